@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := learn rules service templates
+
+.PHONY: demo test lint wheel-check
+
+demo: .venv/installed
+	$(BIN)/generules demo
+
+test: lint
+	$(BIN)/pytest
+
+# mypy and import-linter cannot follow setup.cfg's mapping of folders, so they get links.
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/mypy/generules
+	for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/mypy/generules/$$folder; done
+	MYPYPATH=build/mypy $(BIN)/mypy -p generules
+	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache
+
+.venv/installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet -e '.[dev,h5ad,pdf]'
+	touch $@
+
+# An editable install hides files that the wheel lacks, so run the demo from the wheel, elsewhere.
+wheel-check: .venv/installed-dev
+	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
+	$(BIN)/python -m build --outdir "$$work" . >/dev/null; \
+	cd "$$work"; $(PYTHON) -m venv venv; venv/bin/pip install --quiet ./*.whl; \
+	venv/bin/generules demo --no-serve >/dev/null; \
+	test "$$(ls demo-output/reports/*.html | wc -l)" = 26
