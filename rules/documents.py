@@ -1,0 +1,154 @@
+"""JSON files: strict reading, a layout that people can read, and fingerprints."""
+
+import hashlib
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import rfc8785
+from pydantic import BaseModel, ValidationError
+
+from generules.rules.errors import InputError, quoted
+
+MAX_DEPTH = 12
+
+Document = dict[str, Any]
+Schema = TypeVar("Schema", bound=BaseModel)
+Place = tuple[str | int, ...]
+
+
+class _Repeated(dict[str, Any]):
+    """An object that had a repeated key. It is reported once its path is known."""
+
+    key: str
+
+
+def read_document(path: Path, max_bytes: int) -> Document:
+    """Read a JSON object, refusing whatever two parsers might read differently."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    if len(data) > max_bytes:
+        raise InputError(f"{path}: $: the file is larger than the limit of {max_bytes:,} bytes.")
+    return parse_document(data, str(path))
+
+
+def parse_document(data: bytes, source: str, max_depth: int = MAX_DEPTH) -> Document:
+    """Parse a JSON object with no repeated key, NaN, infinity, broken text or deep nesting."""
+    try:
+        document = json.loads(
+            data.decode("utf-8-sig"), object_pairs_hook=_object, parse_int=_integer
+        )
+    except RecursionError:
+        raise InputError(f"{source}: $: nested deeper than the limit of {max_depth}.") from None
+    except ValueError as error:
+        raise InputError(f"{source}: not valid JSON: {error}.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{source}: $: expected a JSON object.")
+    for place, fault in _faults(document, (), max_depth):
+        raise InputError(f"{source}: {json_path(place)}: {fault}.")
+    return document
+
+
+def _integer(text: str) -> int | float:
+    """JSON numbers are doubles, so a very long integer is read as one."""
+    return int(text) if len(text) < 16 else float(text)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Document:
+    found = dict(pairs)
+    if len(found) == len(pairs):
+        return found
+    repeated = _Repeated(found)
+    repeated.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+    return repeated
+
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _faults(node: dict | list, place: Place, max_depth: int) -> Iterator[tuple[Place, str]]:
+    if len(place) >= max_depth:
+        yield place, f"nested deeper than the limit of {max_depth}"
+    if isinstance(node, _Repeated):
+        yield place, f"the key {quoted(node.key)} is repeated"
+    if isinstance(node, dict) and _SURROGATE.search("".join(node)):
+        yield place, "a key is not valid Unicode"
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+        if isinstance(value, float):
+            if not math.isfinite(value):
+                yield (*place, key), "NaN and infinity are not JSON numbers"
+        elif isinstance(value, dict | list):
+            yield from _faults(value, (*place, key), max_depth)
+        elif isinstance(value, str) and _SURROGATE.search(value):
+            yield (*place, key), "the text is not valid Unicode"
+
+
+def json_path(place: Sequence[str | int]) -> str:
+    steps = (
+        f"[{step}]"
+        if isinstance(step, int)
+        else f".{step}"
+        if step.isidentifier() and len(step) <= 60
+        else f"[{quoted(step)}]"
+        for step in place
+    )
+    return "$" + "".join(steps)
+
+
+def check_format(document: Document, kind: str, newest: int, source: str) -> None:
+    """Refuse another kind of file, or a version that this release does not know."""
+    if document.get("format") != kind:
+        raise InputError(f"{source}: $.format: expected {kind!r}, so this is another kind of file.")
+    version = document.get("format_version")
+    if type(version) is not int:
+        raise InputError(f"{source}: $.format_version: expected a whole number.")
+    if version > newest:
+        raise InputError(
+            f"{source}: $.format_version: version {version} is newer than this release, which "
+            f"reads up to version {newest}. Upgrade generules."
+        )
+
+
+def validated(schema: type[Schema], document: Document, source: str) -> Schema:
+    """Check a document against its schema, and name the first fault by its JSON path."""
+    try:
+        return schema.model_validate(document, strict=True, by_name=False)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "literal_error":
+            cause = f"unknown value {quoted(fault['input'])}. {cause}"
+        raise InputError(f"{source}: {json_path(fault['loc'])}: {cause}.") from None
+
+
+def as_document(record: BaseModel) -> Document:
+    return record.model_dump(mode="json", exclude_none=True)
+
+
+def fingerprint(document: Document) -> str:
+    """The SHA-256 of the canonical JSON (RFC 8785): layout and key order do not matter."""
+    return hashlib.sha256(rfc8785.dumps(document)).hexdigest()
+
+
+def readable_json(document: Document) -> str:
+    """Write one rule, gene or setting to a line."""
+
+    def line(value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+    def section(value: Any) -> str:
+        if isinstance(value, dict) and value:
+            entries = (f"    {line(key)}: {line(item)}" for key, item in value.items())
+            return "{\n" + ",\n".join(entries) + "\n  }"
+        if isinstance(value, list) and value and isinstance(value[0], dict | list):
+            return "[\n" + ",\n".join(f"    {line(item)}" for item in value) + "\n  ]"
+        return line(value)
+
+    return "{\n" + ",\n".join(f"  {line(k)}: {section(v)}" for k, v in document.items()) + "\n}\n"

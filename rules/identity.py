@@ -1,0 +1,129 @@
+"""Finding a model's genes among the identifiers in a user's file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from generules.rules.arrays import Floats, Ints
+from generules.rules.errors import listing, quoted
+
+_ENSEMBL_VERSION = re.compile(r"(?<=\d{11})\.\d+$")
+_PUNCTUATION = re.compile(r"[^\w.]")
+_R_PREFIX = re.compile(r"^x(?=[\d_.])")
+
+
+def spelling_key(name: str) -> str:
+    """Reduce a name to what survives a change of case, an Ensembl version and R's make.names."""
+    key = name.strip().casefold()
+    if key.startswith("ens"):
+        key = _ENSEMBL_VERSION.sub("", key)
+    return _R_PREFIX.sub("", _PUNCTUATION.sub(".", key))
+
+
+@dataclass(frozen=True)
+class GeneNote:
+    """What is known of a gene besides its identifier."""
+
+    name: str | None = None
+    description: str | None = None
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def other_names(self) -> list[str]:
+        return [*self.aliases, *filter(None, [self.name])]
+
+
+@dataclass(frozen=True)
+class Match:
+    """Where each wanted gene is in a file."""
+
+    positions: Ints  # among the wanted genes
+    columns: Ints  # in the file, one for each of `positions`
+    repeated: list[tuple[int, Ints]]  # wanted genes that have several columns
+    notes: list[str]
+
+
+def combine(values: Floats, policy: str) -> Floats:
+    """Reduce (repeats, samples) values of one gene to their mean or sum, skipping missing ones."""
+    known = np.count_nonzero(~np.isnan(values), axis=0)
+    # Sorting first makes the sum independent of the order of the rows.
+    total = np.nancumsum(np.sort(values, axis=0), axis=0)[-1]
+    return np.where(known, total if policy == "sum" else total / np.maximum(known, 1), np.nan)
+
+
+class GeneMatcher:
+    """Matches by exact id first, and by spelling or alias only where one identifier fits."""
+
+    def __init__(self, aliases: Mapping[str, Sequence[str]], duplicates: str) -> None:
+        self.genes = list(aliases)
+        self._duplicates = duplicates
+        self._keys = [
+            [{spelling_key(gene)}, set(map(spelling_key, aliases[gene]))] for gene in aliases
+        ]
+        # A service sees the same short list of genes again and again.
+        self._remembered = lru_cache(maxsize=32)(self._match)
+
+    def match(self, found: Sequence[str]) -> Match:
+        return self._remembered(tuple(found)) if len(found) <= 500 else self._match(found)
+
+    def gather(self, values: Floats, match: Match) -> Floats:
+        """Turn a file's (samples, genes) values into (wanted genes, samples), NaN where absent."""
+        gathered = np.full((len(self.genes), len(values)), np.nan)
+        gathered[match.positions] = values.T[match.columns]
+        for position, columns in match.repeated:
+            gathered[position] = combine(values.T[columns], self._duplicates)
+        return gathered
+
+    def _match(self, found: Sequence[str]) -> Match:
+        names = {gene: gene for gene in set(self.genes).intersection(found)}
+        notes: list[str] = []
+        if len(names) < len(self.genes):
+            others, notes = self._inexact(set(found).difference(names), set(names))
+            names |= others
+        position_of = {gene: position for position, gene in enumerate(self.genes)}
+        columns = defaultdict(list)
+        for column, name in enumerate(found):
+            if name in names:
+                columns[position_of[names[name]]].append(column)
+        repeated = [(p, np.array(own)) for p, own in columns.items() if len(own) > 1]
+        if repeated:
+            genes = listing(self.genes[position] for position, _ in repeated)
+            notes.append(f"Repeated genes were combined by their {self._duplicates}: {genes}.")
+        firsts = np.array([own[0] for own in columns.values()], np.int64)
+        return Match(np.array(list(columns), np.int64), firsts, repeated, notes)
+
+    def _inexact(self, spare: set[str], matched: set[str]) -> tuple[dict[str, str], list[str]]:
+        by_key = defaultdict(list)
+        for name in sorted(spare):
+            by_key[spelling_key(name)].append(name)
+        claims, unclear = defaultdict(list), []
+        for gene, tiers in zip(self.genes, self._keys, strict=True):
+            if gene in matched:
+                continue
+            own, aliases = (
+                [name for key in keys for name in by_key.get(key, ())] for keys in tiers
+            )
+            fitting = own or aliases
+            if len(fitting) == 1:
+                claims[fitting[0]].append(gene)
+            elif fitting:
+                unclear.append(gene)
+        names = {name: genes[0] for name, genes in claims.items() if len(genes) == 1}
+        unclear += [gene for genes in claims.values() if len(genes) > 1 for gene in genes]
+        notes = []
+        if names:
+            pairs = [f"{quoted(name)} as {quoted(gene)}" for name, gene in list(names.items())[:3]]
+            notes.append(
+                f"{len(names)} of the model's genes matched by letter case, Ensembl version, "
+                f"R's spelling or an alias, such as {', '.join(pairs)}."
+            )
+        if unclear:
+            notes.append(
+                f"More than one reading fits {listing(unclear)}, so each counts as missing. "
+                "Use the model's exact identifiers."
+            )
+        return names, notes

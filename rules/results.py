@@ -1,0 +1,89 @@
+"""Results as programs receive them, over HTTP and from `predict --json`."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from generules.rules.codes import CALLED, REJECTED, STATUSES
+from generules.rules.model import Assessment, Model
+from generules.rules.reasons import Reason
+from generules.rules.schema import Record
+
+
+class ModelSummary(Record):
+    name: str
+    fingerprint: str
+    classes: list[str]
+    genes: list[str]
+    """Every gene that the rule file reads."""
+    transform: str
+    intended_use: str | None
+
+
+class Result(Record):
+    sample: str
+    status: Literal["called", "indeterminate", "rejected"]
+    call: str | None
+    """Null unless the status is called."""
+    probability: float | None
+    """The leading class's. Null if rejected."""
+    probabilities: dict[str, float] | None
+    reasons: Sequence[Reason]
+    trunk: str | None
+    """The trunk's answer. Null if it has none, or the sample is rejected."""
+    damc: str | None
+    """DAMC-MC's answer. Null without damc.json or its genes, or if the sample is rejected."""
+    fingerprint: str
+
+
+class Classification(Record):
+    model: ModelSummary
+    results: list[Result]
+    warnings: list[str]
+    """How the input was read and matched, where that is worth knowing."""
+
+
+def summary(model: Model) -> ModelSummary:
+    rules = model.rules
+    return ModelSummary(
+        name=model.name,
+        fingerprint=rules.fingerprint,
+        classes=rules.classes,
+        genes=rules.genes,
+        transform=rules.file.input.transform,
+        intended_use=rules.file.about.intended_use,
+    )
+
+
+def results(model: Model, assessment: Assessment) -> list[Result]:
+    found, classes = assessment.rules, model.rules.classes
+    answers = [*classes, None]  # so that -1 is no answer
+    shares, trunk = found.verdict.probabilities.T.tolist(), found.verdict.trunk.answer.tolist()
+    damc = assessment.damc.answer.tolist() if assessment.damc else [-1] * len(trunk)
+    rows = zip(
+        assessment.samples, found.status.tolist(), found.verdict.leader.tolist(), strict=True
+    )
+    return [
+        Result(
+            sample=sample,
+            status=STATUSES[status],
+            call=classes[leader] if status == CALLED else None,
+            probability=None if status == REJECTED else shares[s][leader],
+            probabilities=None
+            if status == REJECTED
+            else dict(zip(classes, shares[s], strict=True)),
+            reasons=model.rules.reasons(found, s),
+            trunk=None if status == REJECTED else answers[trunk[s]],
+            damc=None if status == REJECTED else answers[damc[s]],
+            fingerprint=model.rules.fingerprint,
+        )
+        for s, (sample, status, leader) in enumerate(rows)
+    ]
+
+
+def classification(
+    model: Model, assessment: Assessment, warnings: Sequence[str] = ()
+) -> Classification:
+    notes = dict.fromkeys([*warnings, *(note for own in assessment.notes for note in own)])
+    return Classification(
+        model=summary(model), results=results(model, assessment), warnings=list(notes)
+    )

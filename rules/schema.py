@@ -1,0 +1,238 @@
+"""The rule file as pydantic models. docs/specification.md gives the arithmetic."""
+
+from itertools import pairwise
+from typing import Annotated, Final, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+FORMAT: Final = "generules"
+FORMAT_VERSION: Final = 1
+
+# Bounds under which no step of the arithmetic overflows in any engine.
+LARGEST = 1e15
+SMALLEST = 1e-12
+
+Name = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, Field(max_length=5000)]
+Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+Positive = Annotated[float, Field(ge=SMALLEST, le=LARGEST)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, le=10**9)]
+Transform = Literal["none", "log2", "log2-cpm"]
+Primary = Literal["fuzzy", "trunk"]
+
+
+class Record(BaseModel):
+    """Plain, immutable data. An unknown key is refused, because it is probably a typing error."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def _in_order(corners: list[float | None]) -> list[float | None]:
+    for start, end in (corners[:2], corners[2:]):
+        if (start is None) != (end is None):
+            raise ValueError("an open side needs null for both of its corners")
+        if start is not None and end is not None and end - start < SMALLEST:
+            raise ValueError("the trapezoid is out of order: it needs a < b <= c < d")
+    given = [corner for corner in corners if corner is not None]
+    if not given:
+        raise ValueError("a trapezoid needs at least one closed side")
+    if any(second < first for first, second in pairwise(given)):
+        raise ValueError("the trapezoid is out of order: it needs a < b <= c < d")
+    return corners
+
+
+Trapezoid = Annotated[
+    list[Number | None], Field(min_length=4, max_length=4), AfterValidator(_in_order)
+]
+Term = Literal["low", "medium", "high"]
+
+
+class About(Record):
+    """Where the model came from and whom it is for. None of it affects a result."""
+
+    name: Name
+    intended_use: Text | None = None
+    specimen: Text | None = None
+    platform: Text | None = None
+    training_samples: dict[Name, Count] = {}
+    """The number of training samples in each class."""
+    signal: bool = True
+    """False if the rules did no better than chance on held-out training samples."""
+    software: Text | None = None
+    seed: int | None = None
+    training_run: Text | None = None
+    """A digest of the cohort and the options. damc.json must carry the same."""
+    trained_logic: Text | None = None
+    """The fingerprint of all but `about` and `selection`, as trained. It differs after an edit."""
+
+
+class Input(Record):
+    """The way from the user's values to the unit that every threshold is written in."""
+
+    transform: Transform = "none"
+    floor: Positive | None = None
+    """With log2: lower values are raised to this first."""
+    profile_genes: Count | None = None
+    """With log2-cpm: a sample with this many values may be summed to find its library size."""
+    duplicates: Literal["mean", "sum"] = "mean"
+    """How several values of one gene in one sample are combined, before the transform."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.transform == "log2") != (self.floor is not None):
+            raise ValueError("a floor goes with the log2 transform, and with no other")
+        if (self.transform == "log2-cpm") != (self.profile_genes is not None):
+            raise ValueError("profile_genes goes with the log2-cpm transform, and with no other")
+        return self
+
+    @property
+    def unit(self) -> str:
+        return {"none": "as measured", "log2": "log2", "log2-cpm": "log2(CPM + 1)"}[self.transform]
+
+
+class Range(Record):
+    low: Number
+    high: Number
+
+    @model_validator(mode="after")
+    def _ascending(self) -> Self:
+        if self.low > self.high:
+            raise ValueError("low is above high")
+        return self
+
+
+class ClassSummary(Range):
+    """One gene in one class's training samples: the 5th to 95th percentile, and the median."""
+
+    median: Number
+
+
+class Gene(Record):
+    """A gene that the model reads. One that no rule names serves only to check the sample."""
+
+    id: Name
+    name: Name | None = None
+    description: Text | None = None
+    aliases: list[Name] = []
+    terms: dict[Term, Trapezoid] = {}
+    """Trapezoids [a, b, c, d] in the declared unit. Null corners leave a side open."""
+    expected: Range
+    """The training range with a margin. A value beyond it is unusual."""
+    possible: Range
+    """A much wider range. A value beyond it rejects the sample, if a rule names the gene."""
+    spread: Positive
+    """The typical distance of a training value from its class's median."""
+    by_class: dict[Name, ClassSummary]
+
+    @property
+    def label(self) -> str:
+        return self.name or self.id
+
+
+class Evidence(Record):
+    """The training samples that matched a rule, and those of them that it was right about."""
+
+    matched: Count
+    correct: Count
+
+
+class Condition(Record):
+    gene: Name
+    is_: Term = Field(alias="is")
+
+
+class FuzzyRule(Record):
+    """Gives its class `weight` points, times the lowest membership among its conditions."""
+
+    id: Name
+    if_: list[Condition] = Field(alias="if", min_length=1, max_length=8)
+    then: Name
+    weight: Annotated[float, Field(ge=1e-6, le=1e6)]
+    evidence: Evidence | None = None
+
+
+class Comparison(Record):
+    gene: Name
+    is_: Literal["at_most", "at_least"] = Field(alias="is")
+    value: Number
+
+
+class TrunkRule(Record):
+    """One branch of a trunk. In each trunk, the first rule that holds is the only one to fire."""
+
+    id: Name
+    trunk: Name | None = None
+    """The class that this trunk tells from all others. Absent where one trunk does for all."""
+    if_: list[Comparison] = Field(alias="if", min_length=1, max_length=1)
+    then: Name | None = None
+    """The class that gains the weight. If absent, the trunk's own class loses it."""
+    weight: Annotated[float, Field(ge=1e-6, le=1e6)]
+    evidence: Evidence | None = None
+
+
+class Decision(Record):
+    """The way from points to probabilities, and to a call."""
+
+    primary: Primary = "fuzzy"
+    baseline: dict[Name, Number]
+    """The points that each class has before any fuzzy rule fires."""
+    min_points: dict[Name, Number] = {}
+    """The fuzzy points below which a class's markers count as off, so that it is not called."""
+    scale: Annotated[float, Field(ge=0, le=1e3)]
+    """The log-odds that a lead of one point is worth."""
+    doubt: Annotated[float, Field(ge=1e-6, le=0.5)]
+    """The share of probability that is spread evenly over the classes."""
+    min_probability: Annotated[float, Field(gt=0.5, le=1)]
+
+
+class Checks(Record):
+    """Limits past which a sample is rejected."""
+
+    max_missing: Share
+    """The share of the deciding genes that may be missing."""
+    max_one_sided: Share
+    """The share of measured genes that may lie on one side of their expected ranges."""
+    max_unusual: Share
+    """The share of measured genes that may lie outside their expected ranges."""
+    min_negative: Share = 0.0
+    """The share of measured genes that must be negative: log ratios always have some."""
+    max_negative: Share = 1.0
+    """The share that may be negative: unlogged ratios have none."""
+    max_distance: Positive
+    """The mean distance, in spreads, to the nearest class's medians."""
+
+
+class GeneSelection(Record):
+    """What FRF-fs found. It does not affect a result."""
+
+    offered: Count
+    """The number of genes that it chose from."""
+    importance: dict[Name, Number]
+    """Each preselected gene's importance in the forest's ranking."""
+    subset: list[Name]
+    """The wrapper's final subset."""
+
+
+class RuleFile(Record):
+    """A generules model: everything needed to get from a sample's values to its result."""
+
+    format: Literal["generules"]
+    format_version: Literal[1]
+    about: About
+    classes: list[Name] = Field(min_length=2, max_length=100)
+    input: Input
+    fuzzy_rules: list[FuzzyRule] = Field(min_length=1, max_length=2000)
+    trunk_rules: list[TrunkRule] = Field(max_length=2000)
+    decision: Decision
+    checks: Checks
+    genes: list[Gene] = Field(min_length=1, max_length=2000)
+    selection: GeneSelection | None = None

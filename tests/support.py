@@ -1,0 +1,157 @@
+"""Cohorts, rule files and helpers for the tests."""
+
+import contextlib
+import copy
+import io
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.cohorts import SHARED
+from generules.service.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def require(present, what):
+    """Skip where something is absent, but fail in CI, which must run every test."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")
+    return present
+
+
+def shared(path):
+    require((SHARED / path).exists(), f"../shared/{path}")
+    return SHARED / path
+
+
+def program(name):
+    return require(shutil.which(name), name)
+
+
+def synthetic(classes="AB", per_class=20, n_genes=150, seed=0, shift=2.5):
+    """Log-scale values in which genes 4c to 4c + 3 are the markers of class c."""
+    levels = np.random.default_rng(99).uniform(4, 12, n_genes)
+    labels = np.repeat(list(classes), per_class)
+    values = levels + np.random.default_rng(seed).normal(0, 0.7, (len(labels), n_genes))
+    for c, name in enumerate(classes):
+        values[labels == name, 4 * c : 4 * c + 4] += shift
+    samples = pd.Index([f"patient-{seed}-{i:03}" for i in range(len(labels))], name="sample")
+    genes = pd.Index([f"GENE{g}" for g in range(n_genes)], name="gene")
+    return pd.DataFrame(values.round(4), samples, genes), pd.Series(labels, samples, name="label")
+
+
+def write_cohort(folder, values, labels):
+    """Write a matrix and its labels, and return the arguments that name them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    values.T.to_csv(folder / "matrix.tsv", sep="\t")
+    labels.to_csv(folder / "labels.tsv", sep="\t")
+    return folder / "matrix.tsv", "--labels", folder / "labels.tsv"
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def table(self):
+        return pd.read_csv(
+            io.StringIO(self.out), sep="\t", index_col=0, dtype=str, keep_default_na=False
+        )
+
+
+def cli(*arguments, expect=0):
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        pytest.raises(SystemExit) as stop,
+    ):
+        main([str(argument) for argument in arguments])
+    assert stop.value.code == expect, err.getvalue()
+    return Outcome(stop.value.code, out.getvalue(), err.getvalue())
+
+
+def codes(reasons):
+    return [reason.code for reason in reasons]
+
+
+def _gene(name, medians, ramp=None):
+    return {
+        "id": name,
+        "terms": {"low": [None, None, *ramp], "high": [*ramp, None, None]} if ramp else {},
+        "expected": {"low": min(medians) - 4, "high": max(medians) + 4},
+        "possible": {"low": -20, "high": 40},
+        "spread": 2,
+        "by_class": {
+            name: {"low": m - 1, "median": m, "high": m + 1}
+            for name, m in zip(("neg", "pos"), medians, strict=True)
+        },
+    }
+
+
+def _rule(number, gene, term, then, weight):
+    return {"id": f"F{number}", "if": [{"gene": gene, "is": term}], "then": then, "weight": weight,
+            "evidence": {"matched": 20, "correct": 18}}  # fmt: skip
+
+
+def _branch(number, gene, relation, value, then):
+    return {"id": f"T{number}", "if": [{"gene": gene, "is": relation, "value": value}],
+            "then": then, "weight": 2}  # fmt: skip
+
+
+_SMALL = {
+    "format": "generules",
+    "format_version": 1,
+    "about": {"name": "small"},
+    "classes": ["neg", "pos"],
+    "input": {"transform": "none"},
+    "fuzzy_rules": [
+        _rule(1, "ESR1", "high", "pos", 2),
+        _rule(2, "ESR1", "low", "neg", 2),
+        _rule(3, "GATA3", "high", "pos", 1),
+        _rule(4, "GATA3", "low", "neg", 1),
+        _rule(5, "FOXC1", "low", "pos", 1),
+        _rule(6, "FOXC1", "high", "neg", 1),
+    ],
+    "trunk_rules": [
+        _branch(1, "ESR1", "at_most", 7, "neg"),
+        _branch(2, "ESR1", "at_least", 9, "pos"),
+        _branch(3, "GATA3", "at_most", 6, "neg"),
+        _branch(4, "GATA3", "at_least", 6, "pos"),
+    ],
+    "decision": {
+        "baseline": {"neg": 0, "pos": 0},
+        "scale": 1,
+        "doubt": 0.002,
+        "min_probability": 0.8,
+    },
+    "checks": {"max_missing": 0.34, "max_one_sided": 0.3, "max_unusual": 0.25, "max_distance": 1.5},
+    "genes": [
+        _gene("ESR1", (6, 10), (6, 10)),
+        _gene("GATA3", (4, 8), (4, 8)),
+        _gene("FOXC1", (7, 3), (3, 7)),
+        _gene("ACTB", (14, 14)),
+        _gene("GAPDH", (13, 13)),
+        _gene("OR5H15", (1, 1)),
+        _gene("RPLP0", (12, 12)),
+    ],
+}
+
+
+def small_document():
+    """A rule file that is small enough to evaluate with a pencil."""
+    return copy.deepcopy(_SMALL)
+
+
+def small_sample(**changes):
+    """A typical "pos" sample for `small_document`."""
+    values = {"ESR1": 10, "GATA3": 8, "FOXC1": 3, "ACTB": 14, "GAPDH": 13, "OR5H15": 1, "RPLP0": 12}
+    return pd.DataFrame([values | changes], ["s"], dtype=float)
