@@ -1,0 +1,111 @@
+"""From points to probabilities and a threshold for calling, fitted on out-of-fold predictions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from generules.learn.examples import Examples
+from generules.learn.folds import stratified_folds
+from generules.learn.kernels import map_threads
+from generules.rules.arithmetic import probabilities
+from generules.rules.arrays import Floats, Ints
+
+N_FOLDS = 5
+DOUBT = 0.002  # keeps every probability away from 0 and 1
+MAX_SCALE = 4.0
+WANTED_ACCURACY = 0.9
+THRESHOLDS = np.arange(72, 81) / 100
+MARKER_PERCENTILE = 10  # Markers are on if they are as strong as in 9 of 10 right held-out samples.
+SIGNAL_Z = 2.5  # not 2, because cross-validated accuracy varies more than independent trials do
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """(classes, samples) arrays for the samples that a fold left out."""
+
+    points: Floats
+    marker_levels: Floats
+
+
+# Trains on the first examples with a seed, and scores the second.
+Scorer = Callable[[Examples, Examples, int], HeldOut]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scale: float
+    min_probability: float = 1.0
+    marker_level: float = 0.5
+    signal: bool = False
+
+
+def calibrate(
+    score: Scorer,
+    examples: Examples,
+    patients: Ints | None,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> Calibration:
+    """Repeat the learning inside folds, and calibrate on the held-out points.
+
+    `patients` has one entry for each row of the examples' matrix.
+    """
+    groups = None if patients is None else patients[examples.rows]
+    seed = int(rng.integers(2**31))
+    folds = [
+        (examples.take(train), examples.take(held_out), seed + k)
+        for k, (train, held_out) in enumerate(
+            stratified_folds(examples.labels, groups, N_FOLDS, seed)
+        )
+        if len(np.unique(examples.labels[train])) == examples.n_classes
+    ]
+    if not folds:  # A class has one member, so nothing can be held out.
+        return Calibration(scale=0.01)
+    scored = map_threads(lambda fold: score(*fold), folds, n_jobs)
+    points = np.hstack([fold.points for fold in scored])
+    labels = np.concatenate([held_out.labels for _, held_out, _ in folds])
+    scale, leaders = fit_scale(points, labels), points.argmax(axis=0)
+    if not beats_chance(leaders, labels):
+        return Calibration(scale)
+    levels = np.hstack([fold.marker_levels for fold in scored])[labels, np.arange(len(labels))]
+    return Calibration(
+        scale,
+        fit_threshold(probabilities(points, scale, DOUBT), labels),
+        float(np.clip(np.percentile(levels[leaders == labels], MARKER_PERCENTILE), 0.5, 0.8)),
+        signal=True,
+    )
+
+
+def fit_scale(points: Floats, labels: Ints) -> float:
+    """Platt's method with equal class weights. Its softened targets keep the scale finite."""
+    n_classes, n = points.shape
+    softening = n_classes / (n + n_classes)
+    targets = np.eye(n_classes)[labels].T * (1 - softening) + softening / n_classes
+    targets /= np.bincount(labels)[labels]
+    best = minimize_scalar(
+        lambda scale: -(targets * np.log(probabilities(points, scale, DOUBT))).sum(),
+        bounds=(0.001, MAX_SCALE),
+        method="bounded",
+    )
+    return float(f"{best.x:.2g}")
+
+
+def fit_threshold(shares: Floats, labels: Ints) -> float:
+    """The lowest threshold at which held-out calls were right often enough, or else the highest."""
+    leading, right = shares.max(axis=0), shares.argmax(axis=0) == labels
+    for threshold in THRESHOLDS:
+        called = leading >= threshold
+        if called.any() and right[called].mean() >= WANTED_ACCURACY:
+            return float(threshold)
+    return float(THRESHOLDS[-1])
+
+
+def beats_chance(leaders: Ints, labels: Ints) -> bool:
+    """Whether balanced accuracy is clearly above guessing."""
+    classes, sizes = np.unique(labels, return_counts=True)
+    accuracy = np.mean([np.mean(leaders[labels == c] == c) for c in classes])
+    chance = 1 / max(len(classes), 2)
+    error = np.sqrt(chance * (1 - chance) * (1 / sizes).sum()) / len(classes)
+    return bool(accuracy - chance > SIGNAL_Z * error)

@@ -1,0 +1,182 @@
+"""The fuzzy decision tree (Algorithm 2 of Cadenas et al. 2013), stored as flat arrays.
+
+Memberships are (genes, terms, samples) arrays, and are all 0 where a value is missing.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from generules.learn.cut_points import draw_next, information
+from generules.learn.kernels import kernel, summing_kernel
+from generules.rules.arrays import Floats, Ints
+
+MAX_NODES = 127
+NEARLY_PURE = 0.95
+MIN_NODE_WEIGHT = 0.04  # as a share of the bag
+
+
+class Trees(NamedTuple):
+    """Arrays indexed by tree, then node. Node 0 is the root, and children follow their parent."""
+
+    gene: Ints  # position among the partitions; -1 at a leaf
+    first_child: Ints  # the node has one child per term of its gene
+    depth: Ints
+    gain: Floats
+    share: Floats  # the part of its parent's measured weight that reached the node
+    classes: Floats  # (trees, nodes, classes): the class shares at the node
+    size: Ints  # (trees,): the number of nodes
+
+    @classmethod
+    def empty(cls, n_trees: int, n_classes: int) -> Self:
+        shape = n_trees, MAX_NODES
+        return cls(
+            gene=np.full(shape, -1),
+            first_child=np.zeros(shape, np.int64),
+            depth=np.zeros(shape, np.int64),
+            gain=np.zeros(shape),
+            share=np.zeros(shape),
+            classes=np.zeros((*shape, n_classes)),
+            size=np.ones(n_trees, np.int64),
+        )
+
+
+@kernel
+def grow_trees(
+    trees: Trees,
+    start: int,
+    stop: int,
+    memberships: Floats,
+    n_terms: Ints,
+    class_starts: Ints,
+    bags: Floats,
+    tries: int,
+    seeds: Ints,
+) -> None:
+    """Algorithm 2, FDecisionTree: fill in the trees from `start` up to `stop`."""
+    chi = np.empty((MAX_NODES, bags.shape[1]))  # the degree to which an example reaches a node
+    parent = np.zeros(MAX_NODES, np.int64)
+    counts = np.empty((memberships.shape[1] + 1, len(class_starts) - 1))
+    for t in range(start, stop):
+        np.random.seed(seeds[t])
+        gene, pool = trees.gene[t], np.arange(len(memberships))
+        for i in range(bags.shape[1]):
+            chi[0, i] = bags[t, i]
+        for node in range(MAX_NODES):
+            if node == trees.size[t]:
+                break
+            classes = trees.classes[t, node]
+            weight = _class_shares(chi[node], class_starts, classes)
+            if weight <= 0:  # No example came here, so the leaf answers as its parent would.
+                for c in range(len(classes)):
+                    classes[c] = trees.classes[t, parent[node], c]
+            full = trees.size[t] + memberships.shape[1] > MAX_NODES
+            if full or weight < MIN_NODE_WEIGHT or classes.max() >= NEARLY_PURE:
+                continue
+            tried = 0
+            for drawn in range(len(pool)):
+                g = draw_next(pool, drawn)
+                if _used_above(g, node, gene, parent):
+                    continue
+                gain = information_gain(chi[node], memberships[g], n_terms[g], class_starts, counts)
+                if gain / weight > trees.gain[t, node] + 1e-12:
+                    gene[node], trees.gain[t, node] = g, gain / weight
+                tried += 1
+                if tried == tries:
+                    break
+            if gene[node] >= 0:
+                first, last = trees.size[t], trees.size[t] + n_terms[gene[node]]
+                trees.first_child[t, node], trees.size[t] = first, last
+                parent[first:last] = node
+                trees.depth[t, first:last] = trees.depth[t, node] + 1
+                terms, shares = memberships[gene[node]], trees.share[t, first:last]
+                _measured_shares(chi[node], terms, shares)
+                descend(chi[node], terms, shares, chi[first:last])
+
+
+@kernel
+def information_gain(
+    chi: Floats, terms: Floats, n_terms: int, class_starts: Ints, counts: Floats
+) -> float:
+    """The gain of a split among the measured examples, times their weight. `counts` is scratch."""
+    after = 0.0
+    for c in range(len(class_starts) - 1):
+        counts[-1, c] = 0.0
+    for term in range(n_terms):
+        for c in range(len(class_starts) - 1):
+            counts[term, c] = _dot(chi, terms[term], class_starts[c], class_starts[c + 1])
+            counts[-1, c] += counts[term, c]
+        after += information(counts[term])
+    return information(counts[-1]) - after
+
+
+@kernel
+def descend(chi: Floats, terms: Floats, shares: Floats, children: Floats) -> None:
+    """Send examples to each child by membership, or by the child's share where missing."""
+    for child in range(len(shares)):
+        for i in range(len(chi)):
+            measured = terms[0, i] + terms[1, i] + terms[2, i] > 0
+            children[child, i] = chi[i] * (terms[child, i] if measured else shares[child])
+
+
+@kernel
+def leaf_votes(
+    trees: Trees, start: int, stop: int, memberships: Floats, n_terms: Ints, by_membership: bool
+) -> Floats:
+    """Sum the class shares of the leaves that each sample reaches: (trees, classes, samples)."""
+    n_samples, n_classes = memberships.shape[2], trees.classes.shape[2]
+    votes = np.zeros((stop - start, n_classes, n_samples))
+    chi = np.ones((MAX_NODES, n_samples))
+    for t in range(start, stop):
+        for node in range(trees.size[t]):
+            g, first = trees.gene[t, node], trees.first_child[t, node]
+            if g >= 0:
+                last = first + n_terms[g]
+                descend(chi[node], memberships[g], trees.share[t, first:last], chi[first:last])
+                continue
+            for c in range(n_classes):
+                share = trees.classes[t, node, c]
+                for i in range(n_samples):
+                    reach = chi[node, i] if by_membership else np.ceil(chi[node, i])
+                    votes[t - start, c, i] += reach * share
+    return votes
+
+
+@kernel
+def _used_above(candidate: int, node: int, gene: Ints, parent: Ints) -> bool:
+    while node > 0:
+        node = parent[node]
+        if gene[node] == candidate:
+            return True
+    return False
+
+
+@summing_kernel
+def _class_shares(chi: Floats, class_starts: Ints, shares: Floats) -> float:
+    total = 0.0
+    for c in range(len(shares)):
+        weight = 0.0
+        for value in chi[class_starts[c] : class_starts[c + 1]]:
+            weight += value
+        shares[c] = weight
+        total += weight
+    for c in range(len(shares)):
+        shares[c] /= total
+    return total
+
+
+@kernel
+def _measured_shares(chi: Floats, terms: Floats, shares: Floats) -> None:
+    for term in range(len(shares)):
+        shares[term] = _dot(chi, terms[term], 0, len(chi))
+    total = shares.sum()
+    for term in range(len(shares)):
+        shares[term] /= total
+
+
+@summing_kernel
+def _dot(first: Floats, second: Floats, start: int, stop: int) -> float:
+    first, second, total = first[start:stop], second[start:stop], 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total

@@ -1,0 +1,100 @@
+"""What the training samples say of each gene, as the checks and the reports need it."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from generules.learn.examples import Examples
+from generules.learn.rounding import round_like
+from generules.learn.screening import Moments, strongest
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.checks import class_distance
+from generules.rules.schema import LARGEST, SMALLEST, Checks, ClassSummary, Gene, Range
+
+HIGH_CHECK_GENES = 16
+LOW_CHECK_GENES = 8
+DAMPING = 0.4  # in typical spreads: chosen genes vary less in training than they will later
+EXPECTED_MARGIN = 1.5  # in spreads
+POSSIBLE_MARGIN = 2.0  # in widths of the expected range
+MAX_DISTANCE = 1.5
+DISTANCE_MARGIN = 1.15
+
+
+def check_genes(moments: Moments, allowed: Bools) -> Ints:
+    """Pick steady genes, high and low. A wrong scale or scrambled identifiers show most in them."""
+    level = moments.means.mean(axis=0)
+    variation = np.hypot(moments.spread, moments.means.std(axis=0)) + moments.typical_spread / 2
+    usable = allowed & (moments.usable > 0) & (moments.spread > 0)
+    offset = level - np.median(level)
+    score = (np.abs(offset) + level.std() + moments.typical_spread) / variation
+    chosen = []
+    for side, n in ((offset > 0, HIGH_CHECK_GENES), (offset <= 0, LOW_CHECK_GENES)):
+        pool = np.flatnonzero(usable & side)
+        chosen.append(pool[strongest(score[pool], n)] if len(pool) else pool)
+    return np.concatenate(chosen)
+
+
+def gene_profiles(
+    examples: Examples,
+    columns: Ints,
+    ids: Sequence[str],
+    classes: Sequence[str],
+    typical_spread: float,
+) -> list[Gene]:
+    """Summarise the given columns, without their terms or annotation."""
+    values = examples.values(columns)
+    values[np.isnan(values).all(axis=1)] = 0.0
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        by_class = [_percentiles(values[:, examples.labels == c]) for c in range(len(classes))]
+    # A class in which a gene was never measured gets the whole cohort's summary.
+    summary = np.where(np.isnan(by_class), _percentiles(values), by_class)  # (classes, 3, genes)
+    deviation = np.nanmean(np.abs(values - summary[examples.labels, 1].T), axis=1)
+    spread = np.maximum(deviation + DAMPING * typical_spread, SMALLEST)
+    outward = np.array([[-1.0], [1.0]])
+    expected = [
+        np.nanmin(values, axis=1),
+        np.nanmax(values, axis=1),
+    ] + outward * EXPECTED_MARGIN * spread
+    possible = expected + outward * POSSIBLE_MARGIN * np.diff(expected, axis=0)
+    summary, expected, possible, spread = (
+        np.clip(round_like(numbers, spread), -LARGEST, LARGEST)
+        for numbers in (summary, expected, possible, spread)
+    )
+    return [
+        Gene(
+            id=gene,
+            expected=Range(low=expected[0, g], high=expected[1, g]),
+            possible=Range(low=possible[0, g], high=possible[1, g]),
+            spread=spread[g],
+            by_class={
+                name: ClassSummary(low=low, median=median, high=high)
+                for name, (low, median, high) in zip(
+                    classes, summary[:, :, g].tolist(), strict=True
+                )
+            },
+        )
+        for g, gene in enumerate(ids)
+    ]
+
+
+def fit_checks(genes: Sequence[Gene], values: Floats) -> Checks:
+    """Set the limits. The distance limit rises if the (genes, samples) training values need it."""
+    medians = np.array([[[summary.median] for summary in g.by_class.values()] for g in genes])
+    spread = np.array([gene.spread for gene in genes])[:, None, None]
+    measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
+    usual = np.percentile(class_distance(values, medians, spread) / measured, 95)
+    negative = (values < 0).sum(axis=0) / measured
+    return Checks(
+        max_missing=0.34,
+        max_one_sided=0.3,
+        max_unusual=0.25,
+        min_negative=0.01 if np.percentile(negative, 5) >= 0.15 else 0.0,
+        max_negative=1.0 if negative.any() else 0.15,
+        max_distance=round(max(MAX_DISTANCE, DISTANCE_MARGIN * usual), 2),
+    )
+
+
+def _percentiles(values: Floats) -> Floats:
+    percentile = np.nanpercentile if np.isnan(values).any() else np.percentile
+    return percentile(values, [5, 50, 95], axis=1)

@@ -1,0 +1,47 @@
+"""How inner loops are compiled, and how they are spread over threads."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, cast
+
+import numba
+from joblib import effective_n_jobs
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function once per installation, and let it run beside other threads."""
+    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile like `kernel`, but let sums be reordered so that they use vector instructions."""
+    compiled = numba.njit(
+        function, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"}
+    )
+    return cast(Function, compiled)
+
+
+def map_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+) -> list[Result]:
+    """Return `work(item)` for each item, in order.
+
+    joblib polls for results every 10 ms, which is longer than most of these tasks take.
+    """
+    threads = effective_n_jobs(n_jobs)
+    if threads == 1:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Cut `range(length)` into tasks whose bounds do not depend on the number of threads."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

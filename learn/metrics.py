@@ -1,0 +1,140 @@
+"""Summarising held-out predictions as the figures of `validation.json`."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from scipy.special import betaincinv
+from sklearn.metrics import confusion_matrix, roc_auc_score, roc_curve
+
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.codes import CALLED, REJECTED
+from generules.rules.validation import (
+    HIGH_PROBABILITY,
+    VALIDATION_FORMAT,
+    CalibrationBin,
+    ClassFigures,
+    Proportion,
+    Validation,
+)
+
+N_BINS = 10
+ROC_GRID = np.linspace(0, 1, 51)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    truth: Ints
+    leader: Ints  # the class that the rules favour, before the checks
+    probabilities: Floats  # (samples, classes)
+    status: Ints
+
+    @classmethod
+    def pooled(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    @property
+    def right(self) -> Bools:
+        return self.leader == self.truth
+
+    @property
+    def leading_probability(self) -> Floats:
+        return self.probabilities[np.arange(len(self.leader)), self.leader]
+
+    @property
+    def balanced_accuracy(self) -> float:
+        return float(np.mean([self.right[self.truth == c].mean() for c in np.unique(self.truth)]))
+
+    def bins(self) -> list[Bools]:
+        """Group the predictions into tenths by their leading probability."""
+        tenth = np.minimum((self.leading_probability * N_BINS).astype(int), N_BINS - 1)
+        return [tenth == t for t in np.unique(tenth)]
+
+    @property
+    def calibration_error(self) -> float:
+        """The expected calibration error."""
+        gaps = self.leading_probability - self.right
+        return float(sum(abs(gaps[members].sum()) for members in self.bins()) / len(gaps))
+
+
+def proportion(hits: Bools, repeats: int = 1) -> Proportion:
+    """A share with its Clopper–Pearson interval.
+
+    Repeats see the same samples again, so they add no information and must not narrow it.
+    """
+    count, of = hits.sum() / repeats, len(hits) / repeats
+    shown = max(round(of), 1)
+    return Proportion(
+        count=int(hits.mean() * shown + 1e-9),
+        of=shown,
+        value=hits.mean(),
+        low=round(betaincinv(count, of - count + 1, 0.025), 4) if count > 0 else 0.0,
+        high=round(betaincinv(count + 1, of - count, 0.975), 4) if count < of else 1.0,
+    )
+
+
+def summarise(
+    found: Predictions, classes: list[str], repeats: int, method: str, design: str
+) -> Validation:
+    """Compute every figure from the pooled predictions of all repeats."""
+    called = found.status == CALLED
+    by_class = {name: _class_figures(found, c, repeats) for c, name in enumerate(classes)}
+    areas = [figures.auc for figures in by_class.values() if figures.auc is not None]
+    confusion = confusion_matrix(found.truth, found.leader, labels=range(len(classes))) / repeats
+    return Validation(
+        format=VALIDATION_FORMAT,
+        format_version=1,
+        method=method,
+        design=design,
+        samples=len(found.truth) // repeats,
+        accuracy=found.right.mean(),
+        balanced_accuracy=found.balanced_accuracy,
+        right=proportion(found.right, repeats),
+        auc=float(np.mean(areas)) if areas else None,
+        called=proportion(called, repeats),
+        right_when_called=_if_any(found.right[called], repeats),
+        rejected=int(np.ceil(np.sum(found.status == REJECTED) / repeats)),
+        calibration_error=found.calibration_error,
+        calibration=[
+            CalibrationBin(
+                probability=round(found.leading_probability[members].mean(), 3),
+                right=proportion(found.right[members], repeats),
+            )
+            for members in found.bins()
+        ],
+        classes=by_class,
+        confusion={
+            name: dict(zip(classes, row, strict=True))
+            for name, row in zip(classes, confusion.round(2).tolist(), strict=True)
+        },
+    )
+
+
+def _class_figures(found: Predictions, c: int, repeats: int) -> ClassFigures:
+    is_c, led_c = found.truth == c, found.leader == c
+    calls, high = led_c & (found.status == CALLED), found.leading_probability >= HIGH_PROBABILITY
+    auc, roc = None, []
+    if 0 < is_c.sum() < len(is_c):
+        auc = roc_auc_score(is_c, found.probabilities[:, c])
+        false_rate, true_rate, _ = roc_curve(is_c, found.probabilities[:, c])
+        roc = (
+            np.column_stack([ROC_GRID, np.interp(ROC_GRID, false_rate, true_rate)])
+            .round(3)
+            .tolist()
+        )
+    return ClassFigures(
+        samples=int(is_c.sum()) // repeats,
+        sensitivity=_if_any(led_c[is_c], repeats),
+        specificity=_if_any(~led_c[~is_c], repeats),
+        positive_predictive_value=_if_any(is_c[led_c], repeats),
+        negative_predictive_value=_if_any(~is_c[~led_c], repeats),
+        auc=auc,
+        roc=roc,
+        calls=_if_any(is_c[calls], repeats),
+        moderate_calls=_if_any(is_c[calls & ~high], repeats),
+        high_calls=_if_any(is_c[calls & high], repeats),
+    )
+
+
+def _if_any(hits: Bools, repeats: int) -> Proportion | None:
+    return proportion(hits, repeats) if len(hits) else None

@@ -1,0 +1,156 @@
+"""From a cohort to a rule file."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Self
+
+import numpy as np
+
+from generules.learn.calibration import DOUBT, Calibration, HeldOut, calibrate
+from generules.learn.cohort import Cohort, Recipe
+from generules.learn.compiler import Names, RuleList
+from generules.learn.damc import divide
+from generules.learn.estimators import generator
+from generules.learn.examples import Examples
+from generules.learn.frf_fs import Selection, gene_budget
+from generules.learn.gene_profiles import check_genes, fit_checks, gene_profiles
+from generules.learn.rule_classifier import RuleLearner
+from generules.learn.screening import class_moments
+from generules.learn.trunk_growth import TrunkOptions
+from generules.learn.trunk_rules import TrunkList, fit_trunks
+from generules.learn.units import fit_input, in_unit
+from generules.rules import schema
+from generules.rules.arrays import Floats, Ints
+from generules.rules.damc import DamcFile
+from generules.rules.documents import as_document
+from generules.rules.identity import GeneNote
+from generules.rules.ruleset import RuleSet, logic_fingerprint
+from generules.rules.wording import is_control_probe
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Some rows of a cohort, in the unit that was fitted to them."""
+
+    cohort: Cohort
+    input: schema.Input
+    examples: Examples
+    names: Names
+    patients: Ints | None
+
+    @classmethod
+    def of(cls, cohort: Cohort, rows: Ints, recipe: Recipe) -> Self:
+        spec = fit_input(cohort.values, rows, recipe.transform)
+        matrix = in_unit(cohort.values, rows, cohort.eligible, spec, cohort.library_size)
+        return cls(
+            cohort,
+            spec,
+            Examples.of(matrix, cohort.labels[rows], len(cohort.classes)),
+            Names([cohort.genes[column] for column in cohort.eligible.tolist()], cohort.classes),
+            None if cohort.patients is None else cohort.patients[rows],
+        )
+
+    def others(self, rows: Ints) -> Floats:
+        """Return other rows of the cohort in the same unit."""
+        cohort = self.cohort
+        return in_unit(cohort.values, rows, cohort.eligible, self.input, cohort.library_size)
+
+
+def train(
+    cohort: Cohort, recipe: Recipe, about: schema.About, n_jobs: int | None = None
+) -> tuple[RuleSet, DamcFile]:
+    """Train on a whole cohort. Returns the contents of rules.json and damc.json."""
+    training = TrainingSet.of(cohort, np.arange(len(cohort.labels)), recipe)
+    run = hashlib.sha256(f"{cohort.digest} {recipe}".encode()).hexdigest()[:32]
+    rules = learn_rules(training, recipe, about.model_copy(update={"training_run": run}), n_jobs)
+    damc, _ = divide(training.examples, training.names, n_jobs=n_jobs)
+    notes = {gene: cohort.notes[gene] for gene in damc.genes if gene in cohort.notes}
+    aliases = {gene: note.other_names for gene, note in notes.items() if note.other_names}
+    return rules, damc.model_copy(update={"training_run": run, "aliases": aliases})
+
+
+def learn_rules(
+    training: TrainingSet, recipe: Recipe, about: schema.About, n_jobs: int | None = None
+) -> RuleSet:
+    """Learn, calibrate and freeze the fuzzy rules, the trunks and the checks."""
+    examples, names = training.examples, training.names
+    rng = generator(recipe.seed)
+    learner = RuleLearner(names, gene_budget(recipe.max_genes, examples.n_classes))
+    selection, fuzzy = learner.learn(examples, rng, n_jobs)
+    trunks = fit_trunks(examples, names, TrunkOptions(), n_jobs)
+
+    def score_trunks(train: Examples, held_out: Examples, _seed: int) -> HeldOut:
+        fitted = fit_trunks(train, names, TrunkOptions())
+        points = fitted.descend(held_out.values(fitted.columns)).points
+        return HeldOut(points, np.zeros_like(points))  # A trunk has no marker levels.
+
+    score = learner.score_fold if recipe.primary == "fuzzy" else score_trunks
+    calibration = calibrate(score, examples, training.patients, rng, n_jobs)
+    genes, checks = _genes_and_checks(training, fuzzy, trunks, n_jobs)
+    document = as_document(
+        schema.RuleFile(
+            format=schema.FORMAT,
+            format_version=schema.FORMAT_VERSION,
+            about=_with_provenance(about, training, recipe, calibration),
+            classes=list(names.classes),
+            input=training.input,
+            fuzzy_rules=fuzzy.rules,
+            trunk_rules=trunks.rules,
+            decision=schema.Decision(
+                primary=recipe.primary,
+                baseline=fuzzy.baseline,
+                min_points=fuzzy.min_points(calibration.marker_level),
+                scale=calibration.scale,
+                doubt=DOUBT,
+                min_probability=calibration.min_probability,
+            ),
+            checks=checks,
+            genes=genes,
+            selection=_selection(selection, names),
+        )
+    )
+    document["about"]["trained_logic"] = logic_fingerprint(document)
+    return RuleSet(document)
+
+
+def _genes_and_checks(
+    training: TrainingSet, fuzzy: RuleList, trunks: TrunkList, n_jobs: int | None
+) -> tuple[list[schema.Gene], schema.Checks]:
+    examples, names = training.examples, training.names
+    moments = class_moments(examples, n_jobs)
+    in_rules = list(dict.fromkeys([*fuzzy.columns.tolist(), *trunks.columns.tolist()]))
+    # Spiked-in controls say how a laboratory ran the array, not whether a sample is suitable.
+    allowed = np.array([not is_control_probe(str(gene)) for gene in names.genes])
+    allowed[in_rules] = False
+    columns = np.array([*in_rules, *check_genes(moments, allowed)])
+    ids = [str(names.genes[column]) for column in columns]
+    genes = []
+    for gene in gene_profiles(examples, columns, ids, names.classes, moments.typical_spread):
+        note = training.cohort.notes.get(gene.id, GeneNote())
+        details = {"name": note.name, "description": note.description, "aliases": [*note.aliases]}
+        genes.append(gene.model_copy(update=details | {"terms": fuzzy.terms.get(gene.id, {})}))
+    return genes, fit_checks(genes, examples.values(columns))
+
+
+def _with_provenance(
+    about: schema.About, training: TrainingSet, recipe: Recipe, calibration: Calibration
+) -> schema.About:
+    sizes = np.diff(training.examples.class_starts).tolist()
+    return about.model_copy(
+        update={
+            "training_samples": dict(zip(training.names.classes, sizes, strict=True)),
+            "signal": calibration.signal,
+            "software": f"generules {version('generules')}",
+            "seed": recipe.seed,
+        }
+    )
+
+
+def _selection(selection: Selection, names: Names) -> schema.GeneSelection:
+    ranking = [str(names.genes[column]) for column in selection.ranked.genes]
+    return schema.GeneSelection(
+        offered=len(names.genes),
+        importance=dict(zip(ranking, selection.importance.round(2).tolist(), strict=True)),
+        subset=[ranking[position] for position in selection.subset],
+    )

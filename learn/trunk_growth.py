@@ -1,0 +1,185 @@
+"""Growing a two-class decision trunk, with its depth by stability (Ulfenborg et al. 2013)."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from generules.learn.examples import Examples
+from generules.learn.kernels import kernel, map_threads
+from generules.learn.rounding import round_like
+from generules.learn.screening import class_moments, screen
+from generules.learn.trunk_levels import (
+    gather,
+    original_level,
+    polarization_score,
+    robust_level,
+    t_scores,
+)
+from generules.rules.arrays import Bools, Floats, Ints
+
+Procedure = Literal["robust", "original"]
+Score = Literal["t", "polarization"]
+
+MAX_DEPTH = 5
+MAX_STABLE_GENES = 6
+MIN_REMAINING = 4
+ROBUST_CANDIDATES = 200
+ROBUST_FOLDS = 200  # Larger cohorts leave out several samples at a time, so time stays linear.
+
+
+@dataclass(frozen=True)
+class TrunkOptions:
+    procedure: Procedure = "robust"
+    score: Score = "t"
+    depth: int | None = None
+    uncertain: bool = False
+
+
+@dataclass(frozen=True)
+class Level:
+    """x <= low gives `low_class`; otherwise x >= high gives the other; otherwise go down."""
+
+    column: int
+    low: float
+    high: float
+    low_class: int
+
+
+@dataclass(frozen=True)
+class Trunk:
+    levels: list[Level]
+    stability: list[dict[int, int]]  # per depth: how many folds chose each column as its last level
+
+
+def fit_trunk(examples: Examples, options: TrunkOptions, n_jobs: int | None = None) -> Trunk:
+    """Fit a trunk to two-class examples."""
+    robust = options.procedure == "robust"
+    columns, damping = np.arange(examples.matrix.shape[1]), 0.0
+    if robust:
+        moments = class_moments(examples, n_jobs)
+        columns, damping = screen(moments, ROBUST_CANDIDATES), np.sqrt(2) * moments.typical_spread
+    # The original procedure breaks ties by the order of the samples, so restore that order.
+    by_row = np.argsort(examples.rows)
+    matrix, labels = (
+        examples.matrix[np.ix_(examples.rows[by_row], columns)],
+        examples.labels[by_row],
+    )
+    matrix = np.ascontiguousarray(matrix)
+    order = np.argsort(matrix.T.copy(), axis=1, kind="stable")
+
+    def grow(remaining: Bools) -> tuple[Ints, Floats]:
+        return _grow(matrix, order, labels, remaining, robust, options.score == "t", damping)
+
+    fold_of = np.arange(len(labels)) % (ROBUST_FOLDS if robust else len(labels))
+    left_out = map_threads(lambda fold: grow(fold_of != fold)[0], np.unique(fold_of), n_jobs)
+    stability = stability_table([columns[genes] for genes in left_out])
+    genes, found = grow(np.ones(len(labels), bool))
+    if len(genes) == 0:  # No gene tells the classes apart.
+        return Trunk([Level(int(columns[0]), 0.0, 0.0, 0)], stability)
+
+    depth = min(options.depth or stable_depth(stability), len(genes))
+    if depth == len(genes) < (options.depth or stable_depth(stability)) and not robust:
+        found[-1, 3] = found[-1, 1:3].mean()  # An inner level that had to become the last.
+    levels = [
+        Level(int(columns[gene]), low, high, int(low_class))
+        for gene, (low_class, low, high, _) in zip(genes[:depth], found.tolist(), strict=False)
+    ]
+    if not options.uncertain:
+        cut = float(found[depth - 1, 3])
+        levels[-1] = replace(levels[-1], low=cut, high=cut)
+    if robust:
+        levels = [_rounded(level, examples.matrix[examples.rows, level.column]) for level in levels]
+    return Trunk(levels, stability)
+
+
+def stability_table(folds: list[Ints]) -> list[dict[int, int]]:
+    """Count the genes chosen at each level, down to the depth that every fold reached."""
+    table = []
+    for level in range(min(map(len, folds))):
+        genes, counts = np.unique([fold[level] for fold in folds], return_counts=True)
+        table.append({int(genes[k]): int(counts[k]) for k in np.argsort(-counts, kind="stable")})
+    return table
+
+
+def stable_depth(stability: list[dict[int, int]]) -> int:
+    """The deepest level at which the folds chose at most six different genes, or else 1."""
+    stable = [d for d, genes in enumerate(stability, start=1) if len(genes) <= MAX_STABLE_GENES]
+    return max(stable, default=1)
+
+
+def _rounded(level: Level, values: Floats) -> Level:
+    low, high = round_like(np.array([level.low, level.high]), float(np.nanstd(values))).tolist()
+    return replace(level, low=low, high=high)
+
+
+@kernel
+def _grow(
+    matrix: Floats,
+    order: Ints,
+    labels: Ints,
+    remaining: Bools,
+    robust: bool,
+    by_t: bool,
+    damping: float,
+) -> tuple[Ints, Floats]:
+    """Return each level's gene, and its low class, inner thresholds and last-level threshold."""
+    genes, found = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, 4))
+    counts = _class_counts(labels, remaining)
+    class_weights = np.array([1.0 / counts[0], 1.0 / counts[1]])
+    overall, depth = np.zeros(matrix.shape[1]), 0
+    while depth < MAX_DEPTH and min(counts[0], counts[1]) > 0:
+        if by_t:
+            scores = t_scores(matrix, labels, remaining, damping)
+        else:
+            scores = np.empty(matrix.shape[1])
+            for g in range(len(scores)):
+                values, classes, _ = gather(matrix[:, g], order[g], labels, remaining)
+                scores[g] = polarization_score(values, classes)
+        # Few samples reach a deep level, so a robust trunk also counts the first level's score.
+        gene = _best_unused(scores, overall, genes[:depth])
+        if gene < 0:
+            break
+        if robust and depth == 0:
+            overall = scores
+        values, classes, rows = gather(matrix[:, gene], order[gene], labels, remaining)
+        low_class, low, high, cut, start, stop = (
+            robust_level(values, classes, class_weights)
+            if robust
+            else original_level(values, classes)
+        )
+        genes[depth] = gene
+        found[depth, 0], found[depth, 1], found[depth, 2], found[depth, 3] = (
+            low_class,
+            low,
+            high,
+            cut,
+        )
+        depth += 1
+        for k in range(len(rows)):
+            remaining[rows[k]] = start <= k < stop
+        counts = _class_counts(labels, remaining)
+        if counts[0] + counts[1] < MIN_REMAINING or (robust and stop - start == len(rows)):
+            break
+    return genes[:depth], found[:depth]
+
+
+@kernel
+def _class_counts(labels: Ints, remaining: Bools) -> Floats:
+    counts = np.zeros(2)
+    for i in range(len(labels)):
+        counts[labels[i]] += remaining[i]
+    return counts
+
+
+@kernel
+def _best_unused(scores: Floats, overall: Floats, used: Ints) -> int:
+    best, highest = -1, 0.0
+    for g in range(len(scores)):
+        if scores[g] != 0 and abs(scores[g] + overall[g]) > highest:
+            fresh = True
+            for other in used:
+                fresh &= other != g
+            if fresh:
+                best, highest = g, abs(scores[g] + overall[g])
+    return best

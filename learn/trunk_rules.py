@@ -1,0 +1,84 @@
+"""Trunks for any number of classes, written out as if-then rules."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from generules.learn.compiler import Names
+from generules.learn.examples import Examples
+from generules.learn.trunk_growth import Trunk, TrunkOptions, fit_trunk
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.schema import Comparison, Evidence, TrunkRule
+from generules.rules.trunks import Descent, TrunkRules
+
+
+@dataclass(frozen=True)
+class TrunkList:
+    """The trunks as they are saved, with the columns of the matrix that they read."""
+
+    trunks: list[Trunk]
+    columns: Ints
+    genes: list[str]
+    classes: list[str]
+    rules: list[TrunkRule]
+
+    @cached_property
+    def _evaluator(self) -> TrunkRules:
+        return TrunkRules(self.rules, self.genes, self.classes)
+
+    def descend(self, values: Floats) -> Descent:
+        """Evaluate the rules on (genes, samples) values of their own columns."""
+        return self._evaluator.descend(values)
+
+
+def fit_trunks(
+    examples: Examples, names: Names, options: TrunkOptions, n_jobs: int | None = None
+) -> TrunkList:
+    """Fit one trunk for two classes, or one for each class against all the others."""
+    trunks, rules = [], list[TrunkRule]()
+    for c in [1] if examples.n_classes == 2 else range(examples.n_classes):
+        sides = Examples.of(
+            examples.matrix, (examples.labels == c).astype(np.int64), 2, examples.rows
+        )
+        trunks.append(fit_trunk(sides, options, n_jobs))
+        other = names.classes[0] if examples.n_classes == 2 else None
+        rules += _spell_out(trunks[-1], sides, names, (other, names.classes[c]), len(rules))
+    columns = list(dict.fromkeys(level.column for trunk in trunks for level in trunk.levels))
+    genes = [str(names.genes[column]) for column in columns]
+    return TrunkList(trunks, np.array(columns), genes, list(names.classes), rules)
+
+
+def _spell_out(
+    trunk: Trunk, sides: Examples, names: Names, outcomes: tuple[str | None, str], n_before: int
+) -> list[TrunkRule]:
+    rules: list[TrunkRule] = []
+    remaining = np.ones(len(sides), bool)
+    for level in trunk.levels:
+        x = sides.matrix[sides.rows, level.column]
+        branches: list[tuple[Literal["at_most", "at_least"], float, Bools, int]] = [
+            ("at_most", level.low, x <= level.low, level.low_class),
+            ("at_least", level.high, x >= level.high, 1 - level.low_class),
+        ]
+        for relation, value, holds, side in branches:
+            if np.isinf(value):  # The level decides nothing on this side.
+                continue
+            matched, remaining = remaining & holds, remaining & ~holds
+            correct = matched & (sides.labels == side)
+            right, wrong = (
+                len(sides) * sides.balanced_weights @ np.array([correct, matched & ~correct]).T
+            )
+            rules.append(
+                TrunkRule(
+                    id=f"T{n_before + len(rules) + 1}",
+                    trunk=None if outcomes[0] is not None else outcomes[1],
+                    if_=[
+                        Comparison(gene=str(names.genes[level.column]), is_=relation, value=value)
+                    ],
+                    then=outcomes[side],
+                    weight=max(round(float(np.log((right + 1) / (wrong + 1))), 1), 0.1),
+                    evidence=Evidence(matched=int(matched.sum()), correct=int(correct.sum())),
+                )
+            )
+    return rules

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from generules.learn import folds
+from generules.learn.cohort import Cohort, Recipe
+from generules.learn.metrics import Predictions, proportion, summarise
+from generules.learn.units import detect_transform
+from generules.learn.validation import cross_validate
+from generules.rules.errors import InputError
+from tests.support import synthetic
+
+
+def cohort_of(values, labels, patients=None):
+    matrix = np.ascontiguousarray(values)
+    genes = [f"g{g}" for g in range(matrix.shape[1])]
+    return Cohort(
+        matrix,
+        genes,
+        (np.asarray(labels) == "B").astype(int),
+        ["A", "B"],
+        np.arange(len(genes)),
+        patients,
+    )
+
+
+@pytest.mark.parametrize("method", ["rules", "forest", "trunk", "damc"])
+def test_noise_scores_at_chance(method):
+    scores = []
+    for seed in range(4):
+        cohort = cohort_of(*synthetic(n_genes=1000, shift=0, seed=seed))
+        scores.append(
+            cross_validate(cohort, Recipe(), method, folds.repeated_folds(cohort, 4, 1, 0))
+        )
+    assert np.mean([figures.balanced_accuracy for figures in scores]) < 0.62
+    if method in ("rules", "trunk"):
+        assert np.mean([figures.called.value for figures in scores]) < 0.1
+
+
+def test_repeated_samples_of_a_patient_do_not_leak():
+    values, labels = synthetic(n_genes=300, shift=0, per_class=15)
+    twice = np.repeat(np.arange(30), 3)
+    accuracy = {}
+    for name, patients in {"by sample": None, "by patient": twice}.items():
+        cohort = cohort_of(values.iloc[twice], labels.iloc[twice], patients)
+        accuracy[name] = cross_validate(
+            cohort, Recipe(), "forest", folds.repeated_folds(cohort, 5, 1, 0)
+        ).accuracy
+    assert accuracy["by patient"] < 0.75 < 0.9 < accuracy["by sample"]
+
+
+def test_leave_one_out_holds_out_whole_patients():
+    cohort = cohort_of(np.zeros((8, 1)), list("AAAABBBB"), np.repeat(np.arange(4), 2))
+    assert [held.tolist() for _, held in folds.leave_one_out(cohort).folds] == [
+        [0, 1],
+        [2, 3],
+        [4, 5],
+        [6, 7],
+    ]
+    with pytest.raises(InputError, match="both sides"):
+        folds.given_split(cohort, np.arange(8) % 2 == 0)
+
+
+def test_figures_of_a_small_case():
+    second = np.array([0.1, 0.2, 0.65, 0.45, 0.9, 0.9])
+    found = Predictions(
+        truth=np.array([0, 0, 0, 1, 1, 1]),
+        leader=(second > 0.5).astype(int),
+        probabilities=np.column_stack([1 - second, second]),
+        status=np.array([0, 0, 1, 1, 0, 2]),
+    )
+    figures = summarise(found, ["A", "B"], 1, "rules", "a test")
+    assert (figures.accuracy, figures.balanced_accuracy) == pytest.approx((4 / 6, 4 / 6))
+    assert figures.confusion == {"A": {"A": 2, "B": 1}, "B": {"A": 1, "B": 2}}
+    assert figures.auc == pytest.approx(8 / 9)
+    assert (figures.called.count, figures.right_when_called.value, figures.rejected) == (3, 1, 1)
+    assert figures.calibration_error == pytest.approx((0.55 + 0.65 + 0.2 + 3 * 0.1) / 6)
+    assert (figures.classes["B"].sensitivity.count, figures.classes["B"].calls.of) == (2, 1)
+
+
+def test_intervals_are_exact_and_repeats_do_not_narrow_them():
+    hits = np.arange(20) < 17
+    exact = binomtest(17, 20).proportion_ci()
+    assert (proportion(hits).low, proportion(hits).high) == pytest.approx(exact, abs=1e-4)
+    assert proportion(np.tile(hits, 3), repeats=3) == proportion(hits)
+
+
+@pytest.mark.parametrize(
+    ("make", "wanted"),
+    [
+        (lambda logs: logs, "none"),
+        (lambda logs: logs - 8, "none"),
+        (lambda logs: 2**logs, "log2"),
+        (lambda logs: 2 ** (logs - 8), "log2"),
+        (lambda logs: np.round(2**logs) - 100, "log2"),
+        (lambda logs: np.round(2**logs / 100), "none"),
+        (lambda logs: np.floor(4**logs / 1000), "log2-cpm"),
+    ],
+)
+def test_the_transform_is_detected(make, wanted):
+    assert detect_transform(make(synthetic(shift=0)[0].to_numpy().clip(max=11.9)))[0] == wanted
