@@ -1,0 +1,45 @@
+"""What the usual column headings mean."""
+
+import re
+
+_GENE = (
+    r"(ensembl|entrez|hugo|hgnc|ncbi|affy|illumina|refseq)?"
+    r"(genes?|probes?(ets?)?|features?|transcripts?|targets?|tracking|mirna|clone)?"
+)
+_SAMPLE = r"(samples?|specimens?|arrays?|barcodes?)"
+_PATIENT = r"(patients?|subjects?|individuals?|donors?|cases?|participants?)"
+_ID = r"(ids?|identifiers?|names?|no|numbers?|barcodes?)?"
+
+_MEANINGS = {
+    "symbol": r"(gene|hugo|hgnc|approved|externalgene)?symbols?|(external)?genenames?",
+    "description": r"(gene|probe)?(descriptions?|title|annotation)|notes?|comments?",
+    "aliases": r"(gene)?(alias(es)?|synonyms?|previoussymbols?)",
+    "gene number": r"(entrez|ncbi)(gene)?(id)?|locuslink",
+    "gene": _GENE + r"(accession)?(ids?(ref)?|identifiers?|names?|numbers?|uid)?|hybridizationref",
+    "sample": _SAMPLE + _ID,
+    "patient": _PATIENT + _ID,
+    "label": r"(class)?labels?|class",
+    "sample detail": r"split|fold\d*|group|batch|study|cohort|sex|gender|subtype|diagnosis",
+    "gene detail": r"chr(om(osome)?)?|start|end|strand|(effective|eff|gene)?length|locus"
+    r"|(gene)?(bio)?type|gweight|gccontent|cytoband|(abs)?call\d*|.*detectionp(val(ue)?)?"
+    r"|row(no|number)?|index",
+    "value": r"values?|counts?|rawcounts?|expression|signal|intensity|tpm|fpkm|log2|x|v\d",
+    "library size": r"lib(rary)?size",
+    "total": r"(grand)?totals?|sum",
+}
+_PATTERN = re.compile("|".join(f"(?P<m{k}>{p})" for k, p in enumerate(_MEANINGS.values())))
+_NAMES = list(_MEANINGS)
+
+
+def plain(heading: str) -> str:
+    """Drop case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", heading.casefold())
+
+
+def meaning(heading: str) -> str | None:
+    """Return what a heading stands for: "blank", a key of `_MEANINGS`, or None if unknown."""
+    if not heading.strip() or heading.startswith("Unnamed: "):
+        return "blank"
+    key = plain(heading)
+    found = _PATTERN.fullmatch(key) if 0 < len(key) < 80 else None
+    return _NAMES[int(str(found.lastgroup)[1:])] if found else None

@@ -1,0 +1,171 @@
+"""Finding the header, and the columns that hold values, in the first rows of a table."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from generules.service.readers.headings import meaning
+from generules.service.readers.numbers import is_missing, is_number
+from generules.service.readers.rows import Row
+from generules.service.readers.source import Source
+
+IDENTIFIERS = ("gene", "symbol", "sample", "patient", "gene number")
+_CORNERS = (*IDENTIFIERS, "description", "blank")
+_NEVER_VALUES = (
+    *IDENTIFIERS,
+    "description",
+    "aliases",
+    "label",
+    "sample detail",
+    "gene detail",
+    "total",
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str]
+    body: int  # the position in the head at which the rows under the header start
+    value_columns: list[int]
+    text_columns: list[int]  # the likeliest identifiers first
+
+
+def find_layout(head: list[Row], source: Source) -> Layout:
+    """Work out a table's layout. Titles and comments above the header are passed over."""
+    table = [row.cells for row in head if not row.is_comment and len(row.cells) > 1]
+    if not table:
+        raise source.fault(
+            "no table was found. Give gene identifiers and values in columns, separated by tabs, "
+            "commas or semicolons."
+        )
+    lower = table[len(table) // 2 :]
+    width = Counter(len(cells) for cells in reversed(lower)).most_common(1)[0][0]
+    source.check(width, source.limits.side, "columns")
+    sample = [cells for cells in lower if len(cells) == width]
+    numeric = [k for k in range(1, width) if _kind([cells[k] for cells in sample]) != "text"]
+    at = _header_position(head, width, numeric or list(range(1, width)), source)
+    body = 0 if at is None else at + 1
+    if at is None:
+        body = next(k for k, row in enumerate(head) if _is_data(row, numeric[-1:]))
+        header = [""] * width
+        header[numeric[-1]] = source.sample_name
+    else:
+        header = [cell.strip() for cell in head[at].cells]
+        header[0] = header[0].removeprefix("#").strip()
+        last_is_filled = any(cells[-1].strip() for cells in sample)
+        ends_empty = not header[-1] and bool(header[0]) and len(header) == width - 1
+        if len(header) == width - 1 and (
+            last_is_filled or ends_empty or meaning(header[0]) not in _CORNERS
+        ):
+            header.insert(0, "")  # R leaves out the heading of the row names.
+        header += [""] * (width - len(header))
+    rows = [
+        row.cells for row in head[body:] if not row.is_comment and len(row.cells) >= len(header)
+    ]
+    return _assign_columns(header, body, rows, source)
+
+
+def _kind(cells: list[str]) -> str:
+    """A column with a few words among its numbers holds values, and those words are errors."""
+    given = [cell for cell in cells if not is_missing(cell)]
+    if not given:
+        return "empty"
+    enough = len(given) / 3
+    numbers = 0
+    for cell in given:
+        numbers += is_number(cell)
+        if numbers >= enough:
+            return "numbers"
+    return "text"
+
+
+def _is_data(row: Row, numeric: list[int]) -> bool:
+    cells = [row.cells[k] for k in numeric[:200] if k < len(row.cells)]
+    return not row.is_comment and 2 * sum(map(is_number, cells)) >= max(len(cells), 1)
+
+
+def _header_position(head: list[Row], width: int, numeric: list[int], source: Source) -> int | None:
+    """Return where the header is, or None for one sample's list without any."""
+    numeric = [
+        k for k in numeric if any(k < len(r.cells) and r.cells[k].strip() for r in head)
+    ] or numeric
+    first = next(
+        (k for k, row in enumerate(head) if len(row.cells) >= width - 1 and _is_data(row, numeric)),
+        len(head),
+    )
+
+    def names(row: Row) -> list[str]:
+        cells = row.cells if len(row.cells) >= width else ["", *row.cells]
+        return [cells[k].strip() for k in numeric if k < len(cells) and cells[k].strip()]
+
+    def is_corner(row: Row) -> bool:
+        return meaning(row.cells[0]) in _CORNERS
+
+    if first < len(head) and is_corner(head[first]) and head[first].cells[0].strip():
+        return first  # The samples have numbers for names.
+    wide = [
+        k
+        for k in range(first)
+        if len(head[k].cells) >= width - 1 and 2 * len(names(head[k])) > len(numeric)
+    ]
+    if len(numeric) == 1:  # One cell above a two-column list is a title, unless it is R's header.
+        wide = [k for k in wide if len(head[k].cells) >= width or _is_r_header(head, k, first)]
+    plain = [k for k in wide if not head[k].is_comment and not all(map(is_missing, names(head[k])))]
+    distinct = [k for k in plain if 2 * len(set(names(head[k]))) > len(names(head[k]))]
+    cornered = [k for k in distinct or plain if is_corner(head[k])]
+    hashed = [k for k in wide if head[k].is_comment and is_corner(head[k])]
+    if choice := cornered[-1:] or distinct[:1] or plain[:1] or hashed[-1:]:
+        return choice[0]
+    if first == len(head):
+        raise source.fault("no column of numbers was found. Is this an expression table?")
+    row = head[first]
+    below = [cell for later in head[first + 1 : first + 20] for cell in names(later)]
+    numbered = all(map(str.isdigit, names(row))) and not all(c.lstrip("-").isdigit() for c in below)
+    if is_corner(row) or len(row.cells) == width - 1 or (numbered and len(numeric) > 2):
+        return first
+    if len(numeric) == 1 or (
+        len(numeric) < width - 1 and numeric[-1] == width - 1 and len(numeric) == 2
+    ):
+        return None
+    raise source.fault(
+        "the table has no header. Add a first line that starts with 'gene' and names the samples.",
+        row.line,
+    )
+
+
+def _is_r_header(head: list[Row], at: int, first: int) -> bool:
+    return at == first - 1 and " " not in head[at].cells[-1].strip() and not head[at].is_comment
+
+
+def _assign_columns(header: list[str], body: int, rows: list[list[str]], source: Source) -> Layout:
+    rows = rows[len(rows) // 4 :]  # The first rows may describe the samples.
+    kinds = [_kind([cells[k] for cells in rows]) for k in range(len(header))]
+    meanings = [meaning(name) for name in header]
+    used = [k for k, kind in enumerate(kinds) if kind != "empty" or meanings[k] != "blank"]
+    if not used:
+        raise source.fault("the table has a header, but no rows under it.")
+    text = [k for k in used if kinds[k] == "text" or meanings[k] in _NEVER_VALUES]
+    named = [k for k in text if meanings[k] in IDENTIFIERS and kinds[k] != "empty"]
+    first = used[0]
+    if first not in text and (meanings[first] == "blank" or not named):
+        if any(re.fullmatch(r"-?\d+[.,]\d+", cells[first].strip()) for cells in rows[:5]):
+            raise source.fault(
+                "the first column holds values, so the identifiers are missing. Add a first "
+                "column that names each row."
+            )
+        text.insert(0, first)
+
+    def unlikeliness(k: int) -> int:
+        if k == first and kinds[k] == "numbers" and named and k not in named:
+            return 4  # row numbers
+        if meanings[k] in ("gene", "sample") or (
+            k == first and meanings[k] in (None, "blank", "symbol")
+        ):
+            return 0 if kinds[k] != "empty" else 4
+        return 1 if k in named else 2 if meanings[k] is None else 3
+
+    values = sorted(set(used).difference(text))
+    for k in values:
+        if meanings[k] == "blank":
+            raise source.fault(f"column {k + 1} has values but no name. Name it in the header.")
+    return Layout(header, body, values, sorted(text, key=unlikeliness))

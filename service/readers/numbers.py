@@ -1,0 +1,130 @@
+"""Numbers as people write them: decimal commas, grouped thousands, and words for missing."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from generules.rules.arrays import Floats
+
+MISSING = frozenset(
+    [
+        "",
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "<na>",
+        "#n/a",
+        "#na",
+        "null",
+        "none",
+        "missing",
+        "\\n",
+        "-",
+        "--",
+        "–",
+        "—",
+        ".",
+        "?",
+    ]
+)
+LARGEST = 1e12  # No expression value comes near this.
+
+_NUMBER = re.compile(r"[-+−]?(\d+([.,'’\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
+_SPACING = re.compile(r"(?<=\d)['’\s](?=\d{3}\b)")
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
+    for mark, other in (",.", ".,")
+}
+
+
+class NotANumber(ValueError):
+    def __init__(self, position: int, cause: str) -> None:
+        super().__init__(cause)
+        self.position = position
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    """A file's decimal mark, and its mark between thousands if that is known."""
+
+    decimal: str | None = "."
+    grouping: str | None = None
+
+    @classmethod
+    def of(cls, cells: Sequence[str], delimiter: str | None) -> Self:
+        """Tell the style from some of a file's numbers. 1,234 alone does not tell it."""
+        cells = [_plain(cell) for cell in cells]
+        with_comma, with_point = ([cell for cell in cells if mark in cell] for mark in ",.")
+        commas = sum(_proves_decimal(cell, ",", ".") for cell in with_comma)
+        points = sum(_proves_decimal(cell, ".", ",") for cell in with_point)
+        if commas > points or (not points and any(cell.count(".") > 1 for cell in with_point)):
+            return cls(",", ".")
+        if points or any(cell.count(",") > 1 for cell in with_comma):
+            return cls(".", ",")
+        # Were the marks between thousands, there would be bare numbers in the hundreds too.
+        hundreds = any(len(cell) == 3 and cell.isdigit() for cell in cells)
+        if with_comma and not with_point and not hundreds and (delimiter == ";" or len(cells) > 30):
+            return cls(",", None)
+        return cls(None if with_point and hundreds and delimiter == ";" else ".", None)
+
+    def parse(self, cells: list[str]) -> Floats:
+        """Convert one row, with NaN for missing."""
+        values = None
+        if self.decimal == ".":
+            try:
+                values = np.array(cells, dtype=float)
+            except ValueError:
+                values = None
+        if values is None:
+            values = np.array([self._parse_cell(cell, k) for k, cell in enumerate(cells)])
+        if (beyond := np.abs(values) > LARGEST).any():
+            raise NotANumber(
+                int(beyond.argmax()),
+                "is infinite or too large. Write NA if it is missing, and add 1 before taking "
+                "the logarithm of a zero",
+            )
+        return values
+
+    def _parse_cell(self, cell: str, position: int) -> float:
+        if self.decimal == "." or "." not in cell:
+            try:
+                return float(cell.replace(",", ".") if self.decimal == "," else cell)
+            except ValueError:
+                pass
+        if is_missing(cell):
+            return np.nan
+        if not is_number(cell):
+            raise NotANumber(position, "is not a number. Correct it, or write NA if it is missing")
+        text = _plain(cell)
+        if self.grouping and _GROUPED[self.grouping].fullmatch(text):
+            text = text.replace(self.grouping, "")
+        marks = [mark for mark in text if mark in ",."]
+        if marks not in ([], [self.decimal]):
+            raise NotANumber(
+                position,
+                "may have a decimal mark or a thousands separator. Write every number with a "
+                "decimal point and no separator",
+            )
+        return float(text.replace(",", "."))
+
+
+def _plain(cell: str) -> str:
+    return _SPACING.sub("", cell.strip().replace("−", "-"))
+
+
+def _proves_decimal(cell: str, mark: str, other: str) -> bool:
+    if cell.count(mark) > 1 or cell.rfind(mark) < cell.rfind(other):
+        return False
+    return not _GROUPED[mark].fullmatch(cell)

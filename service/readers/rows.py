@@ -1,0 +1,170 @@
+"""Any text file or workbook as a stream of numbered rows of cells.
+
+Rows come from the csv module, not from pandas.read_csv, because that pads a short row without a
+word, and the row's values would then belong to the wrong samples.
+"""
+
+import csv
+import gzip
+import io
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from typing import BinaryIO, NamedTuple, TextIO
+
+from generules.service.readers.source import Source
+
+DELIMITERS = "\t;,| "  # in order of preference
+HEAD_LINES = 300
+HEAD_CHARACTERS = 2_000_000
+
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls)",
+    b"%PDF": "a PDF",
+    b"\x89HDF": "an HDF5 file, which is read only as a matrix with the ending .h5ad",
+    b"\xfd7zX": "an xz archive",
+}
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        first = self.cells[0].lstrip()
+        return first.startswith(("#", "!Series_", "!Sample_", "!series_"))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that are not empty."""
+
+    stream: Iterator[Row]
+    delimiter: str | None
+    notes: list[str]
+
+
+@contextmanager
+def open_rows(source: Source, delimiters: str = DELIMITERS) -> Iterator[Rows]:
+    """Open a file by its content, whatever its name. Faults met while reading become InputError."""
+    with source.open() as file:
+        magic = file.read(4)
+        file.seek(0)
+        if magic in _OTHER_FORMATS:
+            raise source.fault(f"this is {_OTHER_FORMATS[magic]}. Save it as .xlsx, TSV or CSV.")
+        if magic == b"PK\x03\x04":
+            notes: list[str] = []
+            yield Rows(_filled(_sheet_rows(file, source, notes), source), None, notes)
+            return
+        binary = gzip.GzipFile(fileobj=file) if magic[:2] == b"\x1f\x8b" else file
+        try:
+            with io.TextIOWrapper(binary, encoding="utf-8-sig") as text:
+                yield _text_rows(_lines(text, source), delimiters, source)
+        except UnicodeDecodeError:
+            raise source.fault(
+                "the encoding is not UTF-8. Save it as UTF-8 text ('CSV UTF-8' in Excel) or .xlsx."
+            ) from None
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise source.fault("the gzip file is damaged or cut short. Copy it again.") from None
+
+
+def _lines(text: TextIO, source: Source) -> Iterator[str]:
+    limits, total = source.limits, 0
+    while line := text.readline(limits.line_characters + 1):
+        total += len(line)
+        source.check(len(line), limits.line_characters, "characters in a line")
+        source.check(total, limits.unpacked_bytes, "bytes when unpacked")
+        if "\0" in line:
+            raise source.fault("this is not UTF-8 text. Save it as 'CSV UTF-8', TSV or .xlsx.")
+        yield line
+
+
+def _text_rows(lines: Iterator[str], delimiters: str, source: Source) -> Rows:
+    head, size = [], 0
+    for line in lines:
+        head.append(line)
+        size += len(line)
+        if len(head) >= HEAD_LINES or (size > HEAD_CHARACTERS and len(head) >= 10):
+            break
+    delimiter = _delimiter(head, delimiters)
+    lines = chain(head, lines)
+    if delimiter == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+    def numbered() -> Iterator[Row]:
+        start = 1
+        try:
+            for cells in reader:
+                if reader.line_num > start and any("\n" in c and delimiter in c for c in cells):
+                    raise csv.Error
+                yield Row(start, cells)
+                start = reader.line_num + 1
+        except csv.Error:
+            raise source.fault(
+                "a cell is too long, or a quotation mark is not closed. Mend that line.", start
+            ) from None
+
+    return Rows(_filled(numbered(), source), delimiter, [])
+
+
+def _delimiter(head: list[str], delimiters: str) -> str:
+    """The first delimiter that cuts the lines about as evenly as any does."""
+    lines = [line for line in head if line.strip() and not line.startswith(("#", "!"))][-40:]
+
+    def evenness(delimiter: str) -> int:
+        try:
+            cut = (
+                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                for line in lines
+                if delimiter in line
+            )
+            widths = Counter(len(cells) for cells in cut if len(cells) > 1)
+        except csv.Error:
+            return 0
+        return max(widths.values(), default=0)
+
+    scores = {delimiter: evenness(delimiter) for delimiter in delimiters}
+    return next(d for d in delimiters if scores[d] >= 0.5 * max(scores.values()))
+
+
+def _filled(rows: Iterator[Row], source: Source) -> Iterator[Row]:
+    for row in rows:
+        # A sheet formatted to its last row has a million empty ones.
+        source.check(row.line, 5 * source.limits.side, "lines")
+        if any(map(str.strip, row.cells)):
+            yield row
+
+
+def _sheet_rows(file: BinaryIO, source: Source, notes: list[str]) -> Iterator[Row]:
+    import openpyxl
+
+    try:
+        unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+    except zipfile.BadZipFile:
+        raise source.fault("the workbook is damaged or cut short. Copy it again.") from None
+    source.check(unpacked, source.limits.unpacked_bytes // 4, "bytes in a workbook when unpacked")
+    try:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # The stored size is often wrong.
+        filled = [
+            s for s in book.worksheets if any(map(any, s.iter_rows(max_row=50, values_only=True)))
+        ]
+        if len(filled) > 1:
+            notes.append(f"{source.name}: only the sheet {filled[0].title!r} was read.")
+        width = 0
+        for line, cells in enumerate(filled[0].iter_rows(values_only=True) if filled else (), 1):
+            # A sheet does not store the empty cells at the end of a row.
+            width = max(width, len(cells))
+            padding = [""] * (width - len(cells)) if cells else []
+            yield Row(line, ["" if cell is None else str(cell) for cell in cells] + padding)
+    except Exception as error:  # openpyxl has no exception of its own for a bad file
+        raise source.fault(
+            "this is not a readable .xlsx workbook. Save it again, or unzip it."
+        ) from error

@@ -1,0 +1,92 @@
+"""Reading the samples to classify."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from generules.rules.errors import InputError, listing
+from generules.rules.ruleset import Profiles, RuleSet
+from generules.service.readers.formats import read_expression
+from generules.service.readers.headings import meaning
+from generules.service.readers.numbers import is_missing, is_number
+from generules.service.readers.source import Source
+from generules.service.readers.table import Table
+
+_MONTH = r"(jan|feb|mar|mär|mrz|apr|may|mai|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)\.?"
+_DATE = re.compile(
+    rf"\d\d?[-/. ]+{_MONTH}([-/. ]\d{{2,4}})?|{_MONTH}[-/ ]\d{{2}}(\d\d)?"
+    r"|(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.](\d\d){1,2})([ T]00:00(:00)?)?",
+    re.IGNORECASE,
+)
+
+
+def is_date(name: str) -> bool:
+    return _DATE.fullmatch(name) is not None
+
+
+def read_samples(sources: Sequence[Source], rules: RuleSet) -> tuple[list[Profiles], list[str]]:
+    """Read each file for a model. Returns its samples, and warnings about how it was read."""
+    batch, warnings = [], []
+    for source in sources:
+        table = oriented_for(
+            rules, read_expression(source, rules.file.input.transform == "log2-cpm")
+        )
+        profiles, notes = as_profiles(table)
+        batch.append(profiles)
+        warnings += notes
+    names = Counter(name for profiles in batch for name in profiles.samples)
+    if repeated := [name for name, count in names.items() if count > 1]:
+        warnings.append(f"Several samples are named {listing(repeated)}. Each has its own result.")
+    return batch, warnings
+
+
+def oriented_for(rules: RuleSet, table: Table) -> Table:
+    """Put the genes in the rows, named by whichever column has most of the model's genes."""
+    ways = [table] if table.genes_in_rows else [table, table.transposed()]
+    readings = [replace(way, rows=rows) for way in ways for rows in way.rows.readings()]
+    matches = [rules.matcher.match(reading.rows.names) for reading in readings]
+    best = int(np.argmax([len(match.columns) for match in matches]))
+    try:
+        rules.require_genes(table.rows.names, matches[best])
+    except InputError as error:
+        raise table.source.fault(str(error)) from None
+    if table.rows.heading in rules.gene_by_id:
+        raise table.source.fault("the samples have no names. Add a first column that names them.")
+    return readings[best]
+
+
+def as_profiles(table: Table) -> tuple[Profiles, list[str]]:
+    """Finish a table that has its genes in the rows. Returns it with the warnings about it."""
+    source, notes = table.source, list(table.notes)
+    source.check(len(table.rows.names), source.limits.genes, "genes")
+    source.check(len(table.columns.names), source.limits.samples, "samples")
+    if "" in table.columns.names:
+        raise source.fault(f"sample {table.columns.names.index('') + 1} has no name. Name it.")
+    names, library_size = table.rows.names, None
+    sized = [
+        k
+        for k, name in enumerate(names)
+        if name[:3].lower() == "lib" and meaning(name) == "library size"
+    ]
+    if sized:
+        library_size = table.values[sized[0]].copy()
+        table = table.take_rows([k for k in range(len(names)) if k not in sized])
+    if dates := [name for name in names if is_date(name)]:
+        notes.append(
+            f"{source.name}: a spreadsheet has turned gene names into dates: {listing(dates, 30)}. "
+            "These rows are not used. Export the file again with the names kept as text."
+        )
+    if unknown := [key for key, cells in table.rows.details.items() if _may_be_sample(key, cells)]:
+        notes.append(
+            f"{source.name}: {listing(unknown)} holds text, so it was not read as a sample."
+        )
+    return Profiles(table.columns.names, table.rows.names, table.values.T, library_size), notes
+
+
+def _may_be_sample(heading: str, cells: list[str]) -> bool:
+    if meaning(heading) is not None or re.fullmatch(r"column \d+|transcript_id\(s\)", heading):
+        return False
+    return not all(is_number(cell) or is_missing(cell) for cell in cells[:100])

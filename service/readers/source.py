@@ -1,0 +1,84 @@
+"""A file on disk or an upload, and the limits on what is read from it."""
+
+import io
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import BinaryIO, Self
+
+from generules.rules.errors import InputError
+
+_ENDINGS = {
+    ".gz", ".txt", ".tsv", ".csv", ".tab", ".xlsx", ".sf", ".results", ".genes", ".isoforms",
+    ".counts", ".count", ".htseq", ".bam", ".cel",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Limits:
+    file_bytes: int = 4 * 10**9
+    unpacked_bytes: int = 4 * 10**9
+    line_characters: int = 16 * 10**6
+    genes: int = 250_000
+    samples: int = 100_000
+    values: int = 250 * 10**6
+
+    @property
+    def side(self) -> int:
+        """The most rows or columns, before it is known which of them are the genes."""
+        return max(self.genes, self.samples)
+
+    def shared_by(self, n_files: int) -> Self:
+        """The limits for each of several files that must keep to these together."""
+        return replace(
+            self, unpacked_bytes=self.unpacked_bytes // n_files, values=self.values // n_files
+        )
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    content: Path | bytes
+    limits: Limits = Limits()
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        return cls(str(path), path)
+
+    def open(self) -> BinaryIO:
+        if isinstance(self.content, bytes):
+            return io.BytesIO(self.content)
+        try:
+            self.check(self.content.stat().st_size, self.limits.file_bytes, "bytes")
+            file = self.content.open("rb")
+        except OSError as error:
+            raise self.fault(f"{error.strerror}. Check the path.") from None
+        if not file.seekable():
+            with file:  # A pipe can be read only once, and its size is not known beforehand.
+                data = file.read(self.limits.file_bytes // 10 + 1)
+            self.check(len(data), self.limits.file_bytes // 10, "bytes from a pipe")
+            return io.BytesIO(data)
+        return file
+
+    @property
+    def sample_name(self) -> str:
+        """The name for the sample of a file that does not name it."""
+        path = PurePath(self.name)
+        # salmon and kallisto give every sample's file the same name, in a folder of its own.
+        if stem(path.name) in ("quant", "abundance") and path.parent.name:
+            return path.parent.name
+        return stem(path.name)
+
+    def fault(self, message: str, line: int | None = None) -> InputError:
+        return InputError(f"{self.name}{f', line {line}' if line else ''}: {message}")
+
+    def check(self, found: int, limit: int, what: str) -> None:
+        if found > limit:
+            raise self.fault(f"more than the limit of {limit:,} {what}. Split or reduce the file.")
+
+
+def stem(name: str) -> str:
+    """Drop the folders and the usual endings from a file's name."""
+    path = PurePath(name.replace("\\", "/"))
+    while path.suffix.lower() in _ENDINGS:
+        path = PurePath(path.stem)
+    return path.name or name
