@@ -1,0 +1,58 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+ModelPath = Annotated[
+    Path, Argument(metavar="MODEL", help="A model folder, or a rules.json alone.")
+]
+Samples = Annotated[list[Path], Argument(metavar="SAMPLES...", help="Files of samples.")]
+Expression = Annotated[
+    list[Path], Argument(metavar="EXPRESSION...", help="A matrix, or one file per sample.")
+]
+OutFile = Annotated[Path, Option("--out", metavar="FILE", help="The file to write.")]
+OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write into.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+Labels = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="Each sample's class. Not needed if the matrix's file has them."),
+]
+LabelColumn = Annotated[
+    str | None, Option(metavar="NAME", help="Default: 'label', or the only other column.")
+]
+Classes = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Keep only these classes. May be repeated.")
+]
+Genes = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A table of the genes' names, descriptions and aliases."),
+]
+Panel = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The only genes that the model may use, one to a line."),
+]
+MaxGenes = Annotated[
+    int | None,
+    Option(min=1, max=200, metavar="N", help="Genes in the fuzzy rules. Default: 6 per class."),
+]
+TransformChoice = Annotated[
+    Literal["auto", "none", "log2", "log2-cpm"], Option(help="The unit that rules are learned in.")
+]
+PrimaryChoice = Annotated[Literal["fuzzy", "trunk"], Option(help="The rules that make the call.")]
+Seed = Annotated[
+    int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same rules.")
+]
+Jobs = Annotated[
+    int,
+    Option(
+        min=-1, max=256, metavar="N", help="Threads; -1 is one per core. It never changes a result."
+    ),
+]
+
+
+def model_files(path: Path) -> list[Path]:
+    """The files that a MODEL argument stands for, so that no output replaces one."""
+    return [path, *(path / name for name in ("rules.json", "damc.json", "validation.json"))]

@@ -1,0 +1,48 @@
+"""The commands that start the service: serve and demo."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from generules.service.terminal import say
+
+Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")]
+
+
+def serve(
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help="Model folders or rule files.")
+    ],
+    host: Annotated[str, Option("--host", metavar="HOST")] = "127.0.0.1",
+    port: Port = 8000,
+    allow_open: Annotated[
+        bool, Option("--allow-open", help="Listen beyond loopback without GENERULES_TOKEN.")
+    ] = False,
+    audit_log: Annotated[
+        Path | None, Option(metavar="FILE", help="Append a JSON line for each result.")
+    ] = None,
+) -> None:
+    """Serve models over HTTP, with an upload page."""
+    from generules.service.web.app import create_app
+    from generules.service.web.server import run
+
+    run(create_app(*models, audit_log=audit_log), host, port, allow_open=allow_open)
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write into.")] = Path(
+        "demo-output"
+    ),
+    no_serve: Annotated[bool, Option("--no-serve", help="Stop after writing the reports.")] = False,
+    port: Port = 8000,
+) -> None:
+    """Train on Khan's childhood tumour cohort, then write and serve its test samples' reports."""
+    from generules.service.demo import run_demo
+    from generules.service.web.app import create_app
+    from generules.service.web.server import run
+
+    model, samples, index = run_demo(out)
+    say(f"\nReports: {index.resolve().as_uri()}")
+    if not no_serve:
+        run(create_app(model, example=samples), "127.0.0.1", port, start_page="example")

@@ -1,0 +1,103 @@
+"""The commands that learn: train and validate."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from generules.rules.errors import InputError
+from generules.service.commands import options as o
+from generules.service.terminal import say
+
+Described = Annotated[str | None, Option(metavar="TEXT", help="Printed on every report.")]
+
+
+def train(
+    expression: o.Expression,
+    out: o.OutFolder,
+    labels: o.Labels = None,
+    label_column: o.LabelColumn = None,
+    classes: o.Classes = None,
+    genes: o.Genes = None,
+    panel: o.Panel = None,
+    max_genes: o.MaxGenes = None,
+    transform: o.TransformChoice = "auto",
+    primary: o.PrimaryChoice = "fuzzy",
+    name: Annotated[str | None, Option(metavar="TEXT", help="Default: the folder's name.")] = None,
+    intended_use: Described = None,
+    specimen: Described = None,
+    platform: Described = None,
+    no_validate: Annotated[
+        bool, Option("--no-validate", help="Skip validation.json. The rules are the same.")
+    ] = False,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = -1,
+) -> None:
+    """Learn rules from a labelled cohort, and write rules.json, damc.json and validation.json."""
+    from generules.learn.cohort import Recipe
+    from generules.service import studies
+    from generules.service.cohorts import CohortFiles
+
+    about = studies.describe(name or out.resolve().name, intended_use, specimen, platform)
+    files = CohortFiles(
+        expression, labels or (), label_column, classes or (), genes, panel, transform
+    )
+    recipe = Recipe(max_genes=max_genes, primary=primary, seed=seed)
+    studies.train_model(files, recipe, about, out, validate=not no_validate, jobs=jobs or -1)
+
+
+def validate(
+    expression: o.Expression,
+    labels: o.Labels = None,
+    method: Annotated[
+        Literal["rules", "forest", "trunk", "damc"], Option(help="The classifier to validate.")
+    ] = "rules",
+    model: Annotated[
+        Path | None,
+        Option("--model", metavar="MODEL", help="Score this frozen model instead of training."),
+    ] = None,
+    folds: Annotated[int, Option(min=2, metavar="N", help="Stratified folds.")] = 5,
+    repeats: Annotated[int, Option(min=1, max=100, metavar="N", help="Repeats of the folds.")] = 2,
+    leave_one_out: Annotated[
+        bool, Option("--leave-one-out", help="Hold out each sample, or patient, in turn.")
+    ] = False,
+    split: Annotated[
+        bool,
+        Option(
+            "--split", help="Train where the labels' 'split' column says 'train'; test the rest."
+        ),
+    ] = False,
+    as_json: o.AsJson = False,
+    label_column: o.LabelColumn = None,
+    classes: o.Classes = None,
+    genes: o.Genes = None,
+    panel: o.Panel = None,
+    max_genes: o.MaxGenes = None,
+    transform: o.TransformChoice = "auto",
+    primary: o.PrimaryChoice = "fuzzy",
+    seed: o.Seed = 0,
+    jobs: o.Jobs = -1,
+) -> None:
+    """Measure accuracy on samples that the model has not seen."""
+    from generules.learn.cohort import Recipe
+    from generules.service import studies
+    from generules.service.cohorts import CohortFiles
+    from generules.service.summaries import validation_in_words
+
+    if leave_one_out + split + (model is not None) > 1:
+        raise InputError("Give only one of --leave-one-out, --split and --model.")
+    files = CohortFiles(
+        expression, labels or (), label_column, classes or (), genes, panel, transform
+    )
+    if model is None:
+        scheme = studies.Scheme(folds, repeats, leave_one_out, split)
+        recipe = Recipe(max_genes=max_genes, primary=primary, seed=seed)
+        figures = studies.validate_method(files, recipe, method, scheme, jobs or -1)
+    elif method == "rules":
+        figures = studies.score_model(model, files)
+    else:
+        raise InputError("--model scores the rules that make its calls, so leave out --method.")
+    if as_json:
+        print(figures.model_dump_json(indent=2))
+    else:
+        say(validation_in_words(figures))

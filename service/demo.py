@@ -1,0 +1,49 @@
+"""The demo: the cohort of Khan et al. (2001), from training to reports."""
+
+from importlib.resources import as_file, files
+from pathlib import Path
+
+import pandas as pd
+
+from generules.learn.cohort import Recipe
+from generules.rules.model import Model
+from generules.rules.schema import About
+from generules.service.cohorts import CohortFiles
+from generules.service.outputs import check_writable, write_files
+from generules.service.readers.samples import read_samples
+from generules.service.readers.source import Source
+from generules.service.reports.folder import write_reports
+from generules.service.studies import train_model
+
+ABOUT = About(
+    name="srbct",
+    intended_use="To tell apart four small round blue cell tumours of childhood: Burkitt lymphoma "
+    "(BL), Ewing sarcoma (EWS), neuroblastoma (NB) and rhabdomyosarcoma (RMS). A demonstration "
+    "on the data of Khan et al., Nature Medicine 2001.",
+    specimen="Tumour biopsy or cell line",
+    platform="cDNA microarray, log ratios",
+)
+
+
+def run_demo(out: Path) -> tuple[Path, Path, Path]:
+    """Returns the model's folder, the file of test samples, and the index of their reports."""
+    check_writable(out, folder=True)
+    with as_file(files("generules.service") / "demo_data" / "khan2001.tsv.gz") as path:
+        matrix = pd.read_csv(path, sep="\t", index_col="gene", dtype=str)
+    with as_file(files("generules.service") / "demo_data" / "labels.tsv") as path:
+        labels = pd.read_csv(path, sep="\t", index_col="sample")
+    training = labels["split"] == "train"
+    tables = {
+        "train.tsv": matrix[["description", *labels.index[training]]],
+        "labels.tsv": labels.loc[training, ["label"]],
+        "test.tsv": matrix[labels.index[~training]],
+        "test-labels.tsv": labels.loc[~training, ["label"]],
+    }
+    write_files({out / name: table.to_csv(sep="\t") for name, table in tables.items()})
+
+    cohort = CohortFiles([out / "train.tsv"], [out / "labels.tsv"])
+    train_model(cohort, Recipe(), ABOUT, out / "srbct", validate=True, jobs=-1)
+    model = Model.load(out / "srbct")
+    batch, warnings = read_samples([Source.at(out / "test.tsv")], model.rules)
+    index = write_reports(model, model.assess(batch), warnings, out / "reports")
+    return out / "srbct", out / "test.tsv", index

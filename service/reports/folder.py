@@ -1,0 +1,48 @@
+"""Writing a batch's reports into a folder."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from generules.rules.model import Assessment, Model
+from generules.service.outputs import file_stems, write_files
+from generules.service.reports.fhir import bundle
+from generules.service.reports.pages import render
+from generules.service.reports.pdf import as_pdf
+from generules.service.reports.sample import by_attention, sample_reports
+from generules.service.terminal import progress
+
+
+def write_reports(
+    model: Model,
+    assessment: Assessment,
+    warnings: Sequence[str],
+    out: Path,
+    *,
+    pdf: bool = False,
+    fhir: bool = False,
+) -> Path:
+    """Write every report, and return the page to open first."""
+    reports = sample_reports(model, assessment)
+    stems = file_stems(assessment.samples)
+    files: dict[Path, str | bytes] = {}
+    with progress(f"Writing {len(reports)} reports", len(reports)) as advance:
+        for report, stem in zip(reports, stems, strict=True):
+            files[out / f"{stem}.html"] = page = render("report.html", reports=[report])
+            if pdf:
+                files[out / f"{stem}.pdf"] = as_pdf(page)
+            if fhir:
+                files[out / f"{stem}.fhir.json"] = json.dumps(bundle([report]), indent=2)
+            advance()
+    first = out / (f"{stems[0]}.html" if len(reports) == 1 else "index.html")
+    if len(reports) > 1:
+        links = [f"{stem}.html" for stem in stems]
+        files[first] = render(
+            "batch.html",
+            reports=by_attention(reports),
+            links=links,
+            warnings=warnings,
+            inline=False,
+        )
+    write_files(files)
+    return first

@@ -1,0 +1,47 @@
+"""Rendering the templates into self-contained pages."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from generules.rules import wording
+
+
+@cache
+def asset(name: str) -> Markup:
+    """A style sheet or script that is part of the package, ready to be inlined."""
+    return Markup((files("generules.templates") / name).read_text(encoding="utf-8"))
+
+
+def content_policy(*scripts: str) -> str:
+    """A content security policy that allows only the style sheet and the given scripts."""
+
+    def source(text: str) -> str:
+        return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+    policy = f"default-src 'none'; style-src {source(asset('style.css'))}; img-src data:"
+    policy += "; base-uri 'none'; form-action 'self'"
+    return policy + (f"; script-src {' '.join(map(source, scripts))}" if scripts else "")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("generules.templates", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"words": wording, "asset": asset, "policy": content_policy()}
+    environment.filters["number"] = wording.number
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(**context)

@@ -1,0 +1,157 @@
+"""What `train` and `validate` do, from reading the files to printing the outcome."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from generules.learn.cohort import Recipe
+from generules.learn.folds import Design, given_split, leave_one_out, repeated_folds
+from generules.learn.metrics import Predictions, summarise
+from generules.learn.training import train
+from generules.learn.validation import Method, cross_validate
+from generules.rules.documents import as_document, readable_json
+from generules.rules.errors import InputError, listing
+from generules.rules.model import Model
+from generules.rules.ruleset import RuleSet
+from generules.rules.schema import About
+from generules.rules.validation import Validation
+from generules.service.cohorts import Assembled, CohortFiles, assemble
+from generules.service.outputs import check_writable, write_files
+from generules.service.readers.classes import chosen_classes, class_key
+from generules.service.readers.labelled import read_labelled
+from generules.service.readers.source import Source
+from generules.service.summaries import rules_in_words, validation_in_words
+from generules.service.terminal import progress, say, tell, warn
+
+NO_SIGNAL = (
+    "No signal: on held-out samples the rules did no better than chance, so this model makes no "
+    "calls. Check the labels, or train on more samples."
+)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How to hold samples out."""
+
+    folds: int = 5
+    repeats: int = 2
+    leave_one_out: bool = False
+    split: bool = False
+
+    def design(self, found: Assembled, seed: int) -> Design:
+        if self.split:
+            return given_split(found.cohort, found.marked_train)
+        if self.leave_one_out:
+            return leave_one_out(found.cohort)
+        return repeated_folds(found.cohort, self.folds, self.repeats, seed)
+
+
+def describe(
+    name: str, intended_use: str | None, specimen: str | None, platform: str | None
+) -> About:
+    try:
+        return About(name=name, intended_use=intended_use, specimen=specimen, platform=platform)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"--{str(fault['loc'][0]).replace('_', '-')}: {fault['msg']}.") from None
+
+
+def train_model(
+    files: CohortFiles, recipe: Recipe, about: About, out: Path, *, validate: bool, jobs: int
+) -> None:
+    check_writable(out, folder=True)
+    found = _read_cohort(files)
+    recipe = replace(recipe, transform=found.transform)
+    design = Scheme().design(found, recipe.seed) if validate else None
+    with progress("Learning the rules (the first run also compiles its kernels)"):
+        rules, damc = train(found.cohort, recipe, about, jobs)
+    figures = None
+    if design:
+        figures = _cross_validate(found, recipe, "rules", design, jobs)
+        figures = figures.model_copy(update={"fingerprint": rules.fingerprint})
+    write_files(
+        {
+            out / "damc.json": readable_json(as_document(damc)),
+            out / "validation.json": readable_json(as_document(figures)) if figures else None,
+            out / "rules.json": readable_json(rules.document),
+        }
+    )
+    say(rules_in_words(rules))
+    if figures:
+        say("\n" + validation_in_words(figures))
+    if not rules.file.about.signal:
+        say("\n" + NO_SIGNAL)
+    tell(f"Wrote the model {about.name!r} to {out}. Fingerprint: {rules.fingerprint}")
+
+
+def validate_method(
+    files: CohortFiles, recipe: Recipe, method: Method, scheme: Scheme, jobs: int
+) -> Validation:
+    found = _read_cohort(files)
+    recipe = replace(recipe, transform=found.transform)
+    return _cross_validate(found, recipe, method, scheme.design(found, recipe.seed), jobs)
+
+
+def score_model(path: Path, files: CohortFiles) -> Validation:
+    """Score a frozen model on a labelled cohort."""
+    rules = RuleSet.load(path)
+    parts, warnings = read_labelled(
+        [Source.at(file) for file in files.expression],
+        [Source.at(file) for file in files.labels],
+        files.label_column,
+        prefer_counts=rules.file.input.transform == "log2-cpm",
+        model=rules,
+    )
+    assessment = Model(rules).assess([part.profiles for part in parts])
+    labels = [label.name if label else "" for part in parts for label in part.labels]
+    wanted = set(map(class_key, chosen_classes(rules.classes, files.classes)))
+    number = {
+        class_key(name): c for c, name in enumerate(rules.classes) if class_key(name) in wanted
+    }
+    truth = np.array([number.get(class_key(label), -1) for label in labels])
+    foreign = [label for label, c in zip(labels, truth, strict=True) if label and c < 0]
+    scored = truth >= 0
+    if not scored.any():
+        raise InputError(
+            f"No label is one of the model's classes, {listing(rules.classes)}. "
+            f"Found {listing(dict.fromkeys(foreign)) or 'none'}."
+        )
+    if foreign:
+        warnings.append(
+            f"{len(foreign)} samples of other classes are left out: "
+            f"{listing(dict.fromkeys(foreign))}."
+        )
+    warn([*warnings, *(note for notes in assessment.notes for note in notes)])
+    verdict, status = assessment.rules.verdict, assessment.rules.status
+    found = Predictions(
+        truth[scored], verdict.leader[scored], verdict.probabilities.T[scored], status[scored]
+    )
+    figures = summarise(
+        found, rules.classes, 1, "rules", "a frozen model scored on the given cohort"
+    )
+    return figures.model_copy(update={"fingerprint": rules.fingerprint})
+
+
+def _read_cohort(files: CohortFiles) -> Assembled:
+    warnings: list[str] = []
+    try:
+        with progress("Reading the cohort"):
+            found = assemble(files, warnings)
+    finally:
+        warn(warnings)
+    cohort = found.cohort
+    sizes = ", ".join(
+        f"{n} {c}" for c, n in zip(cohort.classes, np.bincount(cohort.labels), strict=True)
+    )
+    tell(f"{len(cohort.labels):,} samples ({sizes}) and {len(cohort.eligible):,} genes.")
+    tell(f"Transform: {found.transform}, because {found.why}.")
+    return found
+
+
+def _cross_validate(
+    found: Assembled, recipe: Recipe, method: Method, design: Design, jobs: int
+) -> Validation:
+    with progress(f"Validating by {design.description}", len(design.folds)) as advance:
+        return cross_validate(found.cohort, recipe, method, design, jobs, advance)

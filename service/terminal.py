@@ -1,0 +1,67 @@
+"""Printing for people and for spreadsheets. Users' text stays text in both."""
+
+import csv
+import io
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    """Print a result."""
+    print(printable(text))
+
+
+def tell(text: str) -> None:
+    """Print progress, or anything else that is not a result."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in dict.fromkeys(warnings):
+        tell(f"Warning: {warning}")
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+    """Show a bar on a terminal, or one line elsewhere. Yields a function that advances it."""
+    if not sys.stderr.isatty():
+        tell(f"{description}...")
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda: bar.advance(task)
+
+
+def aligned(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    """Lay out rows in columns."""
+    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)) for row in rows)
+    return "\n".join(indent + line.rstrip() for line in lines)
+
+
+def tsv(rows: Iterable[Sequence[str | float]]) -> str:
+    """Write rows as TSV. A cell that begins like a formula gets an apostrophe before it."""
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    for row in rows:
+        writer.writerow([_as_text(cell) if isinstance(cell, str) else cell for cell in row])
+    return text.getvalue()
+
+
+def _as_text(cell: str) -> str:
+    return "'" * bool(_FORMULA.match(cell)) + cell.replace("\r", "\n")

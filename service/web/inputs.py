@@ -1,0 +1,89 @@
+"""Reading the samples in a request, within the service's limits."""
+
+import io
+from typing import IO, Annotated
+
+import numpy as np
+from flask import Request
+from pydantic import Field
+from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
+
+from generules.rules.documents import parse_document, validated
+from generules.rules.errors import InputError, listing
+from generules.rules.ruleset import Profiles, RuleSet
+from generules.rules.schema import Name, Record
+from generules.service.readers.samples import read_samples
+from generules.service.readers.source import Limits, Source
+
+MAX_SAMPLES = 10_000
+MAX_REPORTS = 200
+MAX_JSON_DEPTH = 4
+UPLOAD_LIMITS = Limits(unpacked_bytes=200 * 10**6, samples=MAX_SAMPLES, values=20 * 10**6)
+
+
+class SampleValues(Record):
+    id: Name
+    values: dict[str, float | None]
+    """Gene to value, in the units of the training file. Null or absent is missing."""
+    library_size: Annotated[float, Field(ge=1)] | None = None
+    """The sample's total count, for a model of counts."""
+
+
+class Batch(Record):
+    samples: list[SampleValues] = Field(min_length=1, max_length=MAX_SAMPLES)
+
+
+class InMemoryRequest(Request):
+    """Keeps uploads off the disk."""
+
+    def _get_file_stream(self, *_args: object, **_kwargs: object) -> IO[bytes]:
+        return io.BytesIO()
+
+
+def request_samples(
+    request: Request, rules: RuleSet, max_samples: int
+) -> tuple[list[Profiles], list[str]]:
+    """Return the samples of a JSON body or of uploaded files, with warnings about them."""
+    if request.is_json:
+        batch, warnings = _from_json(request.get_data(cache=False), rules)
+    elif request.mimetype == "multipart/form-data":
+        uploads = [upload for upload in request.files.getlist("file") if upload.filename]
+        if not uploads:
+            raise BadRequest("No file named 'file' was uploaded.")
+        batch, warnings = _from_files([(str(u.filename), u.read()) for u in uploads], rules)
+    else:
+        raise UnsupportedMediaType("The body is neither JSON nor a file upload.")
+    n = sum(len(profiles.samples) for profiles in batch)
+    if n > max_samples:
+        raise RequestEntityTooLarge(f"There are {n:,} samples, and the limit is {max_samples:,}.")
+    return batch, warnings
+
+
+def _from_files(
+    uploads: list[tuple[str, bytes]], rules: RuleSet
+) -> tuple[list[Profiles], list[str]]:
+    limits = UPLOAD_LIMITS.shared_by(len(uploads))
+    return read_samples([Source(name, data, limits) for name, data in uploads], rules)
+
+
+def _from_json(body: bytes, rules: RuleSet) -> tuple[list[Profiles], list[str]]:
+    # Each sample has two objects, so this bounds the work before any parsing.
+    if body.count(b"{") + body.count(b"[") > 4 * MAX_SAMPLES:
+        raise InputError(
+            f"The request: too many samples or nested values. The limit is {MAX_SAMPLES:,} samples."
+        )
+    document = parse_document(body, "The request", MAX_JSON_DEPTH)
+    batch, warnings = [], list[str]()
+    for sample in validated(Batch, document, "The request").samples:
+        genes = list(sample.values)
+        size = None if sample.library_size is None else np.array([sample.library_size])
+        batch.append(
+            Profiles([sample.id], genes, np.array([list(sample.values.values())], float), size)
+        )
+        if not warnings and genes and not len(rules.matcher.match(genes).columns):
+            warnings.append(
+                "A sample has none of the model's genes. Expected such as "
+                f"{listing(rules.genes, 4)}; "
+                f"found {listing(genes, 4)}."
+            )
+    return batch, warnings

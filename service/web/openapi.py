@@ -1,0 +1,115 @@
+"""The OpenAPI document. Its schemas come from the models that the routes use."""
+
+from importlib.metadata import version
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from generules.rules.results import Classification, ModelSummary
+from generules.rules.schema import Record, RuleFile
+from generules.service.web.inputs import MAX_REPORTS, Batch
+from generules.service.web.problems import ProblemBody
+
+Part = dict[str, Any]
+
+
+class ModelList(Record):
+    models: list[ModelSummary]
+
+
+def _json(schema: str) -> Part:
+    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{schema}"}}}
+
+
+def _operation(name: str, summary: str, content: Part, errors: dict[int, str], **more: Any) -> Part:
+    errors = {401: "The token is missing or wrong.", **errors}
+    responses = {
+        str(s): {"description": why, "content": _json("ProblemBody")} for s, why in errors.items()
+    }
+    responses["200"] = {"description": summary, "content": content}
+    return {"operationId": name, "summary": summary, "responses": responses, **more}
+
+
+def openapi_document(model_names: list[str], *, protected: bool) -> Part:
+    _, schemas = models_json_schema(
+        [
+            (model, "validation")
+            for model in (Batch, Classification, ModelList, ProblemBody, RuleFile)
+        ],
+        ref_template="#/components/schemas/{model}",
+    )
+    name = {
+        "name": "name",
+        "in": "path",
+        "required": True,
+        "schema": {"type": "string", "enum": model_names},
+    }
+    upload = {
+        "type": "object",
+        "required": ["file"],
+        "properties": {"file": {"type": "string", "format": "binary"}},
+    }
+    samples: Part = {
+        "parameters": [name],
+        "requestBody": {
+            "required": True,
+            "content": _json("Batch") | {"multipart/form-data": {"schema": upload}},
+        },
+    }
+    unknown = {404: "There is no such model."}
+    refusals = unknown | {
+        400: "The request is malformed.",
+        413: "The body, or the number of samples, is over the limit.",
+        415: "The body is neither JSON nor an upload.",
+        422: "The samples cannot be read.",
+    }
+    anything = {"application/json": {"schema": {"type": "object"}}}
+    reports = {
+        "text/html": {},
+        "application/pdf": {},
+        "application/fhir+json": {"schema": {"type": "object"}},
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "generules",
+            "version": version("generules"),
+            "description": "Tumour classification by readable rules. For research use only.",
+        },
+        "security": [{"token": []}] if protected else [],
+        "paths": {
+            "/healthz": {
+                "get": _operation("health", "The service is up", anything, {}, security=[])
+            },
+            "/api/v1/models": {
+                "get": _operation("models", "The loaded models", _json("ModelList"), {})
+            },
+            "/api/v1/models/{name}/rules": {
+                "get": _operation(
+                    "rules", "A model's rule file", _json("RuleFile"), unknown, parameters=[name]
+                )
+            },
+            "/api/v1/models/{name}/classify": {
+                "post": _operation(
+                    "classify",
+                    "A result for each sample",
+                    _json("Classification"),
+                    refusals,
+                    **samples,
+                )
+            },
+            "/api/v1/models/{name}/report": {
+                "post": _operation(
+                    "report",
+                    f"Reports on up to {MAX_REPORTS} samples, in the format that Accept asks for",
+                    reports,
+                    refusals | {406: "None of the accepted formats can be written."},
+                    **samples,
+                )
+            },
+        },
+        "components": {
+            "schemas": schemas["$defs"],
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }

@@ -1,0 +1,202 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.cohorts import load
+from generules.rules import RuleSet
+from generules.service.outputs import file_stems, write_files
+from generules.service.readers.formats import read_expression
+from generules.service.readers.source import Source
+from tests.support import cli, shared, synthetic, write_cohort
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_train_prints_rules_and_accuracy_and_repeats_exactly(tmp_path):
+    cohort = write_cohort(tmp_path, *synthetic("AB"))
+    first = cli("train", *cohort, "--out", tmp_path / "1/m", "--jobs", 1)
+    cli("train", *cohort, "--out", tmp_path / "2/m", "--jobs", 2)
+    assert "If GENE" in first.out
+    assert "Balanced accuracy" in first.out
+    assert "Transform: none, because" in first.err
+    assert contents(tmp_path / "1/m") == contents(tmp_path / "2/m")
+
+    cli("train", *cohort, "--out", tmp_path / "2/m", "--no-validate")
+    without = contents(tmp_path / "1/m")
+    del without["validation.json"]
+    assert contents(tmp_path / "2/m") == without
+
+
+def test_shared_files_hold_no_sample(model):
+    values, _ = synthetic("ABC")
+    for name in ("rules.json", "validation.json", "damc.json"):
+        assert "patient-" not in (model / name).read_text()
+    text = (model / "rules.json").read_text()
+    assert (
+        np.mean(
+            [f" {value}" in text for value in values[RuleSet.load(model).genes].to_numpy().ravel()]
+        )
+        < 0.05
+    )
+
+
+def test_predict_agrees_across_forms(model, unseen, unseen_file, tmp_path):
+    folder, alone = (
+        cli("predict", path, unseen_file).table for path in (model, model / "rules.json")
+    )
+    assert list(folder.columns[:6]) == ["status", "call", "probability", "trunk", "damc", "reasons"]
+    assert folder["call"].tolist() == folder["damc"].tolist() == unseen[1].tolist()
+    pd.testing.assert_frame_equal(folder.assign(damc=""), alone)
+    in_python = RuleSet.load(model).classify(unseen[0])
+    assert folder["p_A"].map(float).tolist() == in_python["p_A"].tolist()
+    cli("predict", model, unseen_file, "--json", "--out", tmp_path / "out.json")
+    found = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert [result["probabilities"]["A"] for result in found] == in_python["p_A"].tolist()
+
+
+def test_a_rejected_row_shows_no_class(model, unseen, tmp_path):
+    row = cli("predict", model, write_cohort(tmp_path, 2 ** unseen[0], unseen[1])[0]).table.iloc[0]
+    assert row.tolist()[:5] == ["rejected", "", "", "", ""]
+    assert row["reasons"].startswith("wrong_scale: ")
+
+
+def test_names_that_begin_like_formulas_stay_text(model, unseen, tmp_path):
+    values = unseen[0][:3].set_axis(["=1+1", "@SUM(A1)", "-2+3"])
+    names = cli("predict", model, write_cohort(tmp_path, values, unseen[1])[0]).table.index
+    assert names.tolist() == ["'=1+1", "'@SUM(A1)", "'-2+3"]
+
+
+def test_bad_input_leaves_the_model_whole(model, tmp_path):
+    matrix, _, labels = write_cohort(tmp_path, *synthetic("AB"))
+    out = shutil.copytree(model, tmp_path / "model")
+    (tmp_path / "word.tsv").write_text(matrix.read_text() + "X" + "\t1" * 39 + "\toops\n")
+    for arguments, message in [
+        ([tmp_path / "absent.tsv", "--labels", labels], "absent.tsv: No such file"),
+        ([tmp_path / "word.tsv", "--labels", labels], "'oops' is not a number"),
+        ([matrix, "--labels", labels, "--classes", "A"], "only one class"),
+        ([matrix, "--labels", labels, "--label-column", "stage"], "no column 'stage'"),
+        ([matrix, "--labels", tmp_path], "Is a directory"),
+    ]:
+        assert message in cli("train", *arguments, "--out", out, expect=2).err
+    assert contents(out) == contents(model)
+    assert "not a folder" in cli("train", matrix, "--labels", labels, "--out", matrix, expect=2).err
+    assert "one of the inputs" in cli("predict", model, matrix, "--out", matrix, expect=2).err
+
+
+def test_a_failed_write_changes_nothing(tmp_path):
+    (tmp_path / "a").write_text("old")
+    (tmp_path / "b").mkdir()
+    with pytest.raises(ValueError, match="not a file"):
+        write_files({tmp_path / "a": "new", tmp_path / "b": "new"})
+    assert (tmp_path / "a").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
+
+
+def test_file_names_are_safe_and_distinct():
+    names = ["../x", "X", "x", "index", "样本", "???", "x-2"]
+    assert file_stems(names) == ["x", "X-2", "x-3", "index-2", "sample", "sample-2", "x-2-2"]
+
+
+def test_a_cohort_without_signal_says_so_and_makes_no_calls(tmp_path):
+    cohort = write_cohort(tmp_path, *synthetic("AB", per_class=40, n_genes=500, shift=0))
+    assert "No signal" in cli("train", *cohort, "--out", tmp_path / "m", "--no-validate").out
+    assert "called" not in set(cli("predict", tmp_path / "m", cohort[0]).table["status"])
+
+
+def test_the_trunk_as_primary_makes_the_calls(tmp_path):
+    cohort = write_cohort(tmp_path, *synthetic("AB"))
+    cli("train", *cohort, "--out", tmp_path / "m", "--no-validate", "--primary", "trunk")
+    called = cli("predict", tmp_path / "m", cohort[0]).table.query("status == 'called'")
+    assert len(called) > 20
+    assert called["call"].equals(called["trunk"])
+
+
+def test_a_panel_limits_every_gene_of_the_model(tmp_path):
+    panel = [f"GENE{g}" for g in range(2, 30)]
+    (tmp_path / "panel").write_text("\n".join(panel))
+    cli(
+        "train",
+        *write_cohort(tmp_path, *synthetic("AB")),
+        "--out",
+        tmp_path / "m",
+        "--no-validate",
+        "--panel",
+        tmp_path / "panel",
+    )
+    damc = json.loads((tmp_path / "m/damc.json").read_text())
+    assert {*RuleSet.load(tmp_path / "m").genes, *damc["genes"]} <= set(panel)
+
+
+@pytest.mark.parametrize(
+    ("flags", "samples"),
+    [
+        ([], 40),
+        (["--leave-one-out", "--method", "damc"], 40),
+        (["--split", "--method", "forest"], 10),
+    ],
+)
+def test_validate(tmp_path, flags, samples):
+    values, labels = synthetic("AB")
+    labels = labels.to_frame().assign(split=["train", "train", "train", "test"] * 10)
+    figures = json.loads(
+        cli("validate", *write_cohort(tmp_path, values, labels), "--json", *flags).out
+    )
+    assert figures["samples"] == samples
+    assert figures["accuracy"] == figures["balanced_accuracy"] == 1
+    assert next(iter(figures["gene_selection"])) in {f"GENE{g}" for g in range(8)}
+
+
+def test_a_frozen_model_counts_rejected_samples_by_their_leading_class(model, unseen, tmp_path):
+    values = unseen[0].copy()
+    values.iloc[0, 0:4] += 500
+    figures = json.loads(
+        cli("validate", *write_cohort(tmp_path, values, unseen[1]), "--model", model, "--json").out
+    )
+    assert (figures["accuracy"], figures["rejected"], figures["called"]["count"]) == (1, 1, 8)
+
+
+@pytest.mark.parametrize(("name", "wanted"), [("leukemia", 30), ("srbct", 18)])
+def test_the_studies_own_splits(tmp_path, name, wanted):
+    genes = shared(f"cohorts/{name}/genes.tsv")
+    values, labels = load(name)
+    train = labels["split"] == "train"
+    cli(
+        "train",
+        *write_cohort(tmp_path, values[train], labels["label"][train]),
+        "--genes",
+        genes,
+        "--out",
+        tmp_path / "m",
+        "--no-validate",
+    )
+    found = RuleSet.load(tmp_path / "m").classify(values[~train]).query("status != 'rejected'")
+    leading = found.filter(like="p_").idxmax(axis=1).str.removeprefix("p_")
+    assert (leading == labels["label"][leading.index]).sum() >= wanted
+    assert (tmp_path / "m/rules.json").stat().st_size < 100_000
+
+
+def test_golubs_cohort_gives_the_same_results_in_each_format(tmp_path):
+    folder = shared("files")
+    gct = folder / "genepattern/all_aml_train.gct"
+    cli("train", gct, "--labels", gct.with_suffix(".cls"), "--out", tmp_path, "--no-validate")
+    rules, found = RuleSet.load(tmp_path), []
+    for path in (gct, gct.with_suffix(".res"), folder / "tables/data_set_ALL_AML_train.xlsx"):
+        table = read_expression(Source.at(path))
+        values = pd.DataFrame(table.values, table.rows.names).loc[rules.genes].T
+        found.append(
+            dict(
+                zip(
+                    map(tuple, values.values),
+                    cli("predict", tmp_path, path).table["p_AML"],
+                    strict=True,
+                )
+            )
+        )
+    same_values = set(found[0]).intersection(*found[1:])
+    assert len(same_values) >= 30
+    assert all(found[0][key] == found[1][key] == found[2][key] for key in same_values)
