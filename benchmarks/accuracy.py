@@ -1,0 +1,123 @@
+"""Balanced accuracy on the 12 benchmark cohorts, with the peers on the same folds and values."""
+
+import argparse
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks.cohorts import BENCHMARK, given_folds, load, on_log_scale, print_table, trained
+from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest
+from generules.learn.cohort import Cohort, Recipe
+from generules.learn.folds import repeated_folds
+from generules.learn.metrics import Predictions
+from generules.learn.validation import cross_validate, predictions
+from generules.rules.codes import CALLED
+
+
+def figs(seed: int) -> BaseEstimator:
+    from imodels import FIGSClassifier
+
+    return FIGSClassifier(max_rules=12, random_state=seed)
+
+
+Maker = Callable[[int], BaseEstimator]
+OURS: dict[str, Maker] = {
+    "fuzzy forest": lambda seed: FuzzyRandomForest(random_state=seed),
+    "DAMC-MC": lambda _: DamcClassifier(),
+    "trunk": lambda _: DecisionTrunk(),
+}
+PEERS: dict[str, Maker] = {
+    "random forest": lambda seed: RandomForestClassifier(
+        500, class_weight="balanced", random_state=seed
+    ),
+    "SVM": lambda _: make_pipeline(StandardScaler(), SVC(kernel="linear", class_weight="balanced")),
+    "CART": lambda seed: DecisionTreeClassifier(class_weight="balanced", random_state=seed),
+    "FIGS": figs,
+}
+
+
+def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Series, Predictions]:
+    """Return each method's score, and the held-out predictions of the saved rules."""
+    values, labels = load(name)
+    values, truth = on_log_scale(values), pd.factorize(labels["label"], sort=True)[0]
+    matrix, leaders, held, sizes = values.to_numpy(), {}, [], []
+    for split, (train, test) in given_folds(labels):
+        rules = trained(values.iloc[train], labels["label"].iloc[train], Recipe(seed=seed))
+        held.append(
+            predictions(
+                rules.engine.evaluate(values.iloc[test][rules.genes].to_numpy().T), truth[test]
+            )
+        )
+        sizes.append((len(rules.engine.checks.deciding), len(rules.file.fuzzy_rules)))
+        found = {"rules": held[-1].leader}
+        with warnings.catch_warnings(action="ignore"):
+            for method, make in methods.items():
+                found[method] = make(seed).fit(matrix[train], truth[train]).predict(matrix[test])
+        for method, classes in found.items():
+            leaders.setdefault((method, split), np.empty(len(truth), int))[test] = classes
+    scores = pd.Series({key: 100 * balanced_accuracy_score(truth, p) for key, p in leaders.items()})
+    scores = scores.groupby(level=0, sort=False).mean()
+    scores["classes"], (scores["most genes"], scores["most rules"]) = (
+        truth.max() + 1,
+        np.max(sizes, axis=0),
+    )
+    pooled = Predictions.pooled(held)
+    # Cohorts differ in their classes, so only the leading probability is pooled across them.
+    leading = np.repeat(pooled.leading_probability[:, None], 2, axis=1)
+    return scores, Predictions(
+        np.zeros_like(pooled.truth), 1 - pooled.right, leading, pooled.status
+    )
+
+
+def shuffled_labels(seed: int) -> float:
+    """What `validate` reports for prostate with its labels shuffled."""
+    values, labels = load("prostate")
+    truth = np.random.default_rng(seed).permutation(pd.factorize(labels["label"])[0])
+    matrix = np.ascontiguousarray(values.to_numpy())
+    cohort = Cohort(matrix, list(values.columns), truth, ["a", "b"], np.arange(values.shape[1]))
+    design = repeated_folds(cohort, 5, 2, seed=0)
+    return 100 * cross_validate(cohort, Recipe("log2"), "rules", design).balanced_accuracy
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--no-peers", action="store_true", help="skip the peers, which take most of the time"
+    )
+    parser.add_argument(
+        "--seeds", type=int, default=1, help="also score the rules with further seeds"
+    )
+    options = parser.parse_args()
+    methods = OURS if options.no_peers else OURS | PEERS
+    parallel = Parallel(-1)
+
+    scores, held = zip(
+        *parallel(delayed(score_cohort)(name, methods, 0) for name in BENCHMARK), strict=True
+    )
+    table = pd.DataFrame(scores, BENCHMARK)
+    accuracy = table[["rules", *methods]]
+    means = {"mean": accuracy.mean(), "mean, two classes": accuracy[table["classes"] == 2].mean()}
+    print_table(pd.concat([table, pd.DataFrame(means).T]))
+    pooled = Predictions.pooled(list(held))
+    called = pooled.status == CALLED
+    print(f"Called {called.mean():.1%}, right when called {pooled.right[called].mean():.1%}")
+    print(f"Expected calibration error {pooled.calibration_error:.3f}")
+    chance = np.mean(parallel(delayed(shuffled_labels)(seed) for seed in range(10)))
+    print(f"prostate with shuffled labels, mean of 10 shuffles: {chance:.1f}")
+    for seed in range(1, options.seeds):
+        again = parallel(delayed(score_cohort)(name, {}, seed) for name in BENCHMARK)
+        print(f"Rules with seed {seed}: {np.mean([scores['rules'] for scores, _ in again]):.1f}")
+
+
+if __name__ == "__main__":
+    main()

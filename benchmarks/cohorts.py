@@ -1,0 +1,82 @@
+"""The real cohorts, which lie in a folder beside the checkout."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from generules.learn.cohort import Cohort, Recipe
+from generules.learn.folds import Fold
+from generules.learn.training import TrainingSet, learn_rules
+from generules.learn.units import detect_transform
+from generules.rules import RuleSet
+from generules.rules.schema import About
+
+SHARED = Path(os.environ.get("GENERULES_SHARED", Path(__file__).parents[2] / "shared"))
+
+BENCHMARK = [
+    "colon", "leukemia", "prostate", "dlbcl", "bladder_stransky", "breast_er_vdx",
+    "breast_er_tcga", "breast_metastasis", "srbct", "breast_subtypes", "mll", "glioma",
+]  # fmt: skip
+LABORATORY_PAIRS = [
+    ("breast_er_vdx", "breast_er_expo"),
+    ("breast_er_vdx", "breast_er_tcga"),
+    ("breast_er_tcga", "breast_er_expo"),
+    ("breast_er_vdx", "breast_er_nki"),
+    ("bladder_stransky", "bladder_dyrskjot"),
+    ("bladder_stransky", "bladder_blaveri"),
+]
+
+
+def load(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a cohort's samples × genes values as published, and its labels table."""
+    folder = SHARED / "cohorts" / name
+    if not folder.is_dir():
+        sys.exit(f"{folder} is missing. Set GENERULES_SHARED to the folder that holds cohorts/.")
+    labels = pd.read_csv(folder / "labels.tsv", sep="\t", index_col=0)
+    values = pd.read_csv(folder / "expression.tsv.gz", sep="\t", index_col=0).T
+    values = pd.DataFrame(values.to_numpy(float), values.index, values.columns.astype(str))
+    return values.loc[labels.index], labels
+
+
+def on_log_scale(values: pd.DataFrame) -> pd.DataFrame:
+    """The values that every method gets in the accuracy benchmark."""
+    matrix = values.to_numpy()
+    transform, _ = detect_transform(matrix)
+    if transform == "log2-cpm":
+        return np.log2(values.div(values.sum(axis=1), axis=0) * 1e6 + 1)
+    if transform == "log2":
+        return np.log2(values.clip(lower=np.percentile(matrix[matrix > 0], 10)))
+    return values
+
+
+def given_folds(labels: pd.DataFrame) -> Iterator[tuple[str, Fold]]:
+    for split in ("fold1", "fold2"):
+        for k in sorted(set(labels[split])):
+            yield split, (np.flatnonzero(labels[split] != k), np.flatnonzero(labels[split] == k))
+
+
+def trained(
+    values: pd.DataFrame,
+    labels: pd.Series,
+    recipe: Recipe | None = None,
+    panel: pd.Index | None = None,
+) -> RuleSet:
+    """The rule file that `generules train` would write, with the transform that it would pick."""
+    values = values.sort_index().sort_index(axis=1)
+    matrix, labels = np.ascontiguousarray(values.to_numpy()), labels.loc[values.index]
+    recipe = recipe or Recipe(transform=detect_transform(matrix)[0])
+    numbers, classes = pd.factorize(labels, sort=True)
+    genes = list(values.columns)
+    sizes = np.nansum(matrix, axis=1) if recipe.transform == "log2-cpm" else None
+    eligible = np.flatnonzero(values.columns.isin(genes if panel is None else panel))
+    cohort = Cohort(matrix, genes, numbers, list(classes), eligible, None, sizes)
+    training = TrainingSet.of(cohort, np.arange(len(matrix)), recipe)
+    return learn_rules(training, recipe, About(name="benchmark"))
+
+
+def print_table(table: pd.DataFrame, digits: int = 1) -> None:
+    print(table.to_string(float_format=f"%.{digits}f", na_rep=""), end="\n\n", flush=True)
