@@ -67,7 +67,9 @@ def calibrate(
     points = np.hstack([fold.points for fold in scored])
     labels = np.concatenate([held_out.labels for _, held_out, _ in folds])
     scale, leaders = fit_scale(points, labels), points.argmax(axis=0)
-    if not beats_chance(leaders, labels):
+    sizes = np.bincount(labels)
+    recalls = np.bincount(labels, leaders == labels)[sizes > 0] / sizes[sizes > 0]
+    if not beats_chance(recalls.mean(), sizes[sizes > 0]):
         return Calibration(scale)
     levels = np.hstack([fold.marker_levels for fold in scored])[labels, np.arange(len(labels))]
     return Calibration(
@@ -102,10 +104,8 @@ def fit_threshold(shares: Floats, labels: Ints) -> float:
     return float(THRESHOLDS[-1])
 
 
-def beats_chance(leaders: Ints, labels: Ints) -> bool:
-    """Whether balanced accuracy is clearly above guessing."""
-    classes, sizes = np.unique(labels, return_counts=True)
-    accuracy = np.mean([np.mean(leaders[labels == c] == c) for c in classes])
-    chance = 1 / max(len(classes), 2)
-    error = np.sqrt(chance * (1 - chance) * (1 / sizes).sum()) / len(classes)
-    return bool(accuracy - chance > SIGNAL_Z * error)
+def beats_chance(balanced_accuracy: float, class_sizes: Ints) -> bool:
+    """Whether an accuracy is clearly above guessing."""
+    chance = 1 / max(len(class_sizes), 2)
+    error = np.sqrt(chance * (1 - chance) * (1 / class_sizes).sum()) / len(class_sizes)
+    return bool(balanced_accuracy - chance > SIGNAL_Z * error)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
+from generules.learn.calibration import beats_chance
 from generules.learn.cohort import Recipe
 from generules.learn.folds import Design, given_split, leave_one_out, repeated_folds
 from generules.learn.metrics import Predictions, summarise
@@ -83,6 +84,8 @@ def train_model(
         say("\n" + validation_in_words(figures))
     if not rules.file.about.signal:
         say("\n" + NO_SIGNAL)
+    elif figures and not beats_chance(figures.balanced_accuracy, np.bincount(found.cohort.labels)):
+        say("\nNo signal in validation: it was no better than chance. Do not rely on these calls.")
     tell(f"Wrote the model {about.name!r} to {out}. Fingerprint: {rules.fingerprint}")
 
 

@@ -77,10 +77,9 @@ def test_the_threshold_rises_past_wrong_calls():
     assert fit_threshold(shares, np.repeat([1, 0], 5)) == 0.77
 
 
-def test_always_naming_the_common_class_is_no_signal():
-    labels = np.repeat([0, 1], [90, 10])
-    assert not beats_chance(np.zeros(100, int), labels)
-    assert beats_chance(labels, labels)
+def test_a_small_class_needs_a_higher_accuracy_to_show_signal():
+    assert beats_chance(0.65, np.array([50, 50]))
+    assert not beats_chance(0.65, np.array([90, 10]))
 
 
 def test_a_rare_class_is_not_ignored():

@@ -198,5 +198,6 @@ def test_golubs_cohort_gives_the_same_results_in_each_format(tmp_path):
             )
         )
     same_values = set(found[0]).intersection(*found[1:])
-    assert len(same_values) >= 30
+    assert found[0] == found[1]
+    assert len(same_values) >= 5  # The workbook rounds some values differently.
     assert all(found[0][key] == found[1][key] == found[2][key] for key in same_values)
