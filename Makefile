@@ -7,7 +7,7 @@ FOLDERS := learn rules service templates
 demo: .venv/installed
 	$(BIN)/generules demo
 
-test: lint
+test: lint tests/node_modules
 	$(BIN)/pytest
 
 # mypy and import-linter cannot follow setup.cfg's mapping of folders, so they get links.
@@ -19,13 +19,17 @@ lint: .venv/installed-dev
 	MYPYPATH=build/mypy $(BIN)/mypy -p generules
 	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache
 
+# Without npm, the tests that need these packages skip.
+tests/node_modules: tests/package.json
+	if command -v npm >/dev/null; then cd tests && npm install --no-package-lock --silent && touch node_modules; fi
+
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet -e '.[dev,h5ad,pdf]'
+	$(BIN)/pip install --quiet -e '.[dev,dask,h5ad,pdf]'
 	touch $@
 
 # An editable install hides files that the wheel lacks, so run the demo from the wheel, elsewhere.

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import balanced_accuracy_score
@@ -46,11 +47,42 @@ PEERS: dict[str, Maker] = {
 }
 
 
+def genes_used(fitted: BaseEstimator, n_genes: int) -> int:
+    if hasattr(fitted, "genes_"):
+        return len(fitted.genes_)
+    return np.count_nonzero(getattr(fitted, "feature_importances_", np.ones(n_genes)))
+
+
+def draw_chart(accuracy: pd.Series, genes: pd.Series, path: str) -> None:
+    figure = Figure((6.4, 3.8), layout="constrained")
+    axes = figure.subplots()
+    for method in accuracy.index:
+        place, colour = (genes[method], accuracy[method]), "#666" if method in PEERS else "#14507a"
+        axes.plot(*place, "s" if method in PEERS else "o", color=colour)
+        axes.annotate(
+            method,
+            place,
+            (0, -12 if method == "CART" else 6),
+            textcoords="offset points",
+            ha="center",
+            color=colour,
+        )
+    axes.set(
+        xscale="log",
+        xlabel="Genes in the model (geometric mean over the cohorts)",
+        ylabel="Mean balanced accuracy (%)",
+    )
+    axes.margins(0.1)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
 def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Series, Predictions]:
     """Return each method's score, and the held-out predictions of the saved rules."""
     values, labels = load(name)
     values, truth = on_log_scale(values), pd.factorize(labels["label"], sort=True)[0]
     matrix, leaders, held, sizes = values.to_numpy(), {}, [], []
+    used: dict[str, list[int]] = {}
     for split, (train, test) in given_folds(labels):
         rules = trained(values.iloc[train], labels["label"].iloc[train], Recipe(seed=seed))
         held.append(
@@ -60,9 +92,12 @@ def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Se
         )
         sizes.append((len(rules.engine.checks.deciding), len(rules.file.fuzzy_rules)))
         found = {"rules": held[-1].leader}
+        used.setdefault("rules", []).append(sizes[-1][0])
         with warnings.catch_warnings(action="ignore"):
             for method, make in methods.items():
-                found[method] = make(seed).fit(matrix[train], truth[train]).predict(matrix[test])
+                fitted = make(seed).fit(matrix[train], truth[train])
+                found[method] = fitted.predict(matrix[test])
+                used.setdefault(method, []).append(genes_used(fitted, matrix.shape[1]))
         for method, classes in found.items():
             leaders.setdefault((method, split), np.empty(len(truth), int))[test] = classes
     scores = pd.Series({key: 100 * balanced_accuracy_score(truth, p) for key, p in leaders.items()})
@@ -71,6 +106,8 @@ def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Se
         truth.max() + 1,
         np.max(sizes, axis=0),
     )
+    for method, counts in used.items():
+        scores[f"genes of {method}"] = np.mean(counts)
     pooled = Predictions.pooled(held)
     # Cohorts differ in their classes, so only the leading probability is pooled across them.
     leading = np.repeat(pooled.leading_probability[:, None], 2, axis=1)
@@ -97,6 +134,7 @@ def main() -> None:
     parser.add_argument(
         "--seeds", type=int, default=1, help="also score the rules with further seeds"
     )
+    parser.add_argument("--chart", metavar="FILE", help="draw accuracy against model size")
     options = parser.parse_args()
     methods = OURS if options.no_peers else OURS | PEERS
     parallel = Parallel(-1)
@@ -105,7 +143,11 @@ def main() -> None:
         *parallel(delayed(score_cohort)(name, methods, 0) for name in BENCHMARK), strict=True
     )
     table = pd.DataFrame(scores, BENCHMARK)
-    accuracy = table[["rules", *methods]]
+    accuracy, sizes = table[["rules", *methods]], table.filter(like="genes of ")
+    table = table.drop(columns=sizes.columns)
+    if options.chart:
+        genes = np.exp(np.log(sizes).mean()).rename(lambda column: column.removeprefix("genes of "))
+        draw_chart(accuracy.mean(), genes, options.chart)
     means = {"mean": accuracy.mean(), "mean, two classes": accuracy[table["classes"] == 2].mean()}
     print_table(pd.concat([table, pd.DataFrame(means).T]))
     pooled = Predictions.pooled(list(held))

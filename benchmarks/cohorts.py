@@ -10,7 +10,8 @@ import pandas as pd
 
 from generules.learn.cohort import Cohort, Recipe
 from generules.learn.folds import Fold
-from generules.learn.training import TrainingSet, learn_rules
+from generules.learn.training import learn_rules
+from generules.learn.training_set import TrainingSet
 from generules.learn.units import detect_transform
 from generules.rules import RuleSet
 from generules.rules.schema import About
@@ -73,7 +74,15 @@ def trained(
     genes = list(values.columns)
     sizes = np.nansum(matrix, axis=1) if recipe.transform == "log2-cpm" else None
     eligible = np.flatnonzero(values.columns.isin(genes if panel is None else panel))
-    cohort = Cohort(matrix, genes, numbers, list(classes), eligible, None, sizes)
+    cohort = Cohort(
+        matrix,
+        genes,
+        numbers,
+        list(classes),
+        eligible,
+        library_size=sizes,
+        has_panel=panel is not None,
+    )
     training = TrainingSet.of(cohort, np.arange(len(matrix)), recipe)
     return learn_rules(training, recipe, About(name="benchmark"))
 

@@ -21,6 +21,8 @@ class Cohort:
     eligible: Ints  # the columns that a model may use
     patients: Ints | None = None
     library_size: Floats | None = None  # for counts
+    studies: Ints | None = None  # each sample's, if there are several
+    has_panel: bool = False
     notes: Mapping[str, GeneNote] = field(default_factory=dict)
 
     @cached_property
@@ -39,3 +41,7 @@ class Recipe:
     max_genes: int | None = None
     primary: Primary = "fuzzy"
     seed: int = 0
+
+    @property
+    def portable(self) -> bool:
+        return self.transform == "rank"

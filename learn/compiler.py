@@ -75,29 +75,39 @@ def compile_rules(
     rank, cut = np.nonzero(np.isfinite(ranked.ramps[:, :, 0]))
     ramps = ranked.ramps[rank, cut]
     widths = ramps[:, 1] - ramps[:, 0]
-    degrees = np.clip((examples.values(ranked.genes[rank]) - ramps[:, :1]) / widths[:, None], 0, 1)
+    degrees = _degrees(examples.values(ranked.genes[rank]), ramps)
     separation = Separation.of(degrees, (NOISE * selection.typical_spread / widths) ** 2, examples)
     points = award_points(separation, rank, np.isin(rank, selection.subset), max_genes)
 
-    used = np.flatnonzero(points.any(axis=1))
-    columns = ranked.genes[rank[used]]
+    # "Low" is 1 minus "high", so a low rule brings a constant that the baseline must not repeat.
+    baseline = balancing_baseline(separation, points) - np.maximum(-points, 0).sum(axis=0)
+    used = points.any(axis=1)
+    return rule_list(ranked.genes[rank[used]], ramps[used], points[used], baseline, examples, names)
+
+
+def rule_list(
+    columns: Ints, ramps: Floats, points: Ints, baseline: Floats, examples: Examples, names: Names
+) -> RuleList:
+    """Write out rules. `points` is (genes, classes): positive for "high", negative for "low"."""
     ids = [str(names.genes[column]) for column in columns]
     terms: dict[str, dict[Term, list[float | None]]] = {
         gene: {"low": [None, None, *ramp], "high": [*ramp, None, None]}
-        for gene, ramp in zip(ids, ramps[used].tolist(), strict=True)
+        for gene, ramp in zip(ids, ramps.tolist(), strict=True)
     }
-    # "Low" is 1 minus "high", so a low rule brings a constant that the baseline must not repeat.
-    constant = np.maximum(-points, 0).sum(axis=0)
-    baseline = balancing_baseline(separation, points) - constant
     baseline = np.round(baseline - baseline.min(), 1)
-    typical = separation.means @ points + constant + baseline
+    degrees = _degrees(examples.values(columns), ramps)
+    means = Separation.of(degrees, np.zeros(len(ids)), examples).means
     return RuleList(
         columns,
         terms,
-        _spell_out(points[used], degrees[used], ids, examples, names.classes),
+        _spell_out(points, degrees, ids, examples, names.classes),
         dict(zip(names.classes, baseline.tolist(), strict=True)),
-        typical,
+        typical=baseline + means @ points + np.maximum(-points, 0).sum(axis=0),
     )
+
+
+def _degrees(values: Floats, ramps: Floats) -> Floats:
+    return np.clip((values - ramps[:, :1]) / np.diff(ramps), 0, 1)
 
 
 def _spell_out(

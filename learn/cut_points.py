@@ -12,6 +12,8 @@ N_TREES = 120
 GENES_PER_NODE = 0.1
 MIN_NODE_WEIGHT = 0.1
 MAX_NODES = 31
+MAX_PER_CLASS = 150  # More samples would only refine where a cut lies, which is set again later.
+MAX_SAMPLES = 300
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,12 @@ def propose_cuts(
     values: Floats, examples: Examples, rng: np.random.Generator, n_jobs: int | None
 ) -> Proposals:
     """Grow one crisp tree per bootstrap sample on (genes, examples) values, and list the cuts."""
-    bags = examples.bootstrap(N_TREES, rng)
+    per_class = min(MAX_PER_CLASS, MAX_SAMPLES // examples.n_classes)
+    members = np.split(np.arange(len(examples)), examples.class_starts[1:-1])
+    used = np.concatenate([own[:: 1 + len(own) // (per_class + 1)] for own in members])
+    all_bags = np.zeros((N_TREES, len(examples)))
+    values, examples = np.ascontiguousarray(values[:, used]), examples.take(used)
+    all_bags[:, used] = bags = examples.bootstrap(N_TREES, rng)
     seeds = rng.integers(2**31, size=N_TREES)
     order = np.argsort(values, axis=1)
     ordered = np.take_along_axis(values, order, axis=1)
@@ -54,7 +61,7 @@ def propose_cuts(
 
     map_threads(grow, blocks(N_TREES, 10), n_jobs)
     split = gene >= 0
-    return Proposals(gene[split], cut[split], gain[split], np.nonzero(split)[0], bags)
+    return Proposals(gene[split], cut[split], gain[split], np.nonzero(split)[0], all_bags)
 
 
 @kernel
@@ -94,7 +101,7 @@ def _grow(
     weights = np.zeros((MAX_NODES, len(bag)))
     for i in range(len(bag)):
         weights[0, i] = bag[i]
-    counts = np.zeros((2, n_classes))
+    counts = np.zeros((3, n_classes))
     n_nodes = 1
     for node in range(MAX_NODES):
         if node == n_nodes or n_nodes + 2 > MAX_NODES:
@@ -107,7 +114,7 @@ def _grow(
             continue
         for drawn in range(tries):
             g = draw_next(pool, drawn)
-            found, at = _best_cut(ordered[g], order[g], labels, here, counts[0], counts[1])
+            found, at = _best_cut(ordered[g], order[g], labels, here, counts)
             if found > gain[node] + 1e-12:
                 gene[node], cut[node], gain[node] = g, at, found
         if gene[node] >= 0:
@@ -120,15 +127,17 @@ def _grow(
 
 @kernel
 def _best_cut(
-    ordered: Floats, order: Ints, labels: Ints, weights: Floats, above: Floats, below: Floats
+    ordered: Floats, order: Ints, labels: Ints, weights: Floats, scratch: Floats
 ) -> tuple[float, float]:
-    """Return one gene's highest information gain and its cut. `above` and `below` are scratch."""
+    """Return one gene's highest information gain, and its cut."""
+    # Each class's weight above and below the cut, and its part of the entropy: NaN when outdated.
+    above, below, parts = scratch[0], scratch[1], scratch[2]
     for c in range(len(above)):
-        above[c] = below[c] = 0.0
+        above[c], below[c], parts[c] = 0.0, 0.0, np.nan
     for rank in range(len(order)):
         if ordered[rank] == ordered[rank]:
             above[labels[order[rank]]] += weights[order[rank]]
-    before = information(above)
+    before, total, passed = information(above), above.sum(), 0.0
     best, best_cut, previous, previous_label, mixed = 0.0, 0.0, np.nan, -1, False
     for rank in range(len(order)):
         value, i = ordered[rank], order[rank]
@@ -138,7 +147,11 @@ def _best_cut(
             # Entropy is lowest only where the class changes, or next to tied values.
             tied_ahead = rank + 1 < len(order) and ordered[rank + 1] == value
             if labels[i] != previous_label or mixed or tied_ahead:
-                gain = before - information(below) - information(above)
+                gain = before - _x_log_x(passed) - _x_log_x(total - passed)
+                for c in range(len(parts)):
+                    if parts[c] != parts[c]:
+                        parts[c] = _x_log_x(above[c]) + _x_log_x(below[c])
+                    gain += parts[c]
                 if gain > best + 1e-12:
                     best, best_cut = gain, (previous + value) / 2
             mixed = False
@@ -146,5 +159,11 @@ def _best_cut(
             mixed = True
         below[labels[i]] += weights[i]
         above[labels[i]] -= weights[i]
+        parts[labels[i]], passed = np.nan, passed + weights[i]
         previous, previous_label = value, labels[i]
     return best, best_cut
+
+
+@kernel
+def _x_log_x(x: float) -> float:
+    return x * np.log(x) if x > 1e-12 else 0.0

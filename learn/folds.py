@@ -51,6 +51,14 @@ def leave_one_out(cohort: Cohort) -> Design:
     return _design(cohort, list(LeaveOneGroupOut().split(units, groups=units)), "leave-one-out")
 
 
+def leave_study_out(cohort: Cohort) -> Design:
+    assert cohort.studies is not None
+    folds = list(LeaveOneGroupOut().split(cohort.labels, groups=cohort.studies))
+    if (patients := cohort.patients) is not None:  # A patient may be in two studies.
+        folds = [(rows[~np.isin(patients[rows], patients[held])], held) for rows, held in folds]
+    return _design(cohort, folds, "leaving one study out at a time")
+
+
 def given_split(cohort: Cohort, training: Bools) -> Design:
     """Train on the marked samples, and test on the others."""
     if training.all() or not training.any():

@@ -14,6 +14,7 @@ from generules.rules.arrays import Floats, Ints
 
 RANKING_TREES = 150
 GENES_PER_CLASS = 6
+PORTABLE_GENES = 24  # Each rank is noisier than a value, and more so in another laboratory.
 WRAPPER_CANDIDATES_PER_GENE = 16
 
 
@@ -49,8 +50,8 @@ def frf_fs(
     return Selection(partitions.take(ranking), importance[ranking], subset, moments.typical_spread)
 
 
-def gene_budget(max_genes: int | None, n_classes: int) -> int:
+def gene_budget(max_genes: int | None, n_classes: int, portable: bool = False) -> int:
     """The number of genes that a model may use."""
     if max_genes is not None and max_genes < 1:
         raise ValueError(f"max_genes must be at least 1, not {max_genes}.")
-    return max_genes or GENES_PER_CLASS * n_classes
+    return max_genes or max(GENES_PER_CLASS * n_classes, PORTABLE_GENES * portable)

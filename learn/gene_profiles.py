@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from generules.learn.compiler import RuleList
 from generules.learn.examples import Examples
 from generules.learn.rounding import round_like
 from generules.learn.screening import Moments, strongest
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.checks import class_distance
+from generules.rules.checks import class_distance, lead
 from generules.rules.schema import LARGEST, SMALLEST, Checks, ClassSummary, Gene, Range
 
 HIGH_CHECK_GENES = 16
 LOW_CHECK_GENES = 8
+MAX_MISSING = 0.34
 DAMPING = 0.4  # in typical spreads: chosen genes vary less in training than they will later
 EXPECTED_MARGIN = 1.5  # in spreads
 POSSIBLE_MARGIN = 2.0  # in widths of the expected range
@@ -36,14 +38,10 @@ def check_genes(moments: Moments, allowed: Bools) -> Ints:
 
 
 def gene_profiles(
-    examples: Examples,
-    columns: Ints,
-    ids: Sequence[str],
-    classes: Sequence[str],
-    typical_spread: float,
+    examples: Examples, ids: Sequence[str], classes: Sequence[str], typical_spread: float
 ) -> list[Gene]:
-    """Summarise the given columns, without their terms or annotation."""
-    values = examples.values(columns)
+    """Summarise each gene of the examples, without its terms or annotation."""
+    values = examples.values(np.arange(len(ids)))
     values[np.isnan(values).all(axis=1)] = 0.0
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         by_class = [_percentiles(values[:, examples.labels == c]) for c in range(len(classes))]
@@ -80,19 +78,49 @@ def gene_profiles(
 
 def fit_checks(genes: Sequence[Gene], values: Floats) -> Checks:
     """Set the limits. The distance limit rises if the (genes, samples) training values need it."""
-    medians = np.array([[[summary.median] for summary in g.by_class.values()] for g in genes])
-    spread = np.array([gene.spread for gene in genes])[:, None, None]
+    usual = np.percentile(_distances(genes, values), 95)
     measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
-    usual = np.percentile(class_distance(values, medians, spread) / measured, 95)
     negative = (values < 0).sum(axis=0) / measured
     return Checks(
-        max_missing=0.34,
+        max_missing=MAX_MISSING,
         max_one_sided=0.3,
         max_unusual=0.25,
         min_negative=0.01 if np.percentile(negative, 5) >= 0.15 else 0.0,
         max_negative=1.0 if negative.any() else 0.15,
         max_distance=round(max(MAX_DISTANCE, DISTANCE_MARGIN * usual), 2),
     )
+
+
+def portable_checks(
+    genes: Sequence[Gene], ranks: Floats, scrambled: Floats, rules: RuleList
+) -> tuple[list[Gene], Checks]:
+    """Another platform may put a gene at any rank, so reject only what looks scrambled.
+
+    That is a sample whose ranks are no nearer a class than scrambled ones, and whose markers
+    agree no better either.
+    """
+    usual, random = (
+        np.percentile(_distances(genes, ranks), 97),
+        np.percentile(_distances(genes, scrambled), 1),
+    )
+    random_lead = np.percentile(lead(rules.tally(scrambled[: len(rules.columns)]).points), 97)
+    any_rank = Range(low=0, high=100)
+    return [
+        gene.model_copy(update={"expected": any_rank, "possible": any_rank}) for gene in genes
+    ], Checks(
+        max_missing=MAX_MISSING,
+        max_one_sided=1.0,
+        max_unusual=1.0,
+        max_distance=round(max(DISTANCE_MARGIN * usual, random, 0.01), 2),
+        excusing_lead=max(round(random_lead, 1), 0.1),
+    )
+
+
+def _distances(genes: Sequence[Gene], values: Floats) -> Floats:
+    medians = np.array([[[summary.median] for summary in g.by_class.values()] for g in genes])
+    spread = np.array([gene.spread for gene in genes])[:, None, None]
+    measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
+    return class_distance(values, medians, spread) / measured
 
 
 def _percentiles(values: Floats) -> Floats:

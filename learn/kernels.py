@@ -12,17 +12,21 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function once per installation, and let it run beside other threads."""
-    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+def kernel(function: Function, fastmath: set[str] | bool = False) -> Function:
+    """Compile a function once per installation, and let it run beside other threads.
+
+    Where the package is read-only, numba keeps the compiled code in the user's cache folder.
+    """
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # That folder cannot be written either, so compile in each process.
+        return cast(Function, numba.njit(function, **options))
 
 
 def summing_kernel(function: Function) -> Function:
     """Compile like `kernel`, but let sums be reordered so that they use vector instructions."""
-    compiled = numba.njit(
-        function, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"}
-    )
-    return cast(Function, compiled)
+    return kernel(function, fastmath={"reassoc"})
 
 
 def map_threads(
@@ -39,7 +43,7 @@ def map_threads(
     try:
         return list(pool.map(work, items))
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C does not wait
 
 
 def blocks(length: int, size: int) -> list[slice]:

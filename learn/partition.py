@@ -14,6 +14,7 @@ from generules.learn.screening import Moments, screen
 from generules.rules.arrays import Floats, Ints
 
 SCREENED_PER_CLASS = 300
+MAX_SCREENED = 1500
 MIN_CUT_GAP = 3.0  # in standard deviations within a class: a medium term must be clearly its own
 
 Corners = tuple[float, float, float, float]
@@ -59,7 +60,7 @@ def ofp_class(
     examples: Examples, moments: Moments, rng: np.random.Generator, n_jobs: int | None = None
 ) -> Partitions:
     """Partition the genes that the trees cut, and drop the others."""
-    screened = screen(moments, SCREENED_PER_CLASS * examples.n_classes)
+    screened = screen(moments, min(SCREENED_PER_CLASS * examples.n_classes, MAX_SCREENED))
     values = examples.values(screened)
     proposals = propose_cuts(values, examples, rng, n_jobs)
     kept = np.unique(proposals.gene)

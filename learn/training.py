@@ -1,9 +1,7 @@
 """From a cohort to a rule file."""
 
 import hashlib
-from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Self
 
 import numpy as np
 
@@ -14,47 +12,18 @@ from generules.learn.damc import divide
 from generules.learn.estimators import generator
 from generules.learn.examples import Examples
 from generules.learn.frf_fs import Selection, gene_budget
-from generules.learn.gene_profiles import check_genes, fit_checks, gene_profiles
+from generules.learn.gene_profiles import check_genes, fit_checks, gene_profiles, portable_checks
 from generules.learn.rule_classifier import RuleLearner
 from generules.learn.screening import class_moments
+from generules.learn.training_set import TrainingSet
 from generules.learn.trunk_growth import TrunkOptions
 from generules.learn.trunk_rules import TrunkList, fit_trunks
-from generules.learn.units import fit_input, in_unit
 from generules.rules import schema
-from generules.rules.arrays import Floats, Ints
 from generules.rules.damc import DamcFile
 from generules.rules.documents import as_document
 from generules.rules.identity import GeneNote
 from generules.rules.ruleset import RuleSet, logic_fingerprint
 from generules.rules.wording import is_control_probe
-
-
-@dataclass(frozen=True)
-class TrainingSet:
-    """Some rows of a cohort, in the unit that was fitted to them."""
-
-    cohort: Cohort
-    input: schema.Input
-    examples: Examples
-    names: Names
-    patients: Ints | None
-
-    @classmethod
-    def of(cls, cohort: Cohort, rows: Ints, recipe: Recipe) -> Self:
-        spec = fit_input(cohort.values, rows, recipe.transform)
-        matrix = in_unit(cohort.values, rows, cohort.eligible, spec, cohort.library_size)
-        return cls(
-            cohort,
-            spec,
-            Examples.of(matrix, cohort.labels[rows], len(cohort.classes)),
-            Names([cohort.genes[column] for column in cohort.eligible.tolist()], cohort.classes),
-            None if cohort.patients is None else cohort.patients[rows],
-        )
-
-    def others(self, rows: Ints) -> Floats:
-        """Return other rows of the cohort in the same unit."""
-        cohort = self.cohort
-        return in_unit(cohort.values, rows, cohort.eligible, self.input, cohort.library_size)
 
 
 def train(
@@ -76,7 +45,8 @@ def learn_rules(
     """Learn, calibrate and freeze the fuzzy rules, the trunks and the checks."""
     examples, names = training.examples, training.names
     rng = generator(recipe.seed)
-    learner = RuleLearner(names, gene_budget(recipe.max_genes, examples.n_classes))
+    budget = gene_budget(recipe.max_genes, examples.n_classes, recipe.portable)
+    learner = RuleLearner(names, budget, recipe.portable)
     selection, fuzzy = learner.learn(examples, rng, n_jobs)
     trunks = fit_trunks(examples, names, TrunkOptions(), n_jobs)
 
@@ -117,20 +87,29 @@ def learn_rules(
 def _genes_and_checks(
     training: TrainingSet, fuzzy: RuleList, trunks: TrunkList, n_jobs: int | None
 ) -> tuple[list[schema.Gene], schema.Checks]:
-    examples, names = training.examples, training.names
-    moments = class_moments(examples, n_jobs)
-    in_rules = list(dict.fromkeys([*fuzzy.columns.tolist(), *trunks.columns.tolist()]))
-    # Spiked-in controls say how a laboratory ran the array, not whether a sample is suitable.
-    allowed = np.array([not is_control_probe(str(gene)) for gene in names.genes])
-    allowed[in_rules] = False
-    columns = np.array([*in_rules, *check_genes(moments, allowed)])
-    ids = [str(names.genes[column]) for column in columns]
+    cohort, moments = training.cohort, class_moments(training.examples, n_jobs)
+    in_rules, others = np.concatenate([fuzzy.columns, trunks.columns]), training.reference
+    if not len(others):
+        # Spiked-in controls say how a laboratory ran the array, not whether a sample is suitable.
+        allowed = np.array([not is_control_probe(str(gene)) for gene in training.names.genes])
+        allowed[in_rules] = False
+        others = training.columns[check_genes(moments, allowed)]
+    columns = np.array(list(dict.fromkeys([*training.columns[in_rules], *others])))
+    examples, ids = training.examples_of(columns), [cohort.genes[column] for column in columns]
     genes = []
-    for gene in gene_profiles(examples, columns, ids, names.classes, moments.typical_spread):
-        note = training.cohort.notes.get(gene.id, GeneNote())
+    for column, gene in zip(
+        columns, gene_profiles(examples, ids, cohort.classes, moments.typical_spread), strict=True
+    ):
+        note = cohort.notes.get(gene.id, GeneNote())
         details = {"name": note.name, "description": note.description, "aliases": [*note.aliases]}
-        genes.append(gene.model_copy(update=details | {"terms": fuzzy.terms.get(gene.id, {})}))
-    return genes, fit_checks(genes, examples.values(columns))
+        role = {
+            "terms": fuzzy.terms.get(gene.id, {}),
+            "reference": column in training.reference or None,
+        }
+        genes.append(gene.model_copy(update=details | role))
+    if len(training.reference):
+        return portable_checks(genes, examples.matrix.T, training.scrambled_ranks(columns), fuzzy)
+    return genes, fit_checks(genes, examples.matrix.T)
 
 
 def _with_provenance(

@@ -4,12 +4,19 @@ import numpy as np
 
 from generules.rules.arithmetic import transformed
 from generules.rules.arrays import Floats, Ints
-from generules.rules.schema import SMALLEST, Input, Transform
+from generules.rules.schema import SMALLEST, Duplicates, Input, Transform
 
 HIGHEST_LOG = 40.0  # No log-scale expression value comes near this.
 FLOOR_PERCENTILE = 10
 WHOLE_PROFILE = 0.9  # of the training genes
 MAX_INSPECTED = 2_000_000
+# Counts add up, and only a maximum keeps its rank through any change of units.
+DUPLICATES: dict[Transform, Duplicates] = {
+    "none": "mean",
+    "log2": "mean",
+    "log2-cpm": "sum",
+    "rank": "max",
+}
 
 
 def detect_transform(matrix: Floats, known_counts: bool = False) -> tuple[Transform, str]:
@@ -42,9 +49,9 @@ def fit_input(matrix: Floats, rows: Ints, transform: Transform) -> Input:
         return Input(
             transform=transform,
             profile_genes=int(np.ceil(WHOLE_PROFILE * measured)),
-            duplicates="sum",
+            duplicates=DUPLICATES[transform],
         )
-    return Input()
+    return Input(transform=transform, duplicates=DUPLICATES[transform])
 
 
 def in_unit(

@@ -13,7 +13,8 @@ from generules.learn.damc import DamcClassifier
 from generules.learn.folds import Design, Fold
 from generules.learn.forest import FuzzyRandomForest
 from generules.learn.metrics import Predictions, summarise
-from generules.learn.training import TrainingSet, learn_rules
+from generules.learn.training import learn_rules
+from generules.learn.training_set import TrainingSet
 from generules.rules.arrays import Ints
 from generules.rules.codes import CALLED
 from generules.rules.engine import Evaluation
@@ -62,7 +63,7 @@ def run_fold(cohort: Cohort, recipe: Recipe, method: Method, fold: Fold) -> Fold
     # These two have no checks and no indeterminate zone, so every sample counts as called.
     model = FuzzyRandomForest(random_state=recipe.seed) if method == "forest" else DamcClassifier()
     model.fit(training.examples.matrix, cohort.labels[rows])
-    shares = model.predict_proba(training.others(held_out))
+    shares = model.predict_proba(training.in_unit(held_out, training.columns))
     found = Predictions(truth, shares.argmax(axis=1), shares, np.full(len(truth), CALLED))
     return FoldResult(found, [str(training.names.genes[column]) for column in model.genes_])
 

@@ -58,25 +58,42 @@ def leave_one_out_error(memberships: Floats, examples: Examples) -> Error:
 
     Like the forest it accepts every kind of value, and its leave-one-out has a closed form.
     """
-    evidence = _held_out_evidence(memberships, examples)
+    distances = _held_out_distances(
+        memberships, examples.labels, examples.weights, examples.n_classes
+    )
+    variance = distances[:, np.arange(len(examples)), examples.labels].mean(axis=1)
+    # Adding the mean variance tempers the evidence, so that one clean gene does not end the search.
+    evidence = distances / (-2 * (variance + variance.mean() + 0.01))[:, None, None]
     weights = examples.balanced_weights * examples.weights.sum()
     return lambda genes: _error(evidence, np.array(genes), examples.labels, weights)
 
 
-def _held_out_evidence(memberships: Floats, examples: Examples) -> Floats:
-    """Each gene's log-likelihood of each class, with the example left out of its prototype."""
-    mass = memberships.sum(axis=1)  # 0 where the value is missing
-    own = np.arange(len(examples)), examples.labels
-    distances = np.empty((*mass.shape, examples.n_classes))
-    for c in range(examples.n_classes):
-        weights = examples.weights * (examples.labels == c)
-        others = (memberships * weights).sum(axis=2, keepdims=True) - memberships * weights
-        count = (mass * weights).sum(axis=1, keepdims=True) - mass * weights
-        prototypes = others / np.maximum(count, 1e-12)[:, None]
-        distances[:, :, c] = mass * ((memberships - prototypes) ** 2).sum(axis=1)
-    variance = distances[:, *own].mean(axis=1)
-    # Adding the mean variance tempers the evidence, so that one clean gene does not end the search.
-    return -distances / (2 * (variance + variance.mean() + 0.01))[:, None, None]
+@kernel
+def _held_out_distances(
+    memberships: Floats, labels: Ints, weights: Floats, n_classes: int
+) -> Floats:
+    """(genes, examples, classes) squared distances to each class's mean memberships.
+
+    An example is left out of its own class's mean. A missing value is at distance 0 from all.
+    """
+    n_genes, n_terms, n = memberships.shape
+    distances = np.zeros((n_genes, n, n_classes))
+    for g in range(n_genes):
+        terms, sums, counts = memberships[g], np.zeros((n_terms, n_classes)), np.zeros(n_classes)
+        for t in range(n_terms):
+            for i in range(n):
+                sums[t, labels[i]] += weights[i] * terms[t, i]
+                counts[labels[i]] += weights[i] * terms[t, i]
+        for i in range(n):
+            if terms[0, i] + terms[1, i] + terms[2, i] > 0:
+                for c in range(n_classes):
+                    own = weights[i] * (c == labels[i])
+                    scale = 1 / max(counts[c] - own, 1e-12)
+                    for t in range(n_terms):
+                        distances[g, i, c] += (
+                            terms[t, i] - (sums[t, c] - own * terms[t, i]) * scale
+                        ) ** 2
+    return distances
 
 
 @kernel

@@ -24,7 +24,7 @@ def ordered_sum(terms: Floats) -> Floats:
 
 
 def transformed(values: Floats, spec: Input, library_size: Floats | None = None) -> Floats:
-    """Turn the user's values into the declared unit. NaN stays NaN."""
+    """Turn the user's values into the declared unit, unless that is a rank. NaN stays NaN."""
     values = np.minimum(values, VALUE_LIMIT)
     if spec.transform == "none":
         return np.maximum(values, -VALUE_LIMIT, out=values)
@@ -44,3 +44,20 @@ def probabilities(points: Floats, scale: float, doubt: float) -> Floats:
     """A softmax of the scaled points, with the share `doubt` spread evenly over the classes."""
     odds = np.exp(np.maximum(scale * (points - points.max(axis=0)), MIN_EXPONENT))
     return (1.0 - doubt) * (odds / ordered_sum(odds)) + doubt / len(points)
+
+
+def ranks_among(values: Floats, reference: Floats) -> Floats:
+    """Return the percentage of a sample's measured reference values that lie below each value.
+
+    An equal value counts as half, and NaN stays NaN. Give one sample, or (genes, samples).
+    """
+    measured = np.count_nonzero(~np.isnan(reference), axis=0)
+    if values.ndim == 1:
+        ordered = np.sort(reference)[:measured]
+        halves = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+    else:
+        halves = np.zeros(values.shape, np.int16)
+        for part in np.array_split(reference, 1 + values.size * len(reference) // 500_000):
+            halves += (part[:, None] < values).sum(axis=0, dtype=np.int16)
+            halves += (part[:, None] <= values).sum(axis=0, dtype=np.int16)
+    return np.where(np.isnan(values), np.nan, halves * 50.0 / np.where(measured, measured, np.nan))

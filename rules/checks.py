@@ -44,6 +44,12 @@ def class_distance(values: Floats, medians: Floats, spread: Floats) -> Floats:
     return ordered_sum(np.fmax(distances, 0.0, out=distances)).min(axis=0)
 
 
+def lead(points: Floats) -> Floats:
+    """The highest of each sample's (classes, samples) points, less the second highest."""
+    second, first = np.sort(points, axis=0)[-2:]
+    return first - second
+
+
 class SampleChecks:
     """A model's checks laid out for evaluation."""
 
@@ -51,26 +57,29 @@ class SampleChecks:
         genes = file.genes
         self._limits = file.checks
         self.deciding = np.flatnonzero(deciding_genes(file))
-        self._low, self._high, self._lowest, self._highest = np.array(
+        self.reference = np.flatnonzero([gene.reference for gene in genes])
+        self.low, self.high, self.lowest, self.highest = np.array(
             [[g.expected.low, g.expected.high, g.possible.low, g.possible.high] for g in genes]
         ).T[..., None]
-        self._medians = np.array([[[g.by_class[c].median] for c in file.classes] for g in genes])
-        self._spread = np.array([g.spread for g in genes])[:, None, None]
+        self.medians = np.array([[[g.by_class[c].median] for c in file.classes] for g in genes])
+        self.spread = np.array([g.spread for g in genes])[:, None, None]
 
     def impossible(self, values: Floats) -> Bools:
         """Mark the deciding genes whose values are beyond their possible range."""
-        return ((values < self._lowest) | (values > self._highest))[self.deciding]
+        return ((values < self.lowest) | (values > self.highest))[self.deciding]
 
-    def first_failure(self, raw: Floats, values: Floats, no_library: Bools) -> Ints:
+    def first_failure(self, raw: Floats, values: Floats, no_library: Bools, points: Floats) -> Ints:
         """Return the code of each sample's first failed check, or 0."""
         limits = self._limits
         missing = np.isnan(raw)
         measured = len(raw) - missing.sum(axis=0)
-        below, above = (values < self._low).sum(axis=0), (values > self._high).sum(axis=0)
-        distance = class_distance(values, self._medians, self._spread)
+        below, above = (values < self.low).sum(axis=0), (values > self.high).sum(axis=0)
+        distance = class_distance(values, self.medians, self.spread)
         enough = measured >= MIN_GENES
         failed = np.ones((len(_BITS), raw.shape[1]), bool)
         failed[0] = missing[self.deciding].sum(axis=0) > limits.max_missing * len(self.deciding)
+        if len(self.reference):
+            failed[0] |= 2 * missing[self.reference].sum(axis=0) > len(self.reference)
         failed[1] = no_library
         failed[2] = (measured >= 2) & (np.fmin.reduce(raw) == np.fmax.reduce(raw))
         failed[3] = enough & (np.maximum(below, above) > limits.max_one_sided * measured)
@@ -82,4 +91,6 @@ class SampleChecks:
         failed[4] = enough & (below + above > limits.max_unusual * measured)
         failed[5] = self.impossible(values).any(axis=0)
         failed[6] = enough & (distance > limits.max_distance * measured)
+        if limits.excusing_lead is not None:
+            failed[6] &= lead(points) < limits.excusing_lead
         return _BITS[failed.argmax(axis=0)]

@@ -56,12 +56,12 @@ class Support:
     @property
     def merged(self) -> Floats:
         """The paper's merge: the class's own support, with ties settled on the whole set."""
-        return np.round(self.own, 6) + self.whole * 1e-9
+        return np.rint(self.own * 1e6) / 1e6 + self.whole * 1e-9
 
     @property
     def answer(self) -> Ints:
         merged = self.merged
-        return np.where(np.isnan(merged).any(axis=1), -1, merged.argmax(axis=1))
+        return np.where(merged.max(axis=1) >= 0, merged.argmax(axis=1), -1)
 
 
 class Neighbours:
@@ -74,12 +74,17 @@ class Neighbours:
         # Two classes share one subset, so each distinct subset is searched once.
         distinct = list(dict.fromkeys(map(tuple, file.subsets)))
         self._searches = [(np.array(s), np.ascontiguousarray(rows[:, s])) for s in distinct]
+        self._fewest_genes = MIN_MEASURED * max(map(len, distinct))
         self._search_of = np.array([distinct.index(tuple(s)) for s in file.subsets])
 
     def support(self, values: Floats) -> Support:
         """Find the support for (samples, genes) values in the declared unit."""
+        n_classes = len(self.file.classes)
+        if (~np.isnan(values)).sum(axis=1).max() < self._fewest_genes:
+            no_opinion = np.full((len(values), n_classes), np.nan)
+            return Support(no_opinion, no_opinion)
         standard = (values - self._centres) / self._spreads
-        counts = np.empty((len(values), len(self._searches), len(self.file.classes)))
+        counts = np.empty((len(values), len(self._searches), n_classes))
         step = max(1, 10_000 // len(self._classes))
         for start in range(0, len(values), step):
             for s, (genes, rows) in enumerate(self._searches):

@@ -80,6 +80,9 @@ def _faults(node: dict | list, place: Place, max_depth: int) -> Iterator[tuple[P
         yield place, f"the key {quoted(node.key)} is repeated"
     if isinstance(node, dict) and _SURROGATE.search("".join(node)):
         yield place, "a key is not valid Unicode"
+    items = node.values() if isinstance(node, dict) else node
+    if set(map(type, items)) == {float} and math.isfinite(sum(items)):  # a sample's values
+        return
     for key, value in node.items() if isinstance(node, dict) else enumerate(node):
         if isinstance(value, float):
             if not math.isfinite(value):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from generules.rules.arithmetic import VALUE_LIMIT, probabilities, transformed
+from generules.rules.arithmetic import VALUE_LIMIT, probabilities, ranks_among, transformed
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.checks import SampleChecks
 from generules.rules.codes import CALLED, INDETERMINATE, REJECTED, Code
@@ -46,13 +46,16 @@ class Engine:
         )
         self.trunks = TrunkRules(file.trunk_rules, [gene.id for gene in file.genes], file.classes)
         self.checks = SampleChecks(file)
-        self._min_points = np.array(
-            [file.decision.min_points.get(c, -np.inf) for c in file.classes]
-        )
+        self.min_points = np.array([file.decision.min_points.get(c, -np.inf) for c in file.classes])
 
-    def to_unit(self, raw: Floats, library_size: Floats | None) -> Floats:
-        """Transform (genes, samples) values. Counts without a library size become missing."""
-        return transformed(raw, self._input, self._usable(library_size))
+    def to_unit(self, values: Floats, raw: Floats, library_size: Floats | None) -> Floats:
+        """Transform any genes' values, given the same samples' `raw` values of the model's genes.
+
+        Counts without a library size become missing.
+        """
+        if self._input.transform == "rank":
+            return ranks_among(values, raw[self.checks.reference])
+        return transformed(values, self._input, self._usable(library_size))
 
     def _usable(self, library_size: Floats | None) -> Floats:
         if self._input.transform != "log2-cpm":
@@ -62,10 +65,10 @@ class Engine:
 
     def evaluate(self, raw: Floats, library_size: Floats | None = None) -> Evaluation:
         """Evaluate (genes, samples) values in the user's unit, with NaN for missing."""
-        values = self.to_unit(raw, library_size)
+        values = self.to_unit(raw, raw, library_size)
         no_library = np.isnan(self._usable(library_size))
-        rejection = self.checks.first_failure(raw, values, no_library)
         verdict = self.decide(values)
+        rejection = self.checks.first_failure(raw, values, no_library, verdict.fuzzy.points)
         status = np.where(rejection, REJECTED, np.where(verdict.called, CALLED, INDETERMINATE))
         return Evaluation(
             raw, values, verdict, status, np.where(rejection, rejection, verdict.codes)
@@ -78,8 +81,8 @@ class Engine:
         if decision.primary == "fuzzy":
             leader, points, hopeful = tally.leader, tally.points, tally.hopeful
             missing = np.isnan(values[self.checks.deciding]).any(axis=0)
-            markers_off = points[leader, each] < self._min_points[leader]
-            no_markers = hopeful[leader, each] < self._min_points[leader]
+            markers_off = points[leader, each] < self.min_points[leader]
+            no_markers = hopeful[leader, each] < self.min_points[leader]
         else:
             leader, points, hopeful = descent.points.argmax(axis=0), descent.points, descent.points
             missing = descent.blocked

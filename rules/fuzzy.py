@@ -36,25 +36,25 @@ class FuzzyRules:
         # Repeating a rule's first condition pads it without changing its minimum.
         width = max(len(rule.if_) for rule in rules)
         conditions = [[(rule.if_ * width)[k] for rule in rules] for k in range(width)]
-        self._rows = np.array([[row_of[c.gene] for c in slot] for slot in conditions])
+        self.rows = np.array([[row_of[c.gene] for c in slot] for slot in conditions])
         corners = np.array(
             [[terms[c.gene][c.is_] for c in slot] for slot in conditions], dtype=float
         )
         a, b, c, d = np.moveaxis(np.where(np.isnan(corners), _OPEN, corners), 2, 0)[..., None]
-        self._a, self._rise, self._d, self._fall = a, b - a, d, d - c
-        self._baseline = np.array(list(baseline.values()))[:, None]
+        self.a, self.rise, self.d, self.fall = a, b - a, d, d - c
+        self.baseline = np.array(list(baseline.values()))[:, None]
         own = [[r for r, rule in enumerate(rules) if rule.then == name] for name in baseline]
         # Classes with fewer rules are padded with weight 0.
-        self._own = np.zeros((max(map(len, own)), len(own)), np.int64)
-        self._weights = np.zeros((*self._own.shape, 1))
+        self.own = np.zeros((max(map(len, own)), len(own)), np.int64)
+        self.weights = np.zeros((*self.own.shape, 1))
         for k, positions in enumerate(own):
-            self._own[: len(positions), k] = positions
-            self._weights[: len(positions), k, 0] = [rules[r].weight for r in positions]
+            self.own[: len(positions), k] = positions
+            self.weights[: len(positions), k, 0] = [rules[r].weight for r in positions]
 
     def memberships(self, values: Floats) -> Floats:
         """Return (conditions, rules, samples) memberships, NaN where the gene is missing."""
-        x = values[self._rows]
-        degree = np.minimum((x - self._a) / self._rise, (self._d - x) / self._fall)
+        x = values[self.rows]
+        degree = np.minimum((x - self.a) / self.rise, (self.d - x) / self.fall)
         return np.minimum(np.maximum(degree, 0.0, out=degree), 1.0, out=degree)
 
     def firing(self, values: Floats) -> Floats:
@@ -62,7 +62,7 @@ class FuzzyRules:
         return self.memberships(values).min(axis=0)
 
     def points(self, firing: Floats) -> Floats:
-        return self._baseline + ordered_sum(firing[self._own] * self._weights)
+        return self.baseline + ordered_sum(firing[self.own] * self.weights)
 
     def tally(self, values: Floats) -> Tally:
         """Add up the points. A missing gene may have any membership, from 0 to 1."""

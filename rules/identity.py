@@ -48,7 +48,9 @@ class Match:
 
 
 def combine(values: Floats, policy: str) -> Floats:
-    """Reduce (repeats, samples) values of one gene to their mean or sum, skipping missing ones."""
+    """Reduce (repeats, samples) values of one gene by a policy, skipping missing ones."""
+    if policy == "max":
+        return np.fmax.reduce(values)
     known = np.count_nonzero(~np.isnan(values), axis=0)
     # Sorting first makes the sum independent of the order of the rows.
     total = np.nancumsum(np.sort(values, axis=0), axis=0)[-1]
@@ -93,6 +95,11 @@ class GeneMatcher:
         if repeated:
             genes = listing(self.genes[position] for position, _ in repeated)
             notes.append(f"Repeated genes were combined by their {self._duplicates}: {genes}.")
+        if lacking := [gene for p, gene in enumerate(self.genes) if p not in columns]:
+            notes.append(
+                f"{len(lacking)} of the model's {len(self.genes)} genes are absent: "
+                f"{listing(lacking)}."
+            )
         firsts = np.array([own[0] for own in columns.values()], np.int64)
         return Match(np.array(list(columns), np.int64), firsts, repeated, notes)
 

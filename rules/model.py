@@ -77,7 +77,7 @@ class Model:
         found = rules.engine.evaluate(np.concatenate(raw, axis=1), library_size)
         support = None
         if self.damc:
-            values = rules.engine.to_unit(np.concatenate(damc_raw, axis=1), library_size)
+            values = rules.engine.to_unit(np.concatenate(damc_raw, axis=1), found.raw, library_size)
             support = self.damc.support(values.T)
         return Assessment([s for table in tables for s in table.samples], found, support, notes)
 

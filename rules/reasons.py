@@ -21,6 +21,9 @@ def general_messages(file: RuleFile) -> dict[Code, str]:
         else "This model did no better than chance on its own training cohort, so it "
         "makes no calls."
     )
+    portable = ""
+    if file.input.transform != "rank":
+        portable = " For another laboratory's samples, train a model with --portable."
     return {
         Code.TOO_MANY_MISSING: "Too many of the genes that decide the call have no value. "
         "Check the gene identifiers, or measure the missing genes.",
@@ -30,14 +33,14 @@ def general_messages(file: RuleFile) -> dict[Code, str]:
         "failed. Check the file, or measure the sample again.",
         Code.WRONG_SCALE: "The scale looks wrong, or the platform differs: the values are shifted "
         f"to one side of the training range. The model expects {expected_scale(file)}. Convert the "
-        "values, and check that they come from the model's platform.",
+        "values, and check that they come from the model's platform." + portable,
         Code.PLATFORM_SHIFT: "Many values are shifted outside the training range, as happens with "
         f"another platform, normalisation or scale. The model expects {expected_scale(file)}. "
-        "Process the sample as the training cohort was.",
+        "Process the sample as the training cohort was." + portable,
         Code.OUT_OF_RANGE: "A value is far outside the training range. Check it for a typing or "
         "unit error.",
         Code.UNLIKE_EVERY_CLASS: "The profile is unlike every class that the model knows. Check "
-        "the tissue, the platform, and that the values belong to their genes.",
+        "the tissue, the platform, and that the values belong to their genes." + portable,
         Code.WEAK_EVIDENCE: f"{weak} Classify the sample by another method.",
         Code.NO_MARKERS: "No class has its markers clearly on. Consider a type that the model "
         "does not know, or low tumour content, and classify the sample by another method.",
@@ -52,6 +55,8 @@ def with_genes(message: str, genes: Sequence[str]) -> str:
 
 
 def expected_scale(file: RuleFile) -> str:
+    if file.input.transform == "rank":
+        return "values in any unit, since only their order within a sample counts"
     if file.input.transform == "log2-cpm":
         return "raw read counts, neither logged nor normalised"
     medians = [summary.median for gene in file.genes for summary in gene.by_class.values()]

@@ -22,6 +22,8 @@ def broken_references(file: RuleFile) -> Iterator[str]:
             yield f"{path}: no entry for the class {listing(lacking)}"
     yield from _gene_mentions(file)
     yield from _trunks(file)
+    if (file.input.transform == "rank") != any(gene.reference for gene in file.genes):
+        yield "$.input.transform: reference genes go with the rank transform, and with no other"
 
 
 def _repeats(named: Iterable[tuple[str, str]]) -> Iterator[str]:

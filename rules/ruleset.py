@@ -12,20 +12,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from generules.rules import documents
-from generules.rules.arrays import Floats
+from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.codes import CALLED, REJECTED, STATUSES, Code
 from generules.rules.engine import Engine, Evaluation
 from generules.rules.errors import InputError, listing
 from generules.rules.identity import GeneMatcher, Match
 from generules.rules.reasons import Reason, general_messages, with_genes
 from generules.rules.references import broken_references
-from generules.rules.schema import FORMAT, FORMAT_VERSION, RuleFile
+from generules.rules.schema import FORMAT, FORMAT_VERSION, Gene, RuleFile
 
 MAX_BYTES = 5_000_000
 SAMPLES_AT_ONCE = 2048  # few enough to stay in the processor's cache
 
-_NAME_MISSING = Code.TOO_MANY_MISSING | Code.MISSING_GENES
-_NAME_GENES = (_NAME_MISSING | Code.OUT_OF_RANGE).value
+_NAME_GENES = (Code.TOO_MANY_MISSING | Code.MISSING_GENES | Code.OUT_OF_RANGE).value
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,11 @@ class Profiles:
     genes: list[str]
     values: Floats  # (samples, genes); NaN is missing
     library_size: Floats | None = None  # NaN where not given
+
+
+def rule_file(model: Path) -> Path:
+    """A model is given as its folder, or as its rule file."""
+    return model / "rules.json" if model.is_dir() else model
 
 
 def total_count(counts: Floats) -> float:
@@ -73,7 +77,7 @@ class RuleSet:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a `rules.json`, or the one in a model folder. A faulty file raises ValueError."""
-        file = Path(path) / "rules.json" if Path(path).is_dir() else Path(path)
+        file = rule_file(Path(path))
         return cls(documents.read_document(file, MAX_BYTES), str(file))
 
     @cached_property
@@ -85,6 +89,13 @@ class RuleSet:
     def edited(self) -> bool:
         """Whether the rules differ from those that training wrote."""
         return self.file.about.trained_logic != logic_fingerprint(self.document)
+
+    @cached_property
+    def named_genes(self) -> list[Gene]:
+        """The genes that a fuzzy or a trunk rule names."""
+        named = {test.gene for rule in self.file.fuzzy_rules for test in rule.if_}
+        named |= {rule.if_[0].gene for rule in self.file.trunk_rules}
+        return [gene for gene in self.file.genes if gene.id in named]
 
     def classify(
         self, samples: pd.DataFrame, library_size: ArrayLike | None = None
@@ -166,27 +177,37 @@ class RuleSet:
         bits = int(found.codes[sample])
         if bits in self._plain_reasons:
             return self._plain_reasons[bits]
-        reasons, checks = [], self.engine.checks
+        reasons = []
         for code in Code(bits):
             message = self._messages[code]
             if code & _NAME_GENES:
-                values = found.values[:, sample : sample + 1]
-                missing = np.isnan(found.raw[checks.deciding, sample])
-                flagged = missing if code in _NAME_MISSING else checks.impossible(values)[:, 0]
-                message = with_genes(message, [self.genes[g] for g in checks.deciding[flagged]])
+                flagged = self._flagged(found, slice(sample, sample + 1))[:, 0]
+                message = with_genes(message, [self.genes[g] for g in np.flatnonzero(flagged)])
             reasons.append(Reason(code=code.text, message=message))
         if not bits & _NAME_GENES:
             self._plain_reasons[bits] = tuple(reasons)
         return tuple(reasons)
+
+    def _flagged(self, found: Evaluation, samples: slice | Ints) -> Bools:
+        """Mark the genes that the samples' reasons speak of: (genes, samples)."""
+        checks, codes = self.engine.checks, found.codes[samples]
+        missing = np.isnan(found.raw[:, samples])
+        flagged = np.zeros_like(missing)
+        flagged[checks.reference] = missing[checks.reference] & (
+            codes == Code.TOO_MANY_MISSING.value
+        )
+        extreme = checks.impossible(found.values[:, samples])
+        flagged[checks.deciding] = np.where(
+            codes == Code.OUT_OF_RANGE.value, extreme, missing[checks.deciding]
+        )
+        return flagged
 
     def _all_reasons(self, found: Evaluation) -> np.ndarray:
         """Spell out each distinct set of reasons once."""
         keys = found.codes.copy()
         naming = np.flatnonzero(keys & _NAME_GENES)
         if len(naming):
-            checks = self.engine.checks
-            flags = np.isnan(found.raw[checks.deciding]), checks.impossible(found.values)
-            patterns = np.packbits(np.vstack(flags)[:, naming], axis=0).T.copy()
+            patterns = np.packbits(self._flagged(found, naming), axis=0).T.copy()
             _, pattern = np.unique(patterns.view(f"V{patterns.shape[1]}"), return_inverse=True)
             keys[naming] += pattern.ravel() << len(Code)
         _, first, key_of = np.unique(keys, return_index=True, return_inverse=True)

@@ -18,7 +18,8 @@ Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Positive = Annotated[float, Field(ge=SMALLEST, le=LARGEST)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
-Transform = Literal["none", "log2", "log2-cpm"]
+Transform = Literal["none", "log2", "log2-cpm", "rank"]
+Duplicates = Literal["mean", "sum", "max"]
 Primary = Literal["fuzzy", "trunk"]
 
 
@@ -83,7 +84,7 @@ class Input(Record):
     """With log2: lower values are raised to this first."""
     profile_genes: Count | None = None
     """With log2-cpm: a sample with this many values may be summed to find its library size."""
-    duplicates: Literal["mean", "sum"] = "mean"
+    duplicates: Duplicates = "mean"
     """How several values of one gene in one sample are combined, before the transform."""
 
     @model_validator(mode="after")
@@ -96,7 +97,8 @@ class Input(Record):
 
     @property
     def unit(self) -> str:
-        return {"none": "as measured", "log2": "log2", "log2-cpm": "log2(CPM + 1)"}[self.transform]
+        units = {"none": "as measured", "log2-cpm": "log2(CPM + 1)", "rank": "rank, 0 to 100"}
+        return units.get(self.transform, self.transform)
 
 
 class Range(Record):
@@ -123,6 +125,8 @@ class Gene(Record):
     name: Name | None = None
     description: Text | None = None
     aliases: list[Name] = []
+    reference: bool | None = None
+    """With the rank transform: true for the genes that ranks are taken among."""
     terms: dict[Term, Trapezoid] = {}
     """Trapezoids [a, b, c, d] in the declared unit. Null corners leave a side open."""
     expected: Range
@@ -209,6 +213,8 @@ class Checks(Record):
     """The share that may be negative: unlogged ratios have none."""
     max_distance: Positive
     """The mean distance, in spreads, to the nearest class's medians."""
+    excusing_lead: Positive | None = None
+    """A lead in fuzzy points that scrambled values seldom reach. It waives `max_distance`."""
 
 
 class GeneSelection(Record):

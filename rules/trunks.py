@@ -40,25 +40,25 @@ class TrunkRules:
         row_of = {gene: row for row, gene in enumerate(genes)}
         # Every trunk ends in padding that always holds and never counts as an answer.
         shape = max(map(len, self.trunks)) + 1, len(self.trunks)
-        self._rows = np.zeros(shape, np.int64)
-        self._signs, self._bounds = np.ones((*shape, 1)), np.full((*shape, 1), -np.inf)
-        self._points = np.zeros((*shape, len(classes)))
+        self.rows = np.zeros(shape, np.int64)
+        self.signs, self.bounds = np.ones((*shape, 1)), np.full((*shape, 1), -np.inf)
+        self.points = np.zeros((*shape, len(classes)))
         for t, trunk in enumerate(self.trunks):
             for r, rule in enumerate(trunk):
                 test = rule.if_[0]
                 sign = 1.0 if test.is_ == "at_least" else -1.0
-                self._rows[r, t], self._signs[r, t] = row_of[test.gene], sign
-                self._bounds[r, t] = sign * test.value
-                self._points[r, t] = [signed_weight(rule, name) for name in classes]
+                self.rows[r, t], self.signs[r, t] = row_of[test.gene], sign
+                self.bounds[r, t] = sign * test.value
+                self.points[r, t] = [signed_weight(rule, name) for name in classes]
         self._trunk = np.arange(shape[1])[:, None]
-        self._lengths = np.array([[len(trunk)] for trunk in self.trunks])
+        self.lengths = np.array([[len(trunk)] for trunk in self.trunks])
 
     def descend(self, values: Floats) -> Descent:
-        x = values[self._rows]
-        stop = (x * self._signs < self._bounds).argmin(axis=0)  # NaN stops too: it is not less
-        inside = stop < self._lengths
+        x = values[self.rows]
+        stop = (x * self.signs < self.bounds).argmin(axis=0)  # NaN stops too: it is not less
+        inside = stop < self.lengths
         blocked = (np.isnan(x[stop, self._trunk, np.arange(x.shape[2])]) & inside).any(axis=0)
         # Each class gets points from one trunk only, so the order of this sum does not matter.
-        points = self._points[stop, self._trunk].sum(axis=0).T * (inside.all(axis=0) & ~blocked)
+        points = self.points[stop, self._trunk].sum(axis=0).T * (inside.all(axis=0) & ~blocked)
         answer = np.where(points.max(axis=0) > 0, points.argmax(axis=0), -1)
         return Descent(stop, blocked, points, answer)

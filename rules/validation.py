@@ -63,3 +63,5 @@ class Validation(Record):
     """True class to leading class to samples, averaged over the repeats."""
     gene_selection: dict[Name, Share] = {}
     """The share of the folds that selected each gene."""
+    leave_one_study_out: "Validation | None" = None
+    """The same figures with each study held out in turn, if the cohort has several."""

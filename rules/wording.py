@@ -30,10 +30,13 @@ def counted(n: float, noun: str) -> str:
     return f"{number(n)} {noun}{'' if n == 1 else 's'}"
 
 
-def proportion(figure: Proportion) -> str:
+def interval(figure: Proportion) -> str:
     low, high = math.floor(100 * figure.low), math.ceil(100 * figure.high)
-    upper = "over 99%" if high == 100 else f"{high}%"
-    return f"{figure.count} of {figure.of} (95% interval {low}% to {upper})"
+    return f"{low}% to {'over 99' if high == 100 else high}%"
+
+
+def proportion(figure: Proportion) -> str:
+    return f"{figure.count} of {figure.of} (95% interval {interval(figure)})"
 
 
 def ramp(gene: Gene, condition: Condition) -> str:

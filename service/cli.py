@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from generules.rules.errors import InputError
-from generules.service.commands import classifying, serving, training
+from generules.service.commands import classifying, serving, sharing, training
 from generules.service.terminal import tell
+
+INTERRUPTED = 130
 
 app = typer.Typer(
     add_completion=False,
@@ -23,6 +25,11 @@ for command in (
     training.validate,
     classifying.predict,
     classifying.report,
+    sharing.review,
+    sharing.diff,
+    sharing.export,
+    sharing.sign,
+    sharing.verify,
     serving.serve,
 ):
     app.command()(command)
@@ -54,6 +61,11 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         tell(f"Error: {error}")
         sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            tell("Interrupted.")
+            os._exit(INTERRUPTED)  # An ordinary exit would wait for the threads that are learning.
+        raise
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

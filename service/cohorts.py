@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from generules.learn.cohort import Cohort
-from generules.learn.units import detect_transform
+from generules.learn.units import DUPLICATES, detect_transform
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.errors import InputError, listing
 from generules.rules.identity import GeneNote, combine
@@ -21,6 +21,8 @@ from generules.service.readers.labelled import Labelled, read_labelled
 from generules.service.readers.labels import Label
 from generules.service.readers.samples import is_date
 from generules.service.readers.source import Source
+
+MIN_STUDY = 5  # Smaller files are parts of one cohort, not studies.
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,11 @@ def assemble(files: CohortFiles, warnings: list[str]) -> Assembled:
     transform, why = _transform(
         parts, None if files.transform == "auto" else files.transform, warnings
     )
-    genes = _shared_genes(parts, warnings)
+    genes = _shared_genes(parts, DUPLICATES[transform], warnings)
     values = np.empty((len(members), len(genes)))
     for f, part in enumerate(parts):
         rows = [(k, member.row) for k, member in enumerate(members) if member.file == f]
-        _fill(values, rows, part.profiles, genes, "sum" if transform == "log2-cpm" else "mean")
+        _fill(values, rows, part.profiles, genes, DUPLICATES[transform])
     library_size = None
     if transform == "log2-cpm":
         library_size = np.array([_library_size(parts[m.file].profiles, m.row) for m in members])
@@ -83,7 +85,20 @@ def assemble(files: CohortFiles, warnings: list[str]) -> Assembled:
     if files.genes:
         about_genes |= read_gene_notes(Source.at(files.genes), genes)
     eligible = _eligible(genes, about_genes, files.panel, warnings)
-    cohort = Cohort(values, genes, labels, classes, eligible, patients, library_size, about_genes)
+    studies = np.array([member.file for member in members])
+    several = len(parts) > 1 and np.bincount(studies).min() >= MIN_STUDY
+    cohort = Cohort(
+        values,
+        genes,
+        labels,
+        classes,
+        eligible,
+        patients,
+        library_size,
+        studies if several else None,
+        files.panel is not None,
+        about_genes,
+    )
     marked = np.array([m.label.split.lower() in ("train", "training") for m in members])
     return Assembled(cohort, transform, why, marked)
 
@@ -119,11 +134,15 @@ def _patients(members: list[_Member]) -> Ints | None:
 def _transform(
     parts: list[Labelled], given: Transform | None, warnings: list[str]
 ) -> tuple[Transform, str]:
+    if given == "rank":
+        return given, "a portable model uses only the order of the genes within a sample"
     found = [detect_transform(part.profiles.values, part.counts) for part in parts]
     transform = Counter(kind for kind, _ in found).most_common(1)[0][0]
     why = next(reason for kind, reason in found if kind == transform)
     if len({kind == "none" for kind, _ in found}) > 1:
-        message = "Some of the files look logged and others do not. Convert them to one unit."
+        message = (
+            "Some of the files look logged and others do not. Convert them, or use --portable."
+        )
         if given is None:
             raise InputError(message)
         warnings.append(message)
@@ -136,7 +155,7 @@ def _transform(
     return (given, "you chose it") if given else (transform, why)
 
 
-def _shared_genes(parts: list[Labelled], warnings: list[str]) -> list[str]:
+def _shared_genes(parts: list[Labelled], policy: str, warnings: list[str]) -> list[str]:
     first = Counter(parts[0].profiles.genes)
     shared = set(first).intersection(*(part.profiles.genes for part in parts[1:]))
     if not shared:
@@ -145,8 +164,7 @@ def _shared_genes(parts: list[Labelled], warnings: list[str]) -> list[str]:
         warnings.append(f"Only the {len(shared):,} genes that every file has are used.")
     if repeated := [gene for gene, n in first.items() if n > 1 and gene and not is_date(gene)]:
         warnings.append(
-            f"{len(repeated)} genes are repeated. Counts are summed, and other values averaged: "
-            f"{listing(repeated)}."
+            f"{len(repeated)} repeated genes are combined by their {policy}: {listing(repeated)}."
         )
     return sorted(shared)
 

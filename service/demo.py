@@ -13,7 +13,7 @@ from generules.service.outputs import check_writable, write_files
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Source
 from generules.service.reports.folder import write_reports
-from generules.service.studies import train_model
+from generules.service.studies import Scheme, train_model
 
 ABOUT = About(
     name="srbct",
@@ -42,7 +42,7 @@ def run_demo(out: Path) -> tuple[Path, Path, Path]:
     write_files({out / name: table.to_csv(sep="\t") for name, table in tables.items()})
 
     cohort = CohortFiles([out / "train.tsv"], [out / "labels.tsv"])
-    train_model(cohort, Recipe(), ABOUT, out / "srbct", validate=True, jobs=-1)
+    train_model(cohort, Recipe(), ABOUT, out / "srbct", Scheme(), jobs=-1)
     model = Model.load(out / "srbct")
     batch, warnings = read_samples([Source.at(out / "test.tsv")], model.rules)
     index = write_reports(model, model.assess(batch), warnings, out / "reports")

@@ -5,7 +5,7 @@ import re
 import secrets
 import signal
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,8 +21,11 @@ _RESERVED = [
 ]
 
 
-def write_files(files: Mapping[Path, str | bytes | None]) -> None:
-    """Write all the files, or none. A content of None removes the file."""
+def write_files(files: Mapping[Path, str | bytes | None], private: Container[Path] = ()) -> None:
+    """Write all the files, or none. A content of None removes the file.
+
+    Only their owner may read the `private` ones.
+    """
     staged: dict[Path, Path] = {}
     try:
         for path, content in files.items():
@@ -30,7 +33,8 @@ def write_files(files: Mapping[Path, str | bytes | None]) -> None:
             if content is not None:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 staged[path] = path.with_name(f".{secrets.token_hex(6)}.tmp")
-                with staged[path].open("xb") as file:
+                staged[path].touch(0o600 if path in private else 0o666, exist_ok=False)
+                with staged[path].open("wb") as file:
                     file.write(content.encode() if isinstance(content, str) else content)
                     file.flush()
                     os.fsync(file.fileno())

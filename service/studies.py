@@ -8,7 +8,13 @@ from pydantic import ValidationError
 
 from generules.learn.calibration import beats_chance
 from generules.learn.cohort import Recipe
-from generules.learn.folds import Design, given_split, leave_one_out, repeated_folds
+from generules.learn.folds import (
+    Design,
+    given_split,
+    leave_one_out,
+    leave_study_out,
+    repeated_folds,
+)
 from generules.learn.metrics import Predictions, summarise
 from generules.learn.training import train
 from generules.learn.validation import Method, cross_validate
@@ -18,6 +24,7 @@ from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 from generules.rules.schema import About
 from generules.rules.validation import Validation
+from generules.service.cluster import workers
 from generules.service.cohorts import Assembled, CohortFiles, assemble
 from generules.service.outputs import check_writable, write_files
 from generules.service.readers.classes import chosen_classes, class_key
@@ -34,12 +41,13 @@ NO_SIGNAL = (
 
 @dataclass(frozen=True)
 class Scheme:
-    """How to hold samples out."""
+    """How to hold samples out, and where to run the folds."""
 
     folds: int = 5
     repeats: int = 2
     leave_one_out: bool = False
     split: bool = False
+    scheduler: str | None = None  # the address of a Dask cluster to run the folds on
 
     def design(self, found: Assembled, seed: int) -> Design:
         if self.split:
@@ -60,17 +68,18 @@ def describe(
 
 
 def train_model(
-    files: CohortFiles, recipe: Recipe, about: About, out: Path, *, validate: bool, jobs: int
+    files: CohortFiles, recipe: Recipe, about: About, out: Path, scheme: Scheme | None, jobs: int
 ) -> None:
     check_writable(out, folder=True)
     found = _read_cohort(files)
     recipe = replace(recipe, transform=found.transform)
-    design = Scheme().design(found, recipe.seed) if validate else None
+    design = scheme.design(found, recipe.seed) if scheme else None
     with progress("Learning the rules (the first run also compiles its kernels)"):
         rules, damc = train(found.cohort, recipe, about, jobs)
     figures = None
-    if design:
-        figures = _cross_validate(found, recipe, "rules", design, jobs)
+    if scheme and design:
+        with workers(scheme.scheduler, found.cohort, jobs) as n_jobs:
+            figures = _cross_validate(found, recipe, "rules", design, n_jobs)
         figures = figures.model_copy(update={"fingerprint": rules.fingerprint})
     write_files(
         {
@@ -94,7 +103,9 @@ def validate_method(
 ) -> Validation:
     found = _read_cohort(files)
     recipe = replace(recipe, transform=found.transform)
-    return _cross_validate(found, recipe, method, scheme.design(found, recipe.seed), jobs)
+    design = scheme.design(found, recipe.seed)
+    with workers(scheme.scheduler, found.cohort, jobs) as n_jobs:
+        return _cross_validate(found, recipe, method, design, n_jobs)
 
 
 def score_model(path: Path, files: CohortFiles) -> Validation:
@@ -156,5 +167,16 @@ def _read_cohort(files: CohortFiles) -> Assembled:
 def _cross_validate(
     found: Assembled, recipe: Recipe, method: Method, design: Design, jobs: int
 ) -> Validation:
-    with progress(f"Validating by {design.description}", len(design.folds)) as advance:
-        return cross_validate(found.cohort, recipe, method, design, jobs, advance)
+    def run(design: Design) -> Validation:
+        with progress(f"Validating by {design.description}", len(design.folds)) as advance:
+            return cross_validate(found.cohort, recipe, method, design, jobs, advance)
+
+    figures = run(design)
+    if found.cohort.studies is None:
+        return figures
+    try:
+        by_study = leave_study_out(found.cohort)
+    except InputError as error:
+        warn([f"Studies cannot be left out in turn. {error}"])
+        return figures
+    return figures.model_copy(update={"leave_one_study_out": run(by_study)})

@@ -78,6 +78,8 @@ def validation_in_words(figures: Validation) -> str:
     ]
     if chosen := list(figures.gene_selection.items())[:10]:
         parts.append("  Selected in the folds: " + ", ".join(f"{g} {s:.0%}" for g, s in chosen))
+    if figures.leave_one_study_out:
+        parts.append(validation_in_words(figures.leave_one_study_out))
     return "\n\n".join(parts)
 
 

@@ -155,3 +155,19 @@ def small_sample(**changes):
     """A typical "pos" sample for `small_document`."""
     values = {"ESR1": 10, "GATA3": 8, "FOXC1": 3, "ACTB": 14, "GAPDH": 13, "OR5H15": 1, "RPLP0": 12}
     return pd.DataFrame([values | changes], ["s"], dtype=float)
+
+
+def node_tool(path):
+    """A file of the packages in tests/package.json, which `make test` installs if npm is there."""
+    return require(
+        next((ROOT / "tests/node_modules").glob(path), None), f"tests/node_modules/{path}"
+    )
+
+
+def serious_findings(page):
+    """The accessibility faults that axe-core rates serious or critical."""
+    page.evaluate(node_tool("axe-core/axe.min.js").read_text() + ";0")
+    found = page.evaluate("axe.run()")["violations"]
+    return [
+        (v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")
+    ]

@@ -36,10 +36,19 @@ Panel = Annotated[
 ]
 MaxGenes = Annotated[
     int | None,
-    Option(min=1, max=200, metavar="N", help="Genes in the fuzzy rules. Default: 6 per class."),
+    Option(
+        min=1,
+        max=200,
+        metavar="N",
+        help="Genes in the fuzzy rules. Default: 6 per class, or 24 if portable.",
+    ),
 ]
 TransformChoice = Annotated[
     Literal["auto", "none", "log2", "log2-cpm"], Option(help="The unit that rules are learned in.")
+]
+Portable = Annotated[
+    bool,
+    Option("--portable", help="Learn on ranks within each sample, for use in other laboratories."),
 ]
 PrimaryChoice = Annotated[Literal["fuzzy", "trunk"], Option(help="The rules that make the call.")]
 Seed = Annotated[
@@ -50,6 +59,9 @@ Jobs = Annotated[
     Option(
         min=-1, max=256, metavar="N", help="Threads; -1 is one per core. It never changes a result."
     ),
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the validation folds on this Dask cluster.")
 ]
 
 

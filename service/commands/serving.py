@@ -19,6 +19,9 @@ def serve(
     allow_open: Annotated[
         bool, Option("--allow-open", help="Listen beyond loopback without GENERULES_TOKEN.")
     ] = False,
+    key: Annotated[
+        Path | None, Option(metavar="FILE", help="Load only models signed by this key.")
+    ] = None,
     audit_log: Annotated[
         Path | None, Option(metavar="FILE", help="Append a JSON line for each result.")
     ] = None,
@@ -27,7 +30,7 @@ def serve(
     from generules.service.web.app import create_app
     from generules.service.web.server import run
 
-    run(create_app(*models, audit_log=audit_log), host, port, allow_open=allow_open)
+    run(create_app(*models, key=key, audit_log=audit_log), host, port, allow_open=allow_open)
 
 
 def demo(

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from typer import Option
 
 from generules.rules.errors import InputError
+from generules.rules.schema import Transform
 from generules.service.commands import options as o
-from generules.service.terminal import say
+from generules.service.terminal import say, warn
 
 Described = Annotated[str | None, Option(metavar="TEXT", help="Printed on every report.")]
 
@@ -22,6 +23,7 @@ def train(
     panel: o.Panel = None,
     max_genes: o.MaxGenes = None,
     transform: o.TransformChoice = "auto",
+    portable: o.Portable = False,
     primary: o.PrimaryChoice = "fuzzy",
     name: Annotated[str | None, Option(metavar="TEXT", help="Default: the folder's name.")] = None,
     intended_use: Described = None,
@@ -32,6 +34,7 @@ def train(
     ] = False,
     seed: o.Seed = 0,
     jobs: o.Jobs = -1,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Learn rules from a labelled cohort, and write rules.json, damc.json and validation.json."""
     from generules.learn.cohort import Recipe
@@ -40,10 +43,17 @@ def train(
 
     about = studies.describe(name or out.resolve().name, intended_use, specimen, platform)
     files = CohortFiles(
-        expression, labels or (), label_column, classes or (), genes, panel, transform
+        expression,
+        labels or (),
+        label_column,
+        classes or (),
+        genes,
+        panel,
+        _unit(transform, portable),
     )
     recipe = Recipe(max_genes=max_genes, primary=primary, seed=seed)
-    studies.train_model(files, recipe, about, out, validate=not no_validate, jobs=jobs or -1)
+    scheme = None if no_validate else studies.Scheme(scheduler=scheduler)
+    studies.train_model(files, recipe, about, out, scheme, jobs or -1)
 
 
 def validate(
@@ -74,9 +84,11 @@ def validate(
     panel: o.Panel = None,
     max_genes: o.MaxGenes = None,
     transform: o.TransformChoice = "auto",
+    portable: o.Portable = False,
     primary: o.PrimaryChoice = "fuzzy",
     seed: o.Seed = 0,
     jobs: o.Jobs = -1,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Measure accuracy on samples that the model has not seen."""
     from generules.learn.cohort import Recipe
@@ -87,10 +99,16 @@ def validate(
     if leave_one_out + split + (model is not None) > 1:
         raise InputError("Give only one of --leave-one-out, --split and --model.")
     files = CohortFiles(
-        expression, labels or (), label_column, classes or (), genes, panel, transform
+        expression,
+        labels or (),
+        label_column,
+        classes or (),
+        genes,
+        panel,
+        _unit(transform, portable),
     )
     if model is None:
-        scheme = studies.Scheme(folds, repeats, leave_one_out, split)
+        scheme = studies.Scheme(folds, repeats, leave_one_out, split, scheduler)
         recipe = Recipe(max_genes=max_genes, primary=primary, seed=seed)
         figures = studies.validate_method(files, recipe, method, scheme, jobs or -1)
     elif method == "rules":
@@ -101,3 +119,11 @@ def validate(
         print(figures.model_dump_json(indent=2))
     else:
         say(validation_in_words(figures))
+
+
+def _unit(transform: o.TransformChoice, portable: bool) -> Transform | Literal["auto"]:
+    if portable and transform not in ("auto", "none"):
+        warn(
+            [f"--transform {transform} is not used: it would not change a portable model's ranks."]
+        )
+    return "rank" if portable else transform

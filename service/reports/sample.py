@@ -234,11 +234,12 @@ class SampleReport:
     def checks(self) -> dict[str, str]:
         """Each check's outcome. They stop at the first failure."""
         bits, outcome, outcomes = int(self.assessment.rules.codes[self.position]), "passed", {}
+        transform = self.model.rules.file.input.transform
+        idle = Code(0) if transform == "log2-cpm" else Code.LIBRARY_SIZE_NEEDED
+        if transform == "rank":
+            idle |= Code.WRONG_SCALE | Code.PLATFORM_SHIFT | Code.OUT_OF_RANGE
         for code in CHECKS:
-            if (
-                code != Code.LIBRARY_SIZE_NEEDED
-                or self.model.rules.file.input.transform == "log2-cpm"
-            ):
+            if code not in idle:
                 outcomes[CHECK_NAMES[code]] = "failed" if bits & code else outcome
                 outcome = "not reached" if bits & code else outcome
         return outcomes

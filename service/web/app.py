@@ -14,6 +14,7 @@ from werkzeug.exceptions import HTTPException, Unauthorized
 from generules.rules.errors import InputError, quoted
 from generules.rules.model import Model
 from generules.service.reports.pages import content_policy
+from generules.service.signatures import check_signature
 from generules.service.web.api import api, json_response
 from generules.service.web.audit import AuditLog
 from generules.service.web.browser import browser
@@ -32,17 +33,21 @@ HEADERS = [
 
 
 def create_app(
-    *models: Location, audit_log: Location | None = None, example: Path | None = None
+    *models: Location,
+    key: Location | None = None,
+    audit_log: Location | None = None,
+    example: Path | None = None,
 ) -> Flask:
     """Build the WSGI app for the given model folders or rule files.
 
+    With `key`, only models that it has signed are loaded.
     If the environment has GENERULES_TOKEN, every route but /healthz asks for it.
     """
     app = Flask(__name__, static_folder=None)
     app.request_class = InMemoryRequest
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.extensions["generules"] = Service(
-        models=_load([Path(model) for model in models]),
+        models=_load([Path(model) for model in models], Path(key) if key else None),
         token=_token(),
         audit=AuditLog(Path(audit_log)) if audit_log else None,
         example=example,
@@ -55,12 +60,14 @@ def create_app(
     return app
 
 
-def _load(paths: list[Path]) -> dict[str, Model]:
+def _load(paths: list[Path], key: Path | None) -> dict[str, Model]:
     if not paths:
         raise InputError("Give at least one model.")
     models: dict[str, Model] = {}
     for path in paths:
         model = Model.load(path)
+        if key:
+            check_signature(model.rules, path, key)
         if models.setdefault(model.name, model) is not model:
             raise InputError(
                 f"{path}: another model is named {quoted(model.name)} too. Train one with --name."

@@ -1,0 +1,155 @@
+"""Speed, as ratios to a peer in the same run. Kernels are compiled before anything is timed."""
+
+import argparse
+import http.client
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+
+from benchmarks.cohorts import SHARED, load, on_log_scale, print_table
+from benchmarks.running import GENERULES, best_time, run, serving
+from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest, FuzzyRuleClassifier
+from generules.rules import RuleSet
+from generules.rules.export.to_onnx import as_onnx
+from generules.rules.model import Model
+from generules.rules.ruleset import Profiles
+from generules.service.reports.sample import sample_reports
+
+COHORTS = ["colon", "prostate", "breast_er_tcga", "glioma"]
+
+
+def train_command(name: str, out: Path) -> list[object]:
+    folder = SHARED / "cohorts" / name
+    return [
+        GENERULES,
+        "train",
+        folder / "expression.tsv.gz",
+        "--labels",
+        folder / "labels.tsv",
+        "--out",
+        out,
+    ]
+
+
+def fitting(name: str, out: Path) -> dict[str, float]:
+    """Everything here runs on one thread, as the forest that is the unit does."""
+    values, labels = load(name)
+    matrix, truth = np.ascontiguousarray(on_log_scale(values)), labels["label"].to_numpy()
+    estimators = {
+        "unit (s)": RandomForestClassifier(500, random_state=0),
+        "fuzzy forest": FuzzyRandomForest(500, random_state=0),
+        "rules": FuzzyRuleClassifier(random_state=0),
+        "trunk": DecisionTrunk(),
+        "DAMC-MC": DamcClassifier(),
+    }
+    times = {
+        key: best_time(lambda e=estimator: e.fit(matrix, truth))
+        for key, estimator in estimators.items()
+    }
+    times["train"] = best_time(lambda: run(*train_command(name, out), "--jobs", 1), repeats=1)
+    return {
+        key: seconds / (1 if key == "unit (s)" else times["unit (s)"])
+        for key, seconds in times.items()
+    }
+
+
+def one_prediction(model: Path, sample: pd.DataFrame) -> None:
+    sample.T.to_csv(model / "sample.tsv", sep="\t")
+    ours = best_time(lambda: run(GENERULES, "predict", model, model / "sample.tsv"), repeats=7)
+    peer = best_time(lambda: run(sys.executable, "-c", "import pandas"), repeats=7)
+    print(
+        f"predict, one sample of {sample.shape[1]:,} genes: {ours / peer:.2f} × importing "
+        f"pandas ({ours:.2f} s)"
+    )
+
+
+def requests(model: Path, sample: pd.DataFrame) -> None:
+    rules = RuleSet.load(model)
+    body = json.dumps({"samples": [{"id": "s", "values": sample[rules.genes].iloc[0].to_dict()}]})
+    with serving(model) as (address, _):
+        connection = http.client.HTTPConnection(address.removeprefix("http://"))
+
+        def thousand(method: str, path: str, body: bytes | None = None) -> None:
+            for _ in range(1000):
+                connection.request(method, path, body, {"Content-Type": "application/json"})
+                response = connection.getresponse()
+                response.read()
+                assert response.status == 200
+
+        health = best_time(lambda: thousand("GET", "/healthz"))
+        ours = best_time(
+            lambda: thousand("POST", f"/api/v1/models/{model.name}/classify", body.encode())
+        )
+    print(
+        f"classify over HTTP: {health / ours:.2f} × the rate of /healthz "
+        f"({1000 / ours:,.0f} a second)"
+    )
+
+
+def large_batch(model: Path, values: pd.DataFrame) -> None:
+    rules = RuleSet.load(model)
+    batch = values[rules.genes].sample(100_000, replace=True, random_state=0)
+    session, matrix = onnxruntime.InferenceSession(as_onnx(rules)), np.ascontiguousarray(batch)
+    ours, peer = (
+        best_time(lambda: rules.classify(batch)),
+        best_time(lambda: session.run(None, {"expression": matrix})),
+    )
+    print(
+        f"RuleSet.classify, 100,000 samples: {ours / peer:.2f} × onnxruntime ({ours:.3f} s, "
+        "reasons included)"
+    )
+    few = Model(rules), [Profiles(list(batch.index[:200]), rules.genes, matrix[:200])]
+    explained = best_time(
+        lambda: [
+            (r.evidence, r.trunk_paths, r.what_would_change)
+            for r in sample_reports(few[0], few[0].assess(few[1]))
+        ]
+    )
+    print(f"A report's explanations: {explained / 200 * 1000:.1f} ms a sample")
+
+
+def first_run(folder: Path) -> None:
+    fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+    for which in ("first", "second"):
+        start = time.perf_counter()
+        subprocess.run(
+            [GENERULES, "demo", "--no-serve", "--out", folder / "demo"],
+            env=fresh,
+            check=True,
+            capture_output=True,
+        )
+        print(f"The demo's {which} run: {time.perf_counter() - start:.0f} s")
+
+
+def main() -> None:
+    parts = ["fitting", "applying", "compiling"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        run(*train_command("prostate", folder / "model"), "--no-validate")
+        if only in (None, "fitting"):
+            table = pd.DataFrame({name: fitting(name, folder / name) for name in COHORTS}).T
+            table.loc["geometric mean"] = np.exp(np.log(table).mean())
+            print_table(table, digits=2)
+        if only in (None, "applying"):
+            values, _ = load("prostate")
+            one_prediction(folder / "model", values[:1])
+            requests(folder / "model", values[:1])
+            large_batch(folder / "model", values)
+        if only in (None, "compiling"):
+            first_run(folder)
+
+
+if __name__ == "__main__":
+    main()

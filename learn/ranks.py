@@ -1,0 +1,39 @@
+"""Portable quantities: each gene's rank among a few reference genes of the same sample.
+
+Nothing here sees a label, and nothing changes when a sample goes through an increasing function.
+"""
+
+import numpy as np
+
+from generules.rules.arithmetic import ranks_among
+from generules.rules.arrays import Bools, Floats, Ints
+
+N_REFERENCE = 100
+EXPRESSED_RANK = 40  # Lower genes are mostly background, which differs most between platforms.
+EXPRESSED_SHARE = 0.05
+
+
+def pick_reference(matrix: Floats, rows: Ints, columns: Ints) -> tuple[Ints, Bools]:
+    """Pick genes at evenly spaced levels, among those that are measured most often.
+
+    Returns their positions among `columns`, and which of the columns are well expressed.
+    """
+    count, total, expressed = np.zeros((3, len(columns)))
+    for row in rows[:: 1 + len(rows) // 200]:
+        values = matrix[row, columns]
+        ranks = np.nan_to_num(ranks_among(values, np.sort(values)[:: 1 + len(values) // 500]))
+        count += ~np.isnan(values)
+        total += ranks
+        expressed += ranks >= EXPRESSED_RANK
+    pool = np.flatnonzero(count >= np.median(count))
+    pool = pool[np.argsort(total[pool] / np.maximum(count[pool], 1), kind="stable")]
+    bands = np.array_split(pool, min(N_REFERENCE, len(pool)))
+    return np.array([band[len(band) // 2] for band in bands]), expressed >= EXPRESSED_SHARE * count
+
+
+def ranked(matrix: Floats, rows: Ints, columns: Ints, reference: Ints) -> Floats:
+    """Return part of a matrix as ranks among the `reference` columns."""
+    ranks = np.empty((len(rows), len(columns)))
+    for i, row in enumerate(rows):
+        ranks[i] = ranks_among(matrix[row, columns], matrix[row, reference])
+    return ranks

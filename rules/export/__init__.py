@@ -1,0 +1,1 @@
+"""Writing a rule file for other systems: ONNX, JavaScript, SQL and conformance vectors."""

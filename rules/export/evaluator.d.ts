@@ -1,0 +1,34 @@
+/** Gene id to value. Null, undefined, NaN or an absent key is a missing gene. */
+export type Sample =
+  | Readonly<Record<string, number | null | undefined>>
+  | ReadonlyMap<string, number | null | undefined>;
+
+export interface Result {
+  status: "called" | "indeterminate" | "rejected";
+  /** Null unless the status is "called". */
+  call: ClassName | null;
+  /** Null if the sample is rejected. */
+  probabilities: Record<ClassName, number> | null;
+  reasons: { code: ReasonCode; message: string }[];
+  /** Each class's fuzzy points. Null if the sample is rejected. */
+  points: Record<ClassName, number> | null;
+  /** The fuzzy rules with a strength above 0. */
+  fired: { id: string; then: ClassName; strength: number; points: number }[];
+  trunk: ClassName | null;
+  trunkFired: string[];
+  fingerprint: string;
+}
+
+/** The SHA-256 of the rule file's canonical JSON. */
+export const fingerprint: string;
+/** The rule file. */
+export const model: {
+  readonly classes: readonly ClassName[];
+  readonly genes: readonly { readonly id: string }[];
+  readonly [key: string]: unknown;
+};
+
+/** Classify one sample in the units of the training file. Counts need `librarySize`, or a whole profile. */
+export function classify(sample: Sample, options?: { librarySize?: number | null }): Result;
+/** Apply the rules to values that are already in the model's unit, without the sample checks. */
+export function applyRules(valuesInUnit: Sample): Result;

@@ -1,0 +1,181 @@
+// The numbered steps are those of the generules specification.
+
+const REJECTIONS = [
+  "too_many_missing", "library_size_needed", "constant_profile", "wrong_scale", "platform_shift",
+  "out_of_range", "unlike_every_class",
+];
+const { classes, genes, input, decision, checks } = model;
+const geneById = new Map(genes.map((gene) => [gene.id, gene]));
+const primaryRules = decision.primary === "trunk" ? model.trunk_rules : model.fuzzy_rules;
+const named = new Set(primaryRules.flatMap((rule) => rule.if.map((condition) => condition.gene)));
+const deciding = genes.filter((gene) => named.has(gene.id));
+const references = genes.filter((gene) => gene.reference);
+
+const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
+const sum = (numbers) => numbers.reduce((total, x) => total + x, 0);
+const count = (items, test) => items.filter(test).length;
+const argmax = (numbers) => numbers.indexOf(Math.max(...numbers));
+
+/** Step 1. Returns a Map of the measured values only. */
+function measuredValues(sample) {
+  const raw = new Map();
+  for (const [gene, value] of sample instanceof Map ? sample : Object.entries(sample)) {
+    if (value === null || value === undefined || Number.isNaN(value)) continue;
+    if (typeof value !== "number") throw new TypeError(`The value of ${gene} is not a number.`);
+    raw.set(gene, value);
+  }
+  return raw;
+}
+
+/** Step 2. Returns null if counts come without a usable library size. */
+function transformFor(raw, librarySize) {
+  if (input.transform === "log2") return (x) => Math.log2(clamp(x, input.floor, 1e30));
+  if (input.transform === "rank") {
+    const others = references.filter((gene) => raw.has(gene.id)).map((gene) => raw.get(gene.id));
+    return (x) => ((count(others, (r) => r < x) + count(others, (r) => r <= x)) * 50) / others.length;
+  }
+  if (input.transform !== "log2-cpm") return (x) => clamp(x, -1e30, 1e30);
+  let size = librarySize ?? NaN;
+  if (Number.isNaN(size) && raw.size >= input.profile_genes) {
+    size = Math.max(sum([...raw.values()].map((x) => clamp(x, 0, 1e20))), 1);
+  }
+  return size >= 1 && size <= 1e30 ? (x) => Math.log2((clamp(x, 0, 1e30) / size) * 1e6 + 1) : null;
+}
+
+/** Step 3. */
+function membership(x, [a, b, c, d]) {
+  const rise = a === null ? 1 : (x - a) / (b - a);
+  const fall = d === null ? 1 : (d - x) / (d - c);
+  return clamp(Math.min(rise, fall), 0, 1);
+}
+
+/** Steps 3 and 4. A missing gene's membership may be anything from 0 to 1. */
+function tally(values) {
+  const strengths = (ifMissing) =>
+    model.fuzzy_rules.map((rule) =>
+      Math.min(...rule.if.map(({ gene, is }) =>
+        values.has(gene) ? membership(values.get(gene), geneById.get(gene).terms[is]) : ifMissing)));
+  const totals = (strength) =>
+    classes.map((name) => decision.baseline[name] +
+      sum(model.fuzzy_rules.map((rule, r) => (rule.then === name ? strength[r] * rule.weight : 0))));
+  const sure = strengths(0);
+  const [least, most] = [totals(sure), totals(strengths(1))];
+  const leader = argmax(least.map((points, c) => points + most[c]));
+  return {
+    leader,
+    points: most.map((points) => Math.min(points, least[leader])),
+    hopeful: least.map((points, c) => (c === leader ? most[c] : points)),
+    fired: model.fuzzy_rules
+      .map((rule, r) => ({ id: rule.id, then: rule.then, strength: sure[r], points: sure[r] * rule.weight }))
+      .filter((rule) => rule.strength > 0),
+  };
+}
+
+/** Step 5. */
+function descend(values) {
+  const stopsAt = ({ if: [{ gene, is, value }] }) =>
+    !values.has(gene) || (is === "at_most" ? values.get(gene) <= value : values.get(gene) >= value);
+  const stops = [...new Set(model.trunk_rules.map((rule) => rule.trunk ?? null))].map((trunk) =>
+    model.trunk_rules.find((rule) => (rule.trunk ?? null) === trunk && stopsAt(rule)));
+  const blocked = stops.some((rule) => rule && !values.has(rule.if[0].gene));
+  const fired = blocked || stops.includes(undefined) ? [] : stops;
+  const points = classes.map((name) =>
+    sum(fired.map((rule) => (rule.then === name ? rule.weight : rule.trunk === name ? -rule.weight : 0))));
+  const leader = argmax(points);
+  return { blocked, points, leader, answer: points[leader] > 0 ? classes[leader] : null, fired };
+}
+
+/** Step 6. */
+function probabilitiesOf(points) {
+  const top = Math.max(...points);
+  const odds = points.map((p) => Math.exp(Math.max(decision.scale * (p - top), -500)));
+  const total = sum(odds);
+  return odds.map((o) => (1 - decision.doubt) * (o / total) + decision.doubt / classes.length);
+}
+
+/** Step 7. Returns the first failed check with the genes at fault, or undefined. */
+function rejection(raw, values, hasUnit, points) {
+  const lacking = (list) => list.filter((gene) => !raw.has(gene.id));
+  const measured = genes.filter((gene) => raw.has(gene.id));
+  const n = measured.length;
+  const value = (gene) => values.get(gene.id);
+  const below = count(measured, (gene) => value(gene) < gene.expected.low);
+  const above = count(measured, (gene) => value(gene) > gene.expected.high);
+  const negative = count(measured, (gene) => value(gene) < 0);
+  const extreme = deciding.filter((g) => value(g) < g.possible.low || value(g) > g.possible.high);
+  const distance = Math.min(...classes.map((name) =>
+    sum(measured.map((g) => Math.min(Math.abs(value(g) - g.by_class[name].median) / g.spread, 4)))));
+  const [first, second] = [...points].sort((p, q) => q - p);
+  const failed = [
+    lacking(deciding).length > checks.max_missing * deciding.length ||
+      2 * lacking(references).length > references.length,
+    !hasUnit,
+    n >= 2 && measured.every((gene) => raw.get(gene.id) === raw.get(measured[0].id)),
+    (n >= 5 && Math.max(below, above) > checks.max_one_sided * n) ||
+      (n >= 20 && (negative < (checks.min_negative ?? 0) * n || negative > (checks.max_negative ?? 1) * n)),
+    n >= 5 && below + above > checks.max_unusual * n,
+    extreme.length > 0,
+    n >= 5 && distance > checks.max_distance * n && first - second < (checks.excusing_lead ?? Infinity),
+  ];
+  const code = REJECTIONS[failed.indexOf(true)];
+  const needed = genes.filter((gene) => named.has(gene.id) || gene.reference);
+  return code && reason(code, { too_many_missing: lacking(needed), out_of_range: extreme }[code]);
+}
+
+function reason(code, about = []) {
+  const ids = about.map((gene) => gene.id);
+  const more = ids.length > 30 ? ` and ${ids.length - 30} more` : "";
+  const list = ids.length ? ` Genes: ${ids.slice(0, 30).join(", ")}${more}.` : "";
+  return { code, message: messages[code] + list };
+}
+
+/** Step 8. */
+function decide(values, fuzzy, trunk) {
+  const absent = deciding.filter((gene) => !values.has(gene.id));
+  const byTrunk = decision.primary === "trunk";
+  const { leader, points } = byTrunk ? trunk : fuzzy;
+  const shares = probabilitiesOf(points);
+  const strong = (p) => p[leader] >= decision.min_probability;
+  const needed = Object.hasOwn(decision.min_points ?? {}, classes[leader])
+    ? decision.min_points[classes[leader]] : -Infinity;
+  const doubts = byTrunk
+    ? [!trunk.blocked && !strong(shares), !trunk.blocked && trunk.answer === null, trunk.blocked]
+    : [!strong(probabilitiesOf(fuzzy.hopeful)), fuzzy.hopeful[leader] < needed, absent.length > 0];
+  const reasons = [reason("weak_evidence"), reason("no_markers"), reason("missing_genes", absent)];
+  const called = strong(shares) && (byTrunk ? trunk.answer !== null : points[leader] >= needed);
+  return { called, leader, shares, reasons: reasons.filter((_, k) => doubts[k]) };
+}
+
+/** Apply the rules to values that are already in the model's unit, without the sample checks. */
+export function applyRules(valuesInUnit) {
+  const values = measuredValues(valuesInUnit);
+  const [fuzzy, trunk] = [tally(values), descend(values)];
+  const { called, leader, shares, reasons } = decide(values, fuzzy, trunk);
+  const byClass = (numbers) => Object.fromEntries(classes.map((name, c) => [name, numbers[c]]));
+  return {
+    status: called ? "called" : "indeterminate",
+    call: called ? classes[leader] : null,
+    probabilities: byClass(shares),
+    reasons,
+    points: byClass(fuzzy.points),
+    fired: fuzzy.fired,
+    trunk: trunk.answer,
+    trunkFired: trunk.fired.map((rule) => rule.id),
+    fingerprint,
+  };
+}
+
+/** Classify one sample, given as gene id to value in the units of the training file. */
+export function classify(sample, { librarySize } = {}) {
+  const raw = measuredValues(sample);
+  const transform = transformFor(raw, librarySize);
+  const measured = transform ? genes.filter((gene) => raw.has(gene.id)) : [];
+  const values = measuredValues(new Map(measured.map(({ id }) => [id, transform(raw.get(id))])));
+  const result = applyRules(values);
+  const refusal = rejection(raw, values, transform !== null, Object.values(result.points));
+  if (!refusal) return result;
+  return {
+    status: "rejected", call: null, probabilities: null, reasons: [refusal], points: null,
+    fired: [], trunk: null, trunkFired: [], fingerprint,
+  };
+}

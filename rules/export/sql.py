@@ -1,0 +1,344 @@
+"""A rule file as one SQL query over a long table (sample, gene, value)."""
+
+from generules.rules.arithmetic import MIN_EXPONENT, VALUE_LIMIT
+from generules.rules.checks import CHECKS, DISTANCE_CAP, MIN_GENES, MIN_GENES_FOR_SIGN
+from generules.rules.codes import Code
+from generules.rules.export.sql_text import (
+    Query,
+    best,
+    by_index,
+    case,
+    count_of,
+    double,
+    identifier,
+    num,
+    select,
+    text,
+)
+from generules.rules.ruleset import RuleSet
+from generules.rules.schema import Condition
+from generules.rules.trunks import signed_weight
+
+TINY = 1e-200  # PostgreSQL refuses to underflow, so smaller magnitudes are raised to this.
+
+
+def as_sql(rules: RuleSet, table: str = "expression") -> str:
+    query = Query()
+    _read(query, rules, ".".join(map(identifier, table.split("."))))
+    _transform(query, rules)
+    _one_row_per_sample(query, rules)
+    _tally(query, rules)
+    _descend(query, rules)
+    _decide(query, rules)
+    _check(query, rules)
+    names = [text(name) for name in rules.classes]
+
+    def unless_rejected(value: str) -> str:
+        return f"CASE WHEN rejection IS NULL THEN {value} END"
+
+    doubts = " || ".join(
+        f"CASE WHEN {code.text} THEN ',{code.text}' ELSE '' END"
+        for code in Code
+        if code not in CHECKS
+    )
+    results = {
+        "sample": "sample",
+        "status": case(
+            [("rejection IS NOT NULL", "'rejected'"), ("is_called", "'called'")], "'indeterminate'"
+        ),
+        '"call"': f"CASE WHEN rejection IS NULL AND is_called THEN {by_index('leader', names)} END",
+        "probability": unless_rejected(by_index("leader", _each(rules, "share"))),
+        "trunk": unless_rejected(
+            f"CASE WHEN trunk_top > 0 THEN {by_index('trunk_leader', names)} END"
+        ),
+        "reasons": f"COALESCE(rejection, SUBSTR({doubts}, 2))",
+        **{
+            identifier(f"p_{name}"): unless_rejected(f"share{c}")
+            for c, name in enumerate(rules.classes)
+        },
+        "fingerprint": text(rules.fingerprint),
+    }
+    return f"-- The generules model {rules.fingerprint}. For research use only.\n" + query.finish(
+        results
+    )
+
+
+def _each(rules: RuleSet, stem: str) -> list[str]:
+    return [f"{stem}{c}" for c in range(len(rules.classes))]
+
+
+def _read(query: Query, rules: RuleSet, table: str) -> None:
+    """The model's genes, each sample's library size, and one value for each sample and gene."""
+    checks, spec = rules.engine.checks, rules.file.input
+    fields = "g, id, deciding, is_reference, low, high, lowest, highest, spread, " + ", ".join(
+        _each(rules, "median")
+    )
+    rows = []
+    for g, gene in enumerate(rules.file.genes):
+        limits = gene.expected.low, gene.expected.high, gene.possible.low, gene.possible.high
+        numbers = map(
+            num, (*limits, gene.spread, *(gene.by_class[c].median for c in rules.classes))
+        )
+        rows.append(
+            f"    ({g}, {text(gene.id)}, {int(g in checks.deciding)}, "
+            f"{int(bool(gene.reference))}, {', '.join(numbers)})"
+        )
+    query.step(f"gr_genes ({fields})", "  VALUES\n" + ",\n".join(rows))
+
+    value = double("e.value")
+    measured = f"({value} < 1e300 OR LOWER(CAST({value} AS TEXT)) <> 'nan')"
+    totals = {"sample": "e.sample", "library_size": "1"}
+    if spec.transform == "log2-cpm":
+        counts = f"e.gene <> 'library_size' AND {measured}"
+        total = (
+            f"SUM(CASE WHEN {counts} AND e.value > 0 THEN "
+            f"{case([('e.value > 1e20', '1e20')], value)} ELSE 0 END)"
+        )
+        totals["library_size"] = (
+            f"COALESCE(MAX(CASE WHEN e.gene = 'library_size' AND {measured} THEN {value} END), "
+            f"CASE WHEN {count_of(counts)} >= {spec.profile_genes} THEN "
+            f"{best([total, '1'], '>=')} END)"
+        )
+    query.step("gr_samples", select(totals, f"{table} e GROUP BY e.sample"))
+    combined = {"mean": f"SUM({value}) / COUNT(*)", "sum": f"SUM({value})", "max": f"MAX({value})"}
+    columns = {"sample": "e.sample", "g": "m.g", "x": combined[spec.duplicates]}
+    source = (
+        f"{table} e JOIN gr_genes m ON m.id = e.gene\n  WHERE {measured} GROUP BY e.sample, m.g"
+    )
+    query.step("gr_given", select(columns, source))
+
+
+def _transform(query: Query, rules: RuleSet) -> None:
+    spec, limit = rules.file.input, num(VALUE_LIMIT)
+    kept = {"sample": "a.sample", "g": "a.g", "x": "a.x"}
+    if spec.transform == "rank":
+        halves = f"{count_of('r.x < a.x')} + {count_of('r.x <= a.x')}"
+        query.step(
+            "gr_reference",
+            "  SELECT sample, x FROM gr_given WHERE g IN (SELECT g FROM gr_genes WHERE "
+            "is_reference = 1)",
+        )
+        source = (
+            "gr_given a LEFT JOIN gr_reference r ON r.sample = a.sample GROUP BY a.sample, a.g, a.x"
+        )
+        query.step(
+            "gr_values",
+            select(kept | {"v": f"{double(halves)} * 50 / NULLIF(COUNT(r.x), 0)"}, source),
+        )
+        return
+    floor = num({"none": -VALUE_LIMIT, "log2": spec.floor or 0, "log2-cpm": 0}[spec.transform])
+    tiny = f"a.x <> 0 AND ABS(a.x) < {num(TINY)}", f"SIGN(a.x) * {num(TINY)}"
+    bounded = double(case([(f"a.x > {limit}", limit), (f"a.x < {floor}", floor), tiny], "a.x"))
+    if spec.transform == "none":
+        query.step("gr_values", select(kept | {"v": bounded}, "gr_given a"))
+        return
+    source = "gr_given a"
+    if spec.transform == "log2-cpm":
+        bounded = (
+            f"CASE WHEN s.library_size BETWEEN 1 AND {limit} THEN {bounded} / s.library_size "
+            "* 1e6 + 1 END"
+        )
+        source += " JOIN gr_samples s ON s.sample = a.sample"
+    query.step("gr_unlogged", select(kept | {"u": bounded}, source))
+    query.extend("gr_logged", {"rough": f"LN(u) / LN({double('2')})"})
+    # Dividing by ln 2 can miss a whole number, and real intensities are often powers of two.
+    query.extend(
+        "gr_values",
+        {"v": case([(f"POWER({double('2')}, ROUND(rough)) = u", "ROUND(rough)")], "rough")},
+    )
+
+
+def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
+    columns = {
+        "sample": "s.sample",
+        "n": double("COUNT(a.x)"),
+        "has_library": f"COALESCE(MAX(s.library_size), 0) BETWEEN 1 AND {num(VALUE_LIMIT)}",
+        "n_deciding": count_of("m.deciding = 1"),
+        "n_reference": count_of("m.is_reference = 1"),
+        "n_below": count_of("a.v < m.low"),
+        "n_above": count_of("a.v > m.high"),
+        "n_negative": count_of("a.v < 0"),
+        "n_extreme": count_of("m.deciding = 1 AND (a.v < m.lowest OR a.v > m.highest)"),
+        "is_constant": "MIN(a.x) = MAX(a.x)",
+    }
+    for c, median in enumerate(_each(rules, "m.median")):
+        apart = f"ABS(a.v - {median}) / m.spread"
+        columns[f"distance{c}"] = (
+            f"SUM({case([(f'{apart} > {DISTANCE_CAP:g}', f'{DISTANCE_CAP:g}')], apart)})"
+        )
+    for g in (rules.genes.index(gene.id) for gene in rules.named_genes):
+        columns[f"v{g}"] = f"MAX(CASE WHEN a.g = {g} THEN a.v END)"
+    source = (
+        "gr_samples s LEFT JOIN gr_values a ON a.sample = s.sample\n  LEFT JOIN gr_genes m ON "
+        "m.g = a.g GROUP BY s.sample"
+    )
+    query.step("gr_wide", select(columns, source))
+
+
+def _membership(rules: RuleSet, condition: Condition) -> str:
+    """NULL where the gene is missing."""
+    x = f"v{rules.genes.index(condition.gene)}"
+    a, b, c, d = rules.gene_by_id[condition.gene].terms[condition.is_]
+    branches = []
+    if a is not None and b is not None:
+        branches += [
+            (f"{x} <= {num(a)}", "0"),
+            (f"{x} < {num(b)}", f"({x} - {num(a)}) / {num(b - a)}"),
+        ]
+    if c is not None and d is not None:
+        branches += [
+            (f"{x} >= {num(d)}", "0"),
+            (f"{x} > {num(c)}", f"({num(d)} - {x}) / {num(d - c)}"),
+        ]
+    return double(case([*branches, (f"{x} IS NOT NULL", "1")]))
+
+
+def _tally(query: Query, rules: RuleSet) -> None:
+    fuzzy = rules.file.fuzzy_rules
+    conditions = dict.fromkeys(condition for rule in fuzzy for condition in rule.if_)
+    column = {
+        condition: f"v{rules.genes.index(condition.gene)}_{condition.is_}"
+        for condition in conditions
+    }
+    query.extend("gr_memberships", {name: _membership(rules, c) for c, name in column.items()})
+    totals = {}
+    for stem, if_missing in (("least", 0), ("most", 1)):
+        for c, name in enumerate(rules.classes):
+            terms = [
+                best([f"COALESCE({column[test]}, {if_missing})" for test in rule.if_], "<=")
+                + f" * {num(rule.weight)}"
+                for rule in fuzzy
+                if rule.then == name
+            ]
+            totals[f"{stem}{c}"] = double(
+                f"{num(rules.file.decision.baseline[name])} + ({' + '.join(terms) or 0})"
+            )
+    query.extend("gr_bounds", totals)
+    least, most, numbers = _each(rules, "least"), _each(rules, "most"), _each(rules, "")
+    query.extend(
+        "gr_leader",
+        {
+            "fuzzy_leader": best(
+                [f"{a} + {b}" for a, b in zip(least, most, strict=True)], ">=", numbers
+            )
+        },
+    )
+    query.extend(
+        "gr_top",
+        {
+            "fuzzy_top": by_index("fuzzy_leader", least),
+            "fuzzy_hope": by_index("fuzzy_leader", most),
+        },
+    )
+    points = {f"fuzzy{c}": best([most[c], "fuzzy_top"], "<=") for c in range(len(most))}
+    hopeful = {
+        f"hopeful{c}": case([(f"fuzzy_leader = {c}", most[c])], least[c]) for c in range(len(most))
+    }
+    query.extend("gr_points", points | hopeful)
+
+
+def _descend(query: Query, rules: RuleSet) -> None:
+    """Each trunk stops at a rule's position, at -1 for a missing gene, or at -2 past its end."""
+    trunks, stops = rules.engine.trunks.trunks, {}
+    for t, trunk in enumerate(trunks):
+        branches = []
+        for r, rule in enumerate(trunk):
+            test = rule.if_[0]
+            x, holds = f"v{rules.genes.index(test.gene)}", "<=" if test.is_ == "at_most" else ">="
+            branches += [(f"{x} IS NULL", "-1"), (f"{x} {holds} {num(test.value)}", str(r))]
+        stops[f"stop{t}"] = case(dict.fromkeys(branches), "-2")
+    query.extend("gr_stops", stops)
+    complete = " AND ".join(f"{stop} >= 0" for stop in stops)
+    points = {"blocked": "(" + " OR ".join(f"{stop} = -1" for stop in stops) + ")"}
+    for c, name in enumerate(rules.classes):
+        gains = [
+            (f"stop{t} = {r}", num(signed_weight(rule, name)))
+            for t, trunk in enumerate(trunks)
+            for r, rule in enumerate(trunk)
+            if signed_weight(rule, name)
+        ]
+        points[f"trunk{c}"] = double(case([(complete, case(gains, "0"))], "0"))
+    query.extend("gr_trunk_points", points)
+    own = _each(rules, "trunk")
+    query.extend(
+        "gr_trunk",
+        {"trunk_leader": best(own, ">=", _each(rules, "")), "trunk_top": best(own, ">=")},
+    )
+
+
+def _softmax(query: Query, rules: RuleSet, points: str, top: str, stem: str) -> None:
+    decision, odds = rules.file.decision, _each(rules, f"{stem}_odds")
+    exponents = (f"{num(decision.scale)} * ({column} - {top})" for column in _each(rules, points))
+    bounded = (best([exponent, num(MIN_EXPONENT)], ">=") for exponent in exponents)
+    query.extend(
+        f"gr_{stem}_odds", {name: f"EXP({x})" for name, x in zip(odds, bounded, strict=True)}
+    )
+    kept, even = num(1 - decision.doubt), num(decision.doubt / len(odds))
+    query.extend(
+        f"gr_{stem}",
+        {
+            f"{stem}{c}": f"{kept} * ({own} / ({' + '.join(odds)})) + {even}"
+            for c, own in enumerate(odds)
+        },
+    )
+
+
+def _decide(query: Query, rules: RuleSet) -> None:
+    decision = rules.file.decision
+    primary, threshold = decision.primary, num(decision.min_probability)
+    _softmax(query, rules, primary, f"{primary}_top", "share")
+    weak = f"{by_index(f'{primary}_leader', _each(rules, 'share'))} < {threshold}"
+    if primary == "trunk":
+        on, doubts = (
+            "trunk_top > 0",
+            (f"NOT blocked AND {weak}", "NOT blocked AND trunk_top <= 0", "blocked"),
+        )
+    else:
+        _softmax(query, rules, "hopeful", "fuzzy_hope", "hope")
+        needed = by_index(
+            "fuzzy_leader", [num(max(n, -VALUE_LIMIT)) for n in rules.engine.min_points]
+        )
+        on = f"fuzzy_top >= {needed}"
+        doubts = (
+            f"{by_index('fuzzy_leader', _each(rules, 'hope'))} < {threshold}",
+            f"fuzzy_hope < {needed}",
+            f"n_deciding < {len(rules.engine.checks.deciding)}",
+        )
+    names = (code.text for code in Code if code not in CHECKS)
+    columns = {name: f"({test})" for name, test in zip(names, doubts, strict=True)}
+    query.extend(
+        "gr_decision",
+        {"leader": f"{primary}_leader", "is_called": f"({on} AND NOT {weak})"} | columns,
+    )
+
+
+def _check(query: Query, rules: RuleSet) -> None:
+    checks, limits = rules.engine.checks, rules.file.checks
+    n_deciding, n_reference = len(checks.deciding), len(checks.reference)
+    one_sided, enough = f"{num(limits.max_one_sided)} * n", f"n >= {MIN_GENES}"
+    signs = (
+        f"n_negative < {num(limits.min_negative)} * n OR n_negative > "
+        f"{num(limits.max_negative)} * n"
+    )
+    unlike = [enough, *(f"{d} > {num(limits.max_distance)} * n" for d in _each(rules, "distance"))]
+    if limits.excusing_lead is not None:
+        rivals = (
+            f"fuzzy_leader <> {c} AND fuzzy_top - fuzzy{c} < {num(limits.excusing_lead)}"
+            for c in range(len(rules.classes))
+        )
+        unlike.append(f"({' OR '.join(rivals)})")
+    failures = [
+        f"{n_deciding} - n_deciding > {num(limits.max_missing * n_deciding)} OR 2 * n_reference "
+        f"< {n_reference}",
+        "NOT has_library",
+        "n >= 2 AND is_constant",
+        f"{enough} AND (n_below > {one_sided} OR n_above > {one_sided}) OR n >= "
+        f"{MIN_GENES_FOR_SIGN} AND ({signs})",
+        f"{enough} AND n_below + n_above > {num(limits.max_unusual)} * n",
+        "n_extreme > 0",
+        " AND ".join(unlike),
+    ]
+    branches = (
+        (f"{failed}\n     ", text(code.text)) for failed, code in zip(failures, CHECKS, strict=True)
+    )
+    query.extend("gr_checked", {"rejection": case(branches)})

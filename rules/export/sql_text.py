@@ -1,0 +1,76 @@
+"""Pieces of SQL that mean the same in SQLite, DuckDB and PostgreSQL.
+
+`least` and `greatest` differ between them in name and in how they treat NULL, so CASE does that.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+
+def num(value: float) -> str:
+    """With an exponent, because DuckDB reads a plain literal as DECIMAL."""
+    digits = repr(float(value))
+    digits = digits if "e" in digits else f"{digits}e0"
+    return f"({digits})" if digits.startswith("-") else digits
+
+
+def double(expression: str) -> str:
+    return f"CAST({expression} AS DOUBLE PRECISION)"
+
+
+def text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def case(branches: Iterable[tuple[str, str]], otherwise: str = "NULL") -> str:
+    whens = "".join(f" WHEN {test} THEN {value}" for test, value in branches)
+    return f"CASE{whens} ELSE {otherwise} END" if whens else otherwise
+
+
+def best(columns: Sequence[str], comparison: str, outcomes: Sequence[str] | None = None) -> str:
+    """The first highest (">=") or lowest ("<=") column, or the outcome that goes with it."""
+    outcomes = outcomes or columns
+    tests = (
+        " AND ".join(f"{c} {comparison} {later}" for later in columns[k + 1 :])
+        for k, c in enumerate(columns[:-1])
+    )
+    return case(zip(tests, outcomes, strict=False), outcomes[-1])
+
+
+def by_index(index: str, values: Sequence[str]) -> str:
+    return f"CASE {index} " + " ".join(f"WHEN {k} THEN {v}" for k, v in enumerate(values)) + " END"
+
+
+def count_of(test: str) -> str:
+    return f"COUNT(CASE WHEN {test} THEN 1 END)"
+
+
+def select(columns: Mapping[str, str], source: str) -> str:
+    """`columns` maps each name to its expression."""
+    lines = (
+        f"    {name}" if name == value else f"    {value} AS {name}"
+        for name, value in columns.items()
+    )
+    return "  SELECT\n" + ",\n".join(lines) + f"\n  FROM {source}"
+
+
+class Query:
+    """A chain of steps. Each is materialised, or engines would copy its expressions many times."""
+
+    def __init__(self) -> None:
+        self._steps: list[str] = []
+        self.last = ""
+
+    def step(self, name: str, body: str) -> None:
+        self._steps.append(f"{name} AS MATERIALIZED (\n{body}\n)")
+        self.last = name
+
+    def extend(self, name: str, columns: Mapping[str, str]) -> None:
+        """Add columns to those of the last step."""
+        self.step(name, select({"*": "*", **columns}, self.last))
+
+    def finish(self, columns: Mapping[str, str]) -> str:
+        return "WITH " + ",\n".join(self._steps) + "\n" + select(columns, self.last) + "\n"

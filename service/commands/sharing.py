@@ -1,0 +1,98 @@
+"""The commands that hand a model on: review, diff, export, sign and verify."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from generules.rules.model import Model
+from generules.rules.ruleset import RuleSet
+from generules.service.commands import options as o
+from generules.service.outputs import check_writable, write_files
+from generules.service.terminal import say, tell, warn
+
+Key = Annotated[Path, Option("--key", metavar="FILE", help="An Ed25519 key, as PEM or JWK.")]
+
+
+def review(model_path: o.ModelPath, out: o.OutFile) -> None:
+    """Write one HTML file in which a reviewer can check a model offline."""
+    from generules.service.reports.review import review_page
+
+    check_writable(out, folder=False, inputs=o.model_files(model_path))
+    write_files({out: review_page(Model.load(model_path))})
+    tell(f"Wrote {out}.")
+
+
+def diff(
+    old: Annotated[Path, Argument(metavar="MODEL", help="The earlier model.")],
+    new: Annotated[Path, Argument(metavar="MODEL", help="The later model.")],
+    samples: Annotated[
+        list[Path] | None, Argument(metavar="[SAMPLES...]", help="Show whose results change.")
+    ] = None,
+) -> None:
+    """Say in words what changed between two models."""
+    from generules.rules.differences import changed_results, differences
+    from generules.rules.results import results
+    from generules.service.readers.samples import read_samples
+    from generules.service.readers.source import Source
+
+    models = [Model(RuleSet.load(path)) for path in (old, new)]
+    lines = differences(models[0].rules, models[1].rules)
+    if samples:
+        found = []
+        for model in models:
+            batch, warnings = read_samples([Source.at(path) for path in samples], model.rules)
+            warn(warnings)
+            found.append(results(model, model.assess(batch)))
+        lines += ["", *changed_results(*found)]
+    say("\n".join(lines))
+
+
+def export(
+    model_path: o.ModelPath,
+    to: Annotated[Literal["onnx", "javascript", "sql", "vectors"], Option(help="The target.")],
+    out: o.OutFile,
+    table: Annotated[
+        str, Option(metavar="NAME", help="For SQL: the table of (sample, gene, value).")
+    ] = "expression",
+) -> None:
+    """Write the rules for another system, or the vectors that prove that it agrees."""
+    from generules.rules.export import javascript, sql, to_onnx, vectors
+
+    check_writable(out, folder=False, inputs=o.model_files(model_path))
+    rules = RuleSet.load(model_path)
+    files: dict[Path, str | bytes]
+    if to == "javascript":
+        declarations = out.with_suffix(".d.mts" if out.suffix == ".mjs" else ".d.ts")
+        files = {out: javascript.as_module(rules), declarations: javascript.as_declarations(rules)}
+    elif to == "sql":
+        files = {out: sql.as_sql(rules, table)}
+    else:
+        files = {out: to_onnx.as_onnx(rules) if to == "onnx" else vectors.as_vectors(rules)}
+    write_files(files)
+    tell(f"Wrote {' and '.join(map(str, files))}. Fingerprint: {rules.fingerprint}")
+
+
+def sign(
+    model_path: o.ModelPath,
+    key: Key,
+    new_key: Annotated[
+        bool, Option("--new-key", help="First create FILE and its public half, FILE.pub.")
+    ] = False,
+) -> None:
+    """Sign a model's rules. The signature goes beside them, in rules.json.sig."""
+    from generules.service.signatures import create_key, write_signature
+
+    rules = RuleSet.load(model_path)
+    if new_key:
+        tell(f"Wrote the private key {key}, and the public key {create_key(key)}.")
+    say(f"Signed {rules.fingerprint} in {write_signature(rules, model_path, key)}.")
+
+
+def verify(model_path: o.ModelPath, key: Key) -> None:
+    """Check that a key signed a model's rules. Exits 2 if it did not."""
+    from generules.service.signatures import check_signature
+
+    rules = RuleSet.load(model_path)
+    check_signature(rules, model_path, key)
+    say(f"The signature of {rules.fingerprint} is valid.")

@@ -1,0 +1,263 @@
+import gzip
+import http.client
+import io
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from openapi_spec_validator import validate
+
+from benchmarks.running import serving
+from generules.rules import RuleSet
+from generules.service.web.app import create_app
+from tests.support import cli, serious_findings, small_document, small_sample
+
+CLASSIFY, REPORT = "/api/v1/models/tumours/classify", "/api/v1/models/tumours/report"
+ODD_NAME = "a/b <i>ü"
+
+
+@pytest.fixture(scope="module")
+def odd_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("odd") / "rules.json"
+    counts = {"transform": "log2-cpm", "profile_genes": 100}
+    path.write_text(json.dumps(small_document() | {"about": {"name": ODD_NAME}, "input": counts}))
+    return path
+
+
+@pytest.fixture
+def client(model, odd_model):
+    return create_app(model, odd_model).test_client()
+
+
+@pytest.fixture
+def body(unseen):
+    return {
+        "samples": [{"id": name, "values": row.to_dict()} for name, row in unseen[0].iterrows()]
+    }
+
+
+def test_json_upload_and_command_line_agree(client, body, model, unseen_file):
+    wanted = json.loads(cli("predict", model, unseen_file, "--json").out)
+    assert client.post(CLASSIFY, json=body).json == wanted
+    assert (
+        client.post(CLASSIFY, data={"file": (io.BytesIO(unseen_file.read_bytes()), "x.tsv")}).json
+        == wanted
+    )
+
+
+def test_models_and_rules(client, model):
+    assert [entry["name"] for entry in client.get("/api/v1/models").json["models"]] == [
+        "tumours",
+        ODD_NAME,
+    ]
+    assert client.get("/api/v1/models/tumours/rules").json == RuleSet.load(model).document
+
+
+def test_each_sample_is_matched_on_its_own(client, body):
+    first, second = body["samples"][:2]
+    second["values"] = {gene.lower(): value for gene, value in second["values"].items()}
+    found = client.post(
+        CLASSIFY, json={"samples": [first, second, {"id": "empty", "values": {}}]}
+    ).json
+    assert [result["call"] for result in found["results"]] == ["A", "A", None]
+    assert found["results"][2]["probabilities"] is None
+
+
+def test_counts_take_a_library_size(client):
+    sample = {"id": "s", "values": (2 ** small_sample()).iloc[0].to_dict()}
+    found = client.post(
+        f"/api/v1/models/{ODD_NAME}/classify",
+        json={"samples": [sample, sample | {"library_size": 1e6}]},
+    )
+    assert [result["status"] for result in found.json["results"]] == ["rejected", "called"]
+
+
+@pytest.mark.parametrize(
+    ("accept", "start"),
+    [
+        ("*/*", b"<!DOCTYPE"),
+        ("application/pdf", b"%PDF"),
+        ("application/fhir+json", b'{"resourceType'),
+    ],
+)
+def test_a_report_in_each_format(client, body, accept, start):
+    response = client.post(
+        REPORT, json={"samples": body["samples"][:1]}, headers={"Accept": accept}
+    )
+    assert response.data.startswith(start)
+    assert response.headers["Cache-Control"] == "no-store"
+    assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+
+
+def as_json(text):
+    return {"data": text, "content_type": "application/json"}
+
+
+@pytest.mark.parametrize(
+    ("path", "request_", "status", "message"),
+    [
+        (CLASSIFY, as_json("{"), 422, "not valid JSON"),
+        (CLASSIFY, as_json('{"samples": []}'), 422, "$.samples"),
+        (
+            CLASSIFY,
+            as_json('{"samples": [{"id": "s", "values": {"A": "high"}}]}'),
+            422,
+            "$.samples[0].values.A",
+        ),
+        (
+            CLASSIFY,
+            as_json('{"samples": [{"id": "s", "values": {"A": true}}]}'),
+            422,
+            "$.samples[0].values.A",
+        ),
+        (CLASSIFY, as_json('{"samples": [{"id": "s", "values": {"A": NaN}}]}'), 422, "NaN"),
+        (
+            CLASSIFY,
+            as_json('{"samples": [{"id": "s", "values": {"A": 1, "A": 2}}]}'),
+            422,
+            "repeated",
+        ),
+        (CLASSIFY, as_json("[" * 5000), 422, "nested"),
+        (CLASSIFY, {"json": {"samples": [{"id": "s", "values": {}}] * 10_001}}, 422, "10000"),
+        (REPORT, {"json": {"samples": [{"id": "s", "values": {}}] * 201}}, 413, "limit is 200"),
+        (REPORT, {"json": {}, "headers": {"Accept": "image/png"}}, 406, "formats"),
+        (CLASSIFY, {"data": "x", "content_type": "text/plain"}, 415, "neither"),
+        (CLASSIFY, {"data": {"other": "x"}, "content_type": "multipart/form-data"}, 400, "'file'"),
+        ("/api/v1/models/absent/classify", {"json": {}}, 404, "no model"),
+        ("/healthz", {}, 405, "not allowed"),
+    ],
+)
+def test_errors_are_json_with_a_code_and_a_remedy(client, path, request_, status, message):
+    response = client.post(path, **request_)
+    assert response.status_code == status
+    assert set(response.json["error"]) == {"code", "message", "remedy"}
+    assert message in response.json["error"]["message"]
+
+
+def test_a_small_upload_that_unpacks_hugely_is_refused(client):
+    response = client.post(
+        CLASSIFY, data={"file": (io.BytesIO(gzip.compress(b"0" * 17_000_000)), "x.gz")}
+    )
+    assert (response.status_code, "limit" in response.json["error"]["message"]) == (422, True)
+
+
+def test_the_token_guards_every_route_but_health(model, monkeypatch):
+    monkeypatch.setenv("GENERULES_TOKEN", "s3=cr=et")
+    app = create_app(model)
+    client = app.test_client()
+    for rule in app.url_map.iter_rules():
+        path, method = (
+            rule.rule.replace("<path:name>", "tumours"),
+            min(rule.methods - {"HEAD", "OPTIONS"}),
+        )
+        for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic ???"}):
+            assert client.open(path, method=method, headers=headers).status_code == (
+                200 if path == "/healthz" else 401
+            )
+    assert client.get("/", headers={"Authorization": "Bearer s3=cr=et"}).status_code == 200
+    assert client.get("/", auth=("anyone", "s3=cr=et")).status_code == 200
+
+
+def test_start_up_refuses_bad_models_and_open_addresses(model, tmp_path, monkeypatch):
+    (tmp_path / "rules.json").write_text("{}")
+    assert "$.format" in cli("serve", model, tmp_path, expect=2).err
+    assert "another model is named" in cli("serve", model, model, expect=2).err
+    assert "GENERULES_TOKEN" in cli("serve", model, "--host", "0.0.0.0", expect=2).err
+    monkeypatch.setenv("GENERULES_TOKEN", "")
+    assert "empty" in cli("serve", model, expect=2).err
+
+
+def test_the_audit_log_has_a_line_per_result_and_no_names(model, body, tmp_path):
+    response = create_app(model, audit_log=tmp_path / "log").test_client().post(CLASSIFY, json=body)
+    lines = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
+    assert {tuple(line) for line in lines} == {
+        ("time", "request_id", "fingerprint", "input_digest", "status")
+    }
+    assert len({line["input_digest"] for line in lines}) == len(lines) == 9
+    assert lines[0]["request_id"] == response.headers["X-Request-Id"]
+
+
+def test_a_crash_logs_no_data(client, body, monkeypatch, caplog):
+    def crash(_, batch):
+        raise RuntimeError(batch[0].samples)
+
+    monkeypatch.setattr("generules.rules.model.Model.assess", crash)
+    assert client.post(CLASSIFY, json=body).json["error"]["code"] == "server_error"
+    assert "RuntimeError" in caplog.text
+    assert "patient-" not in caplog.text
+
+
+def test_the_upload_page_in_a_browser(browser, model, odd_model, unseen_file, tmp_path):
+    with serving(model, odd_model, GENERULES_TOKEN="secret") as (address, _):
+        page = browser.new_page(http_credentials={"username": "", "password": "secret"})
+        page.goto(address)
+        assert serious_findings(page) == []
+        (tmp_path / "<b>.txt").write_text("nonsense")
+        page.set_input_files("#file", tmp_path / "<b>.txt")
+        page.click("button")
+        assert "<b>.txt: no table was found" in page.inner_text("[role=alert]")
+
+        page.set_input_files("#file", unseen_file)
+        page.click("button")
+        page.get_by_role("link", name="patient-1-008").click()
+        assert "is that of C" in page.locator(".headline:visible").inner_text()
+
+        page.goto(address)
+        with page.expect_download() as download:
+            page.get_by_role("link", name="download an example").last.click()
+        page.select_option("#model", ODD_NAME)
+        page.set_input_files("#file", download.value.path())
+        page.click("button")
+        assert "2 called" in page.inner_text("#samples")
+
+
+def test_the_openapi_document_is_valid_and_true(client, model, tmp_path):
+    validate(client.get("/openapi.json").json)
+    checks = (
+        "not_a_server_error,status_code_conformance,content_type_conformance,"
+        "response_schema_conformance,negative_data_rejection"
+    )
+    with serving(model) as (address, _):
+        command = [
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"{address}/openapi.json",
+            "--checks",
+            checks,
+        ]
+        done = subprocess.run(
+            [*command, "--max-examples", "15", "--seed", "1"],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0, done.stdout[-3000:]
+
+
+def start_request(address, length):
+    connection = http.client.HTTPConnection(address.removeprefix("http://"), timeout=20)
+    connection.putrequest("POST", CLASSIFY)
+    connection.putheader("Content-Type", "application/json")
+    connection.putheader("Content-Length", length)
+    connection.endheaders()
+    return connection
+
+
+def test_a_large_body_is_refused_unread_and_sigterm_lets_a_request_finish(model, body):
+    data = json.dumps(body).encode()
+    with serving(model) as (address, process):
+        large, slow = start_request(address, 10**9), start_request(address, len(data))
+        with large.getresponse() as refusal:
+            assert (refusal.status, json.load(refusal)["error"]["code"]) == (413, "too_large")
+        slow.send(data[:100])
+        time.sleep(0.5)
+        process.send_signal(signal.SIGTERM)
+        time.sleep(1)
+        slow.send(data[100:])
+        assert len(json.load(slow.getresponse())["results"]) == 9
+        slow.close()
+        assert process.wait(20) == 0
