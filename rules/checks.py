@@ -57,7 +57,7 @@ class SampleChecks:
         genes = file.genes
         self._limits = file.checks
         self.deciding = np.flatnonzero(deciding_genes(file))
-        self.reference = np.flatnonzero([gene.reference for gene in genes])
+        self.reference = np.flatnonzero([bool(gene.reference) for gene in genes])
         self.low, self.high, self.lowest, self.highest = np.array(
             [[g.expected.low, g.expected.high, g.possible.low, g.possible.high] for g in genes]
         ).T[..., None]

@@ -23,7 +23,7 @@ def as_given(values: Floats, file: RuleFile) -> Floats:
     if transform == "none":
         return values.copy()
     # With the reference genes at 1, 2, 3 and so on, each half step is the next possible rank.
-    reference = np.flatnonzero([gene.reference for gene in file.genes])
+    reference = np.flatnonzero([bool(gene.reference) for gene in file.genes])
     given = np.round(values * len(reference) / 50) / 2 + 0.5
     order = np.argsort(np.argsort(values[reference], axis=0, kind="stable"), axis=0)
     given[reference] = np.where(np.isnan(values[reference]), np.nan, order + 1)

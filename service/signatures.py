@@ -2,6 +2,7 @@
 
 import base64
 from pathlib import Path
+from typing import Final
 
 from joserfc import jws
 from joserfc.errors import JoseError
@@ -12,7 +13,7 @@ from generules.rules.errors import InputError
 from generules.rules.ruleset import RuleSet, rule_file
 from generules.service.outputs import write_files
 
-ALGORITHM = "Ed25519"
+ALGORITHM: Final = "Ed25519"
 MAX_BYTES = 10_000
 
 

@@ -11,7 +11,10 @@ import pytest
 
 from tests.support import ROOT, cli, program
 
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("training", "reports", "review", "embedding"))]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("training", "reports", "review", "embedding")),
+]
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +39,16 @@ def test_the_examples_run(page, demo, tmp_path):
         if code.startswith("make "):  # They are what runs these tests.
             continue
         (tmp_path / "example.mjs").write_text(code)
-        runner = {"sh": ["bash", "-e"], "python": [sys.executable]}.get(language) or [program("node")]
-        done = subprocess.run([*runner, "example.mjs"], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+        runner = {"sh": ["bash", "-e"], "python": [sys.executable]}.get(language) or [
+            program("node")
+        ]
+        done = subprocess.run(
+            [*runner, "example.mjs"],
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path},
+            capture_output=True,
+            text=True,
+        )
         assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 

@@ -109,7 +109,7 @@ class Cases:
                 yield from self._around(
                     "expected limit", _with(base, others, beyond[others]), g, bounds[g, 0].item()
                 )
-            for g in checks.deciding:
+            for g in checks.deciding.tolist():
                 yield from self._around("possible limit", base, g, far[g, 0].item())
             yield self._case("every gene shifted", beyond)
         yield Case("every value the same", np.full(len(base), 7.0))
