@@ -19,10 +19,8 @@ class Tally:
     """The points of each class, for each sample."""
 
     leader: Ints  # (samples,)
-    points: (
-        Floats  # (classes, samples); with genes missing, as unfavourable to the leader as can be
-    )
-    hopeful: Floats  # the same, but as favourable to the leader as can be
+    points: Floats  # (classes, samples); with genes missing, the worst case for the leader
+    hopeful: Floats  # the same, but the best case
 
 
 class FuzzyRules:

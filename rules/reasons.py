@@ -15,12 +15,11 @@ class Reason(Record):
 
 def general_messages(file: RuleFile) -> dict[Code, str]:
     """Return each code's message. `with_genes` completes those that name genes."""
-    weak = (
-        "The evidence does not favour one class strongly enough."
-        if file.about.signal
-        else "This model did no better than chance on its own training cohort, so it "
-        "makes no calls."
-    )
+    weak = "The evidence does not favour one class strongly enough."
+    if not file.about.signal:
+        weak = (
+            "This model did no better than chance on its own training cohort, so it makes no calls."
+        )
     portable = ""
     if file.input.transform != "rank":
         portable = " For another laboratory's samples, train a model with --portable."

@@ -156,9 +156,9 @@ class RuleSet:
         """Refuse a table in which no identifier is one of the model's genes."""
         if len(match.columns) == 0:
             raise InputError(
-                "No identifier matches the model's genes. Expected such as "
-                f"{listing(self.genes, 4)}"
-                f"; found {listing(found, 4) or 'none'}. Use the identifiers of the training data."
+                "No identifier matches the model's genes. "
+                f"Expected such as {listing(self.genes, 4)}; found {listing(found, 4) or 'none'}. "
+                "Use the identifiers of the training data."
             )
 
     def library_sizes(self, values: Floats, given: Floats | None) -> Floats | None:

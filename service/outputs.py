@@ -11,14 +11,8 @@ from pathlib import Path
 
 from generules.rules.errors import InputError
 
-_RESERVED = [
-    "index",
-    "con",
-    "prn",
-    "aux",
-    "nul",
-    *(f"{d}{n}" for d in ("com", "lpt") for n in range(10)),
-]
+_WINDOWS_PORTS = [f"{device}{n}" for device in ("com", "lpt") for n in range(10)]
+_RESERVED = ["index", "con", "prn", "aux", "nul", *_WINDOWS_PORTS]
 
 
 def write_files(files: Mapping[Path, str | bytes | None], private: Container[Path] = ()) -> None:

@@ -1,32 +1,26 @@
 """A rule file as one SQL query over a long table (sample, gene, value)."""
 
 from generules.rules.arithmetic import MIN_EXPONENT, VALUE_LIMIT
-from generules.rules.checks import CHECKS, DISTANCE_CAP, MIN_GENES, MIN_GENES_FOR_SIGN
+from generules.rules.checks import CHECKS, MIN_GENES, MIN_GENES_FOR_SIGN
 from generules.rules.codes import Code
+from generules.rules.export.sql_samples import per_class, samples_query
 from generules.rules.export.sql_text import (
     Query,
     best,
     by_index,
     case,
-    count_of,
     double,
     identifier,
     num,
-    select,
     text,
 )
 from generules.rules.ruleset import RuleSet
 from generules.rules.schema import Condition
 from generules.rules.trunks import signed_weight
 
-TINY = 1e-200  # PostgreSQL refuses to underflow, so smaller magnitudes are raised to this.
-
 
 def as_sql(rules: RuleSet, table: str = "expression") -> str:
-    query = Query()
-    _read(query, rules, ".".join(map(identifier, table.split("."))))
-    _transform(query, rules)
-    _one_row_per_sample(query, rules)
+    query = samples_query(rules, table)
     _tally(query, rules)
     _descend(query, rules)
     _decide(query, rules)
@@ -47,7 +41,7 @@ def as_sql(rules: RuleSet, table: str = "expression") -> str:
             [("rejection IS NOT NULL", "'rejected'"), ("is_called", "'called'")], "'indeterminate'"
         ),
         '"call"': f"CASE WHEN rejection IS NULL AND is_called THEN {by_index('leader', names)} END",
-        "probability": unless_rejected(by_index("leader", _each(rules, "share"))),
+        "probability": unless_rejected(by_index("leader", per_class(rules, "share"))),
         "trunk": unless_rejected(
             f"CASE WHEN trunk_top > 0 THEN {by_index('trunk_leader', names)} END"
         ),
@@ -58,121 +52,8 @@ def as_sql(rules: RuleSet, table: str = "expression") -> str:
         },
         "fingerprint": text(rules.fingerprint),
     }
-    return f"-- The generules model {rules.fingerprint}. For research use only.\n" + query.finish(
-        results
-    )
-
-
-def _each(rules: RuleSet, stem: str) -> list[str]:
-    return [f"{stem}{c}" for c in range(len(rules.classes))]
-
-
-def _read(query: Query, rules: RuleSet, table: str) -> None:
-    """The model's genes, each sample's library size, and one value for each sample and gene."""
-    checks, spec = rules.engine.checks, rules.file.input
-    fields = "g, id, deciding, is_reference, low, high, lowest, highest, spread, " + ", ".join(
-        _each(rules, "median")
-    )
-    rows = []
-    for g, gene in enumerate(rules.file.genes):
-        limits = gene.expected.low, gene.expected.high, gene.possible.low, gene.possible.high
-        numbers = map(
-            num, (*limits, gene.spread, *(gene.by_class[c].median for c in rules.classes))
-        )
-        rows.append(
-            f"    ({g}, {text(gene.id)}, {int(g in checks.deciding)}, "
-            f"{int(bool(gene.reference))}, {', '.join(numbers)})"
-        )
-    query.step(f"gr_genes ({fields})", "  VALUES\n" + ",\n".join(rows))
-
-    value = double("e.value")
-    measured = f"({value} < 1e300 OR LOWER(CAST({value} AS TEXT)) <> 'nan')"
-    totals = {"sample": "e.sample", "library_size": "1"}
-    if spec.transform == "log2-cpm":
-        counts = f"e.gene <> 'library_size' AND {measured}"
-        total = (
-            f"SUM(CASE WHEN {counts} AND e.value > 0 THEN "
-            f"{case([('e.value > 1e20', '1e20')], value)} ELSE 0 END)"
-        )
-        totals["library_size"] = (
-            f"COALESCE(MAX(CASE WHEN e.gene = 'library_size' AND {measured} THEN {value} END), "
-            f"CASE WHEN {count_of(counts)} >= {spec.profile_genes} THEN "
-            f"{best([total, '1'], '>=')} END)"
-        )
-    query.step("gr_samples", select(totals, f"{table} e GROUP BY e.sample"))
-    combined = {"mean": f"SUM({value}) / COUNT(*)", "sum": f"SUM({value})", "max": f"MAX({value})"}
-    columns = {"sample": "e.sample", "g": "m.g", "x": combined[spec.duplicates]}
-    source = (
-        f"{table} e JOIN gr_genes m ON m.id = e.gene\n  WHERE {measured} GROUP BY e.sample, m.g"
-    )
-    query.step("gr_given", select(columns, source))
-
-
-def _transform(query: Query, rules: RuleSet) -> None:
-    spec, limit = rules.file.input, num(VALUE_LIMIT)
-    kept = {"sample": "a.sample", "g": "a.g", "x": "a.x"}
-    if spec.transform == "rank":
-        halves = f"{count_of('r.x < a.x')} + {count_of('r.x <= a.x')}"
-        query.step(
-            "gr_reference",
-            "  SELECT sample, x FROM gr_given WHERE g IN (SELECT g FROM gr_genes WHERE "
-            "is_reference = 1)",
-        )
-        source = (
-            "gr_given a LEFT JOIN gr_reference r ON r.sample = a.sample GROUP BY a.sample, a.g, a.x"
-        )
-        query.step(
-            "gr_values",
-            select(kept | {"v": f"{double(halves)} * 50 / NULLIF(COUNT(r.x), 0)"}, source),
-        )
-        return
-    floor = num({"none": -VALUE_LIMIT, "log2": spec.floor or 0, "log2-cpm": 0}[spec.transform])
-    tiny = f"a.x <> 0 AND ABS(a.x) < {num(TINY)}", f"SIGN(a.x) * {num(TINY)}"
-    bounded = double(case([(f"a.x > {limit}", limit), (f"a.x < {floor}", floor), tiny], "a.x"))
-    if spec.transform == "none":
-        query.step("gr_values", select(kept | {"v": bounded}, "gr_given a"))
-        return
-    source = "gr_given a"
-    if spec.transform == "log2-cpm":
-        bounded = (
-            f"CASE WHEN s.library_size BETWEEN 1 AND {limit} THEN {bounded} / s.library_size "
-            "* 1e6 + 1 END"
-        )
-        source += " JOIN gr_samples s ON s.sample = a.sample"
-    query.step("gr_unlogged", select(kept | {"u": bounded}, source))
-    query.extend("gr_logged", {"rough": f"LN(u) / LN({double('2')})"})
-    # Dividing by ln 2 can miss a whole number, and real intensities are often powers of two.
-    query.extend(
-        "gr_values",
-        {"v": case([(f"POWER({double('2')}, ROUND(rough)) = u", "ROUND(rough)")], "rough")},
-    )
-
-
-def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
-    columns = {
-        "sample": "s.sample",
-        "n": double("COUNT(a.x)"),
-        "has_library": f"COALESCE(MAX(s.library_size), 0) BETWEEN 1 AND {num(VALUE_LIMIT)}",
-        "n_deciding": count_of("m.deciding = 1"),
-        "n_reference": count_of("m.is_reference = 1"),
-        "n_below": count_of("a.v < m.low"),
-        "n_above": count_of("a.v > m.high"),
-        "n_negative": count_of("a.v < 0"),
-        "n_extreme": count_of("m.deciding = 1 AND (a.v < m.lowest OR a.v > m.highest)"),
-        "is_constant": "MIN(a.x) = MAX(a.x)",
-    }
-    for c, median in enumerate(_each(rules, "m.median")):
-        apart = f"ABS(a.v - {median}) / m.spread"
-        columns[f"distance{c}"] = (
-            f"SUM({case([(f'{apart} > {DISTANCE_CAP:g}', f'{DISTANCE_CAP:g}')], apart)})"
-        )
-    for g in (rules.genes.index(gene.id) for gene in rules.named_genes):
-        columns[f"v{g}"] = f"MAX(CASE WHEN a.g = {g} THEN a.v END)"
-    source = (
-        "gr_samples s LEFT JOIN gr_values a ON a.sample = s.sample\n  LEFT JOIN gr_genes m ON "
-        "m.g = a.g GROUP BY s.sample"
-    )
-    query.step("gr_wide", select(columns, source))
+    title = f"-- The generules model {rules.fingerprint}. For research use only.\n"
+    return title + query.finish(results)
 
 
 def _membership(rules: RuleSet, condition: Condition) -> str:
@@ -214,7 +95,11 @@ def _tally(query: Query, rules: RuleSet) -> None:
                 f"{num(rules.file.decision.baseline[name])} + ({' + '.join(terms) or 0})"
             )
     query.extend("gr_bounds", totals)
-    least, most, numbers = _each(rules, "least"), _each(rules, "most"), _each(rules, "")
+    least, most, numbers = (
+        per_class(rules, "least"),
+        per_class(rules, "most"),
+        per_class(rules, ""),
+    )
     query.extend(
         "gr_leader",
         {
@@ -259,16 +144,21 @@ def _descend(query: Query, rules: RuleSet) -> None:
         ]
         points[f"trunk{c}"] = double(case([(complete, case(gains, "0"))], "0"))
     query.extend("gr_trunk_points", points)
-    own = _each(rules, "trunk")
+    own = per_class(rules, "trunk")
     query.extend(
         "gr_trunk",
-        {"trunk_leader": best(own, ">=", _each(rules, "")), "trunk_top": best(own, ">=")},
+        {
+            "trunk_leader": best(own, ">=", per_class(rules, "")),
+            "trunk_top": best(own, ">="),
+        },
     )
 
 
 def _softmax(query: Query, rules: RuleSet, points: str, top: str, stem: str) -> None:
-    decision, odds = rules.file.decision, _each(rules, f"{stem}_odds")
-    exponents = (f"{num(decision.scale)} * ({column} - {top})" for column in _each(rules, points))
+    decision, odds = rules.file.decision, per_class(rules, f"{stem}_odds")
+    exponents = (
+        f"{num(decision.scale)} * ({column} - {top})" for column in per_class(rules, points)
+    )
     bounded = (best([exponent, num(MIN_EXPONENT)], ">=") for exponent in exponents)
     query.extend(
         f"gr_{stem}_odds", {name: f"EXP({x})" for name, x in zip(odds, bounded, strict=True)}
@@ -287,7 +177,7 @@ def _decide(query: Query, rules: RuleSet) -> None:
     decision = rules.file.decision
     primary, threshold = decision.primary, num(decision.min_probability)
     _softmax(query, rules, primary, f"{primary}_top", "share")
-    weak = f"{by_index(f'{primary}_leader', _each(rules, 'share'))} < {threshold}"
+    weak = f"{by_index(f'{primary}_leader', per_class(rules, 'share'))} < {threshold}"
     if primary == "trunk":
         on, doubts = (
             "trunk_top > 0",
@@ -300,7 +190,7 @@ def _decide(query: Query, rules: RuleSet) -> None:
         )
         on = f"fuzzy_top >= {needed}"
         doubts = (
-            f"{by_index('fuzzy_leader', _each(rules, 'hope'))} < {threshold}",
+            f"{by_index('fuzzy_leader', per_class(rules, 'hope'))} < {threshold}",
             f"fuzzy_hope < {needed}",
             f"n_deciding < {len(rules.engine.checks.deciding)}",
         )
@@ -320,7 +210,10 @@ def _check(query: Query, rules: RuleSet) -> None:
         f"n_negative < {num(limits.min_negative)} * n OR n_negative > "
         f"{num(limits.max_negative)} * n"
     )
-    unlike = [enough, *(f"{d} > {num(limits.max_distance)} * n" for d in _each(rules, "distance"))]
+    unlike = [
+        enough,
+        *(f"{d} > {num(limits.max_distance)} * n" for d in per_class(rules, "distance")),
+    ]
     if limits.excusing_lead is not None:
         rivals = (
             f"fuzzy_leader <> {c} AND fuzzy_top - fuzzy{c} < {num(limits.excusing_lead)}"
@@ -328,12 +221,12 @@ def _check(query: Query, rules: RuleSet) -> None:
         )
         unlike.append(f"({' OR '.join(rivals)})")
     failures = [
-        f"{n_deciding} - n_deciding > {num(limits.max_missing * n_deciding)} OR 2 * n_reference "
-        f"< {n_reference}",
+        f"{n_deciding} - n_deciding > {num(limits.max_missing * n_deciding)}"
+        f" OR 2 * n_reference < {n_reference}",
         "NOT has_library",
         "n >= 2 AND is_constant",
-        f"{enough} AND (n_below > {one_sided} OR n_above > {one_sided}) OR n >= "
-        f"{MIN_GENES_FOR_SIGN} AND ({signs})",
+        f"{enough} AND (n_below > {one_sided} OR n_above > {one_sided})"
+        f" OR n >= {MIN_GENES_FOR_SIGN} AND ({signs})",
         f"{enough} AND n_below + n_above > {num(limits.max_unusual)} * n",
         "n_extreme > 0",
         " AND ".join(unlike),

@@ -9,28 +9,10 @@ import numpy as np
 
 from generules.rules.arrays import Floats
 
-MISSING = frozenset(
-    [
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "<na>",
-        "#n/a",
-        "#na",
-        "null",
-        "none",
-        "missing",
-        "\\n",
-        "-",
-        "--",
-        "–",
-        "—",
-        ".",
-        "?",
-    ]
-)
+MISSING = frozenset([
+    "", "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "#na", "null", "none", "missing", "\\n",
+    "-", "--", "–", "—", ".", "?",
+])  # fmt: skip
 LARGEST = 1e12  # No expression value comes near this.
 
 _NUMBER = re.compile(r"[-+−]?(\d+([.,'’\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")

@@ -82,8 +82,7 @@ def _from_json(body: bytes, rules: RuleSet) -> tuple[list[Profiles], list[str]]:
         )
         if not warnings and genes and not len(rules.matcher.match(genes).columns):
             warnings.append(
-                "A sample has none of the model's genes. Expected such as "
-                f"{listing(rules.genes, 4)}; "
-                f"found {listing(genes, 4)}."
+                "A sample has none of the model's genes. "
+                f"Expected such as {listing(rules.genes, 4)}; found {listing(genes, 4)}."
             )
     return batch, warnings
