@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 
 from generules.learn.examples import Examples
 from generules.learn.folds import stratified_folds
-from generules.learn.kernels import map_threads
+from generules.learn.kernels import map_sharing_threads
 from generules.rules.arithmetic import probabilities
 from generules.rules.arrays import Floats, Ints
 
@@ -29,8 +29,8 @@ class HeldOut:
     marker_levels: Floats
 
 
-# Trains on the first examples with a seed, and scores the second.
-Scorer = Callable[[Examples, Examples, int], HeldOut]
+# Trains on the first examples with a seed and a number of threads, and scores the second.
+Scorer = Callable[[Examples, Examples, int, int], HeldOut]
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def calibrate(
     ]
     if not folds:  # A class has one member, so nothing can be held out.
         return Calibration(scale=0.01)
-    scored = map_threads(lambda fold: score(*fold), folds, n_jobs)
+    scored = map_sharing_threads(lambda fold, threads: score(*fold, threads), folds, n_jobs)
     points = np.hstack([fold.points for fold in scored])
     labels = np.concatenate([held_out.labels for _, held_out, _ in folds])
     scale, leaders = fit_scale(points, labels), points.argmax(axis=0)

@@ -1,6 +1,6 @@
 """How inner loops are compiled, and how they are spread over threads."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, cast
 
@@ -44,6 +44,20 @@ def map_threads(
         return list(pool.map(work, items))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C does not wait
+
+
+def map_sharing_threads(
+    work: Callable[[Item, int], Result], items: Sequence[Item], n_jobs: int | None
+) -> list[Result]:
+    """Return `work(item, threads)` for a few long tasks that can use threads themselves.
+
+    Each gets one thread, except in a last round that would leave some idle.
+    """
+    threads = effective_n_jobs(n_jobs)
+    whole_rounds = len(items) - len(items) % threads
+    first, last = items[:whole_rounds], items[whole_rounds:]
+    results = map_threads(lambda item: work(item, 1), first, threads)
+    return results + map_threads(lambda item: work(item, threads // len(last)), last, threads)
 
 
 def blocks(length: int, size: int) -> list[slice]:

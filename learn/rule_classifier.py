@@ -36,8 +36,8 @@ class RuleLearner:
         compiler = compile_markers if self.portable and examples.n_classes == 2 else compile_rules
         return selection, compiler(selection, examples, self.names, self.max_genes)
 
-    def score_fold(self, train: Examples, held_out: Examples, seed: int) -> HeldOut:
-        _, rules = self.learn(train, np.random.default_rng(seed))
+    def score_fold(self, train: Examples, held_out: Examples, seed: int, n_jobs: int) -> HeldOut:
+        _, rules = self.learn(train, np.random.default_rng(seed), n_jobs)
         points = rules.tally(held_out.values(rules.columns)).points
         return HeldOut(points, rules.marker_levels(points))
 

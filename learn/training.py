@@ -50,8 +50,8 @@ def learn_rules(
     selection, fuzzy = learner.learn(examples, rng, n_jobs)
     trunks = fit_trunks(examples, names, TrunkOptions(), n_jobs)
 
-    def score_trunks(train: Examples, held_out: Examples, _seed: int) -> HeldOut:
-        fitted = fit_trunks(train, names, TrunkOptions())
+    def score_trunks(train: Examples, held_out: Examples, _seed: int, threads: int) -> HeldOut:
+        fitted = fit_trunks(train, names, TrunkOptions(), threads)
         points = fitted.descend(held_out.values(fitted.columns)).points
         return HeldOut(points, np.zeros_like(points))  # A trunk has no marker levels.
 

@@ -149,12 +149,8 @@ def _grow(
             else original_level(values, classes)
         )
         genes[depth] = gene
-        found[depth, 0], found[depth, 1], found[depth, 2], found[depth, 3] = (
-            low_class,
-            low,
-            high,
-            cut,
-        )
+        found[depth, 0], found[depth, 1] = low_class, low
+        found[depth, 2], found[depth, 3] = high, cut
         depth += 1
         for k in range(len(rows)):
             remaining[rows[k]] = start <= k < stop

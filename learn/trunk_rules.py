@@ -8,6 +8,7 @@ import numpy as np
 
 from generules.learn.compiler import Names
 from generules.learn.examples import Examples
+from generules.learn.kernels import map_sharing_threads
 from generules.learn.trunk_growth import Trunk, TrunkOptions, fit_trunk
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.schema import Comparison, Evidence, TrunkRule
@@ -37,14 +38,17 @@ def fit_trunks(
     examples: Examples, names: Names, options: TrunkOptions, n_jobs: int | None = None
 ) -> TrunkList:
     """Fit one trunk for two classes, or one for each class against all the others."""
-    trunks, rules = [], list[TrunkRule]()
-    for c in [1] if examples.n_classes == 2 else range(examples.n_classes):
-        sides = Examples.of(
-            examples.matrix, (examples.labels == c).astype(np.int64), 2, examples.rows
-        )
-        trunks.append(fit_trunk(sides, options, n_jobs))
-        other = names.classes[0] if examples.n_classes == 2 else None
-        rules += _spell_out(trunks[-1], sides, names, (other, names.classes[c]), len(rules))
+    targets = [1] if examples.n_classes == 2 else range(examples.n_classes)
+    problems = [
+        Examples.of(examples.matrix, (examples.labels == c).astype(np.int64), 2, examples.rows)
+        for c in targets
+    ]
+    trunks = map_sharing_threads(
+        lambda sides, threads: fit_trunk(sides, options, threads), problems, n_jobs
+    )
+    other, rules = names.classes[0] if examples.n_classes == 2 else None, list[TrunkRule]()
+    for c, sides, trunk in zip(targets, problems, trunks, strict=True):
+        rules += _spell_out(trunk, sides, names, (other, names.classes[c]), len(rules))
     columns = list(dict.fromkeys(level.column for trunk in trunks for level in trunk.levels))
     genes = [str(names.genes[column]) for column in columns]
     return TrunkList(trunks, np.array(columns), genes, list(names.classes), rules)
