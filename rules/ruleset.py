@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from generules.rules import documents
@@ -20,6 +19,9 @@ from generules.rules.identity import GeneMatcher, Match
 from generules.rules.reasons import Reason, general_messages, with_genes
 from generules.rules.references import broken_references
 from generules.rules.schema import FORMAT, FORMAT_VERSION, Gene, RuleFile
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_BYTES = 5_000_000
 SAMPLES_AT_ONCE = 2048  # few enough to stay in the processor's cache
@@ -98,8 +100,8 @@ class RuleSet:
         return [gene for gene in self.file.genes if gene.id in named]
 
     def classify(
-        self, samples: pd.DataFrame, library_size: ArrayLike | None = None
-    ) -> pd.DataFrame:
+        self, samples: "pd.DataFrame", library_size: ArrayLike | None = None
+    ) -> "pd.DataFrame":
         """Classify each row of a samples × genes frame, in the units of the training file.
 
         `library_size` is for a model of counts: one number, or one per sample (a Series is
@@ -108,6 +110,8 @@ class RuleSet:
         Returns a frame indexed by sample, with `status`, `call` (None unless called), `reasons`
         (a tuple of objects with a `code` and a `message`) and `p_<class>` (NaN if rejected).
         """
+        import pandas as pd  # not at the top, because it would double the time of `predict`
+
         genes = [str(gene) for gene in samples.columns]
         match = self.matcher.match(genes)
         self.require_genes(genes, match)
@@ -135,12 +139,8 @@ class RuleSet:
             part = slice(start, start + SAMPLES_AT_ONCE)
             raw = self.matcher.gather(values[part], match)
             found = self.engine.evaluate(raw, self.library_sizes(values[part], given[part]))
-            status[part], leader[part], shares[:, part] = (
-                found.status,
-                found.verdict.leader,
-                found.verdict.probabilities,
-            )
-            reasons[part] = self._all_reasons(found)
+            status[part], reasons[part] = found.status, self._all_reasons(found)
+            leader[part], shares[:, part] = found.verdict.leader, found.verdict.probabilities
         shares[:, status == REJECTED] = np.nan
         columns = {
             "status": np.array(STATUSES, object)[status],
@@ -214,6 +214,6 @@ class RuleSet:
         return np.fromiter((self.reasons(found, s) for s in first), object)[key_of]
 
 
-def _has_objects(frame: pd.DataFrame) -> bool:
+def _has_objects(frame: "pd.DataFrame") -> bool:
     """Whether a frame may hold None or pandas.NA. Replacing those costs a copy."""
     return any(not isinstance(kind, np.dtype) or kind.kind == "O" for kind in set(frame.dtypes))

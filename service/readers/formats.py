@@ -5,10 +5,8 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-import pandas as pd
 
 from generules.rules.errors import listing
-from generules.service.readers.h5ad import read_h5ad
 from generules.service.readers.headings import meaning, plain
 from generules.service.readers.layout import Layout, find_layout
 from generules.service.readers.rows import Row, Rows, open_rows
@@ -30,6 +28,8 @@ HEAD_CELLS = 200_000
 def read_expression(source: Source, prefer_counts: bool = True) -> Table:
     """Read a file in any of the formats. Where it has both counts and TPM, pick one."""
     if source.name.lower().endswith(".h5ad"):
+        from generules.service.readers.h5ad import read_h5ad
+
         return read_h5ad(source)
     with open_rows(source) as rows:
         head = _head(rows.stream, source)
@@ -184,6 +184,8 @@ def _from_long(table: Table) -> Table:
     )
     if table.values.shape[1] != 1 or samples is None or genes is None:
         return table
+    import pandas as pd  # Other files are read without it, so that `predict` starts quickly.
+
     (row, gene_names), (column, sample_names) = (
         pd.factorize(np.array(n, object)) for n in (genes, samples)
     )

@@ -177,10 +177,10 @@ def test_the_smallest_change_withdraws_the_call():
     assert (change.gene.id, change.to) == ("ESR1", 7.8)
 
 
-def test_evaluating_imports_no_learning_library(model, unseen_file):
+def test_predict_imports_no_heavy_library(model, unseen_file):
     script = (
         "import sys, atexit\n"
-        "banned = {'sklearn', 'numba', 'scipy', 'generules.learn', 'flask'}\n"
+        "banned = {'sklearn', 'numba', 'scipy', 'generules.learn', 'flask', 'pandas'}\n"
         "atexit.register(lambda: print('imported:', sorted(banned & set(sys.modules))))\n"
         "from generules.service.cli import main; main(sys.argv[1:])"
     )
