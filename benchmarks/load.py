@@ -27,10 +27,8 @@ def client(number: int, address: str, rules: RuleSet, until: float) -> Counter[s
     samples = pd.DataFrame(typical + rng.normal(0, 0.2, typical.shape), columns=rules.genes)
     wanted = rules.classify(samples).filter(like="p_").to_numpy().tolist()
     values = samples.to_dict("records")
-    connection, counts = (
-        http.client.HTTPConnection(address.removeprefix("http://"), timeout=30),
-        Counter[str](),
-    )
+    connection = http.client.HTTPConnection(address.removeprefix("http://"), timeout=30)
+    counts = Counter[str]()
     while time.monotonic() < until:
         k, name = counts["requests"] % len(samples), f"{number}-{counts['requests']}"
         counts["requests"] += 1
@@ -44,10 +42,8 @@ def client(number: int, address: str, rules: RuleSet, until: float) -> Counter[s
             counts["errors"] += 1
             connection.close()
             continue
-        counts["wrong"] += (result["sample"], list(result["probabilities"].values())) != (
-            name,
-            wanted[k],
-        )
+        found = result["sample"], list(result["probabilities"].values())
+        counts["wrong"] += found != (name, wanted[k])
     return counts
 
 
@@ -68,10 +64,8 @@ def main() -> None:
                 time.sleep(SECONDS / 6)
                 memory.append(resident_megabytes(server.pid))
             total = sum((running.result() for running in clients), Counter[str]())
-    print(
-        f"{total['requests']:,} requests, {total['errors']} errors, {total['wrong']} results "
-        "not the client's own"
-    )
+    print(f"{total['requests']:,} requests, {total['errors']} errors")
+    print(f"{total['wrong']} results were not the client's own")
     print(f"The server's memory every {SECONDS // 6} s, in MB: {memory}")
 
 

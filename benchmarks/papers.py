@@ -75,9 +75,9 @@ def forest_table(name: str) -> tuple[pd.DataFrame, str]:
     columns = [f"right of {len(truth)}", "AUC", "right, selected genes", "AUC, selected genes"]
     ranking = found.ranked.genes + 1
     overlap = (
-        f"{name}: of the {len(genes)} published genes, {np.isin(genes, ranking).sum()} "
-        "are among our "
-        f"{len(ranking)} preselected, {np.isin(genes, ranking[:20]).sum()} in our top 20, and "
+        f"{name}: of the {len(genes)} published genes, "
+        f"{np.isin(genes, ranking).sum()} are among our {len(ranking)} preselected, "
+        f"{np.isin(genes, ranking[:20]).sum()} in our top 20, and "
         f"{np.isin(genes, ranking[found.subset]).sum()} in our final {len(found.subset)}."
     )
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns), overlap

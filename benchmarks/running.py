@@ -22,6 +22,12 @@ def best_time(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
+def best_times(*works: Callable[[], object], repeats: int = 7) -> list[float]:
+    """The shortest run of each. They take turns, so that a slow spell falls on all alike."""
+    rounds = [[best_time(work, repeats=1) for work in works] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 def run(*command: object) -> int:
     """Run a command quietly, and return its peak memory in bytes."""
     process = subprocess.Popen(

@@ -4,13 +4,14 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.cohorts import print_table
-from benchmarks.running import GENERULES, best_time, run
+from benchmarks.running import GENERULES, best_time, best_times, run
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest, FuzzyRuleClassifier
 from generules.rules import RuleSet
 from generules.service.readers.formats import read_expression
@@ -63,37 +64,22 @@ def threads(_folder: Path) -> None:
         ("DAMC-MC", DamcClassifier),
     ):
         make().fit(values[:100, :100], labels[:100])
-        one, two = (
-            best_time(lambda m=make, n=n: m(n_jobs=n).fit(values, labels), repeats=1)
-            for n in (1, 2)
-        )
-        print(
-            f"{name}: {one:.1f} s on one thread, {one / two:.2f} times as fast on two", flush=True
-        )
+        fits = (partial(make(n_jobs=n).fit, values, labels) for n in (1, 2))
+        one, two = best_times(*fits, repeats=3)
+        print(f"{name}: {one:.1f} s on one thread, {one / two:.2f} times as fast on two")
 
 
 def large_training(folder: Path) -> None:
     size = write_large(folder)
     start = time.perf_counter()
-    peak = run(
-        GENERULES,
-        "train",
-        folder / "matrix.tsv",
-        "--labels",
-        folder / "labels.csv",
-        "--out",
-        folder / "model",
-    )
-    print(
-        f"train, validation included: {time.perf_counter() - start:.0f} s, peak memory "
-        f"{peak / size:.2f} × the matrix"
-    )
+    files = [folder / "matrix.tsv", "--labels", folder / "labels.csv"]
+    peak = run(GENERULES, "train", *files, "--out", folder / "model")
+    seconds = time.perf_counter() - start
+    print(f"train, validation included: {seconds:.0f} s, peaking at {peak / size:.2f} × the matrix")
     rules = RuleSet.load(folder / "model")
     chosen = [int(rules.genes[g][1:]) for g in rules.engine.checks.deciding]
-    print(
-        f"{sum(g < 10 * MARKERS_PER_CLASS for g in chosen)} of the rules' {len(chosen)} genes "
-        "are among the 60 planted"
-    )
+    markers = sum(g < 10 * MARKERS_PER_CLASS for g in chosen)
+    print(f"{markers} of the rules' {len(chosen)} genes are among the 60 planted")
 
 
 def writers() -> dict[str, Callable[[np.ndarray, Path], object]]:

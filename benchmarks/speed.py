@@ -16,7 +16,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.cohorts import SHARED, load, on_log_scale, print_table
-from benchmarks.running import GENERULES, best_time, run, serving
+from benchmarks.running import GENERULES, best_time, best_times, run, serving
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest, FuzzyRuleClassifier
 from generules.rules import RuleSet
 from generules.rules.export.to_onnx import as_onnx
@@ -29,15 +29,8 @@ COHORTS = ["colon", "prostate", "breast_er_tcga", "glioma"]
 
 def train_command(name: str, out: Path) -> list[object]:
     folder = SHARED / "cohorts" / name
-    return [
-        GENERULES,
-        "train",
-        folder / "expression.tsv.gz",
-        "--labels",
-        folder / "labels.tsv",
-        "--out",
-        out,
-    ]
+    files = [folder / "expression.tsv.gz", "--labels", folder / "labels.tsv"]
+    return [GENERULES, "train", *files, "--out", out]
 
 
 def fitting(name: str, out: Path) -> dict[str, float]:
@@ -64,12 +57,11 @@ def fitting(name: str, out: Path) -> dict[str, float]:
 
 def one_prediction(model: Path, sample: pd.DataFrame) -> None:
     sample.T.to_csv(model / "sample.tsv", sep="\t")
-    ours = best_time(lambda: run(GENERULES, "predict", model, model / "sample.tsv"), repeats=7)
-    peer = best_time(lambda: run(sys.executable, "-c", "import pandas"), repeats=7)
-    print(
-        f"predict, one sample of {sample.shape[1]:,} genes: {ours / peer:.2f} × importing "
-        f"pandas ({ours:.2f} s)"
+    ours, peer = best_times(
+        lambda: run(GENERULES, "predict", model, model / "sample.tsv"),
+        lambda: run(sys.executable, "-c", "import pandas"),
     )
+    print(f"predict, one sample: {ours / peer:.2f} × importing pandas ({ours:.2f} s)")
 
 
 def requests(model: Path, sample: pd.DataFrame) -> None:
@@ -85,28 +77,21 @@ def requests(model: Path, sample: pd.DataFrame) -> None:
                 response.read()
                 assert response.status == 200
 
-        health = best_time(lambda: thousand("GET", "/healthz"))
-        ours = best_time(
-            lambda: thousand("POST", f"/api/v1/models/{model.name}/classify", body.encode())
+        ours, peer = best_times(
+            lambda: thousand("POST", f"/api/v1/models/{model.name}/classify", body.encode()),
+            lambda: thousand("GET", "/healthz"),
         )
-    print(
-        f"classify over HTTP: {health / ours:.2f} × the rate of /healthz "
-        f"({1000 / ours:,.0f} a second)"
-    )
+    print(f"classify over HTTP: {peer / ours:.2f} × the rate of /healthz ({1000 / ours:,.0f}/s)")
 
 
 def large_batch(model: Path, values: pd.DataFrame) -> None:
     rules = RuleSet.load(model)
     batch = values[rules.genes].sample(100_000, replace=True, random_state=0)
     session, matrix = onnxruntime.InferenceSession(as_onnx(rules)), np.ascontiguousarray(batch)
-    ours, peer = (
-        best_time(lambda: rules.classify(batch)),
-        best_time(lambda: session.run(None, {"expression": matrix})),
+    ours, peer = best_times(
+        lambda: rules.classify(batch), lambda: session.run(None, {"expression": matrix})
     )
-    print(
-        f"RuleSet.classify, 100,000 samples: {ours / peer:.2f} × onnxruntime ({ours:.3f} s, "
-        "reasons included)"
-    )
+    print(f"RuleSet.classify, 100,000 samples: {ours / peer:.2f} × onnxruntime ({ours:.3f} s)")
     few = Model(rules), [Profiles(list(batch.index[:200]), rules.genes, matrix[:200])]
     explained = best_time(
         lambda: [
