@@ -59,6 +59,15 @@ def vote_patterns(n_classes: int) -> Ints:
     return np.array(patterns)
 
 
+def sensible_patterns(means: Floats, patterns: Ints) -> Bools:
+    """Mark the (ramps, patterns) whose rules are true of their classes: a reader must believe them.
+
+    "If high then this class" needs the class to be higher than the classes are on average.
+    """
+    offsets = means - means.mean(axis=0)
+    return (patterns[None] * offsets.T[:, None] >= 0).all(axis=2)
+
+
 def award_points(separation: Separation, gene_of: Ints, first: Bools, max_points: int) -> Ints:
     """Return signed points as (ramps, classes), using at most one ramp of each gene.
 
@@ -71,6 +80,7 @@ def award_points(separation: Separation, gene_of: Ints, first: Bools, max_points
         gaps,
         separation.covariance,
         np.ascontiguousarray(patterns[:, a] - patterns[:, b]),
+        sensible_patterns(separation.means, patterns),
         gene_of,
         first,
         max_points,
@@ -105,6 +115,7 @@ def _greedy(
     gaps: Floats,
     covariance: Floats,
     effects: Ints,
+    sensible: Bools,
     gene_of: Ints,
     first: Bools,
     max_points: int,
@@ -130,7 +141,7 @@ def _greedy(
                     spread = variance[q] + 2 * e * shared[r, q] + e * e * covariance[r, r]
                     outcomes[q, e + 2] = _confusion(gap[q] + e * gaps[r, q], spread)
             for p in range(len(effects)):
-                if count[r] == 0 or p == pattern[r]:
+                if sensible[r, p] and (count[r] == 0 or p == pattern[r]):
                     total = 0.0
                     for q in range(n_pairs):
                         total += outcomes[q, effects[p, q] + 2]

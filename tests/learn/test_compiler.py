@@ -43,6 +43,14 @@ def test_a_redundant_gene_loses_to_a_weaker_independent_one():
     assert points.tolist() == [[-1, 1], [0, 0], [1, -1]]
 
 
+def test_no_rule_points_away_from_its_class():
+    # The second gene would cancel the first one's noise, if "high" counted for its lower class.
+    covariance = 0.04 * np.array([[1, 0.99], [0.99, 1]])
+    separation = Separation(np.array([[0.4, 0.49], [0.6, 0.51]]), covariance)
+    points = award_points(separation, np.arange(2), np.ones(2, bool), 2)
+    assert points.tolist() == [[-1, 1], [-1, 1]]
+
+
 def test_the_wrappers_genes_come_first():
     separation = Separation(np.array([[0.1, 0.4], [0.9, 0.6]]), 0.04 * np.eye(2))
     assert award_points(separation, np.arange(2), np.array([False, True]), 1).tolist() == [
