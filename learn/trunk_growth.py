@@ -25,6 +25,7 @@ MAX_DEPTH = 5
 MAX_STABLE_GENES = 6
 MIN_REMAINING = 4
 ROBUST_CANDIDATES = 200
+WEAKEST_GENE = 0.5  # A robust trunk ends before a gene with less of the first gene's overall score.
 ROBUST_FOLDS = 200  # Larger cohorts leave out several samples at a time, so time stays linear.
 
 
@@ -61,15 +62,13 @@ def fit_trunk(examples: Examples, options: TrunkOptions, n_jobs: int | None = No
         columns, damping = screen(moments, ROBUST_CANDIDATES), np.sqrt(2) * moments.typical_spread
     # The original procedure breaks ties by the order of the samples, so restore that order.
     by_row = np.argsort(examples.rows)
-    matrix, labels = (
-        examples.matrix[np.ix_(examples.rows[by_row], columns)],
-        examples.labels[by_row],
-    )
-    matrix = np.ascontiguousarray(matrix)
+    matrix = np.ascontiguousarray(examples.matrix[np.ix_(examples.rows[by_row], columns)])
+    labels = examples.labels[by_row]
     order = np.argsort(matrix.T.copy(), axis=1, kind="stable")
+    by_t, weakest = options.score == "t", WEAKEST_GENE if options.depth is None else 0.0
 
     def grow(remaining: Bools) -> tuple[Ints, Floats]:
-        return _grow(matrix, order, labels, remaining, robust, options.score == "t", damping)
+        return _grow(matrix, order, labels, remaining, robust, by_t, damping, weakest)
 
     fold_of = np.arange(len(labels)) % (ROBUST_FOLDS if robust else len(labels))
     left_out = map_threads(lambda fold: grow(fold_of != fold)[0], np.unique(fold_of), n_jobs)
@@ -122,6 +121,7 @@ def _grow(
     robust: bool,
     by_t: bool,
     damping: float,
+    weakest: float,
 ) -> tuple[Ints, Floats]:
     """Return each level's gene, and its low class, inner thresholds and last-level threshold."""
     genes, found = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, 4))
@@ -142,6 +142,8 @@ def _grow(
             break
         if robust and depth == 0:
             overall = scores
+        if depth > 0 and abs(overall[gene]) < weakest * abs(overall[genes[0]]):
+            break
         values, classes, rows = gather(matrix[:, gene], order[gene], labels, remaining)
         low_class, low, high, cut, start, stop = (
             robust_level(values, classes, class_weights)

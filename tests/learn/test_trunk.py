@@ -42,6 +42,13 @@ def test_one_outlier_inverts_only_the_original():
     assert DecisionTrunk().fit(values, labels).predict([[25]]) == [1]
 
 
+def test_a_robust_trunk_ends_when_the_markers_run_out():
+    values, labels = synthetic()
+    values = values.drop(columns=[f"GENE{g}" for g in range(2, 8)])
+    assert set(DecisionTrunk().fit(values, labels).genes_) == {"GENE0", "GENE1"}
+    assert len(DecisionTrunk(depth=3).fit(values, labels).genes_) == 3
+
+
 def test_robust_thresholds_do_not_depend_on_the_order_of_tied_samples():
     values = np.array([[0.0] * 12 + [5.0] * 8]).T
     labels = np.array([0] * 10 + [1] * 10)
