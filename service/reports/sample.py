@@ -24,6 +24,7 @@ from generules.service.reports.gauge import Gauge
 
 MAIN_GENES = 12  # as many as fit the first printed page
 FEWEST_ALIKE = 10  # With fewer validation calls at a similar probability, all of the class's count.
+NO_CLASS = "none of the classes"
 
 NO_CALL = {
     Code.TOO_MANY_MISSING: "too many genes are missing: supply them and submit the sample again",
@@ -113,8 +114,7 @@ class SampleReport:
         return fired_rules(self.model.rules, self.assessment.rules.values[:, self.position])
 
     @cached_property
-    def evidence(self) -> list[GeneEvidence]:
-        """The genes that weigh most between the leading class and the runner-up."""
+    def _all_evidence(self) -> list[GeneEvidence]:
         leader, rival = list(self.points)[:2]
         rows = []
         for gene, reading in self.readings.items():
@@ -123,8 +123,16 @@ class SampleReport:
             if supporting or opposing:
                 gauge = Gauge.of(reading.gene, list(self.points), reading.value)
                 rows.append(GeneEvidence(reading, gauge, supporting, opposing))
-        main = sorted(rows, key=lambda row: (not row.reading.missing, -abs(row.net)))[:MAIN_GENES]
-        return sorted(main, key=lambda row: -row.net)
+        return sorted(rows, key=lambda row: (not row.reading.missing, -abs(row.net)))
+
+    @property
+    def evidence(self) -> list[GeneEvidence]:
+        """The genes that weigh most between the leading class and the runner-up."""
+        return sorted(self._all_evidence[:MAIN_GENES], key=lambda row: -row.net)
+
+    @property
+    def further_genes(self) -> int:
+        return len(self._all_evidence[MAIN_GENES:])
 
     @cached_property
     def trunk_paths(self) -> list[list[TrunkStep]]:
@@ -139,13 +147,26 @@ class SampleReport:
         return dict(zip(self.model.rules.classes, own, strict=True))
 
     @property
+    def damc_tied(self) -> bool:
+        """Whether DAMC-MC's answer came from its tie-break."""
+        support = list((self.damc_support or {}).values())
+        return bool(support) and support.count(max(support)) > 1
+
+    @property
+    def trunk_answer(self) -> str | None:
+        """Trunks that each rule out their own class have given an answer too."""
+        ruled_out = [path[-1].fired and path[-1].fired.then is None for path in self.trunk_paths]
+        all_out = len(ruled_out) == len(self.model.rules.classes) and all(ruled_out)
+        return NO_CLASS if all_out else self.result.trunk
+
+    @property
     def opinions(self) -> dict[str, str]:
         """The answer of each method that has one."""
         if self.result.status == "rejected":
             return {}
         answers = {
             "the fuzzy rules": next(iter(self.points)),
-            "the trunk": self.result.trunk,
+            "the trunk": self.trunk_answer,
             "DAMC-MC": self.result.damc,
         }
         return {method: answer for method, answer in answers.items() if answer is not None}
@@ -196,10 +217,7 @@ class SampleReport:
         call, figures = self.result.call, self.model.validation
         if figures is None or call not in figures.classes:
             if self.model.rules.edited:
-                return (
-                    "These rules were edited after training, and no validation figures "
-                    "apply to them."
-                )
+                return "These rules were edited after training, so no validation figures apply."
             return "No validation figures accompany these rules."
         own = figures.classes[call]
         high = (self.result.probability or 0) >= HIGH_PROBABILITY

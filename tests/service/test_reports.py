@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 
 import numpy as np
@@ -171,3 +172,20 @@ def test_disagreement_is_stated_and_namesakes_keep_their_reports(model, unseen, 
         in (tmp_path / "out/same.html").read_text()
     )
     assert (tmp_path / "out/same-2.html").exists()
+
+
+def test_trunks_that_rule_out_every_class_disagree(model, tmp_path):
+    matrix = write_cohort(tmp_path, *synthetic("A", per_class=1, seed=2, shift=-0.5))[0]
+    cli("report", model, matrix, "--out", tmp_path / "out")
+    text = (tmp_path / "out/patient-2-000.html").read_text()
+    assert "but none of the classes by the trunk" in text
+    assert "tie-break" not in text
+
+
+def test_an_answer_from_level_counts_is_named_a_tie_break(model, unseen_file, tmp_path):
+    damc = json.loads((model / "damc.json").read_text())
+    damc["rows"] = damc["rows"][:1] * len(damc["rows"])
+    (tmp_path / "damc.json").write_text(json.dumps(damc))
+    shutil.copy(model / "rules.json", tmp_path)
+    cli("report", tmp_path, unseen_file, "--out", tmp_path / "out")
+    assert "its answer is only a tie-break" in (tmp_path / "out/patient-1-000.html").read_text()
