@@ -26,7 +26,7 @@ def write_reports(
     reports = sample_reports(model, assessment)
     stems = file_stems(assessment.samples)
     files: dict[Path, str | bytes] = {}
-    with progress(f"Writing {len(reports)} reports", len(reports)) as advance:
+    with progress("Writing the reports", len(reports)) as advance:
         for report, stem in zip(reports, stems, strict=True):
             files[out / f"{stem}.html"] = page = render("report.html", reports=[report])
             if pdf:

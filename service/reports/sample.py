@@ -231,10 +231,15 @@ class SampleReport:
 
     @property
     def what_would_change(self) -> str:
-        changes = smallest_change(self.model.rules, self.assessment.rules.values[:, self.position])
+        rules, values = self.model.rules, self.assessment.rules.values[:, self.position].copy()
+        changes = smallest_change(rules, values)
         effect = "withdraw the call" if self.result.call else "give a call"
         if not changes:
             return f"No change in the measured genes would {effect}."
+        values[[rules.genes.index(c.gene.id) for c in changes]] = [c.to for c in changes]
+        changed = rules.engine.decide(values[:, None])
+        if changed.called[0]:
+            effect = f"make it a call of {rules.classes[changed.leader[0]]}"
         moves = [
             f"{c.gene.label} at {wording.number(c.to)} instead of "
             f"{wording.measured(self.readings[c.gene.id].value, c.gene)}"
@@ -242,11 +247,9 @@ class SampleReport:
         ]
         if len(moves) == 1:
             return f"One gene could {effect}: {moves[0]}."
-        more = f", and {len(moves) - 3} more" if len(moves) > 3 else ""
-        return (
-            f"No single gene could {effect}. These {len(moves)} together would: "
-            f"{', '.join(moves[:3])}{more}."
-        )
+        listed = moves if len(moves) <= 4 else [*moves[:3], f"and {len(moves) - 3} more"]
+        together = f"These {len(moves)} together would {effect}: {', '.join(listed)}."
+        return f"No single gene could alter the result. {together}"
 
     @property
     def checks(self) -> dict[str, str]:

@@ -105,6 +105,7 @@ def test_no_call_says_why_and_a_rejection_shows_no_class(browser, reports):
         .inner_text(".headline")
         .startswith("No call, because no class")
     )
+    assert re.search("make it a call of [AB] carcinoma", (reports / "mixed.html").read_text())
     assert "not on the model's scale" in opened(browser, reports / "unlogged.html").inner_text(
         ".headline"
     )
