@@ -46,7 +46,7 @@ FORMS = {
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "title": "Expression, batch 3\n\n" + CLEAN,
     "padded title": "My study,,\nExported,2024-01-01,\n,,\n" + CSV,
     "comment": "# made by a tool\n" + CLEAN,
@@ -141,7 +141,7 @@ def test_one_sample_alone(content, name):
         (CLEAN.partition("\n")[2], "no header"),
         (CLEAN.replace("GATA3", '"GATA3'), "line 3: .*quotation mark"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         ("#1.2\n5\t1\nName\tDescription\ts1\nESR1\tx\t1\n", "announces 5 genes"),
         (b"PK\x03\x04 not a workbook", "damaged"),
         ("gene\ts1\n1007_s_at\t5\n", "Expected such as 'ESR1'.*found '1007_s_at'"),
@@ -207,7 +207,7 @@ def test_h5ad(tmp_path, sparse):
 )
 def test_limits(limits, what):
     with pytest.raises(InputError, match=f"more than the limit of .*{what}"):
-        read(gzip.compress(CLEAN.encode()), limits=limits)
+        read(gzip.compress(CLEAN.encode(), mtime=0), limits=limits)
 
 
 def test_a_file_or_workbook_past_the_limit_is_refused_unread(tmp_path):
