@@ -76,17 +76,18 @@ def gene_profiles(
     ]
 
 
-def fit_checks(genes: Sequence[Gene], values: Floats) -> Checks:
-    """Set the limits. The distance limit rises if the (genes, samples) training values need it."""
+def fit_checks(genes: Sequence[Gene], raw: Floats, values: Floats) -> Checks:
+    """Set the limits from the (genes, samples) training values, before and after the transform."""
     usual = np.percentile(_distances(genes, values), 95)
     measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
-    negative = (values < 0).sum(axis=0) / measured
+    # Negative values that a floor removes are not required of later samples.
+    negative = ((raw < 0) & (values == raw)).sum(axis=0) / measured
     return Checks(
         max_missing=MAX_MISSING,
         max_one_sided=0.3,
         max_unusual=0.25,
         min_negative=0.01 if np.percentile(negative, 5) >= 0.15 else 0.0,
-        max_negative=1.0 if negative.any() else 0.15,
+        max_negative=1.0 if (raw < 0).any() else 0.15,
         max_distance=round(max(MAX_DISTANCE, DISTANCE_MARGIN * usual), 2),
     )
 

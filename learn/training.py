@@ -109,7 +109,8 @@ def _genes_and_checks(
         genes.append(gene.model_copy(update=details | role))
     if len(training.reference):
         return portable_checks(genes, examples.matrix.T, training.scrambled_ranks(columns), fuzzy)
-    return genes, fit_checks(genes, examples.matrix.T)
+    raw = cohort.values[np.ix_(training.rows, columns)]
+    return genes, fit_checks(genes, raw.T, examples.matrix.T)
 
 
 def _with_provenance(

@@ -83,7 +83,7 @@ class SampleChecks:
         failed[1] = no_library
         failed[2] = (measured >= 2) & (np.fmin.reduce(raw) == np.fmax.reduce(raw))
         failed[3] = enough & (np.maximum(below, above) > limits.max_one_sided * measured)
-        negative = (values < 0).sum(axis=0)
+        negative = (raw < 0).sum(axis=0)  # A floor would hide the sign.
         failed[3] |= (measured >= MIN_GENES_FOR_SIGN) & (
             (negative < limits.min_negative * measured)
             | (negative > limits.max_negative * measured)

@@ -210,7 +210,7 @@ class Checks(Record):
     min_negative: Share = 0.0
     """The share of measured genes that must be negative: log ratios always have some."""
     max_negative: Share = 1.0
-    """The share that may be negative: unlogged ratios have none."""
+    """The share that may be negative before the transform: unlogged ratios have none."""
     max_distance: Positive
     """The mean distance, in spreads, to the nearest class's medians."""
     excusing_lead: Positive | None = None

@@ -123,12 +123,16 @@ class Cases:
         """Samples with just enough genes, and one too few, for the checks that count them."""
         typical, deciding = self._typical[0], self._checks.deciding
         order = np.concatenate([deciding, np.setdiff1d(np.arange(len(typical)), deciding)])
+        usual, high = (
+            self._case("", values).raw
+            for values in (typical, self._checks.high[:, 0] + self._spread * 0.137)
+        )
         spoiled = {
-            "no negative value": np.abs(typical),
-            "negative values": _with(typical, order[::5], -0.137),
-            "high values": self._checks.high[:, 0] + self._spread * 0.137,
+            "no negative value": np.abs(usual),
+            "negative values": _with(usual, order[::5], -0.137),
+            "high values": high,
         }
-        for note, values in spoiled.items():
+        for note, raw in spoiled.items():
             for n in (
                 len(order),
                 MIN_GENES_FOR_SIGN,
@@ -136,7 +140,7 @@ class Cases:
                 MIN_GENES,
                 MIN_GENES - 1,
             ):
-                yield self._case(f"{note}, at most {n} genes", _with(values, order[n:], np.nan))
+                yield Case(f"{note}, at most {n} genes", _with(raw, order[n:], np.nan))
 
     def _missing(self) -> Iterator[Case]:
         deciding, reference = self._checks.deciding, self._checks.reference

@@ -101,7 +101,7 @@ function rejection(raw, values, hasUnit, points) {
   const value = (gene) => values.get(gene.id);
   const below = count(measured, (gene) => value(gene) < gene.expected.low);
   const above = count(measured, (gene) => value(gene) > gene.expected.high);
-  const negative = count(measured, (gene) => value(gene) < 0);
+  const negative = count(measured, (gene) => raw.get(gene.id) < 0);
   const extreme = deciding.filter((g) => value(g) < g.possible.low || value(g) > g.possible.high);
   const distance = Math.min(...classes.map((name) =>
     sum(measured.map((g) => Math.min(Math.abs(value(g) - g.by_class[name].median) / g.spread, 4)))));

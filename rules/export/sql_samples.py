@@ -121,7 +121,7 @@ def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
         "n_reference": count_of("m.is_reference = 1"),
         "n_below": count_of("a.v < m.low"),
         "n_above": count_of("a.v > m.high"),
-        "n_negative": count_of("a.v < 0"),
+        "n_negative": count_of("a.x < 0"),
         "n_extreme": count_of("m.deciding = 1 AND (a.v < m.lowest OR a.v > m.highest)"),
         "is_constant": "MIN(a.x) = MAX(a.x)",
     }

@@ -180,7 +180,8 @@ def _failures(rules: RuleSet, sample: Sample, fuzzy: Lead) -> list[Tensor]:
     )
     n = known.count()
     below, above, negative = (
-        (known & test).count() for test in (values < checks.low, values > checks.high, values < 0.0)
+        (known & test).count()
+        for test in (values < checks.low, values > checks.high, sample.raw < 0.0)
     )
     lacking = (~known[checks.deciding]).count() > limits.max_missing * len(checks.deciding)
     if len(checks.reference):

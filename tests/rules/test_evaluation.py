@@ -192,9 +192,14 @@ def test_predict_imports_no_heavy_library(model, unseen_file):
 
 
 @pytest.mark.parametrize(
-    ("trained_on", "given"), [(lambda x: x, np.exp2), (lambda x: 1 + x / 9, lambda x: x)]
+    ("trained_on", "transform", "given"),
+    [
+        (lambda x: x, "none", np.exp2),
+        (lambda x: 1 + x / 9, "none", lambda x: x),
+        (np.exp2, "log2", lambda x: x),
+    ],
 )
-def test_the_signs_of_the_values_betray_a_wrong_scale(tmp_path, trained_on, given):
+def test_the_signs_of_the_values_betray_a_wrong_scale(tmp_path, trained_on, transform, given):
     values, labels = synthetic()
     ratios = values - values.mean()
     cli(
@@ -203,6 +208,7 @@ def test_the_signs_of_the_values_betray_a_wrong_scale(tmp_path, trained_on, give
         "--out",
         tmp_path / "m",
         "--no-validate",
+        f"--transform={transform}",
     )
     found = RuleSet.load(tmp_path / "m").classify(given(ratios))
     assert {reasons[0].code for reasons in found["reasons"]} == {"wrong_scale"}
