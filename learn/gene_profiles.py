@@ -19,6 +19,8 @@ MAX_MISSING = 0.34
 DAMPING = 0.4  # in typical spreads: chosen genes vary less in training than they will later
 EXPECTED_MARGIN = 1.5  # in spreads
 POSSIBLE_MARGIN = 2.0  # in widths of the expected range
+NOT_ZERO = 0.01
+RARE = 0.001
 MAX_DISTANCE = 1.5
 DISTANCE_MARGIN = 1.15
 
@@ -73,6 +75,18 @@ def gene_profiles(
             },
         )
         for g, gene in enumerate(ids)
+    ]
+
+
+def excluding_zero(genes: list[Gene], matrix: Floats) -> list[Gene]:
+    """On a platform that hardly ever reaches 0, a 0 is a missing value that was filled in."""
+    if np.mean([np.mean(sample <= 0) for sample in matrix]) > RARE:
+        return genes
+    return [
+        gene.model_copy(update={"possible": Range(low=NOT_ZERO, high=gene.possible.high)})
+        if gene.possible.low < NOT_ZERO < gene.expected.low
+        else gene
+        for gene in genes
     ]
 
 

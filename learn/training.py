@@ -12,7 +12,13 @@ from generules.learn.damc import divide
 from generules.learn.estimators import generator
 from generules.learn.examples import Examples
 from generules.learn.frf_fs import Selection, gene_budget
-from generules.learn.gene_profiles import check_genes, fit_checks, gene_profiles, portable_checks
+from generules.learn.gene_profiles import (
+    check_genes,
+    excluding_zero,
+    fit_checks,
+    gene_profiles,
+    portable_checks,
+)
 from generules.learn.rule_classifier import RuleLearner
 from generules.learn.screening import class_moments
 from generules.learn.training_set import TrainingSet
@@ -109,6 +115,8 @@ def _genes_and_checks(
         genes.append(gene.model_copy(update=details | role))
     if len(training.reference):
         return portable_checks(genes, examples.matrix.T, training.scrambled_ranks(columns), fuzzy)
+    if training.input.transform == "none":
+        genes = excluding_zero(genes, training.examples.matrix)
     raw = cohort.values[np.ix_(training.rows, columns)]
     return genes, fit_checks(genes, raw.T, examples.matrix.T)
 

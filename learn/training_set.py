@@ -34,9 +34,8 @@ class TrainingSet:
             reference = columns[positions]
             # Without a panel, nothing says that another laboratory can measure a faint gene.
             columns = columns if cohort.has_panel else columns[expressed]
-        return cls(
-            cohort, rows, fit_input(cohort.values, rows, recipe.transform), columns, reference
-        )
+        spec = fit_input(cohort.values, rows, recipe.transform, cohort.library_size)
+        return cls(cohort, rows, spec, columns, reference)
 
     def in_unit(self, rows: Ints, columns: Ints) -> Floats:
         """Return any part of the cohort in this set's unit."""

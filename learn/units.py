@@ -9,6 +9,8 @@ from generules.rules.schema import SMALLEST, Duplicates, Input, Transform
 HIGHEST_LOG = 40.0  # No log-scale expression value comes near this.
 FLOOR_PERCENTILE = 10
 WHOLE_PROFILE = 0.9  # of the training genes
+SHALLOW = 0.05  # of the median training library
+DEEP_ENOUGH = 500_000  # reads, however deep the training libraries were
 MAX_INSPECTED = 2_000_000
 # Counts add up, and only a maximum keeps its rank through any change of units.
 DUPLICATES: dict[Transform, Duplicates] = {
@@ -38,7 +40,9 @@ def detect_transform(matrix: Floats, known_counts: bool = False) -> tuple[Transf
     return "log2", f"values reach {top:,.0f}, like unlogged intensities or TPM"
 
 
-def fit_input(matrix: Floats, rows: Ints, transform: Transform) -> Input:
+def fit_input(
+    matrix: Floats, rows: Ints, transform: Transform, library_size: Floats | None
+) -> Input:
     """Freeze a transform's settings from the given training rows."""
     if transform == "log2":
         values = _inspected(matrix, rows)
@@ -46,9 +50,11 @@ def fit_input(matrix: Floats, rows: Ints, transform: Transform) -> Input:
         return Input(transform=transform, floor=max(float(f"{floor:.3g}"), SMALLEST))
     if transform == "log2-cpm":
         measured = np.median([np.count_nonzero(~np.isnan(matrix[row])) for row in rows])
+        depth = 0.0 if library_size is None else np.median(library_size[rows])
         return Input(
             transform=transform,
             profile_genes=int(np.ceil(WHOLE_PROFILE * measured)),
+            min_library_size=float(f"{np.clip(SHALLOW * depth, 1, DEEP_ENOUGH):.1g}"),
             duplicates=DUPLICATES[transform],
         )
     return Input(transform=transform, duplicates=DUPLICATES[transform])

@@ -51,7 +51,7 @@ class Engine:
     def to_unit(self, values: Floats, raw: Floats, library_size: Floats | None) -> Floats:
         """Transform any genes' values, given the same samples' `raw` values of the model's genes.
 
-        Counts without a library size become missing.
+        Counts without a usable library size become missing.
         """
         if self._input.transform == "rank":
             return ranks_among(values, raw[self.checks.reference])
@@ -61,7 +61,8 @@ class Engine:
         if self._input.transform != "log2-cpm":
             return np.ones(1)
         assert library_size is not None
-        return np.where((library_size >= 1) & (library_size <= VALUE_LIMIT), library_size, np.nan)
+        usable = (library_size >= self._input.fewest_reads) & (library_size <= VALUE_LIMIT)
+        return np.where(usable, library_size, np.nan)
 
     def evaluate(self, raw: Floats, library_size: Floats | None = None) -> Evaluation:
         """Evaluate (genes, samples) values in the user's unit, with NaN for missing."""

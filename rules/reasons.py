@@ -26,18 +26,21 @@ def general_messages(file: RuleFile) -> dict[Code, str]:
     return {
         Code.TOO_MANY_MISSING: "Too many of the genes that decide the call have no value. "
         "Check the gene identifiers, or measure the missing genes.",
-        Code.LIBRARY_SIZE_NEEDED: "The model reads counts per million, and this is not a whole "
-        "profile. Give the sample's library_size (its total count), or send all of its genes.",
+        Code.LIBRARY_SIZE_NEEDED: "The library size is unknown, or under the "
+        f"{file.input.fewest_reads:,.0f} reads that the model needs. Give the sample's "
+        "library_size (its total count), or raw counts of all of its genes. If the library is that "
+        "small, sequence it again.",
         Code.CONSTANT_PROFILE: "Every gene has the same value, so the measurement or its export "
         "failed. Check the file, or measure the sample again.",
         Code.WRONG_SCALE: "The scale looks wrong, or the platform differs: the values are shifted "
         f"to one side of the training range. The model expects {expected_scale(file)}. Convert the "
-        "values, and check that they come from the model's platform." + portable,
+        "values, and check their platform and that they belong to their genes." + portable,
         Code.PLATFORM_SHIFT: "Many values are shifted outside the training range, as happens with "
-        f"another platform, normalisation or scale. The model expects {expected_scale(file)}. "
-        "Process the sample as the training cohort was." + portable,
+        "another platform, normalisation or scale, or with values beside the wrong genes. The "
+        f"model expects {expected_scale(file)}. Process the sample as the training cohort was."
+        + portable,
         Code.OUT_OF_RANGE: "A value is far outside the training range. Check it for a typing or "
-        "unit error.",
+        "unit error. If 0 stands for a missing value, leave the cell empty instead.",
         Code.UNLIKE_EVERY_CLASS: "The profile is unlike every class that the model knows. Check "
         "the tissue, the platform, and that the values belong to their genes." + portable,
         Code.WEAK_EVIDENCE: f"{weak} Classify the sample by another method.",

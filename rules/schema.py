@@ -84,6 +84,8 @@ class Input(Record):
     """With log2: lower values are raised to this first."""
     profile_genes: Count | None = None
     """With log2-cpm: a sample with this many values may be summed to find its library size."""
+    min_library_size: Annotated[float, Field(ge=1, le=1e7)] | None = None
+    """With log2-cpm: a smaller library is rejected, because its counts are mostly chance."""
     duplicates: Duplicates = "mean"
     """How several values of one gene in one sample are combined, before the transform."""
 
@@ -94,6 +96,10 @@ class Input(Record):
         if (self.transform == "log2-cpm") != (self.profile_genes is not None):
             raise ValueError("profile_genes goes with the log2-cpm transform, and with no other")
         return self
+
+    @property
+    def fewest_reads(self) -> float:
+        return self.min_library_size or 1.0
 
     @property
     def unit(self) -> str:

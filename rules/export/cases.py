@@ -116,7 +116,8 @@ class Cases:
         yield Case("every value zero", np.zeros(len(base)))
         yield Case("a huge value", _with(self._case("", base).raw, checks.deciding[0], 1e300))
         if self._rules.file.input.transform == "log2-cpm":
-            for size in (np.nan, 0.0, 0.99, 1.0, LIBRARY_SIZE * 1.3, 1e30, 1.01e30):
+            least = self._rules.file.input.fewest_reads
+            for size in (np.nan, 0.0, least * 0.99, least, LIBRARY_SIZE * 1.3, 1e30, 1.01e30):
                 yield Case("another library size, or none", self._case("", base).raw, size)
 
     def _few_genes(self) -> Iterator[Case]:

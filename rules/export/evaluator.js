@@ -39,7 +39,8 @@ function transformFor(raw, librarySize) {
   if (Number.isNaN(size) && raw.size >= input.profile_genes) {
     size = Math.max(sum([...raw.values()].map((x) => clamp(x, 0, 1e20))), 1);
   }
-  return size >= 1 && size <= 1e30 ? (x) => Math.log2((clamp(x, 0, 1e30) / size) * 1e6 + 1) : null;
+  const usable = size >= (input.min_library_size ?? 1) && size <= 1e30;
+  return usable ? (x) => Math.log2((clamp(x, 0, 1e30) / size) * 1e6 + 1) : null;
 }
 
 /** Step 3. */

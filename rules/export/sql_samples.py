@@ -113,10 +113,11 @@ def _transform(query: Query, rules: RuleSet) -> None:
 
 
 def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
+    usable = f"{num(rules.file.input.fewest_reads)} AND {num(VALUE_LIMIT)}"
     columns = {
         "sample": "s.sample",
         "n": double("COUNT(a.x)"),
-        "has_library": f"COALESCE(MAX(s.library_size), 0) BETWEEN 1 AND {num(VALUE_LIMIT)}",
+        "has_library": f"COALESCE(MAX(s.library_size), 0) BETWEEN {usable}",
         "n_deciding": count_of("m.deciding = 1"),
         "n_reference": count_of("m.is_reference = 1"),
         "n_below": count_of("a.v < m.low"),

@@ -114,7 +114,7 @@ def _sample(rules: RuleSet, graph: Graph) -> Sample:
         size, total = Tensor(graph, "library_size"), raw.at_least(0.0).at_most(1e20).ordered_sum()
         whole = size.apply("IsNaN") & (known.count() >= float(spec.profile_genes or 0))
         size = whole.choose(total.at_least(1.0), size)
-        no_library = ~((size >= 1.0) & (size <= VALUE_LIMIT))
+        no_library = ~((size >= spec.fewest_reads) & (size <= VALUE_LIMIT))
         values = _log2(values.at_least(0.0) / no_library.choose(1.0, size) * 1e6 + 1.0)
     elif spec.transform == "rank":
         reference, halves = rules.engine.checks.reference, graph.constant(0.0)

@@ -28,7 +28,7 @@ NO_CLASS = "none of the classes"
 
 NO_CALL = {
     Code.TOO_MANY_MISSING: "too many genes are missing: supply them and submit the sample again",
-    Code.LIBRARY_SIZE_NEEDED: "the library size is unknown: supply it, or the whole profile",
+    Code.LIBRARY_SIZE_NEEDED: "the library size is unknown or too small: check the total count",
     Code.CONSTANT_PROFILE: "all values are the same: check the file, or measure the sample again",
     Code.WRONG_SCALE: "the values are not on the model's scale: check their unit and platform",
     Code.PLATFORM_SHIFT: "the values are shifted from the model's: check their unit and platform",
@@ -40,7 +40,7 @@ NO_CALL = {
 }
 CHECK_NAMES = {
     Code.TOO_MANY_MISSING: "enough genes measured",
-    Code.LIBRARY_SIZE_NEEDED: "library size known",
+    Code.LIBRARY_SIZE_NEEDED: "enough reads",
     Code.CONSTANT_PROFILE: "values vary",
     Code.WRONG_SCALE: "scale as in training",
     Code.PLATFORM_SHIFT: "no platform shift",

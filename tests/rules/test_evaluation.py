@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.cohorts import trained
+from generules.learn.cohort import Recipe
 from generules.rules import RuleSet
 from generules.rules.explanation import smallest_change
 from tests.support import cli, codes, small_document, small_sample, synthetic, write_cohort
@@ -153,6 +155,26 @@ def test_counts_need_a_library_size_or_a_whole_profile():
         rules.classify(whole),
     ):
         assert found["p_pos"].item() == pytest.approx(probability(4))
+
+
+def test_a_failed_library_is_rejected():
+    values, labels = synthetic()
+    counts = (2**values * 20).round()
+    rules = trained(counts, labels, Recipe("log2-cpm"))
+    assert rules.file.input.min_library_size == 100_000  # a twentieth of about 2.4 million
+    assert "rejected" not in set(rules.classify((counts / 10).round())["status"])
+    shallow = rules.classify((counts / 100).round())
+    assert {reasons[0].code for reasons in shallow["reasons"]} == {"library_size_needed"}
+    assert "100,000 reads" in shallow["reasons"].iloc[0][0].message
+
+
+def test_zero_is_no_measurement_on_a_platform_that_never_gives_it():
+    values, labels = synthetic()
+    rules = trained(values, labels)
+    for gene in ("GENE0", "GENE1", "GENE4", "GENE5"):
+        filled = rules.classify(values.assign(**{gene: 0.0}))
+        assert {reasons[0].code for reasons in filled["reasons"]} == {"out_of_range"}
+        assert "0 stands for a missing value" in filled["reasons"].iloc[0][0].message
 
 
 def test_the_floor_comes_before_the_logarithm():

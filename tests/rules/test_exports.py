@@ -130,11 +130,12 @@ def generated(seed):
         return {"id": f"T{k}", "if": [test], "weight": pick([1, 2.5])} | outcome
 
     trunks = pick([[None], classes, []])
+    counts = {"profile_genes": pick([3, 99]), "min_library_size": pick([1, 5e5])}
     document = small_document() | {
         "classes": classes,
         "genes": [gene(name) for name in genes],
         "input": {"transform": transform}
-        | {"log2": {"floor": 1.7}, "log2-cpm": {"profile_genes": pick([3, 99])}}.get(transform, {}),
+        | {"log2": {"floor": 1.7}, "log2-cpm": counts}.get(transform, {}),
         "fuzzy_rules": [
             {
                 "id": f"F{k}",
@@ -177,7 +178,7 @@ def generated(seed):
     cases = [
         {
             "values": dict(zip(genes, row, strict=True)),
-            "library_size": pick([LIBRARY_SIZE] * 9 + [None]),
+            "library_size": pick([LIBRARY_SIZE] * 9 + [4e5, None]),
         }
         for row in rows
     ]
