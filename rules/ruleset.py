@@ -80,6 +80,8 @@ class RuleSet:
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a `rules.json`, or the one in a model folder. A faulty file raises ValueError."""
         file = rule_file(Path(path))
+        if file.suffix.lower() in (".tsv", ".csv", ".gct", ".gz", ".xlsx"):
+            raise InputError(f"{file}: expected a model here, as its folder or its rules.json.")
         return cls(documents.read_document(file, MAX_BYTES), str(file))
 
     @cached_property

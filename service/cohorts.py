@@ -15,8 +15,9 @@ from generules.rules.errors import InputError, listing
 from generules.rules.identity import GeneNote, combine
 from generules.rules.ruleset import Profiles, total_count
 from generules.rules.schema import Transform
+from generules.service.pitfalls import copies, label_columns, mixed_scales
 from generules.service.readers.annotation import gene_notes, read_gene_notes, read_panel
-from generules.service.readers.classes import check_sizes, chosen_classes, one_spelling
+from generules.service.readers.classes import check_sizes, chosen_classes, diagnoses, one_spelling
 from generules.service.readers.labelled import Labelled, read_labelled
 from generules.service.readers.labels import Label
 from generules.service.readers.samples import is_date
@@ -62,11 +63,6 @@ def assemble(files: CohortFiles, warnings: list[str]) -> Assembled:
     )
     warnings += notes
     members, labels, classes = _members(parts, files.classes, warnings)
-    patients = _patients(members)
-    units = np.arange(len(members)) if patients is None else patients
-    sizes = {name: len(np.unique(units[labels == c])) for c, name in enumerate(classes)}
-    check_sizes(sizes, "samples" if patients is None else "patients", warnings)
-
     transform, why = _transform(
         parts, None if files.transform == "auto" else files.transform, warnings
     )
@@ -75,6 +71,14 @@ def assemble(files: CohortFiles, warnings: list[str]) -> Assembled:
     for f, part in enumerate(parts):
         rows = [(k, member.row) for k, member in enumerate(members) if member.file == f]
         _fill(values, rows, part.profiles, genes, DUPLICATES[transform])
+    patients = _patients(members, values, warnings)
+    units = np.arange(len(members)) if patients is None else patients
+    sizes = {name: len(np.unique(units[labels == c])) for c, name in enumerate(classes)}
+    check_sizes(sizes, "samples" if patients is None else "patients", warnings)
+    if transform != "rank" and (mixed := mixed_scales(values, [m.name for m in members])):
+        if files.transform == "auto":
+            raise InputError(mixed)
+        warnings.append(mixed)
     library_size = None
     if transform == "log2-cpm":
         library_size = np.array([_library_size(parts[m.file].profiles, m.row) for m in members])
@@ -85,6 +89,11 @@ def assemble(files: CohortFiles, warnings: list[str]) -> Assembled:
     if files.genes:
         about_genes |= read_gene_notes(Source.at(files.genes), genes)
     eligible = _eligible(genes, about_genes, files.panel, warnings)
+    if leaks := [genes[g] for g in np.intersect1d(label_columns(values, labels), eligible)]:
+        warnings.append(
+            f"{listing(leaks)} has one value in each class. If it is the label and not a gene, "
+            "remove it, or the accuracy will mean nothing."
+        )
     studies = np.array([member.file for member in members])
     several = len(parts) > 1 and np.bincount(studies).min() >= MIN_STUDY
     cohort = Cohort(
@@ -117,18 +126,27 @@ def _members(
     if blank:
         warnings.append(f"{len(blank)} samples have no values, and are left out: {listing(blank)}.")
     spelling = one_spelling([member.label.name for member in members], warnings)
-    classes = chosen_classes(sorted(set(spelling.values())), wanted)
+    present = sorted(set(spelling.values()))
+    classes = chosen_classes(present, wanted) if wanted else diagnoses(present, warnings)
     number = {name: c for c, name in enumerate(classes)}
     members = sorted(member for member in members if spelling[member.label.name] in number)
     return members, np.array([number[spelling[m.label.name]] for m in members], np.int64), classes
 
 
-def _patients(members: list[_Member]) -> Ints | None:
-    """Number the patients, if any has more than one sample."""
+def _patients(members: list[_Member], values: Floats, warnings: list[str]) -> Ints | None:
+    """Number the patients, if any has more than one sample. Copies of a profile are one's."""
     numbers: dict[object, int] = {}
     keys = [m.label.patient.casefold() or (m.file, m.row) for m in members]
-    patients = [numbers.setdefault(key, len(numbers)) for key in keys]
-    return np.array(patients) if len(numbers) < len(members) else None
+    patients = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    if groups := copies(values):
+        warnings.append(
+            f"{sum(map(len, groups))} samples have the same values as another, such as "
+            f"{listing(members[row].name for row in groups[0])}. Copies count as one patient, "
+            "and stay in one fold."
+        )
+    for group in groups:
+        patients[np.isin(patients, patients[group])] = patients[group[0]]
+    return patients if len(np.unique(patients)) < len(members) else None
 
 
 def _transform(

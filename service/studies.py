@@ -1,5 +1,6 @@
 """What `train` and `validate` do, from reading the files to printing the outcome."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from generules.learn.folds import (
 from generules.learn.metrics import Predictions, summarise
 from generules.learn.training import train
 from generules.learn.validation import Method, cross_validate
+from generules.rules.codes import REJECTED
 from generules.rules.documents import as_document, readable_json
 from generules.rules.errors import InputError, listing
 from generules.rules.model import Model
@@ -30,6 +32,7 @@ from generules.service.outputs import check_writable, write_files
 from generules.service.readers.classes import chosen_classes, class_key
 from generules.service.readers.labelled import read_labelled
 from generules.service.readers.source import Source
+from generules.service.signatures import signature_file
 from generules.service.summaries import rules_in_words, validation_in_words
 from generules.service.terminal import progress, say, tell, warn
 
@@ -88,6 +91,8 @@ def train_model(
             out / "rules.json": readable_json(rules.document),
         }
     )
+    if (signature := signature_file(out)).exists():
+        warn([f"{signature} was made for the model that this one replaces. Sign it again."])
     say(rules_in_words(rules))
     if figures:
         say("\n" + validation_in_words(figures))
@@ -137,8 +142,13 @@ def score_model(path: Path, files: CohortFiles) -> Validation:
             f"{len(foreign)} samples of other classes are left out: "
             f"{listing(dict.fromkeys(foreign))}."
         )
-    warn([*warnings, *(note for notes in assessment.notes for note in notes)])
     verdict, status = assessment.rules.verdict, assessment.rules.status
+    rejected = scored & (status == REJECTED)
+    for code, count in Counter(assessment.rules.codes[rejected].tolist()).most_common():
+        example = int(np.argmax(assessment.rules.codes == code))
+        reason = rules.reasons(assessment.rules, example)[0]
+        warnings.append(f"{count} samples are rejected as {reason.code}. {reason.message}")
+    warn([*warnings, *(note for notes in assessment.notes for note in notes)])
     found = Predictions(
         truth[scored], verdict.leader[scored], verdict.probabilities.T[scored], status[scored]
     )

@@ -19,13 +19,17 @@ from generules.service.terminal import say, tsv, warn
 def predict(
     model_path: o.ModelPath,
     samples: o.Samples,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write TSV, or JSON, here.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write here: JSON if it ends in .json, or else TSV."),
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Classify samples. Prints a table on a terminal, and TSV when piped."""
     model = Model.load(model_path)
     if out:
         check_writable(out, folder=False, inputs=[*samples, *o.model_files(model_path)])
+        as_json = as_json or out.suffix.lower() == ".json"
     batch, warnings = read_samples([Source.at(path) for path in samples], model.rules)
     found = classification(model, model.assess(batch), warnings)
     warn(found.warnings)

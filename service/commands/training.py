@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from generules.rules.errors import InputError
 from generules.rules.schema import Transform
 from generules.service.commands import options as o
 from generules.service.terminal import say, warn
+
+_FOR_LEARNING = (
+    "method", "folds", "repeats", "panel", "max_genes", "transform", "portable", "primary",
+)  # fmt: skip
 
 Described = Annotated[str | None, Option(metavar="TEXT", help="Printed on every report.")]
 
@@ -57,6 +61,7 @@ def train(
 
 
 def validate(
+    context: Context,
     expression: o.Expression,
     labels: o.Labels = None,
     method: Annotated[
@@ -98,6 +103,10 @@ def validate(
 
     if leave_one_out + split + (model is not None) > 1:
         raise InputError("Give only one of --leave-one-out, --split and --model.")
+    changed = {p.name for p in context.command.params if context.params[str(p.name)] != p.default}
+    if model and (idle := [name for name in _FOR_LEARNING if name in changed]):
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in idle)
+        raise InputError(f"--model scores the rules as they were saved, so leave out {flags}.")
     files = CohortFiles(
         expression,
         labels or (),
@@ -111,10 +120,8 @@ def validate(
         scheme = studies.Scheme(folds, repeats, leave_one_out, split, scheduler)
         recipe = Recipe(max_genes=max_genes, primary=primary, seed=seed)
         figures = studies.validate_method(files, recipe, method, scheme, jobs or -1)
-    elif method == "rules":
-        figures = studies.score_model(model, files)
     else:
-        raise InputError("--model scores the rules that make its calls, so leave out --method.")
+        figures = studies.score_model(model, files)
     if as_json:
         print(figures.model_dump_json(indent=2))
     else:

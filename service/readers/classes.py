@@ -7,10 +7,14 @@ from difflib import SequenceMatcher
 from itertools import combinations
 
 from generules.rules.errors import InputError, listing, quoted
+from generules.service.readers.headings import plain
 
 MIN_CLASS = 3  # One to hold out for validation, one for calibration, and one to learn from.
 SMALL_CLASS = 10
 MAX_CLASSES = 30
+_PLACEHOLDER = re.compile(
+    r"unknown|unlabell?ed|missing|not(available|applicable|evaluated|reported|determined|known)"
+)
 
 
 def class_key(name: str) -> str:
@@ -59,6 +63,17 @@ def chosen_classes(present: Sequence[str], wanted: Sequence[str]) -> list[str]:
             f"{listing(present, 30)}."
         )
     return sorted({known[class_key(name)] for name in names} or present)
+
+
+def diagnoses(present: Sequence[str], warnings: list[str]) -> list[str]:
+    """Leave out the labels that only say that the class is not known."""
+    unknown = [name for name in present if _PLACEHOLDER.fullmatch(plain(name))]
+    if unknown:
+        warnings.append(
+            f"Samples labelled {listing(unknown)} are left out as unlabelled. To train on such a "
+            "class, name it with --classes."
+        )
+    return [name for name in present if name not in unknown]
 
 
 def check_sizes(sizes: dict[str, int], unit: str, warnings: list[str]) -> None:

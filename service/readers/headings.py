@@ -25,6 +25,8 @@ _MEANINGS = {
     r"|row(no|number)?|index",
     "value": r"values?|counts?|rawcounts?|expression|signal|intensity|tpm|fpkm|log2|x|v\d",
     "library size": r"lib(rary)?size",
+    "statistic": r"(base|row)?means?|average|avg|aveexpr|medians?|sd|st(an)?d(ard)?dev(iation)?"
+    r"|log2?(fc|foldchange)|lfcse|(adj)?[pq]val(ue)?|padj|fdr",
     "total": r"(grand)?totals?|sum",
 }
 _PATTERN = re.compile("|".join(f"(?P<m{k}>{p})" for k, p in enumerate(_MEANINGS.values())))

@@ -15,6 +15,8 @@ from generules.service.readers.numbers import is_missing, is_number
 from generules.service.readers.source import Source
 from generules.service.readers.table import Table
 
+MIN_BATCH = 5  # Fewer samples may well all have a true 0.
+
 _MONTH = r"(jan|feb|mar|mär|mrz|apr|may|mai|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)\.?"
 _DATE = re.compile(
     rf"\d\d?[-/. ]+{_MONTH}([-/. ]\d{{2,4}})?|{_MONTH}[-/ ]\d{{2}}(\d\d)?"
@@ -34,9 +36,14 @@ def read_samples(sources: Sequence[Source], rules: RuleSet) -> tuple[list[Profil
         table = oriented_for(
             rules, read_expression(source, rules.file.input.transform == "log2-cpm")
         )
-        profiles, notes = as_profiles(table)
+        profiles, notes = as_profiles(_without_statistics(table))
         batch.append(profiles)
         warnings += notes
+        if zero := _always_zero(rules, profiles):
+            warnings.append(
+                f"{source.name}: every sample has 0 for {listing(zero)}. If these genes were not "
+                "measured, leave their cells empty, because 0 is read as a low value."
+            )
     names = Counter(name for profiles in batch for name in profiles.samples)
     if repeated := [name for name, count in names.items() if count > 1]:
         warnings.append(f"Several samples are named {listing(repeated)}. Each has its own result.")
@@ -84,6 +91,28 @@ def as_profiles(table: Table) -> tuple[Profiles, list[str]]:
             f"{source.name}: {listing(unknown)} holds text, so it was not read as a sample."
         )
     return Profiles(table.columns.names, table.rows.names, table.values.T, library_size), notes
+
+
+def _without_statistics(table: Table) -> Table:
+    """Drop columns such as a mean or a p-value, unless the table has no others."""
+    names = table.columns.names
+    dropped = {k: name for k, name in enumerate(names) if meaning(name) == "statistic"}
+    if len(dropped) in (0, len(names)):
+        return table
+    note = (
+        f"{table.source.name}: {listing(dropped.values())} left out as statistics. "
+        "Rename any that is a sample."
+    )
+    table = table.take_columns([k for k in range(len(names)) if k not in dropped])
+    return replace(table, notes=[*table.notes, note])
+
+
+def _always_zero(rules: RuleSet, profiles: Profiles) -> list[str]:
+    """The deciding genes that are 0 throughout a batch, as after a merge that fills gaps."""
+    if len(profiles.samples) < MIN_BATCH:
+        return []
+    raw = rules.matcher.gather(profiles.values, rules.matcher.match(profiles.genes))
+    return [rules.genes[g] for g in rules.engine.checks.deciding if (raw[g] == 0).all()]
 
 
 def _may_be_sample(heading: str, cells: list[str]) -> bool:

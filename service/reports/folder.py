@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from generules.rules.errors import listing
 from generules.rules.model import Assessment, Model
 from generules.service.outputs import file_stems, write_files
 from generules.service.reports.fhir import bundle
 from generules.service.reports.pages import render
 from generules.service.reports.pdf import as_pdf
 from generules.service.reports.sample import by_attention, sample_reports
-from generules.service.terminal import progress
+from generules.service.terminal import progress, warn
 
 
 def write_reports(
@@ -45,4 +46,7 @@ def write_reports(
             inline=False,
         )
     write_files(files)
+    kinds = ("*.html", "*.pdf", "*.fhir.json")
+    if others := sorted(p.name for kind in kinds for p in out.glob(kind) if p not in files):
+        warn([f"{out} also holds files that are not from this run: {listing(others)}."])
     return first

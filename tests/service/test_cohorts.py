@@ -196,7 +196,7 @@ def test_cbioportal_finds_its_sample_and_label_columns():
 def test_nci60_names_its_small_classes_and_trains_on_the_chosen():
     folder = shared("cohorts/nci60")
     paths = [folder / "expression.tsv.gz"], [folder / "labels.tsv"]
-    with pytest.raises(InputError, match=r"too small.*'UNKNOWN' \(1\).*--classes"):
+    with pytest.raises(InputError, match=r"too small.*'K562A-repro' \(1\).*--classes"):
         assemble(CohortFiles(*paths), [])
     assert assemble(CohortFiles(*paths, classes=["colon,RENAL"]), []).cohort.classes == [
         "COLON",
