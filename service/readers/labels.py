@@ -139,6 +139,8 @@ def _label_column(records: Records, wanted: str | None) -> str:
         filled = [
             h for h, cells in columns.items() if any(c.lower() not in NO_LABEL for c in cells)
         ]
+        if not filled:
+            raise records.source.fault("it holds no labels. Give each sample's class.")
         fitting = (
             [h for h in filled if plain(h) == "label"]
             or [h for h in filled if meaning(h) == "label"]

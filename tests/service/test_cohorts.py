@@ -104,6 +104,7 @@ def test_near_spellings_are_pointed_out_but_signs_are_not(read):
             "--label-column: 'stage', 'grade'",
         ),
         ("5 2 1\n# neg pos\n0 0 1 1 1\n", "5 labels are given for 6 samples"),
+        ("sample,label\n", "holds no labels"),
         (None, "--labels"),
     ],
 )
