@@ -61,9 +61,10 @@ def proportion(hits: Bools, repeats: int = 1) -> Proportion:
     """A share with its Clopper–Pearson interval.
 
     Repeats see the same samples again, so they add no information and must not narrow it.
+    Both counts are rounded down, so that a record never looks longer or better than it was.
     """
     count, of = hits.sum() / repeats, len(hits) / repeats
-    shown = max(round(of), 1)
+    shown = max(int(of), 1)
     return Proportion(
         count=int(hits.mean() * shown + 1e-9),
         of=shown,

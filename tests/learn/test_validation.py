@@ -99,3 +99,10 @@ def test_intervals_are_exact_and_repeats_do_not_narrow_them():
 )
 def test_the_transform_is_detected(make, wanted):
     assert detect_transform(make(synthetic(shift=0)[0].to_numpy().clip(max=11.9)))[0] == wanted
+
+
+@pytest.mark.parametrize(("calls", "repeats", "shown"), [(111, 2, 55), (109, 2, 54), (167, 3, 55)])
+def test_a_count_over_repeats_is_the_same_wherever_it_is_shown(calls, repeats, shown):
+    called = np.arange(63 * repeats) < calls
+    right = proportion(called[called], repeats)
+    assert (proportion(called, repeats).count, right.of, right.count) == (shown, shown, shown)
