@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import PurePath
 
 from generules.rules.errors import InputError, listing, quoted
@@ -37,10 +39,10 @@ class Faults(InputError):
 
 def read_tables(sources: Sequence[Source], known: Known) -> list[Table]:
     """Read every file, so that all their faults can be mended at once."""
-    tables, faults = [], []
+    tables, faults, names = [], [], dict[str, str]()
     for source in sources:
         try:
-            tables.append(read_table(source, known))
+            tables.append(read_table(replace(source, names=names), known))
         except InputError as fault:
             faults.append(fault)
     if faults:
@@ -110,7 +112,7 @@ def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
     source.check(len(table.samples), source.limits.samples, "samples")
     if "" in table.samples:
         raise source.fault(f"sample {table.samples.index('') + 1} has no name. Name it.")
-    if dates := [name for name in table.genes if is_date(name)]:
+    if dates := [name for _, name in _odd(tuple(table.genes), known.label_column) if is_date(name)]:
         table.warn(
             f"a spreadsheet has turned gene names into dates: {listing(dates, 30)}. These rows are "
             "not used. Export the file again with the names kept as text."
@@ -137,8 +139,8 @@ def _table_of(grid: Grid, axes: Axes, known: Known) -> Table:
 
 def _set_aside_non_genes(table: Table, known: Known) -> None:
     """Counters' totals, library sizes and classes written as numbers stand among the genes."""
-    kept, last = [], len(table.genes) - 3
-    for g, name in enumerate(table.genes):
+    dropped, last = set(), len(table.genes) - 3
+    for g, name in _odd(tuple(table.genes), known.label_column):
         if name.startswith("__") or name in _STAR_TOTALS:
             table.counts = True
             table.rows_left_out["counter's total"] += 1
@@ -146,17 +148,30 @@ def _set_aside_non_genes(table: Table, known: Known) -> None:
             table.rows_left_out[f"the row {quoted(name)}"] += 1
         elif is_library_size(name):
             table.library_size = table.values[:, g].copy()
-        elif name[:1].casefold() in (
-            "l",
-            "c",
-            (known.label_column or "l")[:1].casefold(),
-        ) and is_label(name, known):
+        elif is_label(name, known):
             table.sample_details[name] = as_text(table.values[:, g])
         else:
-            kept.append(g)
-    if not kept:
+            continue
+        dropped.add(g)
+    if len(dropped) == len(table.genes):
         raise table.grid.source.fault("the table has totals, but no genes.")
-    table.keep_genes(kept)
+    if dropped:
+        table.keep_genes([g for g in range(len(table.genes)) if g not in dropped])
+
+
+@lru_cache(maxsize=2)  # The files of a batch mostly list the same genes.
+def _odd(names: tuple[str, ...], label_column: str | None) -> list[tuple[int, str]]:
+    """The few names that may be no gene's, with their positions."""
+    known, initials = Known(label_column=label_column), f"lc{label_column or ''}"[:3].casefold()
+    return [
+        (g, name)
+        for g, name in enumerate(names)
+        if g >= len(names) - 3
+        or name.startswith(("__", "N_"))
+        or is_library_size(name)
+        or is_date(name)
+        or (name[:1].casefold() in initials and is_label(name, known))
+    ]
 
 
 def tell_apart(tables: Sequence[Table]) -> None:

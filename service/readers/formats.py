@@ -115,7 +115,7 @@ def _geo(head: list[Row], rows: Rows, source: Source) -> Grid:
             yield row
 
     layout = Layout(header, len(head), list(range(1, n + 1)), [0])
-    grid = read_grid(head, replace(rows, stream=watched()), layout, source)
+    grid = read_grid(head, replace(rows, stream=watched(), lines=None), layout, source)
     if not any(ended):
         raise source.fault(
             "the series matrix lacks its last line, so it was cut short. Download it again."

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, quoted
-from generules.rules.vocabulary import is_missing, meaning
+from generules.rules.vocabulary import LARGEST_VALUE, is_missing, meaning
 from generules.service.readers.layout import Layout
 from generules.service.readers.numbers import NumberStyle, is_number
 from generules.service.readers.rows import Row, Rows
@@ -47,9 +48,13 @@ def read_grid(head: list[Row], rows: Rows, layout: Layout, source: Source) -> Gr
     if not layout.numeric:
         raise source.fault("no column of numbers was found. Is this an expression table?")
     reader = _Reader(layout, rows.delimiter, source)
-    body = reader.body(chain(head[layout.body :], rows.stream))
-    while block := list(islice(body, max(2, CELLS_AT_ONCE // len(layout.header)))):
-        reader.add(block)
+    reader.add_rows(head[layout.body :])
+    while rows.lines and (lines := rows.lines.ahead()):
+        if reader.add_plain(lines):
+            rows.lines.pass_over()
+        else:
+            reader.add_rows(islice(rows.stream, len(lines)))
+    reader.add_rows(rows.stream)
     if not reader.values:
         raise source.fault("the table has a header, but no rows of values under it.")
     values = np.frombuffer(reader.values).reshape(-1, len(layout.numeric))
@@ -67,21 +72,58 @@ class _Reader:
         )
         self._style: NumberStyle | None = None  # unknown until a number has a mark in it
         self._plain: list[str] = []  # some numbers from before that
-        self._known: dict[int, dict[str, str]] = {k: {} for k in layout.text}
+        self._distinct = [set[str]() for _ in layout.text]
         self.values, self.texts = array("d"), {k: list[str]() for k in layout.text}
         self.faults: dict[int, InputError] = {}
         self.described: dict[str, list[str]] = {}
         self.skipped = Counter[str]()
+        self._width = max(layout.numeric + layout.text) + 1
+        self._first: list[str] | None = None  # the first row of values
+        self._resumed = False  # True after a remark among the values
 
-    def body(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def add_plain(self, lines: list[str]) -> bool:
+        """Add lines in one step if all are full rows of plain numbers, and else leave them."""
+        layout, text = self._layout, "".join(lines)
+        if (
+            self._first is None
+            or self._resumed
+            or (self._style and self._style.decimal != ".")
+            or text.count(str(self._delimiter)) != len(lines) * (self._width - 1)
+            or ' "' in text
+            or lines[-1].count('"') % 2
+        ):
+            return False
+        kinds = [("numbers", float, (len(layout.numeric),)), ("texts", object, (len(layout.text),))]
+        how: dict[str, Any] = {"delimiter": self._delimiter, "comments": None, "quotechar": '"'}
+        try:
+            rows = np.loadtxt(lines, kinds, usecols=layout.numeric + layout.text, ndmin=1, **how)
+        except ValueError:
+            return False
+        texts = [list(map(str.strip, column)) for column in rows["texts"].T.tolist()]
+        if (
+            len(rows) < len(lines)
+            or not (np.abs(rows["numbers"]) <= LARGEST_VALUE).all()
+            or all(layout.header[k] in own for k, own in zip(layout.text, texts, strict=True))
+            or (not self._style and text.count(".") != "".join(map("".join, texts)).count("."))
+        ):
+            return False
+        self._keep(rows["numbers"], texts)
+        return True
+
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        body = self._body(rows)
+        while block := list(islice(body, max(2, CELLS_AT_ONCE // self._width))):
+            self._add(block)
+
+    def _body(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Yield the rows that hold values, and account for the others."""
-        header, first, resumed = self._layout.header, None, False
-        width = max(self._layout.numeric + self._layout.text) + 1
+        header, width = self._layout.header, self._width
         for row in rows:
+            first = self._first
             if len(row.cells) != width or not is_number(row.cells[self._layout.numeric[-1]]):
                 if _is_remark(row, header, width):
                     self.skipped["comment or repeated header"] += 1
-                    resumed = first is not None
+                    self._resumed = first is not None
                     continue
                 row = Row(row.line, _whole(row, width, self._source))
                 if not any(map(is_number, own := self._numbers(row.cells))):
@@ -92,18 +134,18 @@ class _Reader:
                         self.described[name] = [cell.strip() for cell in own]
                         continue
             elif row.cells[0].strip() == header[0] and _is_remark(row, header, width):
-                resumed = first is not None
+                self._resumed = first is not None
                 continue  # The samples have numbers for names, and the header came again.
-            if resumed and first and all(row.cells[k] == first[k] for k in self._layout.text):
+            if self._resumed and first and all(row.cells[k] == first[k] for k in self._layout.text):
                 raise self._source.fault(
                     f"the table starts again with {quoted(self._name(row))}, as if several files "
                     "were joined. Give them as separate files, or add a column of samples' names.",
                     row.line,
                 )
-            first, resumed = first or row.cells, False
+            self._first, self._resumed = first or row.cells, False
             yield row
 
-    def add(self, rows: list[Row]) -> None:
+    def _add(self, rows: list[Row]) -> None:
         cells, source = [self._numbers(row.cells) for row in rows], self._source
         values, faults = self._style_for(cells).parse(cells)
         for r, k, cause in faults:
@@ -112,15 +154,21 @@ class _Reader:
                 place = f"row {quoted(self._name(rows[r]))}, column {heading}"
                 fault = f"{place}: {quoted(cells[r][k])} {cause}."
                 self.faults[column] = source.fault(fault, rows[r].line)
+        self._keep(values, [[row.cells[k].strip() for row in rows] for k in self._layout.text])
+
+    def _keep(self, values: Floats, texts: list[list[str]]) -> None:
+        source, limits = self._source, self._source.limits
         self.values.frombytes(values.tobytes())
-        for k, known in self._known.items():  # A long table repeats its names, so keep each once.
-            names = [row.cells[k].strip() for row in rows]
-            self.texts[k] += map(known.setdefault, names, names)
-        n_rows, distinct = len(self.values) // values.shape[1], list(map(len, self._known.values()))
-        source.check(min(distinct), source.limits.side, "genes or samples")
-        source.check(len(self.values), source.limits.values, "values")
-        source.check(n_rows * len(distinct), 4 * source.limits.values, "cells of annotation")
-        source.check(sum(distinct), MAX_TEXTS, "different cells of annotation")
+        for column, cells in zip(self.texts.values(), texts, strict=True):
+            column += map(source.names.setdefault, cells, cells)
+        n_rows = len(self.values) // values.shape[1]
+        if n_rows > limits.side:  # Only a long table may be, and it repeats its names.
+            for distinct, column in zip(self._distinct, self.texts.values(), strict=True):
+                distinct.update(column[-len(values) :] if distinct else column)
+            source.check(min(map(len, self._distinct)), limits.side, "genes or samples")
+        source.check(len(self.values), limits.values, "values")
+        source.check(n_rows * len(texts), 4 * limits.values, "cells of annotation")
+        source.check(len(source.names), MAX_TEXTS, "different cells of annotation")
 
     def _style_for(self, rows: list[Sequence[str]]) -> NumberStyle:
         if self._style is None:

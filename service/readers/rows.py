@@ -9,11 +9,10 @@ import gzip
 import io
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
 from generules.rules.errors import quoted
@@ -22,6 +21,7 @@ from generules.service.readers.source import Source
 DELIMITERS = "\t;,| "  # in order of preference
 HEAD_LINES = 300  # enough to get past a long preamble, to the lines that show the delimiter
 HEAD_CHARACTERS = 2_000_000  # ends the head sooner in a wide table
+CHARACTERS_AT_ONCE = 100_000  # Fewer cost more calls, and more no longer stay in the cache.
 
 _ZIP = b"PK\x03\x04"
 _OTHER_FORMATS = {
@@ -42,6 +42,39 @@ class Row(NamedTuple):
         return first.startswith(("#", "!Series_", "!Sample_", "!series_"))
 
 
+class Lines:
+    """A text's lines. Between two rows, a reader may take those `ahead` for itself."""
+
+    def __init__(self, text: TextIO, source: Source) -> None:
+        self._text, self._source, self._size = text, source, 0
+        self._ahead = deque[str]()
+        self.passed = 0
+
+    def __iter__(self) -> Iterator[str]:
+        while self._ahead or self.read_on():
+            self.passed += 1
+            yield self._ahead.popleft()
+
+    def ahead(self) -> list[str]:
+        return list(self._ahead) if self._ahead or self.read_on() else []
+
+    def pass_over(self) -> None:
+        self.passed += len(self._ahead)
+        self._ahead.clear()
+
+    def read_on(self) -> bool:
+        source, longest = self._source, self._source.limits.line_characters
+        chunk = self._text.read(CHARACTERS_AT_ONCE) + self._text.readline(longest + 1)
+        lines, self._size = io.StringIO(chunk).readlines(), self._size + len(chunk)
+        if len(chunk) > longest:
+            source.check(max(map(len, lines)), longest, "characters in a line")
+        source.check(self._size, source.limits.unpacked_bytes, "bytes when unpacked")
+        if "\0" in chunk:
+            raise source.fault("this is not UTF-8 text. Save it as 'CSV UTF-8', TSV or .xlsx.")
+        self._ahead += lines
+        return bool(lines)
+
+
 @dataclass(frozen=True)
 class Rows:
     """The rows that are not empty."""
@@ -49,6 +82,7 @@ class Rows:
     stream: Iterator[Row]
     delimiter: str | None
     format: str
+    lines: Lines | None = None  # that the stream draws on, if one delimiter parts each two cells
 
 
 @contextmanager
@@ -72,7 +106,7 @@ def open_rows(
         binary = gzip.GzipFile(fileobj=file) if magic[:2] == b"\x1f\x8b" else file
         try:
             with io.TextIOWrapper(binary, encoding="utf-8-sig") as text:
-                yield _text_rows(_lines(text, source), delimiters, source)
+                yield _text_rows(Lines(text, source), delimiters, source)
         except UnicodeDecodeError:
             raise source.fault(
                 "the encoding is not UTF-8. Save it as UTF-8 text ('CSV UTF-8' in Excel) or .xlsx."
@@ -81,44 +115,29 @@ def open_rows(
             raise source.fault("the gzip file is damaged or cut short. Copy it again.") from None
 
 
-def _lines(text: TextIO, source: Source) -> Iterator[str]:
-    limits, total = source.limits, 0
-    while line := text.readline(limits.line_characters + 1):
-        total += len(line)
-        source.check(len(line), limits.line_characters, "characters in a line")
-        source.check(total, limits.unpacked_bytes, "bytes when unpacked")
-        if "\0" in line:
-            raise source.fault("this is not UTF-8 text. Save it as 'CSV UTF-8', TSV or .xlsx.")
-        yield line
-
-
-def _text_rows(lines: Iterator[str], delimiters: str, source: Source) -> Rows:
-    head, size = [], 0
-    for line in lines:
-        head.append(line)
-        size += len(line)
-        if len(head) >= HEAD_LINES or (size > HEAD_CHARACTERS and len(head) >= 10):
+def _text_rows(lines: Lines, delimiters: str, source: Source) -> Rows:
+    while len(head := lines.ahead()[:HEAD_LINES]) < HEAD_LINES:
+        if (sum(map(len, head)) > HEAD_CHARACTERS and len(head) >= 10) or not lines.read_on():
             break
     delimiter = _delimiter(head, delimiters)
-    lines = chain(head, lines)
-    if delimiter == " ":
-        lines = (line.strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    spaced = delimiter == " "
+    stream = (line.strip() + "\n" for line in lines) if spaced else lines
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
 
     def numbered() -> Iterator[Row]:
         start = 1
         try:
             for cells in reader:
-                if reader.line_num > start and any("\n" in c and delimiter in c for c in cells):
+                if lines.passed > start and any("\n" in c and delimiter in c for c in cells):
                     raise csv.Error
                 yield Row(start, cells)
-                start = reader.line_num + 1
+                start = lines.passed + 1  # only now, since lines may have been passed over
         except csv.Error:
             raise source.fault(
                 "a cell is too long, or a quotation mark is not closed. Mend that line.", start
             ) from None
 
-    return Rows(_filled(numbered(), source), delimiter, "delimited text")
+    return Rows(_filled(numbered(), source), delimiter, "delimited text", None if spaced else lines)
 
 
 def _delimiter(head: list[str], delimiters: str) -> str:

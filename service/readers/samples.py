@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from generules.rules.arrays import Floats
 from generules.rules.errors import listing
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.ruleset import RuleSet
@@ -11,6 +14,9 @@ from generules.service.readers.source import Source
 from generules.service.readers.table import Table
 
 MIN_BATCH = 5  # Fewer samples may well all have a true 0.
+_NOT_MEASURED = (
+    "If these genes were not measured, leave their cells empty, because 0 is read as a low value."
+)
 
 
 def read_samples(sources: Sequence[Source], rules: RuleSet) -> list[Profiles]:
@@ -21,18 +27,17 @@ def read_samples(sources: Sequence[Source], rules: RuleSet) -> list[Profiles]:
 def tables_for(sources: Sequence[Source], rules: RuleSet) -> list[Table]:
     tables = read_tables(sources, Known(rules.engine.transform.needs_library_size, rules))
     tell_apart(tables)
-    for table in tables:
-        if zero := _always_zero(rules, table):
-            table.warn(
-                f"every sample has 0 for {listing(zero)}. If these genes were not measured, leave "
-                "their cells empty, because 0 is read as a low value."
-            )
+    raws = [rules.matcher.gather(t.values, rules.matcher.match(t.genes, t.entrez)) for t in tables]
+    overall = _always_zero(rules, np.hstack(raws))
+    for table, raw in zip(tables, raws, strict=True):
+        if own := _always_zero(rules, raw):
+            table.warn(f"every sample has 0 for {listing(own)}. {_NOT_MEASURED}")
+        elif overall:
+            table.warnings.append(f"Every sample has 0 for {listing(overall)}. {_NOT_MEASURED}")
     return tables
 
 
-def _always_zero(rules: RuleSet, table: Table) -> list[str]:
+def _always_zero(rules: RuleSet, raw: Floats) -> list[str]:
     """The deciding genes that are 0 throughout a batch, as after a merge that fills gaps."""
-    if len(table.samples) < MIN_BATCH:
-        return []
-    raw = rules.matcher.gather(table.values, rules.matcher.match(table.genes, table.entrez))
-    return [rules.genes[g] for g in rules.engine.checks.deciding if (raw[g] == 0).all()]
+    deciding = rules.engine.checks.deciding if raw.shape[1] >= MIN_BATCH else ()
+    return [rules.file.genes[g].title for g in deciding if (raw[g] == 0).all()]

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import BinaryIO, Literal, Self
 
@@ -65,6 +65,8 @@ class Source:
     content: Path | bytes
     limits: Limits = Limits()
     options: Options = Options()
+    # Each text once. A long table repeats its names, and so do the files of a batch.
+    names: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def at(cls, path: Path, options: Options | None = None) -> Self:
