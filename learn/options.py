@@ -1,6 +1,6 @@
 """Checking the options of a training run, from the command line or from Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from os import PathLike
 from typing import get_args
@@ -9,13 +9,18 @@ import pandas as pd
 from pydantic import ValidationError
 
 from generules.learn.data.assembly import Choices
+from generules.learn.data.classes import class_key
 from generules.learn.data.cohort import Recipe
 from generules.learn.data.frames import annotation_table
 from generules.learn.data.labels import Columns
 from generules.learn.estimators import check_choice
-from generules.rules.errors import InputError
+from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.transforms import TRANSFORM_CHOICES
 from generules.rules.format.schema import MAX_RULE_GENES, About, Primary
+
+MAX_NAME = 200  # characters; a longer name would not fit a report's heading
+
+PerClass = Mapping[str, object] | Iterable[str] | None
 
 
 def about_of(
@@ -26,6 +31,34 @@ def about_of(
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"--{str(fault['loc'][0]).replace('_', '-')}: {fault['msg']}.") from None
+
+
+def with_class_names(about: About, given: PerClass, classes: Sequence[str]) -> About:
+    names = per_class("--class-name", given, classes)
+    if len(set(map(class_key, ({c: c for c in classes} | names).values()))) < len(classes):
+        raise InputError("--class-name: two classes would have the same name.")
+    if any(not 0 < len(name) <= MAX_NAME or not name.isprintable() for name in names.values()):
+        raise InputError(f"--class-name: a name needs 1 to {MAX_NAME} printable characters.")
+    return about.model_copy(update={"class_names": names or None})
+
+
+def per_class(flag: str, given: PerClass, classes: Sequence[str]) -> dict[str, str]:
+    """Read CLASS=VALUE pairs. A class may be spelled in another case, and may hold "=" itself."""
+    if isinstance(given, Mapping):
+        given = [f"{name}={value}" for name, value in given.items()]
+    known, found = {class_key(name): name for name in classes}, dict[str, str]()
+    for pair in [given] if isinstance(given, str) else given or ():
+        splits = [(class_key(pair[:k]), pair[k + 1 :]) for k, c in enumerate(pair) if c == "="]
+        fitting = [(known[key], value.strip()) for key, value in splits if key in known]
+        if not fitting:
+            raise InputError(
+                f"{flag}: {quoted(pair)} does not begin with a class and '='. "
+                f"The classes are {listing(classes, 30)}."
+            )
+        name, value = fitting[-1]
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{flag}: {quoted(name)} is given twice.")
+    return found
 
 
 def recipe_of(max_genes: int | None, primary: Primary, seed: int) -> Recipe:

@@ -1,6 +1,6 @@
 """The one training pipeline, which the command, the estimator and every fold run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from generules.learn.data.training_set import TrainingSet
 from generules.learn.estimators import generator
 from generules.learn.fuzzy.frf_fs import gene_budget
 from generules.learn.listener import Listener
-from generules.learn.options import about_of, choices_of, recipe_of
+from generules.learn.options import about_of, choices_of, recipe_of, with_class_names
 from generules.learn.validation.cross_validation import FoldResult, cross_validate
 from generules.learn.validation.folds import repeated_folds
 from generules.learn.validation.metrics import Predictions
@@ -46,6 +46,7 @@ def train(
     intended_use: str | None = None,
     specimen: str | None = None,
     platform: str | None = None,
+    class_name: Mapping[str, str] | Iterable[str] | None = None,
     no_validate: bool = False,
     seed: int = 0,
     jobs: int = -1,
@@ -62,6 +63,7 @@ def train(
         It is matched to X by name, or by position if either has no names.
     genes : a table of the genes' ids and any of `name`, `description` and `aliases`.
     panel : the only genes that the model may use.
+    class_name : each class's full name for the reports, as a mapping or as "CLASS=TEXT" strings.
 
     The other keywords are the command's options. A fault in the input raises ValueError, and
     whatever the command warns of is a UserWarning.
@@ -75,6 +77,7 @@ def train(
     recipe = recipe_of(max_genes, primary, seed)
     choices = choices_of(classes, genes, panel, transform, portable)
     cohort = assemble(labelled_tables(X, y, label_column, listener), choices, listener)
+    about = with_class_names(about, class_name, cohort.classes)
     design = None if no_validate else repeated_folds(cohort, seed=seed)
 
     with listener.step("Learning the rules (the first run also compiles its kernels)"):

@@ -1,18 +1,23 @@
 """A model folder: the rules, with DAMC-MC and the validation figures where they are present."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from generules.rules.arrays import Floats
+from generules.rules.describing.explanation import Explainer, Explanation
 from generules.rules.errors import InputError
 from generules.rules.evaluation.damc import DAMC_FORMAT, DamcFile, Neighbours, Support
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format import documents
+from generules.rules.format.edits import Standing, standings
+from generules.rules.format.schema import Evidence, Rule
 from generules.rules.format.validation import VALIDATION_FORMAT, VALIDATION_VERSION, Validation
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.genes.matching import GeneMatcher
@@ -37,6 +42,7 @@ class Assessment:
     rules: Evaluation
     damc: Support | None
     origins: Sequence[Origin | None] = ()  # each sample's
+    damc_raw: Floats | None = None  # (DAMC-MC's genes, samples), as given
 
     @property
     def files(self) -> list[Origin]:
@@ -59,6 +65,7 @@ class Model:
         self.name = rules.file.about.name
         own_figures = validation is not None and validation.fingerprint == rules.fingerprint
         self.validation = validation.migrated() if validation and own_figures else None
+        self._other_figures = validation is not None and not own_figures
         self.damc = Neighbours(damc) if damc else None
         aliases = {gene: damc.aliases.get(gene, []) for gene in damc.genes} if damc else {}
         self._damc_matcher = GeneMatcher(aliases, rules.file.input.duplicates)
@@ -95,6 +102,33 @@ class Model:
             found.append(NO_SIGNAL_IN_VALIDATION)
         return [*found, *(about.warnings or ())]
 
+    @property
+    def caveat(self) -> str:
+        """What has become of the training's evidence, if the rule file was changed afterwards."""
+        if self.rules.edited:
+            lost = "" if self.validation else " The training's validation does not apply to them."
+            return f"The rules were edited after training, so their probabilities may be off.{lost}"
+        if self._other_figures:
+            return (
+                "No validation is shown, because its figures are for a rule file with another "
+                "fingerprint. The rules are as trained, so either their description (such as the "
+                "intended use) was changed afterwards, or validation.json is another model's. "
+                "Training again with the new --intended-use, --specimen or --platform renews both."
+            )
+        return ""
+
+    @cached_property
+    def standings(self) -> dict[str, Standing]:
+        return standings(self.rules.file, self.rules.edited)
+
+    def evidence(self, rule: Rule) -> Evidence | None:
+        """A rule's counts, unless an edit has made them stale."""
+        return rule.evidence if self.standings[rule.id] == "trained" else None
+
+    @cached_property
+    def explain(self) -> Callable[[Evaluation, int], Explanation]:
+        return Explainer(self.rules).explain
+
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model's folder. Its files are replaced together, or not at all."""
         out = Path(folder)
@@ -112,7 +146,7 @@ class Model:
     def assess(self, tables: Sequence[Profiles]) -> Assessment:
         """Evaluate the samples of several tables, with DAMC-MC's opinion if there is one."""
         engine, matcher, support = self.rules.engine, self._damc_matcher, None
-        found = engine.assess(tables)
+        found, raw = engine.assess(tables), None
         if self.damc:
             raw = np.hstack(
                 [matcher.gather(t.values, matcher.match(t.genes, t.entrez)) for t in tables]
@@ -120,7 +154,7 @@ class Model:
             support = self.damc.support(engine.to_unit(raw, found.raw, found.library_size).T)
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
-        return Assessment(samples, found, support, origins)
+        return Assessment(samples, found, support, origins, raw)
 
 
 def _read(

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from pydantic import Field
+
+from generules.rules.describing.explanation import Explanation
 from generules.rules.describing.reasons import Reason
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
 from generules.rules.evaluation.inspection import State
@@ -36,6 +39,8 @@ class Result(Record):
     fingerprint: str
     checks: dict[str, State]
     """Each check that bears on this model, by the code that its failure gives."""
+    explanation: Explanation | None = Field(None, exclude_if=lambda found: found is None)
+    """Present if it was asked for, unless the sample is rejected."""
 
 
 class Classification(Record):
@@ -59,7 +64,7 @@ def summary(model: Model) -> ModelSummary:
     )
 
 
-def results(model: Model, assessment: Assessment) -> list[Result]:
+def results(model: Model, assessment: Assessment, explain: bool = False) -> list[Result]:
     found, classes = assessment.rules, model.rules.classes
     answers = [*classes, None]  # so that -1 is no answer
     shares, trunk = found.verdict.probabilities.T.tolist(), found.verdict.trunk.answer.tolist()
@@ -81,16 +86,20 @@ def results(model: Model, assessment: Assessment) -> list[Result]:
             damc=None if status == REJECTED else answers[damc[s]],
             fingerprint=model.rules.fingerprint,
             checks={o.check.name: o.state for o in model.rules.engine.outcomes(found, s)},
+            explanation=model.explain(found, s) if explain and status != REJECTED else None,
         )
         for s, (sample, status, leader) in enumerate(rows)
     ]
 
 
 def classification(
-    model: Model, assessment: Assessment, warnings: Sequence[str] = ()
+    model: Model, assessment: Assessment, warnings: Sequence[str] = (), explain: bool = False
 ) -> Classification:
     notes = dict.fromkeys([*model.warnings, *warnings, *assessment.notes])
     read = [f"{origin.file}: {origin.summary}" for origin in assessment.files]
     return Classification(
-        model=summary(model), results=results(model, assessment), warnings=list(notes), read=read
+        model=summary(model),
+        results=results(model, assessment, explain),
+        warnings=list(notes),
+        read=read,
     )

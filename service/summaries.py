@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from generules.rules.describing import figures as tables
 from generules.rules.describing import wording
+from generules.rules.describing.explanation import Explanation
 from generules.rules.evaluation.trunks import group_trunks
-from generules.rules.format.validation import Proportion, Validation
+from generules.rules.format.validation import Validation
 from generules.rules.results import Result
 from generules.rules.ruleset import RuleSet
 from generules.service.terminal import aligned
@@ -16,7 +18,7 @@ def rules_in_words(rules: RuleSet) -> str:
     file, genes = rules.file, rules.gene_by_id
     lines = [f"Fuzzy rules (unit: {file.input.unit}; in brackets, right of matched in training)"]
     lines += [
-        f"  {rule.id:4}{wording.fuzzy_rule(rule, genes)} [{wording.evidence(rule.evidence)}]"
+        f"  {rule.id:4}{wording.fuzzy_rule(rule, genes)} [{wording.evidence(rule)}]"
         for rule in file.fuzzy_rules
     ]
     if starts := [f"{c} {wording.number(n)}" for c, n in file.decision.baseline.items() if n]:
@@ -25,7 +27,7 @@ def rules_in_words(rules: RuleSet) -> str:
         lines += ["", f"Trunk for {trunk[0].trunk}" if trunk[0].trunk else "Trunk"]
         lines += [
             f"  {rule.id:4}{wording.trunk_rule(rule, genes, first=k == 0)} "
-            f"[{wording.evidence(rule.evidence)}]"
+            f"[{wording.evidence(rule)}]"
             for k, rule in enumerate(trunk)
         ]
     if found := file.selection:
@@ -40,41 +42,11 @@ def rules_in_words(rules: RuleSet) -> str:
 
 
 def validation_in_words(figures: Validation) -> str:
-    def share(figure: Proportion | None) -> str:
-        return (
-            f"{100 * figure.value:.0f}% ({100 * figure.low:.0f}–{100 * figure.high:.0f})"
-            if figure
-            else "n/a"
-        )
-
-    overall = [
-        ("Accuracy", share(figures.right)),
-        ("Balanced accuracy", f"{100 * figures.balanced_accuracy:.1f}%"),
-        ("AUC", "n/a" if figures.auc is None else f"{figures.auc:.3f}"),
-        ("Calibration error", f"{figures.calibration_error:.3f}"),
-        ("Called", share(figures.called)),
-        ("Right when called", share(figures.right_when_called)),
-        ("Rejected", str(figures.rejected)),
-    ]
-    by_class = [("class", "samples", "sensitivity", "specificity", "PPV", "NPV")] + [
-        (
-            name,
-            str(own.samples),
-            share(own.sensitivity),
-            share(own.specificity),
-            share(own.positive_predictive_value),
-            share(own.negative_predictive_value),
-        )
-        for name, own in figures.classes.items()
-    ]
-    confusion = [("true \\ leading", *figures.confusion)] + [
-        (name, *(f"{n:g}" for n in row.values())) for name, row in figures.confusion.items()
-    ]
     parts = [
-        f"Validation: {figures.design}; {figures.samples} samples; 95% intervals in brackets\n"
-        + aligned(overall, "  "),
-        aligned(by_class, "  "),
-        aligned(confusion, "  "),
+        f"Validation, with 95% intervals in brackets. {tables.design(figures)}\n"
+        + aligned(tables.overall(figures), "  "),
+        aligned(tables.by_class(figures), "  "),
+        aligned(tables.confusion(figures), "  "),
     ]
     if figures.signal is False:
         parts.append("  That is not clearly better than chance.")
@@ -85,9 +57,21 @@ def validation_in_words(figures: Validation) -> str:
     return "\n\n".join(parts)
 
 
-def result_rows(results: Sequence[Result], classes: Sequence[str]) -> list[list[str]]:
+def explanation_in_words(found: Explanation | None) -> str:
+    if found is None:
+        return ""
+    start, *points = wording.adding_up([found.start, *(gene.points for gene in found.genes)])
+    terms = (f"{own:+.2f} {gene.gene}" for gene, own in zip(found.genes, points, strict=True))
+    lead = f"{found.class_} leads {found.against} by {start + sum(points):.2f}"
+    return f"{lead}: {', '.join([f'{start:+.2f} at the start', *terms])}."
+
+
+def result_rows(
+    results: Sequence[Result], classes: Sequence[str], explain: bool = False
+) -> list[list[str]]:
     """The rows of `predict`'s TSV, with its header. Numbers are written in full."""
     header = [*COLUMNS, *(f"p_{name}" for name in classes), "fingerprint"]
+    header += ["explanation"] * explain
     return [header] + [
         [
             r.sample,
@@ -99,6 +83,7 @@ def result_rows(results: Sequence[Result], classes: Sequence[str]) -> list[list[
             " | ".join(f"{reason.code}: {reason.message}" for reason in r.reasons),
             *(repr(r.probabilities[name]) if r.probabilities else "" for name in classes),
             r.fingerprint,
+            *[explanation_in_words(r.explanation)] * explain,
         ]
         for r in results
     ]
@@ -119,6 +104,7 @@ def result_table(results: Sequence[Result]) -> str:
         for r in results
     ]
     reasons = dict.fromkeys(f"{x.code}: {x.message}" for r in results for x in r.reasons)
+    sums = [f"{r.sample}: {explanation_in_words(r.explanation)}" for r in results if r.explanation]
     return "\n\n".join(
-        [aligned([COLUMNS, *rows]), *reasons, f"Model fingerprint: {results[0].fingerprint}"]
+        [aligned([COLUMNS, *rows]), *sums, *reasons, f"Model fingerprint: {results[0].fingerprint}"]
     )

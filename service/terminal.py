@@ -72,10 +72,16 @@ def _as_text(cell: str) -> str:
 
 
 def tell_read(origins: Iterable[Origin | None]) -> None:
+    for line in read_alike(origins):
+        tell(line)
+
+
+def read_alike(origins: Iterable[Origin | None]) -> list[str]:
     """Say what was read, in one line for all the files that were read alike."""
-    files = defaultdict(list)
+    files, lines = defaultdict(list), []
     for origin in filter(None, origins):
         files[origin.summary].append(origin.file)
     for summary, names in files.items():
         which = names[0] if len(names) == 1 else f"each of {len(names)} files ({listing(names, 3)})"
-        tell(f"Read {which}: {summary}")
+        lines.append(f"Read {which}: {summary}")
+    return lines

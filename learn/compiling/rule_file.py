@@ -13,6 +13,7 @@ from generules.learn.fuzzy.frf_fs import Selection
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.format import schema
 from generules.rules.format.documents import as_document, logic_fingerprint
+from generules.rules.format.edits import rule_digests
 from generules.rules.genes.matching import GeneNote
 from generules.rules.ruleset import RuleSet
 
@@ -67,6 +68,7 @@ def freeze(
     document = as_document(file)
     if about.training_run:  # A fold's rules have none, and are not worth the time.
         document["about"]["trained_logic"] = logic_fingerprint(document)
+        document["about"]["trained_rules"] = rule_digests(file)
     return RuleSet(document)
 
 

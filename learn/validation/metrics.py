@@ -71,13 +71,12 @@ def proportion(hits: Bools, repeats: int = 1) -> Proportion:
     """A share with its Clopper–Pearson interval.
 
     Repeats see the same samples again, so they add no information and must not narrow it.
-    Both counts are rounded down, so that a record never looks longer or better than it was.
+    Both counts are rounded down, but a miss in any repeat stays in sight.
     """
     count, of = hits.sum() / repeats, len(hits) / repeats
-    shown = max(int(of), 1)
     return Proportion(
-        count=int(hits.mean() * shown + 1e-9),
-        of=shown,
+        count=int(count),
+        of=max(int(of), int(count) + (count < of), 1),
         value=hits.mean(),
         low=round(betaincinv(count, of - count + 1, 0.025), 4) if count > 0 else 0.0,
         high=round(betaincinv(count + 1, of - count, 0.975), 4) if count < of else 1.0,

@@ -2,41 +2,94 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from generules.rules.describing import wording
 from generules.rules.describing.made_up import class_medians
-from generules.rules.format.schema import FuzzyRule, TrunkRule
+from generules.rules.describing.reach import never_called
+from generules.rules.format.schema import Rule, RuleFile, TrunkRule
+from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 
 FEW_SAMPLES = 5  # With fewer, even a perfect record may be right under half the time.
+# A rule that fires on this share of the other classes' samples hardly singles out its own.
+UNSELECTIVE = 0.8
 
 
-def concerns(rules: RuleSet) -> list[str]:
-    return [*_about_model(rules), *_idle(rules), *_overlapping(rules), *_thin(rules)]
+def concerns(model: Model) -> list[str]:
+    """The gravest first. Only the rules that decide are warned of for being weak."""
+    rules, file = model.rules, model.rules.file
+    by_trunk = file.decision.primary == "trunk"
+    deciding: Sequence[Rule] = file.trunk_rules if by_trunk else file.fuzzy_rules
+    weak = defaultdict(list)
+    for rule in sorted(deciding, key=lambda rule: -rule.weight):
+        if why := weakness(model, rule):
+            weak[why].append(rule.id)
+    return [
+        *_edits(model),
+        *(f"{file.title(name)} can never be called." for name in never_called(rules)),
+        *(f"Deciding rules that {why}: {', '.join(ids)}." for why, ids in weak.items()),
+        *_backwards(rules),
+        *_control_probes(rules),
+        *_idle(rules),
+        *_overlapping(rules),
+    ]
 
 
-def _about_model(rules: RuleSet) -> Iterator[str]:
-    if rules.edited:
-        yield (
-            "The rules were edited after training. Their counts and calibration may no longer "
-            "hold: score them again with `generules validate --model`."
-        )
+def base_rate(file: RuleFile, rule: Rule) -> float | None:
+    """How often the rule's conclusion is true of any training sample."""
+    sizes = file.about.training_samples
+    name = rule.then or (rule.trunk if isinstance(rule, TrunkRule) else None)
+    if name not in sizes or not sum(sizes.values()):
+        return None
+    share = sizes[name] / sum(sizes.values())
+    return share if rule.then else 1 - share
+
+
+def weakness(model: Model, rule: Rule) -> str:
+    """Completes "rules that", if a rule's counts give little reason to believe it."""
+    counts, rate = model.evidence(rule), base_rate(model.rules.file, rule)
+    if counts is None:
+        return ""
+    if counts.matched < FEW_SAMPLES:
+        return f"rest on fewer than {FEW_SAMPLES} samples"
+    others = (1 - rate) * sum(model.rules.file.about.training_samples.values()) if rate else 0
+    if rate and (
+        counts.correct <= rate * counts.matched
+        or counts.matched - counts.correct >= UNSELECTIVE * others
+    ):
+        return "are right hardly more often than the base rate"
+    return ""
+
+
+def _edits(model: Model) -> Iterator[str]:
+    if model.caveat:
+        yield model.caveat + " Score them with `generules validate --model`." * model.rules.edited
+    trained = model.rules.file.about.trained_rules or {}
+    for what, ids in {
+        "Edited or added": [r for r, now in model.standings.items() if now == "edited"],
+        "Removed": [r for r in trained if r not in model.standings],
+    }.items():
+        if ids:
+            yield f"{what} since training: {', '.join(ids)}."
+
+
+def _control_probes(rules: RuleSet) -> Iterator[str]:
     for gene in rules.named_genes:
         if wording.is_control_probe(gene.id):
             yield f"{gene.id} is a control probe. It may reflect how arrays were run, not biology."
 
 
-def _thin(rules: RuleSet) -> Iterator[str]:
-    every: list[FuzzyRule | TrunkRule] = [*rules.file.fuzzy_rules, *rules.file.trunk_rules]
-    thin = [
-        f"{r.id} ({r.evidence.matched})"
-        for r in every
-        if r.evidence and r.evidence.matched < FEW_SAMPLES
-    ]
-    if thin:
-        yield f"These rules rest on few samples, fewer than {FEW_SAMPLES} each: {', '.join(thin)}."
+def _backwards(rules: RuleSet) -> Iterator[str]:
+    """This needs no counts, so it holds for an edited rule too."""
+    typical = rules.engine.fuzzy.firing(class_medians(rules.file))
+    for rule, row in zip(rules.file.fuzzy_rules, typical, strict=True):
+        if row[rules.classes.index(rule.then)] == row.min() < row.max() - 0.5:
+            yield (
+                f"{rule.id} goes against the training data: it fires least for a typical "
+                f"{rule.then} sample."
+            )
 
 
 def _idle(rules: RuleSet) -> Iterator[str]:
@@ -72,9 +125,8 @@ def _idle(rules: RuleSet) -> Iterator[str]:
 
 def _possible(rules: RuleSet, gene: str) -> tuple[float, float]:
     """The values that a gene can take, as an open interval."""
-    possible = rules.gene_by_id[gene].possible
-    low = max(possible.low, rules.engine.transform.lowest)
-    return math.nextafter(low, -math.inf), math.nextafter(possible.high, math.inf)
+    low, high = rules.engine.checks.accepted[rules.genes.index(gene)]
+    return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)
 
 
 def _overlapping(rules: RuleSet) -> Iterator[str]:

@@ -7,11 +7,16 @@ from typing import Any
 from generules.rules.describing import wording
 from generules.rules.errors import listing
 from generules.rules.evaluation.likeness import FROM_MIDDLE
+from generules.rules.evaluation.trunks import group_trunks
 from generules.rules.format.documents import as_document
-from generules.rules.format.schema import FuzzyRule
+from generules.rules.format.schema import FuzzyRule, Rule, RuleFile
 from generules.rules.results import Result
 from generules.rules.ruleset import RuleSet
 
+NOTICEABLE = 0.0005  # A probability that moves by less looks the same at one decimal of a percent.
+
+_DIGESTS = "trained_logic", "trained_rules"
+_TRUNK_KEYS = (lambda rule: rule.id), (lambda rule: rule.if_[0])
 _SETTINGS = {
     "input": {
         "transform": "The transform",
@@ -32,10 +37,10 @@ _SETTINGS = {
 
 def differences(old: RuleSet, new: RuleSet) -> list[str]:
     if old.fingerprint == new.fingerprint:
-        return [f"The models are identical. Fingerprint: {old.fingerprint}"]
-    parts = _settings, _likenesses, _fuzzy_rules, _trunks, _genes
+        return [f"The rule files are identical. Fingerprint: {old.fingerprint}"]
+    parts = _settings, _likenesses, _fuzzy_rules, _trunks, _genes, _order
     lines = [line for part in parts for line in part(old, new)]
-    lines = lines or ["Only the order or the notes differ: no rule, threshold or setting changed."]
+    lines = lines or ["Only a default is spelled out, or left out: nothing else changed."]
     return [f"From {old.fingerprint}", f"to   {new.fingerprint}", "", *lines]
 
 
@@ -48,10 +53,14 @@ def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
     for section in ("about", "input", "decision", "checks"):
         before, after = (as_document(getattr(rules.file, section)) for rules in (old, new))
         for key in {**before, **after}:
-            if before.get(key) != after.get(key) and key not in ("trained_logic", *FROM_MIDDLE):
+            if before.get(key) != after.get(key) and key not in (*_DIGESTS, *FROM_MIDDLE):
                 plain = f"The {'check ' * (section == 'checks')}{key.replace('_', ' ')}"
                 what = _SETTINGS.get(section, {}).get(key, plain)
                 yield f"{what} changed from {_shown(before.get(key))} to {_shown(after.get(key))}."
+    if any(getattr(old.file.about, key) != getattr(new.file.about, key) for key in _DIGESTS):
+        yield "The record of what training wrote, by which edits are noticed, changed."
+    if old.file.selection != new.file.selection:
+        yield "The record of the gene selection changed. No result depends on it."
 
 
 def _likenesses(old: RuleSet, new: RuleSet) -> Iterator[str]:
@@ -87,37 +96,62 @@ def _fuzzy_rules(old: RuleSet, new: RuleSet) -> Iterator[str]:
 
     before, after = by_meaning(old), by_meaning(new)
     for key, rule in before.items():
-        said = wording.fuzzy_rule(rule, old.gene_by_id)
         if key not in after:
-            yield f"Removed {rule.id}: {said}"
-        elif (now := wording.fuzzy_rule(after[key], new.gene_by_id)) != said:
+            yield f"Removed {rule.id}: {_said(rule, old)}"
+        elif (was := _said(rule, old)) != (now := _said(after[key], new)):
             renamed = "" if after[key].id == rule.id else f" (now {after[key].id})"
-            yield f"Changed {rule.id}{renamed}.\n  was: {said}\n  now: {now}"
+            yield f"Changed {rule.id}{renamed}.\n  was: {was}\n  now: {now}"
+        elif after[key].id != rule.id:
+            yield f"{rule.id} is now called {after[key].id}."
     for key, rule in after.items():
         if key not in before:
-            yield f"Added {rule.id}: {wording.fuzzy_rule(rule, new.gene_by_id)}"
+            yield f"Added {rule.id}: {_said(rule, new)}"
+
+
+def _said(rule: Rule, rules: RuleSet) -> str:
+    counts = f" Right in {wording.evidence(rule)}." if rule.evidence else ""
+    if isinstance(rule, FuzzyRule):
+        return wording.fuzzy_rule(rule, rules.gene_by_id) + counts
+    said = wording.trunk_rule(rule, rules.gene_by_id, first=True)
+    return f"{said} Weight {wording.number(rule.weight)}.{counts} [{rule.id}]"
 
 
 def _trunks(old: RuleSet, new: RuleSet) -> Iterator[str]:
-    def said(rules: RuleSet) -> dict[str | None, list[str]]:
-        return {
-            trunk[0].trunk: [
-                f"{wording.trunk_rule(rule, rules.gene_by_id, k == 0)} Weight "
-                f"{wording.number(rule.weight)}."
-                for k, rule in enumerate(trunk)
-            ]
-            for trunk in rules.engine.trunks.trunks
-            if trunk
-        }
-
-    before, after = said(old), said(new)
+    before, after = (
+        {trunk[0].trunk: trunk for trunk in group_trunks(rules.file.trunk_rules)}
+        for rules in (old, new)
+    )
     for name in {**before, **after}:
         was, now = before.get(name, []), after.get(name, [])
-        if was != now:
-            lines = [f"  was: {rule}" for rule in was if rule not in now]
-            lines += [f"  now: {rule}" for rule in now if rule not in was]
-            title = f"The trunk for {name} changed." if name else "The trunk changed."
-            yield "\n".join([title, *(lines or ["  Its rules are in another order."])])
+        lines = [f"  was: {_said(rule, old)}" for rule in was if rule not in now]
+        lines += [f"  now: {_said(rule, new)}" for rule in now if rule not in was]
+        # The first rule that holds decides, so a rule's place is part of what it says.
+        if any(_reordered(list(map(key, was)), list(map(key, now))) for key in _TRUNK_KEYS):
+            orders = (", ".join(rule.id for rule in trunk) for trunk in (was, now))
+            lines.append("  Its rules are in another order: {}, and now {}.".format(*orders))
+        elif lines and [rule.id for rule in was] != [rule.id for rule in now] and was and now:
+            lines.append(f"  Its rules are now tried in the order {', '.join(r.id for r in now)}.")
+        if lines:
+            yield "\n".join([f"The trunk{f' for {name}' * bool(name)} changed.", *lines])
+
+
+def _reordered(was: Sequence[object], now: Sequence[object]) -> bool:
+    """Whether the items that two lists share stand in another order."""
+    shared = set(was) & set(now)
+    return [x for x in was if x in shared] != [x for x in now if x in shared]
+
+
+def _order(old: RuleSet, new: RuleSet) -> Iterator[str]:
+    def orders(file: RuleFile) -> dict[str, Sequence[object]]:
+        return {
+            "fuzzy rules": [rule.id for rule in file.fuzzy_rules],
+            "trunks": [trunk[0].trunk for trunk in group_trunks(file.trunk_rules)],
+            "genes": [gene.id for gene in file.genes],
+        }
+
+    for (what, was), now in zip(orders(old.file).items(), orders(new.file).values(), strict=True):
+        if _reordered(was, now):
+            yield f"The {what} are listed in another order. No call depends on it."
 
 
 def _genes(old: RuleSet, new: RuleSet) -> Iterator[str]:
@@ -133,6 +167,7 @@ def _genes(old: RuleSet, new: RuleSet) -> Iterator[str]:
             "spread",
             "by_class",
         },
+        "The terms": {"terms"},
         "The role as a reference or profile gene": {"reference", "profile_only"},
         "The name, description or aliases": {"name", "description", "aliases"},
     }.items():
@@ -147,12 +182,31 @@ def _genes(old: RuleSet, new: RuleSet) -> Iterator[str]:
 
 
 def changed_results(old: Sequence[Result], new: Sequence[Result]) -> list[str]:
-    def outcome(result: Result) -> str:
-        return f"called {result.call}" if result.call else result.status
-
-    changes = [
-        f"  {before.sample}: {outcome(before)} -> {outcome(after)}"
-        for before, after in zip(old, new, strict=True)
-        if outcome(before) != outcome(after)
+    """Every part of a result counts: its call, its probabilities, its reasons and the trunk."""
+    pairs = list(zip(old, new, strict=True))
+    changes = [f"  {a.sample}: {'; '.join(own)}" for a, b in pairs if (own := [*_changes(a, b)])]
+    calls = sum((a.status, a.call) != (b.status, b.call) for a, b in pairs)
+    slight = sum(a.probabilities != b.probabilities and not any(_changes(a, b)) for a, b in pairs)
+    return [
+        f"The result changes for {len(changes)} of {len(old)} samples, and the call for {calls}.",
+        *changes,
+        *[f"In {slight} more, a probability moves by under {NOTICEABLE:.2%}."] * bool(slight),
     ]
-    return [f"The result changes for {len(changes)} of {len(old)} samples.", *changes]
+
+
+def _changes(before: Result, after: Result) -> Iterator[str]:
+    def parts(result: Result) -> dict[str, str]:
+        return {
+            "": f"called {result.call}" if result.call else result.status,
+            "reasons ": ", ".join(reason.code for reason in result.reasons) or "none",
+            "trunk ": result.trunk or "no answer",
+        }
+
+    for (what, was), now in zip(parts(before).items(), parts(after).values(), strict=True):
+        if was != now:
+            yield f"{what}{was} -> {now}"
+    p, q = before.probabilities or {}, after.probabilities or {}
+    moved = [name for name in p if name in q and abs(p[name] - q[name]) >= NOTICEABLE]
+    for name in sorted(moved, key=lambda name: -max(p[name], q[name]))[:2]:
+        shown = (f"{min(share, 0.999):.1%}" for share in (p[name], q[name]))
+        yield f"probability of {name} {' -> '.join(shown)}"

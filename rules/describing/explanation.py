@@ -1,25 +1,38 @@
-"""Why a sample got its result: the rules that fired, the trunk's path, and what would alter it."""
+"""Why a sample's leading class leads: each gene's share of the lead, and the trunk's path."""
 
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+from pydantic import Field
 
-from generules.rules.arrays import Floats, Ints
-from generules.rules.format.schema import FuzzyRule, Gene, TrunkRule
+from generules.rules.arrays import Floats
+from generules.rules.describing.made_up import class_medians
+from generules.rules.evaluation.engine import Evaluation
+from generules.rules.evaluation.trunks import signed_weight
+from generules.rules.format.schema import Gene, Record, TrunkRule
 from generules.rules.ruleset import RuleSet
 
-STEPS_PER_GENE = 60  # More find a slightly smaller change, and slow each report.
+
+class GenePoints(Record):
+    gene: str
+    value: float | None
+    """In the model's unit. Null if it is missing; its points are then the least favourable."""
+    points: float
+    """Positive if the gene favours `class`, and negative if it favours `against`."""
 
 
-@dataclass(frozen=True)
-class FiredRule:
-    rule: FuzzyRule
-    strength: float | None  # None if one of its genes is missing
-
-    @property
-    def points(self) -> float:
-        return (self.strength or 0.0) * self.rule.weight
+class Explanation(Record):
+    class_: str = Field(alias="class")
+    against: str
+    """The runner-up."""
+    lead: float
+    """The points of `class` less those of `against`. It is `start` plus the genes' points."""
+    start: float
+    """The lead of a sample whose genes all lie halfway between the two classes."""
+    genes: list[GenePoints]
 
 
 @dataclass(frozen=True)
@@ -36,82 +49,88 @@ class TrunkStep:
         return [rule.if_[0].value for rule in self.rules]
 
 
-@dataclass(frozen=True)
-class Change:
-    gene: Gene
-    to: float  # in the declared unit
+class Explainer:
+    """Explains the results of one model."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        self._rules, fuzzy = rules, rules.file.fuzzy_rules
+        self._row = {gene: row for row, gene in enumerate(rules.genes)}
+        self._weights = np.array([[r.weight * (r.then == c) for r in fuzzy] for c in rules.classes])
+        self._typical = rules.engine.fuzzy.firing(class_medians(rules.file)).T
+
+    def explain(self, found: Evaluation, sample: int) -> Explanation:
+        rules, values = self._rules, found.values[:, sample]
+        leader, rival = found.verdict.order(sample)[:2]
+        lead = found.verdict.points[leader, sample] - found.verdict.points[rival, sample]
+        if rules.file.decision.primary == "trunk":
+            start, points = 0.0, self._by_trunk(found, sample, leader, rival)
+        else:
+            start, points = self._by_fuzzy_rules(values, leader, rival, lead)
+        genes = [
+            GenePoints(gene=gene, value=None if math.isnan(value) else value, points=own + 0.0)
+            for gene, own in points.items()
+            for value in [values[self._row[gene]]]
+        ]
+        names = {"class": rules.classes[leader], "against": rules.classes[rival]}
+        return Explanation.model_validate(names | {"lead": lead, "start": start, "genes": genes})
+
+    def _by_fuzzy_rules(
+        self, values: Floats, leader: int, rival: int, lead: float
+    ) -> tuple[float, dict[str, float]]:
+        """Count each rule from halfway between its strengths at the two classes' medians."""
+        fuzzy, weights = self._rules.engine.fuzzy, self._weights[leader] - self._weights[rival]
+        memberships = fuzzy.memberships(values[:, None])[..., 0]
+        strengths = np.where(np.isnan(memberships), weights < 0, memberships).min(axis=0)
+        neutral = (self._typical[leader] + self._typical[rival]) / 2
+        start = fuzzy.baseline[leader, 0] - fuzzy.baseline[rival, 0] + math.fsum(weights * neutral)
+        gains, points = (weights * (strengths - neutral)).tolist(), defaultdict[str, float](float)
+        for r in np.flatnonzero(weights).tolist():
+            tests = self._rules.file.fuzzy_rules[r].if_
+            for test in tests:  # The conditions of a rule share its points.
+                points[test.gene] += gains[r] / len(tests)
+        # Missing genes can draw the rival level with the leader, but not put it ahead.
+        missing = [gene for gene in points if math.isnan(values[self._row[gene]])]
+        excess = lead - start - math.fsum(points.values())
+        points |= {gene: points[gene] + excess / len(missing) for gene in missing}
+        return start, dict(sorted(points.items(), key=lambda item: -item[1]))
+
+    def _by_trunk(
+        self, found: Evaluation, sample: int, leader: int, rival: int
+    ) -> dict[str, float]:
+        """The genes on the way down, with the points at the one where each trunk stopped."""
+        name, against = self._rules.classes[leader], self._rules.classes[rival]
+        answered, points = found.verdict.points[:, sample].any(), defaultdict[str, float](float)
+        for path in trunk_paths(self._rules, found, sample):
+            for step in path if path[0].rules[0].trunk in (None, name, against) else ():
+                rule = step.fired if answered else None
+                gain = signed_weight(rule, name) - signed_weight(rule, against) if rule else 0.0
+                points[step.gene.id] += gain
+        return points
 
 
-def fired_rules(rules: RuleSet, values: Floats) -> list[FiredRule]:
-    """Return every fuzzy rule with its strength, for one sample's values in the declared unit."""
-    strengths = rules.engine.fuzzy.firing(values[:, None])[:, 0].tolist()
-    return [
-        FiredRule(rule, None if np.isnan(strength) else strength)
-        for rule, strength in zip(rules.file.fuzzy_rules, strengths, strict=True)
-    ]
+def lead_needed(rules: RuleSet, found: Evaluation, sample: int) -> float | None:
+    """The lead at which the rules would call the leader, with every other class's points fixed."""
+    decision, (leader, *others) = rules.file.decision, found.verdict.order(sample)
+    points, even = found.verdict.points[others, sample], decision.doubt / len(rules.classes)
+    odds_against = (1 - decision.doubt) / (decision.min_probability - even) - 1
+    if odds_against <= 0 or decision.scale == 0:
+        return None
+    rivals = np.exp(decision.scale * (points - points[0])).sum()
+    floor = rules.engine.min_points[leader] if decision.primary == "fuzzy" else 0.0
+    return float(max(math.log(rivals / odds_against) / decision.scale, floor - points[0]))
 
 
-def trunk_paths(rules: RuleSet, values: Floats, stops: Ints) -> list[list[TrunkStep]]:
+def trunk_paths(rules: RuleSet, found: Evaluation, sample: int) -> list[list[TrunkStep]]:
     """Return, for each trunk, the levels down to the one at which the sample stopped."""
-    paths = []
+    values, stops, paths = found.values[:, sample], found.verdict.trunk.stop[:, sample], []
     for trunk, stop in zip(rules.engine.trunks.trunks, stops.tolist(), strict=True):
         path, start = [], 0
         for gene, group in groupby(trunk, key=lambda rule: rule.if_[0].gene):
             level, row = list(group), rules.genes.index(gene)
             if start <= stop:
                 fires = stop < start + len(level) and not np.isnan(values[row])
-                path.append(
-                    TrunkStep(
-                        rules.file.genes[row], values[row], level, trunk[stop] if fires else None
-                    )
-                )
+                fired = trunk[stop] if fires else None
+                path.append(TrunkStep(rules.file.genes[row], values[row], level, fired))
             start += len(level)
         paths.append(path)
     return [path for path in paths if path]
-
-
-def smallest_change(rules: RuleSet, values: Floats) -> list[Change]:
-    """Find the fewest genes whose values could withdraw a call, or make one where there is none.
-
-    Of the single genes that would do, it takes the one that has to move least, in spreads. If none
-    would, it moves the most telling gene all the way and looks again. Empty if nothing helps.
-    """
-    engine, genes = rules.engine, rules.file.genes
-    start = engine.decide(values[:, None])
-    was_called, leader = bool(start.called[0]), start.leader[0]
-    free = [g for g in engine.checks.deciding.tolist() if not np.isnan(values[g])]
-    trials = {g: _trial_values(rules, genes[g]) for g in free}
-    values, changes = values.copy(), list[Change]()
-    while free:
-        row = np.concatenate([np.full(len(trials[g]), g) for g in free])
-        to = np.concatenate([trials[g] for g in free])
-        moved = np.repeat(values[:, None], len(row), axis=1)
-        moved[row, np.arange(len(row))] = to
-        found = engine.decide(moved)
-        altered = found.called != was_called
-        if was_called:
-            altered |= found.leader != leader
-        distance = np.abs(to - values[row]) / [genes[g].spread for g in row]
-        if altered.any():
-            best = np.where(altered, distance, np.inf).argmin()
-            return [*changes, Change(genes[row[best]], to[best])]
-        # With the trunk in charge the points are flat between thresholds, and distance decides.
-        points = (
-            found.fuzzy.points if rules.file.decision.primary == "fuzzy" else found.trunk.points
-        )
-        lead = points[leader] - np.delete(points, leader, axis=0).max(axis=0)
-        best = np.lexsort((distance, np.round(lead if was_called else -lead, 9)))[0]
-        changes.append(Change(genes[row[best]], to[best]))
-        values[row[best]] = to[best]
-        free.remove(row[best])
-    return []
-
-
-def _trial_values(rules: RuleSet, gene: Gene) -> Floats:
-    """Round values that cover all of a gene's thresholds."""
-    edges = [x for corners in gene.terms.values() for x in corners if x is not None]
-    edges += [rule.if_[0].value for rule in rules.file.trunk_rules if rule.if_[0].gene == gene.id]
-    places = 1 - int(np.floor(np.log10(gene.spread)))
-    around = np.add.outer(edges, np.array([-1, 0, 1]) * 10.0**-places).ravel()
-    grid = np.linspace(min(edges), max(edges), STEPS_PER_GENE)
-    return np.unique(np.concatenate([grid, around]).round(places))

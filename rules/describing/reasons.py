@@ -10,6 +10,7 @@ from generules.rules.evaluation.transforms import transform_of
 from generules.rules.format.schema import Record, RuleFile
 
 MAX_LISTED = 30  # genes in a message; enough to act on, and short enough to read
+GENES_FOLLOW = " Genes: "
 
 _BLAMING = [code for code in CODES.values() if code.blames]
 _BLAMING_MASK = sum(code.mask for code in _BLAMING)
@@ -88,4 +89,4 @@ class Reasons:
         rows = np.flatnonzero(self._blamed(found, np.array([sample])))
         genes = [self._model.file.genes[g].id for g in rows]
         more = f" and {len(genes) - MAX_LISTED} more" if len(genes) > MAX_LISTED else ""
-        return f" Genes: {', '.join(genes[:MAX_LISTED])}{more}."
+        return f"{GENES_FOLLOW}{', '.join(genes[:MAX_LISTED])}{more}."

@@ -1,21 +1,28 @@
 """Rules and numbers in plain words. A threshold is always printed in full."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from generules.rules.format.edits import Standing
 from generules.rules.format.schema import (
     Comparison,
     Condition,
-    Evidence,
     FuzzyRule,
     Gene,
+    Rule,
     TrunkRule,
 )
 from generules.rules.format.validation import Proportion
 
 Genes = Mapping[str, Gene]
+
+_WITHDRAWN = {
+    "edited": "edited, so its counts are withdrawn",
+    "affected": "counts withdrawn after an edit elsewhere",
+    "unsure": "counts withdrawn: the file was edited",
+}
 
 
 def number(value: float) -> str:
@@ -33,13 +40,29 @@ def leading_percent(share: float) -> str:
     return percent(share if share > 0.99 else math.floor(100 * share + 1e-9) / 100)
 
 
+def chance(share: float) -> str:
+    return leading_percent(share) if share > 0.5 else percent(share)
+
+
+def adding_up(terms: Sequence[float]) -> list[float]:
+    """Round to hundredths, so that the rounded terms add up to the rounded sum."""
+    exact = 100 * np.array(terms)
+    cents = np.floor(exact)
+    cents[np.argsort(cents - exact, kind="stable")[: round(exact.sum() - cents.sum())]] += 1
+    return (cents / 100 + 0.0).tolist()
+
+
 def counted(n: float, noun: str) -> str:
-    return f"{number(n)} {noun}{'' if n == 1 else 's'}"
+    return f"{n:,.15g} {noun}{'' if n == 1 else 's'}"
 
 
 def interval(figure: Proportion) -> str:
     low, high = math.floor(100 * figure.low), math.ceil(100 * figure.high)
     return f"{low}% to {'over 99' if high == 100 else high}%"
+
+
+def share(figure: Proportion | None) -> str:
+    return f"{percent(figure.value)} ({interval(figure)})" if figure else "n/a"
 
 
 def proportion(figure: Proportion) -> str:
@@ -73,14 +96,8 @@ def undecided(level: Sequence[TrunkRule]) -> str:
     return " and ".join(f"{sides[r.if_[0].is_]} {number(r.if_[0].value)}" for r in level)
 
 
-def span(gene: Gene) -> str:
-    """From a gene's first threshold to its last."""
-    edges = [x for corners in gene.terms.values() for x in corners if x is not None]
-    return f"{number(min(edges))} to {number(max(edges))}"
-
-
-def outcome(rule: TrunkRule) -> str:
-    return rule.then or f"not {rule.trunk}"
+def outcome(rule: TrunkRule, name: Callable[[str], str] = str) -> str:
+    return name(rule.then) if rule.then else f"not {name(str(rule.trunk))}"
 
 
 def trunk_rule(rule: TrunkRule, genes: Genes, first: bool) -> str:
@@ -91,8 +108,14 @@ def trunk_rule(rule: TrunkRule, genes: Genes, first: bool) -> str:
     )
 
 
-def evidence(counts: Evidence | None) -> str:
-    return f"{counts.correct} of {counts.matched}" if counts else "not counted"
+def evidence(rule: Rule, standing: Standing = "trained") -> str:
+    if standing != "trained":
+        return _WITHDRAWN[standing]
+    return f"{rule.evidence.correct} of {rule.evidence.matched}" if rule.evidence else "not counted"
+
+
+def listed(names: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def is_control_probe(gene: str) -> bool:

@@ -27,6 +27,10 @@ class Code:
     blames: Blame | None = None
 
     @property
+    def label(self) -> str:
+        return self.name.replace("_", " ").capitalize()
+
+    @property
     def mask(self) -> int:
         return 1 << self.bit
 

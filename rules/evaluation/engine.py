@@ -32,9 +32,15 @@ class Verdict:
     fuzzy: Tally
     trunk: Descent
     leader: Ints  # the class that the primary rules favour
+    points: Floats  # theirs
     probabilities: Floats
     called: Bools
     codes: Ints  # a sum of the codes' masks
+
+    def order(self, sample: int) -> list[int]:
+        """The classes, from the leader down."""
+        points, leader = self.points[:, sample].tolist(), self.leader[sample]
+        return sorted(range(len(points)), key=lambda c: (c != leader, -points[c]))
 
 
 @dataclass(frozen=True)
@@ -149,4 +155,4 @@ class Engine:
         doubts = (
             weak * WEAK_EVIDENCE.mask + no_markers * NO_MARKERS.mask + missing * MISSING_GENES.mask
         )
-        return Verdict(tally, descent, leader, shares, called, doubts)
+        return Verdict(tally, descent, leader, points, shares, called, doubts)

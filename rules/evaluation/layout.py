@@ -1,5 +1,7 @@
 """What the checks need of a rule file: its genes as arrays, and the roles that they play."""
 
+from functools import cached_property
+
 import numpy as np
 
 from generules.rules.arrays import Floats
@@ -31,6 +33,12 @@ class Layout:
         self.low, self.high = _bounds([genes[g].expected for g in self.ranged])
         self.medians = medians[self.ranged, :, None]
         self.spread = np.array([genes[g].spread for g in self.ranged])[:, None, None]
+
+    @cached_property
+    def accepted(self) -> Floats:
+        """The lowest and highest value that each gene can have without rejecting the sample."""
+        bounds = np.hstack([self.lowest, self.highest])
+        return np.clip(bounds, self.transform.lowest, self.transform.highest)
 
 
 def _bounds(ranges: list[Range]) -> Floats:

@@ -51,6 +51,10 @@ class Transform(ABC):
         """No transformed value is under this."""
         return -math.inf
 
+    @property
+    def highest(self) -> float:
+        return math.inf
+
 
 class AsMeasured(Transform):
     unit = "as measured"
@@ -129,6 +133,14 @@ class Rank(Transform):
 
     def expects(self, low: float, high: float) -> str:
         return "values in any unit, since only their order within a sample counts"
+
+    @property
+    def lowest(self) -> float:
+        return 0.0
+
+    @property
+    def highest(self) -> float:
+        return 100.0
 
 
 TRANSFORMS: dict[str, type[Transform]] = {

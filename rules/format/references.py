@@ -54,6 +54,7 @@ def _class_mentions(file: RuleFile) -> Iterator[tuple[str, str | None]]:
     for i, rule in enumerate(file.trunk_rules):
         yield f"$.trunk_rules[{i}].then", rule.then
         yield f"$.trunk_rules[{i}].trunk", rule.trunk
+    yield from (("$.about.class_names", name) for name in file.about.class_names or ())
     for path, keys in _per_class_tables(file):
         yield from ((path, key) for key in keys)
 

@@ -70,6 +70,8 @@ class About(Record):
     intended_use: Text | None = None
     specimen: Text | None = None
     platform: Text | None = None
+    class_names: dict[Name, Name] | None = None
+    """The full names that pages give the classes."""
     training_samples: dict[Name, Count] = {}
     """The number of training samples in each class."""
     signal: bool = True
@@ -82,6 +84,8 @@ class About(Record):
     """A digest of the cohort and the options. damc.json must carry the same."""
     trained_logic: Text | None = None
     """The fingerprint of all but `about` and `selection`, as trained. It differs after an edit."""
+    trained_rules: dict[Name, Name] | None = None
+    """For each rule's id, digests of the rule and of what its counts depend on, as trained."""
 
 
 class Input(Record):
@@ -203,6 +207,9 @@ class TrunkRule(Record):
     evidence: Evidence | None = None
 
 
+Rule = FuzzyRule | TrunkRule
+
+
 class Decision(Record):
     """The way from points to probabilities, and to a call."""
 
@@ -279,3 +286,11 @@ class RuleFile(Record):
     checks: Checks
     genes: list[Gene] = Field(min_length=1, max_length=2000)
     selection: GeneSelection | None = None
+
+    def full_name(self, name: str) -> str:
+        """A class as a clinician knows it."""
+        return (self.about.class_names or {}).get(name, name)
+
+    def title(self, name: str) -> str:
+        """A class's full name with the short one beside it, where they differ."""
+        return name if self.full_name(name) == name else f"{self.full_name(name)} ({name})"

@@ -11,6 +11,7 @@ VALIDATION_FORMAT: Final = "generules-validation"
 VALIDATION_VERSION: Final = 2
 HIGH_PROBABILITY = 0.95  # Calls are counted separately below this probability, and from it up.
 SIGNAL_Z = 2.5  # not 2, because cross-validated accuracy varies more than independent trials do
+FROZEN = "a frozen model scored on the given cohort"  # the one design in which nothing is learned
 
 
 def beats_chance(balanced_accuracy: float, class_sizes: Ints) -> bool:
@@ -21,7 +22,7 @@ def beats_chance(balanced_accuracy: float, class_sizes: Ints) -> bool:
 
 
 class Proportion(Record):
-    """A share with its exact 95% interval. With repeated folds, counts are those of one repeat."""
+    """A share with its exact 95% interval. With repeated folds, counts are means, rounded down."""
 
     count: Count
     of: Count
@@ -79,6 +80,10 @@ class Validation(Record):
     """The share of the folds that selected each gene."""
     leave_one_study_out: "Validation | None" = None
     """The same figures with each study held out in turn, if the cohort has several."""
+
+    @property
+    def frozen(self) -> bool:
+        return self.design == FROZEN
 
     def migrated(self) -> Self:
         if self.signal is not None:

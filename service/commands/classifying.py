@@ -26,6 +26,9 @@ def predict(
         Option(metavar="FILE", help="Write here: JSON if it ends in .json, or else TSV."),
     ] = None,
     as_json: o.AsJson = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Also give each gene's share of the leading class's lead.")
+    ] = False,
     *,
     reading: Options,
 ) -> None:
@@ -34,14 +37,14 @@ def predict(
     if out:
         check_writable(out, folder=False, inputs=[*samples, *o.model_files(model_path)])
         as_json = as_json or out.suffix.lower() == ".json"
-    found = classification(model, assess_files(model, samples, reading))
+    found = classification(model, assess_files(model, samples, reading), explain=explain)
     if not (out or as_json) and sys.stdout.isatty():
         say(result_table(found.results))
         return
     text = (
         found.model_dump_json(indent=2) + "\n"
         if as_json
-        else tsv(result_rows(found.results, model.rules.classes))
+        else tsv(result_rows(found.results, model.rules.classes, explain))
     )
     if out:
         write_files({out: text})
@@ -93,5 +96,5 @@ def assess_files(model: Model, paths: list[Path], reading: Options) -> Assessmen
     """Read and evaluate samples, and say what was read and what is worth a warning."""
     assessment = model.assess(read_samples([Source.at(p, reading) for p in paths], model.rules))
     tell_read(assessment.files)
-    warn([*model.warnings, *assessment.notes])
+    warn(filter(None, [*model.warnings, model.caveat, *assessment.notes]))
     return assessment

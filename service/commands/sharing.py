@@ -11,7 +11,7 @@ from generules.rules.ruleset import RuleSet
 from generules.service.commands import options as o
 from generules.service.commands.classifying import assess_files
 from generules.service.readers.source import Options
-from generules.service.terminal import say, tell
+from generules.service.terminal import say, tell, warn
 
 Key = Annotated[Path, Option("--key", metavar="FILE", help="An Ed25519 key, as PEM or JWK.")]
 
@@ -21,7 +21,9 @@ def review(model_path: o.ModelPath, out: o.OutFile) -> None:
     from generules.service.reports.review import review_page
 
     check_writable(out, folder=False, inputs=o.model_files(model_path))
-    write_files({out: review_page(Model.load(model_path))})
+    model = Model.load(model_path)
+    warn(filter(None, [model.caveat]))
+    write_files({out: review_page(model)})
     tell(f"Wrote {out}.")
 
 
@@ -41,6 +43,10 @@ def diff(
 
     models = [Model(RuleSet.load(path)) for path in (old, new)]
     lines = differences(models[0].rules, models[1].rules)
+    if old.is_dir() and new.is_dir():
+        for was, now in zip(o.model_files(old)[2:], o.model_files(new)[2:], strict=True):
+            if len({path.read_bytes() if path.is_file() else None for path in (was, now)}) > 1:
+                lines.append(f"{now.name} differs between the two folders.")
     if samples:
         found = [results(model, assess_files(model, samples, reading)) for model in models]
         lines += ["", *changed_results(*found)]

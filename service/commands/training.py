@@ -42,6 +42,10 @@ def train(
     intended_use: Described = None,
     specimen: Described = None,
     platform: Described = None,
+    class_name: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=TEXT", help="A class's full name, for reports. May be repeated."),
+    ] = None,
     no_validate: Annotated[
         bool, Option("--no-validate", help="Skip validation.json. The rules are the same.")
     ] = False,
@@ -67,6 +71,7 @@ def train(
         intended_use=intended_use,
         specimen=specimen,
         platform=platform,
+        class_name=class_name,
         no_validate=no_validate,
         seed=seed,
         jobs=jobs,

@@ -16,11 +16,16 @@ from generules.service.training.runs import train_from_files
 
 ABOUT: dict[str, Any] = {
     "name": "srbct",
-    "intended_use": "To tell apart four small round blue cell tumours of childhood: Burkitt "
-    "lymphoma (BL), Ewing sarcoma (EWS), neuroblastoma (NB) and rhabdomyosarcoma (RMS). A "
+    "intended_use": "To tell apart four small round blue cell tumours of childhood. A "
     "demonstration on the data of Khan et al., Nature Medicine 2001.",
     "specimen": "Tumour biopsy or cell line",
     "platform": "cDNA microarray, log ratios",
+    "class_name": {
+        "BL": "Burkitt lymphoma",
+        "EWS": "Ewing sarcoma",
+        "NB": "Neuroblastoma",
+        "RMS": "Rhabdomyosarcoma",
+    },
 }
 
 

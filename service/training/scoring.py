@@ -8,9 +8,10 @@ import numpy as np
 from generules.learn.data.classes import chosen_classes, class_key
 from generules.learn.data.labels import Labelled, unlabelled
 from generules.learn.validation.metrics import Predictions, summarise
+from generules.rules.describing.wording import counted
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import REJECTED
-from generules.rules.format.validation import Validation
+from generules.rules.format.validation import FROZEN, Validation
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 from generules.service.terminal import warn
@@ -33,15 +34,17 @@ def score_model(rules: RuleSet, tables: Sequence[Labelled], classes: Sequence[st
         )
     if foreign:
         warnings.append(
-            f"{len(foreign)} samples of other classes are left out: "
+            f"Left out as of another class: {counted(len(foreign), 'sample')}, labelled "
             f"{listing(dict.fromkeys(foreign))}."
         )
     rejected = scored & (found.status == REJECTED)
     for code, count in Counter(found.codes[rejected].tolist()).most_common():
         reason = rules.reasons(found, int(np.argmax(found.codes == code)))[0]
-        warnings.append(f"{count} samples are rejected as {reason.code}. {reason.message}")
+        warnings.append(
+            f"{count} {'sample is' if count == 1 else 'samples are'} rejected as {reason.code}. "
+            f"{reason.message}"
+        )
     warn([*Model(rules).warnings, *warnings, *(note for own in found.notes for note in own)])
     predictions = Predictions.of(found, truth).take(scored)
-    design = "a frozen model scored on the given cohort"
-    figures = summarise(predictions, rules.classes, 1, "rules", design)
+    figures = summarise(predictions, rules.classes, 1, "rules", FROZEN)
     return figures.model_copy(update={"fingerprint": rules.fingerprint})

@@ -1,0 +1,46 @@
+"""The classes that no sample could be called, however its genes lie."""
+
+import numpy as np
+
+from generules.rules.arrays import Floats
+from generules.rules.evaluation.arithmetic import probabilities
+from generules.rules.ruleset import RuleSet
+
+
+def never_called(rules: RuleSet) -> list[str]:
+    """Give each class its greatest lead over every rival at once, so a warning is never false."""
+    decision = rules.file.decision
+    if not rules.file.about.signal:  # Its own warning says that it calls nothing.
+        return []
+    leads, possible = _by_trunk(rules) if decision.primary == "trunk" else _by_fuzzy_rules(rules)
+    best = probabilities(-leads.T, decision.scale, decision.doubt).diagonal()
+    reached = possible & (best >= decision.min_probability)
+    return [name for name, can in zip(rules.classes, reached, strict=True) if not can]
+
+
+def _by_fuzzy_rules(rules: RuleSet) -> tuple[Floats, np.ndarray]:
+    """The greatest [a, b] lead of a over b, and whether each class can reach its `min_points`."""
+    file, fuzzy, n = rules.file, rules.engine.fuzzy, len(rules.classes)
+    # A gene's points are greatest at a corner of one of its terms, or at an end of its range.
+    corners = np.zeros((len(file.genes), 14))
+    for row, gene in zip(corners, file.genes, strict=True):
+        edges = [x for term in gene.terms.values() for x in term if x is not None]
+        row[: len(edges) + 2] = [-np.inf, np.inf, *edges]
+    firing = fuzzy.firing(corners.clip(*rules.engine.checks.accepted.T[..., None]))
+    points, joint = np.zeros((len(corners), n + 1, corners.shape[1])), np.zeros(n)
+    for rule, row, strength in zip(file.fuzzy_rules, fuzzy.rows[0], firing, strict=True):
+        if len(rule.if_) == 1:
+            points[row, rules.classes.index(rule.then)] += rule.weight * strength
+        else:  # taken to fire for its own class only
+            joint[rules.classes.index(rule.then)] += rule.weight
+    start = np.append(fuzzy.baseline, 0)  # The last "class" has no points, so a lead is a total.
+    leads = np.array([(points[:, [a]] - points).max(axis=2).sum(axis=0) for a in range(n)])
+    leads += (start[:n] + joint)[:, None] - start
+    np.fill_diagonal(leads, 0)
+    return leads[:, :n], leads[:, n] >= rules.engine.min_points
+
+
+def _by_trunk(rules: RuleSet) -> tuple[Floats, np.ndarray]:
+    points = rules.engine.trunks.points  # (positions, trunks, classes)
+    leads = (points[..., None] - points[:, :, None]).max(axis=0).sum(axis=0)
+    return leads, points.max(axis=(0, 1)) > 0
