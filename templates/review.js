@@ -1,48 +1,136 @@
-// Connects the review page's controls to the exported evaluator above.
+// Connects the review page's controls to the exported evaluator above. The boxes are the sample.
 
+const $ = (selector, within = document) => within.querySelector(selector);
 const controls = [...document.querySelectorAll("[data-gene]")].map((row) => ({
   gene: genes[row.dataset.gene],
-  slider: row.querySelector("[type=range]"),
-  field: row.querySelector("[type=number]"),
+  field: $("[type=text]", row),
+  slider: $("[type=range]", row),
+  inUnit: $("small", row),
 }));
+let columns = [];
+let source = "";
 
 function showPercent(share) {
   if (share > 0.99) return ">99%";
-  return share < 0.01 ? "<1%" : `${Math.floor(100 * share + 1e-9)}%`;
+  return share < 0.01 ? "<1%" : `${share > 0.5 ? Math.floor(100 * share + 1e-9) : Math.round(100 * share)}%`;
 }
 
-function refresh() {
-  const result = applyRules(new Map(controls.map(({ gene, field }) => [gene.id, field.valueAsNumber])));
-  const why = result.reasons.map(({ code }) => code.replaceAll("_", " ")).join(", ");
-  const shares = classes.map((name) => `${name} ${showPercent(result.probabilities[name])}`);
-  document.querySelector("#verdict").textContent = result.call ? `Called ${result.call}` : `No call: ${why}`;
-  document.querySelector("#shares").textContent = `${shares.join(" · ")}. Trunk: ${result.trunk ?? "no answer"}.`;
+function typed() {
+  const raw = measuredValues(new Map(controls.map(({ gene, field }) => [gene.id, numberIn(field.value)])));
+  const librarySize = numberIn($("#size")?.value ?? "");
+  return { raw, librarySize, toUnit: TRANSFORMS[input.transform ?? "none"](raw, librarySize) };
+}
+
+function show(verdict, result = { reasons: [], fired: [], trunkFired: [], checks: {} }) {
+  const suitable = result.probabilities && !Object.values(result.checks).includes("failed");
+  const shares = Object.entries(suitable ? result.probabilities : {}).sort(([, p], [, q]) => q - p).slice(0, 4);
+  $("#verdict").textContent = verdict;
+  $("#shares").textContent = suitable
+    ? `${shares.map(([name, p]) => `${name} ${showPercent(p)}`).join(" · ")}. Trunk: ${result.trunk ?? "no answer"}.` : "";
+  $("#source").textContent = source;
+  $("#reasons").replaceChildren(...result.reasons.map(({ message }) =>
+    Object.assign(document.createElement("p"), { textContent: message })));
+  const fired = new Map(result.fired.map((rule) => [rule.id, rule]));
   for (const cell of document.querySelectorAll("[data-fuzzy]")) {
-    const fired = result.fired.find(({ id }) => id === model.fuzzy_rules[cell.dataset.fuzzy].id);
-    cell.querySelector("meter").value = fired?.strength ?? 0;
-    cell.querySelector("output").textContent = (fired?.points ?? 0).toFixed(2);
+    const own = fired.get(model.fuzzy_rules[cell.dataset.fuzzy].id);
+    $("meter", cell).value = own?.strength ?? 0;
+    $("output", cell).textContent = result.points ? (own?.points ?? 0).toFixed(2) : "";
   }
   for (const leaf of document.querySelectorAll("[data-branch]")) {
     leaf.classList.toggle("fired", result.trunkFired.includes(model.trunk_rules[leaf.dataset.branch].id));
   }
 }
 
-function setTypical(name) {
-  for (const { gene, slider, field } of controls) slider.value = field.value = gene.by_class[name].median;
+function refresh() {
+  const { raw, librarySize, toUnit } = typed();
+  for (const { gene, slider, inUnit } of controls) {
+    const value = toUnit && raw.has(gene.id) ? toUnit(raw.get(gene.id)) : NaN;
+    if (slider && slider !== document.activeElement) slider.value = value;
+    inUnit.textContent = Number.isNaN(value) || value === raw.get(gene.id) ? "" : `= ${Number(value.toPrecision(4))}`;
+  }
+  if (!raw.size) return show("No sample yet");
+  const result = classify(raw, { librarySize });
+  const why = result.reasons.map(({ code }) => code.replaceAll("_", " ")).join(", ");
+  show(result.call ? `Called ${result.call}` : `No call (${result.status}): ${why}`, result);
+}
+
+function fill({ values = new Map(), librarySize } = {}, from = "") {
+  for (const { gene, field } of controls) field.value = values.get(gene.id) ?? "";
+  if ($("#size")) $("#size").value = librarySize ?? "";
+  source = from && `${from}: ${values.size} of the model’s ${genes.length} genes.`;
+  refresh();
+}
+
+function startAfresh() {
+  $("#choice").hidden = true;
+  fill();
+}
+
+function load(text) {
+  startAfresh();
+  if (!text.trim()) return;
+  columns = readTable(text);
+  if (!columns.length) throw new RangeError("No column of numbers was found.");
+  if (columns.length === 1) return fill(columns[0].read(), columns[0].heading);
+  $("#column").replaceChildren(new Option("Choose one", ""), ...columns.map(({ heading }, k) => new Option(heading, k)));
+  $("#choice").hidden = false;
+  show("Choose the sample or column to read");
+}
+
+/** The raw value at which a gene has a value in the unit. Every transform rises, so halving finds it. */
+function rawAt(wanted, toUnit) {
+  let [low, high] = [-28, 28];
+  for (let step = 0; step < 60; step++) {
+    const middle = (low + high) / 2;
+    [low, high] = toUnit(Math.sinh(middle)) < wanted ? [middle, high] : [low, middle];
+  }
+  return Number(Math.sinh(low === -28 && input.transform !== "rank" ? 0 : high).toPrecision(4));
+}
+
+/** A fault in the input takes the place of the result, so that no earlier one stays in view. */
+function on(element, event, handle) {
+  element?.addEventListener(event, async () => {
+    try {
+      await handle(element);
+    } catch (fault) {
+      show(`Not read. ${fault.message}`);
+    }
+  });
+}
+
+function changed() {
+  source = source.replace(/\.$/, ", then changed by hand.").replace(/(, then changed by hand)+/, "$1");
   refresh();
 }
 
 for (const { slider, field } of controls) {
-  slider.addEventListener("input", () => {
-    field.value = Number(slider.valueAsNumber.toPrecision(4));
-    refresh();
-  });
-  field.addEventListener("input", () => {
-    slider.value = field.value;
-    refresh();
+  on(field, "input", changed);
+  on(slider, "input", () => {
+    const { toUnit } = typed();
+    if (toUnit) field.value = rawAt(slider.valueAsNumber, toUnit);
+    changed();
   });
 }
 for (const button of document.querySelectorAll("[data-class]")) {
-  button.addEventListener("click", () => setTypical(classes[button.dataset.class]));
+  on(button, "click", ({ dataset }) => {
+    startAfresh();
+    const values = new Map(genes.map(({ id }, g) => [id, typical.values[dataset.class][g]]));
+    fill({ values, librarySize: typical.librarySize }, `A made-up ${classes[dataset.class]}`);
+  });
 }
-setTypical(classes[0]);
+on($("#size"), "input", changed);
+on($("#clear"), "click", startAfresh);
+on($("#paste"), "input", ({ value }) => load(value));
+on($("#column"), "change", ({ value }) => {
+  fill();
+  if (value) fill(columns[value].read(), columns[value].heading);
+});
+on($("#load"), "change", async ({ files: [file] }) => {
+  startAfresh();
+  if (!file) return;
+  const stream = file.name.endsWith(".gz") ? file.stream().pipeThrough(new DecompressionStream("gzip")) : file.stream();
+  const text = await new Response(stream).text();
+  if (text.includes("\0")) throw new RangeError("This page reads plain text. Save the file as TSV or CSV.");
+  load(text);
+});
+startAfresh();

@@ -56,7 +56,7 @@ def _add_report(entries: list[Resource], report: SampleReport, device: Resource)
         else {"dataAbsentReason": _ABSENT}
     )
     parts = [("Status", result.status), *(("Reason", reason.code) for reason in result.reasons)]
-    parts += [(f"Answer of {method}", answer) for method, answer in report.opinions.items()]
+    parts += [(f"Answer of {method}", answer) for method, answer in report.opinions.answers.items()]
     components = [{"code": _concept(name), "valueString": _text(value)} for name, value in parts]
     observations = [observe("Class by gene expression", component=components, **outcome)]
     observations += [
@@ -75,9 +75,9 @@ def _add_report(entries: list[Resource], report: SampleReport, device: Resource)
         for g, reading in enumerate(report.readings.values())
         if g in report.model.rules.engine.checks.deciding
     ]
-    sentences = [*report.model.warnings, report.headline, *report.details]
-    if result.status != "rejected":
-        sentences.append(report.agreement)
+    sentences = [*report.first_page_warnings, report.headline, *report.details]
+    if report.suitable:
+        sentences.append(report.opinions.by_method)
     if result.call:
         sentences.append(report.track_record)
     _add(

@@ -1,68 +1,109 @@
-"""Writing a batch's reports into a folder."""
+"""Writing a batch's reports into a folder, which may hold those of earlier batches."""
 
+import html
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
+from unicodedata import normalize
+from urllib.parse import quote
+
+from pydantic import ValidationError
 
 from generules.rules.errors import listing
 from generules.rules.format.writing import write_files
 from generules.rules.model import Assessment, Model
+from generules.service.reports.batch import Entry, list_page, report_page
 from generules.service.reports.fhir import bundle
-from generules.service.reports.pages import render
 from generules.service.reports.pdf import as_pdf
-from generules.service.reports.sample import by_attention, sample_reports
+from generules.service.reports.sample import sample_reports
 from generules.service.terminal import progress, warn
 
+INDEX = "index.html"
+_KINDS = ".html", ".pdf", ".fhir.json"
 _WINDOWS_PORTS = [f"{device}{n}" for device in ("com", "lpt") for n in range(10)]
 _RESERVED = ["index", "con", "prn", "aux", "nul", *_WINDOWS_PORTS]
+_HEAD_BYTES = 200_000  # of a report, far more than its title and its entry take
+_TITLE = re.compile(r"<title>Report on (.*?)</title>", re.DOTALL)
+_ENTRY = re.compile(r'<meta name="generules-entry" content="([^"]*)">')
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What a folder holds under one stem."""
+
+    sample: str | None  # None if it is no report
+    entry: Entry | None  # None if it is a report of an earlier release
 
 
 def write_reports(
-    model: Model,
-    assessment: Assessment,
-    out: Path,
-    *,
-    pdf: bool = False,
-    fhir: bool = False,
+    model: Model, assessment: Assessment, out: Path, *, pdf: bool = False, fhir: bool = False
 ) -> Path:
-    """Write every report, and return the page to open first."""
-    reports = sample_reports(model, assessment)
-    stems = file_stems(assessment.samples)
+    """Write every report, and an index of all in the folder. Returns the page to open first."""
+    reports, saved = sample_reports(model, assessment), _saved(out)
+    stems = file_stems(assessment.samples, {stem: own.sample for stem, own in saved.items()})
+    earlier = {stem: own.entry for stem, own in saved.items() if own.entry}
+    entries = earlier | dict(zip(stems, map(Entry.of, reports), strict=True))
+    indexed = len(entries) > 1 or (out / INDEX).exists()
     files: dict[Path, str | bytes] = {}
     with progress("Writing the reports", len(reports)) as advance:
         for report, stem in zip(reports, stems, strict=True):
-            files[out / f"{stem}.html"] = page = render("report.html", reports=[report])
-            if pdf:
-                files[out / f"{stem}.pdf"] = as_pdf(page)
-            if fhir:
-                files[out / f"{stem}.fhir.json"] = json.dumps(bundle([report]), indent=2)
+            page, printed, coded = (out / f"{stem}{kind}" for kind in _KINDS)
+            files[page] = text = report_page(report, INDEX if indexed else None)
+            # A sample's other files are renewed too, or they would keep its old result.
+            if pdf or printed.exists():
+                files[printed] = as_pdf([text])
+            if fhir or coded.exists():
+                files[coded] = json.dumps(bundle([report]), indent=2)
             advance()
-    first = out / (f"{stems[0]}.html" if len(reports) == 1 else "index.html")
-    if len(reports) > 1:
-        links = [f"{stem}.html" for stem in stems]
-        files[first] = render(
-            "batch.html",
-            reports=by_attention(reports),
-            links=links,
-            inline=False,
-        )
+    if indexed:
+        linked = {quote(f"{stem}.html"): entry for stem, entry in entries.items()}
+        files[out / INDEX] = list_page(linked, reports)
     write_files(files)
-    kinds = ("*.html", "*.pdf", "*.fhir.json")
-    if others := sorted(p.name for kind in kinds for p in out.glob(kind) if p not in files):
-        warn([f"{out} also holds files that are not from this run: {listing(others)}."])
-    return first
+    if others := [stem for stem in saved if stem not in entries]:
+        warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
+    if changed := [e.sample for stem, e in earlier.items() if _differs(e, entries[stem])]:
+        warn([f"Reports with another result or source were replaced for {listing(changed)}."])
+    return out / (f"{stems[0]}.html" if len(reports) == 1 else INDEX)
 
 
-def file_stems(names: Iterable[str]) -> list[str]:
-    """Make a safe and distinct file name for each sample, even where case does not count."""
-    taken, stems = set(_RESERVED), []
+def file_stems(names: Iterable[str], owners: Mapping[str, str | None]) -> list[str]:
+    """Give each sample the stem that it has among the `owners`, or else a safe one that is free."""
+    own = {name: stem for stem, name in reversed(list(owners.items()))}
+    taken, stems = {*_RESERVED, *map(_folded, owners)}, []
     for name in names:
-        base = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")[:80] or "sample"
-        stem, copy = base, 1
-        while stem.lower() in taken:
-            copy += 1
-            stem = f"{base}-{copy}"
-        taken.add(stem.lower())
-        stems.append(stem)
+        safe = re.sub(r"[^\w-]+", "_", normalize("NFC", name)).strip("_-")
+        base = safe.encode()[:80].decode(errors="ignore") or "sample"
+        copies = (base if copy == 1 else f"{base}-{copy}" for copy in count(1))
+        stems.append(own.pop(name, "") or next(s for s in copies if _folded(s) not in taken))
+        taken.add(_folded(stems[-1]))
     return stems
+
+
+def _folded(stem: str) -> str:
+    """Some file systems tell neither case nor the forms of an accent apart."""
+    return normalize("NFKC", stem).casefold()
+
+
+def _differs(old: Entry, new: Entry) -> bool:
+    return (old.result, old.file) != (new.result, new.file)
+
+
+def _saved(folder: Path) -> dict[str, Saved]:
+    named = (p.name.removesuffix(kind) for kind in _KINDS for p in folder.glob(f"*{kind}"))
+    return {stem: _read(folder / f"{stem}.html") for stem in sorted({*named} - {"index"})}
+
+
+def _read(page: Path) -> Saved:
+    try:
+        with page.open("rb") as file:
+            head = file.read(_HEAD_BYTES).decode(errors="replace")
+        if found := _ENTRY.search(head):
+            entry = Entry.model_validate_json(html.unescape(found[1]))
+            return Saved(entry.sample, entry)
+    except (OSError, ValidationError):
+        return Saved(None, None)
+    title = _TITLE.search(head)
+    return Saved(html.unescape(title[1]) if title else None, None)

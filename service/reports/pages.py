@@ -26,7 +26,15 @@ def content_policy(*scripts: str) -> str:
 
     policy = f"default-src 'none'; style-src {source(asset('style.css'))}; img-src data:"
     policy += "; base-uri 'none'; form-action 'self'"
-    return policy + (f"; script-src {' '.join(map(source, scripts))}" if scripts else "")
+    if scripts:
+        policy += f"; script-src {' '.join(map(source, scripts))}"
+    return policy
+
+
+@cache
+def batch_policy() -> str:
+    """For the pages with the batch's script, which talks to the service that sent it."""
+    return content_policy(asset("batch.js")) + "; connect-src 'self'"
 
 
 @cache
@@ -39,6 +47,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"words": wording, "asset": asset, "policy": content_policy()}
+    environment.globals |= {"batch_policy": batch_policy()}
     environment.filters["number"] = wording.number
     return environment
 

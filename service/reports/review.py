@@ -1,44 +1,62 @@
 """The offline review page. It is built from summaries only."""
 
+import json
+import re
+from collections import defaultdict
 from itertools import groupby
 
 from markupsafe import Markup
 
-from generules.rules.describing.concerns import concerns
+from generules.rules.describing import figures as tables
+from generules.rules.describing.concerns import base_rate, concerns, weakness
+from generules.rules.describing.made_up import as_given, class_medians
+from generules.rules.describing.reasons import expected_scale
+from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE
+from generules.rules.evaluation.trunks import group_trunks
 from generules.rules.export.javascript.module import as_module
 from generules.rules.model import Model
 from generules.service.reports import charts
+from generules.service.reports.gauge import Gauge
 from generules.service.reports.pages import asset, content_policy, render
 
 RANKED_SHOWN = 30  # about a screen
 
 
 def review_page(model: Model) -> str:
-    rules, figures = model.rules, model.validation
-    script = as_module(rules) + "\n" + str(asset("review.js"))
-    importance = rules.file.selection.importance if rules.file.selection else {}
-    in_rules = {test.gene for rule in rules.file.fuzzy_rules for test in rule.if_}
+    rules, file = model.rules, model.rules.file
+    script = "\n".join([as_module(rules), _typical(model), asset("pasted.js"), asset("review.js")])
+    importance = file.selection.importance if file.selection else {}
+    in_rules = {test.gene for rule in file.fuzzy_rules for test in rule.if_}
     ranking = enumerate(sorted(importance, key=lambda gene: -importance[gene]), start=1)
+    by_gene = defaultdict(list)
+    for rule in file.fuzzy_rules:
+        by_gene[rule.if_[0].gene].append(rule)
     return render(
         "review.html",
         model=model,
-        concerns=concerns(rules),
-        partitions=[
-            (gene, charts.partition_chart(gene, rules.classes, rules.file.input.unit))
-            for gene in rules.file.genes
-            if gene.id in in_rules
-        ],
+        # Odd parts are words, which the page links if they are a rule's id.
+        concerns=[re.split(r"([^\s,.:]+)", text) for text in [*model.warnings, *concerns(model)]],
+        anchors={rule: f"rule-{k}" for k, rule in enumerate(model.standings)},
+        by_gene=by_gene,
         trunks=[
             [list(level) for _, level in groupby(trunk, key=lambda rule: rule.if_[0].gene)]
-            for trunk in rules.engine.trunks.trunks
-            if trunk
+            for trunk in group_trunks(file.trunk_rules)
         ],
-        ranking=[
-            (rank, gene) for rank, gene in ranking if rank <= RANKED_SHOWN or gene in in_rules
-        ],
+        ranking=[(k, gene) for k, gene in ranking if k <= RANKED_SHOWN or gene in in_rules],
         in_rules=in_rules,
-        roc=figures and charts.roc_chart(figures),
-        calibration=figures and charts.calibration_chart(figures),
+        expects=expected_scale(file),
+        base_rate=base_rate,
+        weakness=weakness,
+        Gauge=Gauge,
+        tables=tables,
+        charts=charts,
         script=Markup(script),  # The export escapes whatever could end a script element.
         policy=content_policy(script),
     )
+
+
+def _typical(model: Model) -> str:
+    """Each class's made-up sample, as a laboratory's file would have it."""
+    file = model.rules.file
+    values = [[float(f"{x:.5g}") for x in own] for own in as_given(class_medians(file), file).T]
+    return f"const typical = {json.dumps({'values': values, 'librarySize': USUAL_LIBRARY_SIZE})};"

@@ -1,6 +1,7 @@
 """What one sample's report says. The HTML, the PDF and the FHIR Bundle all come from this."""
 
-from collections import defaultdict
+import math
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -9,57 +10,31 @@ from pathlib import PurePath
 import numpy as np
 
 from generules.rules.describing import wording
-from generules.rules.describing.explanation import (
-    FiredRule,
-    TrunkStep,
-    fired_rules,
-    smallest_change,
-    trunk_paths,
-)
-from generules.rules.evaluation.checks import cause
+from generules.rules.describing.changes import smallest_change
+from generules.rules.describing.explanation import Explanation, TrunkStep, lead_needed, trunk_paths
+from generules.rules.describing.reasons import GENES_FOLLOW, MAX_LISTED, Reason
+from generules.rules.evaluation.checks import CODES, cause
 from generules.rules.evaluation.codes import WEAK_EVIDENCE
+from generules.rules.evaluation.inspection import Outcome
 from generules.rules.evaluation.samples import Origin
-from generules.rules.format.schema import Gene
 from generules.rules.format.validation import HIGH_PROBABILITY
 from generules.rules.model import Assessment, Model
 from generules.rules.results import Result, results
 from generules.service.reports.gauge import Gauge
+from generules.service.reports.opinions import Opinions
+from generules.service.reports.readings import Firing, Reading, firings_of, readings_of
+from generules.service.reports.waterfall import Waterfall
 
-MAIN_GENES = 12  # as many as fit the first printed page
 FEWEST_ALIKE = 10  # With fewer validation calls at a similar probability, all of the class's count.
-NO_CLASS = "none of the classes"
+
+_SENTENCE_END = re.compile(r"(?<=\.) ")
+_FLAG = re.compile(r"(^|\s)--[a-z]")
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One gene's value in the sample."""
-
-    gene: Gene
-    given: float
-    value: float  # in the declared unit
-
-    @property
-    def missing(self) -> bool:
-        return bool(np.isnan(self.value))
-
-    @property
-    def unusual(self) -> bool:
-        expected = self.gene.expected
-        return not self.gene.profile_only and (
-            self.value < expected.low or self.value > expected.high
-        )
-
-
-@dataclass(frozen=True)
-class GeneEvidence:
-    reading: Reading
-    gauge: Gauge
-    supporting: list[FiredRule]
-    opposing: list[FiredRule]
-
-    @property
-    def net(self) -> float:
-        return sum(r.points for r in self.supporting) - sum(r.points for r in self.opposing)
+def for_clinicians(text: str) -> str:
+    """Leave out the sentences that tell an operator which option to give, but for the first."""
+    first, *rest = _SENTENCE_END.split(text)
+    return " ".join([first, *(sentence for sentence in rest if not _FLAG.search(sentence))])
 
 
 @dataclass(frozen=True)
@@ -72,14 +47,11 @@ class SampleReport:
 
     @cached_property
     def readings(self) -> dict[str, Reading]:
-        found, s = self.assessment.rules, self.position
-        rows = zip(
-            self.model.rules.file.genes,
-            found.raw[:, s].tolist(),
-            found.values[:, s].tolist(),
-            strict=True,
-        )
-        return {gene.id: Reading(gene, given, value) for gene, given, value in rows}
+        return readings_of(self.model.rules, self.assessment.rules, self.position)
+
+    @property
+    def firings(self) -> dict[str, list[Firing]]:
+        return firings_of(self.model.rules, self.assessment.rules, self.position)
 
     @property
     def origin(self) -> Origin | None:
@@ -91,46 +63,58 @@ class SampleReport:
         return PurePath(self.origin.file).name if self.origin else ""
 
     @property
+    def whose(self) -> str:
+        """What each printed page says of itself."""
+        model = f"{self.model.name} ({self.result.fingerprint[:8]})"
+        return f"Sample {self.result.sample} · model {model}"
+
+    @property
     def notes(self) -> list[str]:
         return self.assessment.rules.notes[self.position]
 
+    @property
+    def warnings(self) -> list[str]:
+        """Of the model, and of the file that the sample came in."""
+        own = self.origin
+        of_file = [w.replace(own.file, self.file_name, 1) for w in own.warnings] if own else []
+        return [*self.model.warnings, *filter(None, [self.model.caveat]), *of_file]
+
+    @property
+    def first_page_warnings(self) -> list[str]:
+        return list(map(for_clinicians, self.warnings))
+
+    @property
+    def for_operators(self) -> list[str]:
+        """In full, whatever the first page gives in part."""
+        texts = [*self.warnings, *(reason.message for reason in self.result.reasons)]
+        return [text for text in texts if for_clinicians(text) != text]
+
     @cached_property
+    def ranked(self) -> list[str]:
+        """The classes, from the leader down."""
+        order = self.assessment.rules.verdict.order(self.position)
+        return [self.model.rules.classes[c] for c in order]
+
+    @property
     def points(self) -> dict[str, float]:
-        """Each class's fuzzy points, the leader first."""
-        tally, classes = self.assessment.rules.verdict.fuzzy, self.model.rules.classes
-        points, leader = tally.points[:, self.position], tally.leader[self.position]
-        order = sorted(range(len(classes)), key=lambda c: (c != leader, -points[c]))
-        return {classes[c]: float(points[c]) for c in order}
+        points = self.assessment.rules.verdict.fuzzy.points[:, self.position].tolist()
+        return dict(zip(self.model.rules.classes, points, strict=True))
 
     @cached_property
-    def fired(self) -> list[FiredRule]:
-        return fired_rules(self.model.rules, self.assessment.rules.values[:, self.position])
-
-    @cached_property
-    def _all_evidence(self) -> list[GeneEvidence]:
-        leader, rival = list(self.points)[:2]
-        rows = []
-        for gene, reading in self.readings.items():
-            own = [fired for fired in self.fired if fired.rule.if_[0].gene == gene]
-            supporting, opposing = ([f for f in own if f.rule.then == c] for c in (leader, rival))
-            if supporting or opposing:
-                gauge = Gauge.of(reading.gene, list(self.points), reading.value)
-                rows.append(GeneEvidence(reading, gauge, supporting, opposing))
-        return sorted(rows, key=lambda row: (not row.reading.missing, -abs(row.net)))
+    def explanation(self) -> Explanation:
+        return self.model.explain(self.assessment.rules, self.position)
 
     @property
-    def evidence(self) -> list[GeneEvidence]:
-        """The genes that weigh most between the leading class and the runner-up."""
-        return sorted(self._all_evidence[:MAIN_GENES], key=lambda row: -row.net)
+    def waterfall(self) -> Waterfall:
+        needed = lead_needed(self.model.rules, self.assessment.rules, self.position)
+        return Waterfall.of(self.explanation, needed)
 
-    @property
-    def further_genes(self) -> int:
-        return len(self._all_evidence[MAIN_GENES:])
+    def gauge(self, reading: Reading) -> Gauge:
+        return Gauge.of(reading.gene, self.ranked, reading.value)
 
     @cached_property
     def trunk_paths(self) -> list[list[TrunkStep]]:
-        found, s = self.assessment.rules, self.position
-        return trunk_paths(self.model.rules, found.values[:, s], found.verdict.trunk.stop[:, s])
+        return trunk_paths(self.model.rules, self.assessment.rules, self.position)
 
     @cached_property
     def damc_support(self) -> dict[str, float] | None:
@@ -139,104 +123,96 @@ class SampleReport:
         own = self.assessment.damc.own[self.position].round(1).tolist()
         return dict(zip(self.model.rules.classes, own, strict=True))
 
-    @property
-    def damc_tied(self) -> bool:
-        """Whether DAMC-MC's answer came from its tie-break."""
-        support = list((self.damc_support or {}).values())
-        return bool(support) and support.count(max(support)) > 1
-
-    @property
-    def trunk_answer(self) -> str | None:
-        """Trunks that each rule out their own class have given an answer too."""
-        ruled_out = [path[-1].fired and path[-1].fired.then is None for path in self.trunk_paths]
-        all_out = len(ruled_out) == len(self.model.rules.classes) and all(ruled_out)
-        return NO_CLASS if all_out else self.result.trunk
-
-    @property
-    def opinions(self) -> dict[str, str]:
-        """The answer of each method that has one."""
+    @cached_property
+    def opinions(self) -> Opinions:
         if self.result.status == "rejected":
-            return {}
-        answers = {
-            "the fuzzy rules": next(iter(self.points)),
-            "the trunk": self.trunk_answer,
-            "DAMC-MC": self.result.damc,
-        }
-        return {method: answer for method, answer in answers.items() if answer is not None}
+            return Opinions({}, "", called=False)
+        return Opinions.of(self.model, self.assessment, self.position, bool(self.result.call))
 
     @property
-    def disagreement(self) -> bool:
-        return len(set(self.opinions.values())) > 1
+    def cross_check(self) -> str:
+        file = self.model.rules.file
+        return self.opinions.cross_check(self.ranked[0], {c: file.title(c) for c in file.classes})
+
+    @property
+    def checks(self) -> list[Outcome]:
+        return self.model.rules.engine.outcomes(self.assessment.rules, self.position)
+
+    @property
+    def suitable(self) -> bool:
+        """Whether it failed no check. Otherwise its probabilities may mean nothing."""
+        return "failed" not in self.result.checks.values()
+
+    @property
+    def library(self) -> str:
+        """For counts: the reads that the sample has, and those that it needs."""
+        sizes = self.assessment.rules.library_size
+        if sizes is None:
+            return ""
+        size, needed = sizes[self.position], self.model.rules.file.input.fewest_reads
+        has = (
+            "is of unknown size"
+            if math.isnan(size)
+            else f"has {math.floor(min(size, 1e30)):,} reads"
+        )
+        return f"The library {has}, and the model needs at least {needed:,.0f}."
 
     @property
     def headline(self) -> str:
         result = self.result
         if result.call is not None and result.probability is not None:
+            name = self.model.rules.file.title(result.call)
             chance = wording.leading_percent(result.probability).replace(">", "over ")
-            return (
-                f"The expression profile is that of {result.call}, with a probability of {chance}."
-            )
+            return f"The expression profile is that of {name}, with a probability of {chance}."
         return f"No call, because {cause(reason.code for reason in result.reasons).headline}."
 
     @property
     def details(self) -> list[str]:
-        """The reasons' messages, but for one that would only repeat the headline."""
+        """The reasons in a clinician's words, but for one that would only repeat the headline."""
         codes = [reason.code for reason in self.result.reasons]
         repeats = not self.result.call and self.model.rules.file.about.signal
         said = WEAK_EVIDENCE.name if repeats and cause(codes) is WEAK_EVIDENCE else None
-        return [reason.message for reason in self.result.reasons if reason.code != said]
+        return [self._plainly(reason) for reason in self.result.reasons if reason.code != said]
 
-    @property
-    def agreement(self) -> str:
-        opinions = self.opinions
-        if self.disagreement:
-            backers = {a: [m for m in opinions if opinions[m] == a] for a in opinions.values()}
-            views = ", but ".join(f"{a} by {' and '.join(who)}" for a, who in backers.items())
-            advice = " Treat the call with more caution." if self.result.call else ""
-            return f"The methods disagree: {views}.{advice}"
-        if len(opinions) == 1:
-            return "Neither the trunk nor DAMC-MC gave an answer to compare."
-        who = (
-            "All three methods"
-            if len(opinions) == 3
-            else " and ".join(opinions).replace("the", "The", 1)
-        )
-        silent = "" if len(opinions) == 3 else " The third method gave no answer."
-        if self.result.call:
-            return f"{who} agree.{silent}"
-        return f"{who} lean the same way, but that is not enough for a call.{silent}"
+    def _plainly(self, reason: Reason) -> str:
+        text = for_clinicians(reason.message.partition(GENES_FOLLOW)[0])
+        if blames := CODES[reason.code].blames:
+            found, rules, own = self.assessment.rules, self.model.rules, [self.position]
+            blamed = blames(rules.engine.checks, found.raw[:, own], found.values[:, own])
+            labels = [rules.file.genes[g].label for g in np.flatnonzero(blamed)]
+            more = [f"{len(labels) - MAX_LISTED} more"] * (len(labels) > MAX_LISTED)
+            text += f"{GENES_FOLLOW}{wording.listed([*labels[:MAX_LISTED], *more])}."
+        return text
 
     @property
     def track_record(self) -> str:
         """How often calls like this one were right in validation."""
         call, figures = self.result.call, self.model.validation
-        if figures is None or call not in figures.classes:
-            if self.model.rules.edited:
-                return "These rules were edited after training, so no validation figures apply."
-            return "No validation figures accompany these rules."
-        own = figures.classes[call]
+        if figures is None or call is None or call not in figures.classes:
+            return "No validation figures apply to these rules, so the call has no track record."
+        own, name = figures.classes[call], self.model.rules.file.full_name(call)
+        where = "On a cohort scored after training" if figures.frozen else "In validation"
         high = (self.result.probability or 0) >= HIGH_PROBABILITY
         alike, band = (own.high_calls, "at least") if high else (own.moderate_calls, "less than")
         if alike and alike.of >= FEWEST_ALIKE:
-            scope = f"calls of {call} with a probability of {band} {HIGH_PROBABILITY:.0%}"
-            return f"In validation, {scope} were right in {wording.proportion(alike)}."
+            scope = f"calls of {name} with a probability of {band} {HIGH_PROBABILITY:.0%}"
+            return f"{where}, {scope} were right in {wording.proportion(alike)}."
         if own.calls:
-            return f"In validation, calls of {call} were right in {wording.proportion(own.calls)}."
-        return f"In validation no sample was called {call}, so such a call has no track record."
+            return f"{where}, calls of {name} were right in {wording.proportion(own.calls)}."
+        return f"{where}, no sample was called {name}, so such a call has no track record."
 
     @property
     def what_would_change(self) -> str:
-        if "failed" in self.checks:  # The rules' genes are not what stands in the way.
-            return ""
         rules, values = self.model.rules, self.assessment.rules.values[:, self.position].copy()
         changes = smallest_change(rules, values)
-        effect = "withdraw the call" if self.result.call else "give a call"
+        effect = "withdraw the call" if self.result.call else "give the lead needed for a call"
         if not changes:
-            return f"No change in the measured genes would {effect}."
+            return f"No change in the measured genes was found that would {effect}."
         values[[rules.genes.index(c.gene.id) for c in changes]] = [c.to for c in changes]
         changed = rules.engine.decide(values[:, None])
-        if changed.called[0]:
-            effect = f"make it a call of {rules.classes[changed.leader[0]]}"
+        if changed.called[0]:  # The checks would still have their say.
+            name = rules.file.full_name(rules.classes[changed.leader[0]])
+            effect = f"give {name} the lead needed for a call"
         moves = [
             f"{c.gene.label} at {wording.number(c.to)} instead of "
             f"{wording.measured(self.readings[c.gene.id].value, c.gene)}"
@@ -244,18 +220,9 @@ class SampleReport:
         ]
         if len(moves) == 1:
             return f"One gene could {effect}: {moves[0]}."
-        listed = moves if len(moves) <= 4 else [*moves[:3], f"and {len(moves) - 3} more"]
-        together = f"These {len(moves)} together would {effect}: {', '.join(listed)}."
+        listed = moves if len(moves) <= 4 else [*moves[:3], f"{len(moves) - 3} more"]
+        together = f"These {len(moves)} together would {effect}: {wording.listed(listed)}."
         return f"No single gene could alter the result. {together}"
-
-    @property
-    def checks(self) -> dict[str, list[str]]:
-        """The checks' titles by their outcome, with the reason for any that did not run."""
-        grouped = defaultdict(list)
-        for outcome in self.model.rules.engine.outcomes(self.assessment.rules, self.position):
-            heading = outcome.state + (f", because {outcome.why}" if outcome.why else "")
-            grouped[heading].append(outcome.check.title)
-        return dict(sorted(grouped.items()))
 
 
 def sample_reports(model: Model, assessment: Assessment) -> list[SampleReport]:
@@ -263,9 +230,3 @@ def sample_reports(model: Model, assessment: Assessment) -> list[SampleReport]:
     return [
         SampleReport(model, assessment, s, r, now) for s, r in enumerate(results(model, assessment))
     ]
-
-
-def by_attention(reports: list[SampleReport]) -> list[SampleReport]:
-    """Put the no-calls first, then the disagreements."""
-    rank = {"rejected": 0, "indeterminate": 1, "called": 2}
-    return sorted(reports, key=lambda report: (rank[report.result.status], not report.disagreement))

@@ -8,11 +8,11 @@ from werkzeug.exceptions import NotAcceptable
 
 from generules.rules.format.documents import readable_json
 from generules.rules.results import classification, summary
+from generules.service.reports.batch import batch_page, report_page
 from generules.service.reports.fhir import bundle
-from generules.service.reports.pages import render
 from generules.service.reports.pdf import PdfUnavailable, as_pdf
-from generules.service.reports.sample import by_attention, sample_reports
-from generules.service.web.inputs import MAX_REPORTS, MAX_SAMPLES, request_samples
+from generules.service.reports.sample import sample_reports
+from generules.service.web.inputs import MAX_REPORTS, MAX_SAMPLES, request_samples, switch
 from generules.service.web.openapi import ModelList, openapi_document
 from generules.service.web.state import service
 
@@ -51,8 +51,9 @@ def rules(name: str) -> Response:
 def classify(name: str) -> Response:
     running = service()
     model = running.model(name)
+    explain = switch("explain", request.args.get("explain", "false"))
     batch, warnings = request_samples(request, model.rules, MAX_SAMPLES)
-    return json_response(classification(model, running.assess(model, batch), warnings))
+    return json_response(classification(model, running.assess(model, batch), warnings, explain))
 
 
 @api.post("/api/v1/models/<path:name>/report")
@@ -68,9 +69,7 @@ def report(name: str) -> Response:
         return Response(json.dumps(bundle(reports)), content_type=FHIR)
     if kind == PDF:
         try:
-            return Response(as_pdf(render("report.html", reports=reports)), content_type=PDF)
+            return Response(as_pdf(map(report_page, reports)), content_type=PDF)
         except PdfUnavailable as error:
             raise NotAcceptable(str(error)) from None
-    if len(reports) == 1:
-        return Response(render("report.html", reports=reports))
-    return Response(render("batch.html", reports=by_attention(reports), inline=True))
+    return Response(report_page(reports[0]) if len(reports) == 1 else batch_page(reports))

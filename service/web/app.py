@@ -9,23 +9,23 @@ from os import PathLike
 from pathlib import Path
 
 from flask import Flask, Response, current_app, g, request
-from werkzeug.exceptions import HTTPException, Unauthorized
+from werkzeug.exceptions import HTTPException, InternalServerError, Unauthorized
 
 from generules.rules.errors import InputError, quoted
 from generules.rules.model import Model
-from generules.service.reports.pages import content_policy
+from generules.service.reports.pages import batch_policy, render
 from generules.service.signatures import check_signature
 from generules.service.web.api import api, json_response
 from generules.service.web.audit import AuditLog
-from generules.service.web.browser import browser
+from generules.service.web.browser import browser, form_page
 from generules.service.web.inputs import InMemoryRequest
-from generules.service.web.problems import MAX_BODY_BYTES, problem, status_and_message
+from generules.service.web.problems import MAX_BODY_BYTES, Trouble, wants_page
 from generules.service.web.state import Service, service
 
 Location = str | PathLike[str]
 
 HEADERS = [
-    ("Content-Security-Policy", content_policy() + "; frame-ancestors 'none'"),
+    ("Content-Security-Policy", batch_policy() + "; frame-ancestors 'none'"),
     ("Cache-Control", "no-store"),
     ("X-Content-Type-Options", "nosniff"),
     ("Referrer-Policy", "no-referrer"),
@@ -101,6 +101,7 @@ def _digest(text: str) -> bytes:
 
 
 def _add_headers(response: Response) -> Response:
+    response.headers.remove("Cache-Control")  # which a download comes with
     response.headers.extend([*HEADERS, ("X-Request-Id", g.get("request_id", ""))])
     return response
 
@@ -112,9 +113,16 @@ def _as_problem(error: Exception) -> Response:
         current_app.logger.error(
             "Request %s: %s\n%s", g.get("request_id"), type(error).__name__, frames
         )
-        return json_response(problem(500, "The service failed on this request."), 500)
-    status, message = status_and_message(error)
-    response = json_response(problem(status, message), status)
+        error = InternalServerError("The service failed on this request.")
+    trouble = Trouble.of(error)
+    status, as_page = trouble.status, wants_page(request.path, request.headers.get("Accept", ""))
+    if status != 401 and request.blueprint == "browser" and (as_page or request.method == "POST"):
+        chosen = g.chosen.name if "chosen" in g else request.args.get("model")
+        response = Response(form_page(chosen, trouble), status)
+    elif as_page:
+        response = Response(render("trouble.html", trouble=trouble, path=request.path), status)
+    else:
+        response = json_response(trouble.body, status)
     if isinstance(error, HTTPException):
         response.headers.extend([header for header in error.get_headers() if header[0] == "Allow"])
     if status == 401:  # The Basic challenge makes a browser ask for the token.

@@ -1,44 +1,49 @@
 """The routes for people with a browser."""
 
-from flask import Blueprint, Response, request
-from werkzeug.exceptions import HTTPException
+import io
+
+from flask import Blueprint, Response, g, request, send_file
 
 from generules.rules.describing.reasons import expected_scale
-from generules.rules.errors import InputError
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.model import Model
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Source
+from generules.service.reports.batch import batch_page, report_page
+from generules.service.reports.folder import file_stems
 from generules.service.reports.pages import render
-from generules.service.reports.sample import by_attention, sample_reports
+from generules.service.reports.pdf import as_pdf
+from generules.service.reports.sample import sample_reports
+from generules.service.web.downloads import Downloads, Ticket
 from generules.service.web.example import example_table
 from generules.service.web.inputs import MAX_REPORTS, request_samples
-from generules.service.web.problems import MAX_BODY_BYTES, status_and_message
+from generules.service.web.problems import MAX_BODY_BYTES, Trouble
 from generules.service.web.state import service
 
 browser = Blueprint("browser", __name__)
 
 
 @browser.get("/")
-def upload_page(error: str | None = None) -> str:
-    return render(
-        "upload.html",
-        models=service().models.values(),
-        error=error,
-        expected_scale=expected_scale,
-        max_samples=MAX_REPORTS,
-        max_megabytes=MAX_BODY_BYTES // 10**6,
-    )
+def upload_page() -> str:
+    return form_page(_chosen_model().name)
 
 
 @browser.post("/")
-def upload() -> str | tuple[str, int]:
-    try:
-        model = _chosen_model()
-        return _batch_page(model, request_samples(request, model.rules, MAX_REPORTS)[0])
-    except (InputError, HTTPException) as error:
-        status, message = status_and_message(error)
-        return upload_page(message), status
+def upload() -> str:
+    g.chosen = model = _chosen_model()
+    return _batch_page(model, request_samples(request, model.rules, MAX_REPORTS)[0])
+
+
+@browser.post("/download")
+def download() -> Response:
+    g.chosen = model = _chosen_model()
+    report = Ticket.read(request.form.get("ticket", "")).report(model)
+    page, (stem,) = report_page(report), file_stems([report.result.sample], {})
+    if request.form.get("as") == "pdf":
+        return send_file(
+            io.BytesIO(as_pdf([page])), as_attachment=True, download_name=f"{stem}.pdf"
+        )
+    return send_file(io.BytesIO(page.encode()), as_attachment=True, download_name=f"{stem}.html")
 
 
 @browser.get("/example")
@@ -56,7 +61,9 @@ def example_file() -> Response:
 
 
 def _chosen_model() -> Model:
-    return service().model(request.values.get("model", next(iter(service().models))))
+    """The form's choice comes before the address's, which may be from an earlier one."""
+    name = request.form.get("model", request.args.get("model", next(iter(service().models))))
+    return service().model(name)
 
 
 def _example(model: Model) -> bytes:
@@ -65,5 +72,20 @@ def _example(model: Model) -> bytes:
 
 
 def _batch_page(model: Model, batch: list[Profiles]) -> str:
-    reports = by_attention(sample_reports(model, service().assess(model, batch)))
-    return render("batch.html", reports=reports, inline=True)
+    reports = sample_reports(model, service().assess(model, batch))
+    return batch_page(reports, downloads=Downloads(reports))
+
+
+def form_page(chosen: str | None, trouble: Trouble | None = None) -> str:
+    """The upload form, with the model and the options that the request had."""
+    readable = trouble is None or trouble.status not in (400, 413)
+    return render(
+        "upload.html",
+        models=service().models.values(),
+        chosen=chosen,
+        given=request.values if readable else {},
+        trouble=trouble,
+        expected_scale=expected_scale,
+        max_samples=MAX_REPORTS,
+        max_bytes=MAX_BODY_BYTES,
+    )

@@ -20,6 +20,7 @@ MAX_SAMPLES = 10_000  # Higher limits save a client requests, and hold a thread 
 MAX_REPORTS = 200  # A report costs far more than a result.
 MAX_JSON_DEPTH = 4  # the body, its samples, a sample, and its values
 UPLOAD_LIMITS = Limits(unpacked_bytes=200 * 10**6, samples=MAX_SAMPLES, values=20 * 10**6)
+_ON = "true", "1", "on", "yes"
 
 
 class SampleValues(Record):
@@ -80,17 +81,20 @@ def reading_options(request: Request) -> Options:
     }
     if one.get("samples_in") not in ways:
         raise InputError("samples_in must be 'rows' or 'columns'.")
-    entrez = one.get("entrez", "false").lower()
-    if entrez not in ("true", "1", "on", "yes", "false", "0", "off", "no"):
-        raise InputError("entrez must be 'true' or 'false'.")
     return Options(
         ways[one.get("samples_in")],
         one.get("gene_column"),
         given.get("value_column", ()),
         one.get("sheet"),
         one.get("layer"),
-        entrez in ("true", "1", "on", "yes"),
+        switch("entrez", one.get("entrez", "false")),
     )
+
+
+def switch(name: str, given: str) -> bool:
+    if given.lower() not in (*_ON, "false", "0", "off", "no"):
+        raise InputError(f"{name} must be 'true' or 'false'.")
+    return given.lower() in _ON
 
 
 def _from_json(body: bytes, rules: RuleSet, entrez: bool) -> tuple[list[Profiles], list[str]]:

@@ -44,6 +44,12 @@ def openapi_document(model_names: list[str], *, protected: bool) -> Part:
         "required": True,
         "schema": {"type": "string", "enum": model_names},
     }
+    explain = {
+        "name": "explain",
+        "in": "query",
+        "description": "Also give each gene's share of the leading class's lead.",
+        "schema": {"type": "string", "pattern": "^(true|false|1|0|on|off|yes|no)$"},
+    }
     upload = {
         "type": "object",
         "required": ["file"],
@@ -103,7 +109,7 @@ def openapi_document(model_names: list[str], *, protected: bool) -> Part:
                     "A result for each sample",
                     _json("Classification"),
                     refusals,
-                    **samples,
+                    **samples | {"parameters": [name, explain]},
                 )
             },
             "/api/v1/models/{name}/report": {

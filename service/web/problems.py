@@ -1,8 +1,16 @@
 """Errors as the service reports them: a code, what is wrong, and what to do."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
 from werkzeug.exceptions import HTTPException
 
+from generules.rules.errors import InputError
 from generules.rules.format.schema import Record
+from generules.service.readers.expression import Faults
+from generules.service.readers.source import Question
 
 MAX_BODY_BYTES = 64_000_000  # A body is held in memory. This fits a few hundred whole profiles.
 
@@ -21,6 +29,15 @@ _BY_STATUS = {
     ),
     415: ("unsupported_media_type", "Send application/json, or a multipart upload named 'file'."),
     422: ("invalid_input", "Correct the input as the message says, and send it again."),
+}
+_IN_A_BROWSER = {
+    401: "Reload this page, and give the service's token as the password, with any user name. "
+    "The service's operator has the token.",
+    404: "Check the address, or choose one of the models on the upload page.",
+    413: "Upload fewer samples at a time, or gzip the files. "
+    f"The limit is {MAX_BODY_BYTES // 10**6} MB.",
+    422: "Correct each fault as its message says, and try again.",
+    500: "Try again, and tell the service's operator if it happens again.",
 }
 
 
@@ -42,8 +59,36 @@ def problem(status: int, message: str) -> ProblemBody:
     return ProblemBody(error=Problem(code=code, message=message, remedy=remedy))
 
 
-def status_and_message(error: Exception) -> tuple[int, str]:
-    """An HTTP error keeps its status. A fault in the user's input is 422."""
-    if isinstance(error, HTTPException):
-        return error.code or 500, error.description or error.name
-    return 422, str(error)
+@dataclass(frozen=True)
+class Trouble:
+    """An error as a page shows it."""
+
+    status: int
+    messages: list[str]
+    questions: Mapping[str, list[str]] = field(default_factory=dict)  # each option's choices
+
+    @classmethod
+    def of(cls, error: HTTPException | InputError) -> Self:
+        """An HTTP error keeps its status. A fault in the user's input is 422."""
+        if isinstance(error, HTTPException):
+            return cls(error.code or 500, [error.description or error.name])
+        questions = defaultdict[str, list[str]](list)
+        for fault in error.faults if isinstance(error, Faults) else [error]:
+            if isinstance(fault, Question):
+                questions[fault.option] = list(
+                    dict.fromkeys(questions[fault.option] + fault.choices)
+                )
+        return cls(422, str(error).split("\n"), questions)
+
+    @property
+    def remedy(self) -> str:
+        return _IN_A_BROWSER.get(self.status, "Start again from the upload page.")
+
+    @property
+    def body(self) -> ProblemBody:
+        return problem(self.status, "\n".join(self.messages))
+
+
+def wants_page(path: str, accept: str) -> bool:
+    """A program that asks the API for an HTML report still gets its errors as JSON."""
+    return ("application/xhtml+xml" if path.startswith("/api/") else "text/html") in accept

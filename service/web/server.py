@@ -14,28 +14,34 @@ from waitress.server import create_server
 from waitress.task import ErrorTask
 
 from generules.rules.errors import InputError
+from generules.service.reports.pages import render
 from generules.service.terminal import tell
-from generules.service.web.problems import MAX_BODY_BYTES, problem
+from generules.service.web.problems import MAX_BODY_BYTES, Trouble, wants_page
 
 GRACE_SECONDS = 30  # as long as Kubernetes waits by default
 MAX_CONNECTIONS = 100  # Each may hold a whole body in memory.
 
 
-class _JsonErrorTask(ErrorTask):
-    """Answers in JSON where waitress refuses a request before the app sees it."""
+class _ErrorTask(ErrorTask):
+    """Answers as the app would where waitress refuses a request before the app sees it."""
 
     def execute(self) -> None:
-        error = self.request.error  # type: ignore[attr-defined]
-        body = problem(error.code, f"{error.reason}.").model_dump_json().encode()
+        request: Any = self.request
+        error, path = request.error, getattr(request, "path", "")
+        trouble = Trouble(error.code, [f"{error.reason}."])
+        body, kind = trouble.body.model_dump_json().encode(), "application/json"
+        if wants_page(path, request.headers.get("ACCEPT", "")):
+            body = render("trouble.html", trouble=trouble, path=path).encode()
+            kind = "text/html; charset=utf-8"
         self.status = f"{error.code} {error.reason}"
-        self.response_headers = [("Content-Type", "application/json")]
+        self.response_headers = [("Content-Type", kind)]
         self.set_close_on_finish()
         self.content_length = len(body)
         self.write(body)
 
 
 class _Channel(HTTPChannel):
-    error_task_class = _JsonErrorTask
+    error_task_class = _ErrorTask
 
 
 def run(

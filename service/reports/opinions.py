@@ -1,0 +1,74 @@
+"""What each method says of a sample. One agrees only if it backs the leader and no other class."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from generules.rules.describing.explanation import trunk_paths
+from generules.rules.describing.wording import listed
+from generules.rules.model import Assessment, Model
+
+NO_CLASS = "none of the classes"
+_METHODS = {"fuzzy": "the fuzzy rules", "trunk": "the trunk", "damc": "DAMC-MC"}
+
+
+@dataclass(frozen=True)
+class Opinions:
+    backed: dict[str, list[str]]  # by each method that has a clear answer; the primary one is first
+    primary: str
+    called: bool
+
+    @classmethod
+    def of(cls, model: Model, assessment: Assessment, sample: int, called: bool) -> Self:
+        found, classes = assessment.rules, np.array(model.rules.classes, object)
+        fuzzy, trunk = found.verdict.fuzzy.points[:, sample], found.verdict.trunk.points[:, sample]
+        stops = [path[-1].fired for path in trunk_paths(model.rules, found, sample)]
+        ruled_out = len(stops) == len(classes) and all(rule and not rule.then for rule in stops)
+        backed = {
+            "fuzzy": classes[fuzzy == fuzzy.max()].tolist(),
+            "trunk": [NO_CLASS] if ruled_out else classes[trunk > 0].tolist(),
+        }
+        if model.damc and assessment.damc:
+            majority = 2 * assessment.damc.own[sample] > model.damc.file.neighbours + 1e-9
+            backed["damc"] = classes[majority].tolist()
+        primary = model.rules.file.decision.primary
+        order = sorted(backed, key=lambda method: method != primary)
+        return cls({_METHODS[m]: backed[m] for m in order if backed[m]}, _METHODS[primary], called)
+
+    @property
+    def answers(self) -> dict[str, str]:
+        return {method: listed(names, "or") for method, names in self.backed.items()}
+
+    @property
+    def disagree(self) -> bool:
+        return len({name for names in self.backed.values() for name in names}) > 1
+
+    @property
+    def by_method(self) -> str:
+        answers = self.answers
+        if self.disagree:
+            backers = {a: [m for m in answers if answers[m] == a] for a in answers.values()}
+            views = ", but ".join(f"{a} by {listed(who)}" for a, who in backers.items())
+            return f"The methods disagree: {views}."
+        if len(answers) < 2:
+            return "No two methods gave a clear answer to compare."
+        all_three = len(answers) == len(_METHODS)
+        who = "All three methods" if all_three else listed([*answers]).replace("the", "The", 1)
+        how = "agree" if self.called else "lean the same way, but that is not enough for a call"
+        return f"{who} {how}." + " The third gave no clear answer." * (not all_three)
+
+    def cross_check(self, leader: str, titles: dict[str, str]) -> str:
+        """The same for a clinician, who need not know the methods by name."""
+        views = []
+        for method in (method for method in _METHODS.values() if method != self.primary):
+            names = self.backed.get(method, [])
+            others = listed([titles.get(name, name) for name in names if name != leader])
+            if others:
+                views.append(f"points to {others}{' as well' * (leader in names)}")
+            elif names:
+                views.append("agrees" if self.called else "leans the same way")
+            else:
+                views.append("gives no clear answer")
+        said = f"each {views[0]}" if views[0] == views[1] else "one {}, and one {}".format(*views)
+        return f"Two other methods serve as a cross-check: {said}."

@@ -1,0 +1,98 @@
+"""Downloads from a page of results. The service keeps nothing, so the page sends a sample back."""
+
+import base64
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from generules.rules.errors import InputError
+from generules.rules.evaluation.samples import Origin, Profiles
+from generules.rules.format.documents import parse_document, validated
+from generules.rules.format.schema import Record
+from generules.rules.model import Model
+from generules.service.reports.pdf import can_print
+from generules.service.reports.sample import SampleReport, sample_reports
+from generules.service.summaries import result_rows
+from generules.service.terminal import tsv
+from generules.service.web.state import service
+
+MAX_TICKET_BYTES = 2_000_000  # far above the largest model's genes
+
+
+class Ticket(Record):
+    """All that is needed to write one sample's report again."""
+
+    fingerprint: str
+    sample: str
+    values: dict[str, float | None]  # under the model's own ids, so that they match as before
+    library_size: float | None
+    file: str | None
+    summary: str
+    warnings: list[str]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, report: SampleReport) -> Self:
+        model, assessment, s = report.model, report.assessment, report.position
+        values = dict(zip(model.rules.genes, assessment.rules.raw[:, s].tolist(), strict=True))
+        if model.damc and assessment.damc_raw is not None:
+            own = assessment.damc_raw[:, s].tolist()
+            values = dict(zip(model.damc.file.genes, own, strict=True)) | values
+        sizes, origin = assessment.rules.library_size, report.origin
+        return cls(
+            fingerprint=model.rules.fingerprint,
+            sample=report.result.sample,
+            values={gene: _known(value) for gene, value in values.items()},
+            library_size=None if sizes is None else _known(sizes[s]),
+            file=origin.file if origin else None,
+            summary=origin.summary if origin else "",
+            warnings=list(origin.warnings) if origin else [],
+            notes=report.notes,
+        )
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        if len(text) > MAX_TICKET_BYTES:
+            raise InputError("The download's request is too large.")
+        source = "The download's request"
+        return validated(cls, parse_document(text.encode(), source, max_depth=3), source)
+
+    def report(self, model: Model) -> SampleReport:
+        if self.fingerprint != model.rules.fingerprint:
+            raise InputError("The model has changed since these results. Upload the file again.")
+        values, size = (
+            np.array([[*self.values.values()]], float),
+            np.array([self.library_size], float),
+        )
+        origin = Origin(self.file, self.summary, tuple(self.warnings)) if self.file else None
+        profiles = Profiles([self.sample], list(self.values), values, size, origin=origin)
+        found = service().assess(model, [profiles])
+        noted = replace(found, rules=replace(found.rules, notes=[self.notes]))
+        return sample_reports(model, noted)[0]
+
+
+@dataclass(frozen=True)
+class Downloads:
+    """What a page of results offers."""
+
+    reports: list[SampleReport]
+
+    @property
+    def table(self) -> str:
+        """The address of the batch's table, as `predict` writes it."""
+        rows = result_rows([r.result for r in self.reports], self.reports[0].model.rules.classes)
+        encoded = base64.b64encode(tsv(rows).encode("utf-8-sig")).decode()  # as Excel needs it
+        return f"data:text/tab-separated-values;charset=utf-8;base64,{encoded}"
+
+    @property
+    def pdf(self) -> bool:
+        return can_print()
+
+    def ticket(self, report: SampleReport) -> str:
+        return Ticket.of(report).model_dump_json()
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value

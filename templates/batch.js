@@ -1,0 +1,157 @@
+// Searches and sorts a list of results. On the upload page it also sends the form, and keeps each
+// batch in this tab under the key in its address, because the service keeps nothing.
+
+const $ = (selector, within = document) => within.querySelector(selector);
+const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
+const upload = $("#upload");
+const { title } = document;
+
+/** Name whatever is in view in the tab's title, and on each printed page. */
+function nameTheView() {
+  const view = upload?.hidden === false ? null : $(".report:target") ?? $(".results > [data-whose]");
+  document.title = document.documentElement.dataset.whose = view?.dataset.whose ?? title;
+}
+
+addEventListener("input", ({ target }) => {
+  if (target.type !== "search") return;
+  const wanted = target.value.toLowerCase().split(/\s+/);
+  const rows = [...$(".samples tbody").rows];
+  for (const row of rows) row.hidden = !wanted.every((word) => row.textContent.toLowerCase().includes(word));
+  $(".list [role=status]").textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length} shown`;
+});
+
+addEventListener("click", ({ target }) => {
+  const heading = target.closest(".samples thead th");
+  if (!heading) return;
+  const sign = heading.ariaSort === "ascending" ? -1 : 1;
+  for (const other of heading.parentElement.cells) other.ariaSort = null;
+  heading.ariaSort = sign > 0 ? "ascending" : "descending";
+  const key = ({ cells: { [heading.cellIndex]: cell } }) => cell.dataset.order ?? cell.textContent;
+  const { compare } = new Intl.Collator(undefined, { numeric: true });
+  const body = $(".samples tbody");
+  body.append(...[...body.rows].sort((a, b) => sign * compare(key(a), key(b))));
+});
+
+// Keeping batches. They are compressed, since a tab may store only a few megabytes.
+
+const inMemory = new Map();
+const otherTabs = upload && new BroadcastChannel("generules");
+const piped = (data, stream) => new Response(new Blob([data]).stream().pipeThrough(stream));
+
+async function keep(key, html) {
+  inMemory.set(key, html);
+  const bytes = new Uint8Array(await piped(html, new CompressionStream("gzip")).arrayBuffer());
+  const packed = Array.from(bytes, (byte) => String.fromCharCode(byte)).join("");
+  try {
+    sessionStorage.setItem(key, packed);
+  } catch {} // It is full or forbidden. After a reload the page then says that the results are gone.
+}
+
+async function kept(key) {
+  try {
+    const bytes = Uint8Array.from(sessionStorage.getItem(key), (character) => character.charCodeAt(0));
+    return await piped(bytes, new DecompressionStream("gzip")).text();
+  } catch {
+    return inMemory.get(key);
+  }
+}
+
+function fromOtherTab(key) {
+  otherTabs.postMessage({ wanted: key });
+  return new Promise((resolve) => {
+    otherTabs.addEventListener("message", ({ data }) => data.key === key && resolve(data.html));
+    setTimeout(resolve, 2000);
+  });
+}
+
+function tell(...trouble) {
+  $("#trouble").replaceChildren(...trouble);
+  if (trouble.length) $("#trouble").focus();
+}
+
+const warning = (textContent) => Object.assign(document.createElement("p"), { className: "warning", textContent });
+const keyInAddress = () => location.hash.match(/^#(r[0-9a-f]{12})\b/)?.[1];
+
+async function showAddress() {
+  const key = keyInAddress();
+  if (key !== $(".results")?.dataset.key) {
+    $(".results")?.remove();
+    upload.hidden = Boolean(key);
+    const own = key && (await kept(key));
+    const html = own ?? (key && (await fromOtherTab(key)));
+    if (key !== keyInAddress() || $(".results")) return; // The reader has moved on.
+    if (html) {
+      if (!own) keep(key, html);
+      upload.after($(".results", parsed(html)));
+      location.replace(location.href); // so that :target finds what has just arrived
+    } else if (key) {
+      tell(warning("These results are no longer here. The service stores nothing, and no open tab " +
+        "of this browser has them. Upload the file again."));
+    }
+  }
+  upload.hidden = Boolean($(".results"));
+  nameTheView();
+}
+
+// Sending the form.
+
+function send(form) {
+  const [request, files] = [new XMLHttpRequest(), form.elements.file.files];
+  const count = files.length === 1 ? "the file" : `${files.length} files`;
+  const [bar, status] = $("#progress").children;
+  status.textContent = `Sending ${count}…`;
+  request.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
+  request.upload.onload = () => {
+    bar.removeAttribute("value");
+    status.textContent = `Reading ${count} and writing the reports…`;
+  };
+  request.open("POST", new URL(form.getAttribute("action"), location.origin + location.pathname));
+  request.setRequestHeader("Accept", "text/html");
+  request.send(new FormData(form));
+  return new Promise((resolve) => (request.onloadend = () => resolve(request)));
+}
+
+async function submit(event) {
+  event.preventDefault();
+  const form = event.target;
+  const limit = Number(form.dataset.maxBytes);
+  const size = [...form.elements.file.files].reduce((total, file) => total + file.size, 0);
+  if (size >= limit) {
+    return tell(warning(`Nothing was classified. The upload has ${Math.ceil(size / 1e6)} MB, and the limit ` +
+      `is ${limit / 1e6} MB. Upload fewer samples at a time, or gzip the files.`));
+  }
+  [$("button", form).disabled, $("#progress").hidden] = [true, false];
+  const { responseText, status } = await send(form);
+  [$("button", form).disabled, $("#progress").hidden] = [false, true];
+  const answer = parsed(responseText);
+  const key = $(".results", answer)?.dataset.key;
+  if (key) {
+    tell();
+    await keep(key, responseText);
+    location.hash = key;
+  } else if ($("#trouble", answer)) {
+    // An earlier question's answer must go with the next try too.
+    const asked = (name) => $(`[data-answer][name=${name}]`, answer);
+    const settled = [...form.querySelectorAll("fieldset:has(:checked)")].filter((set) => !asked($("input", set).name));
+    tell(...$("#trouble", answer).children, ...settled);
+  } else {
+    tell(warning(`Nothing was classified. ${status ? `The answer was HTTP ${status}` : "The service did not answer"}. ` +
+      "Choose the files again if they have changed, and try again. If that fails too, tell the service's operator."));
+  }
+}
+
+if (upload) {
+  const form = $("form", upload);
+  form.addEventListener("submit", submit);
+  form.elements.file.addEventListener("change", () => $("[data-answer]:checked") && tell());
+  form.elements.model.addEventListener("change", ({ target }) =>
+    history.replaceState(null, "", `${location.origin}${location.pathname}?${new URLSearchParams({ model: target.value })}`));
+  otherTabs.addEventListener("message", async ({ data: { wanted } }) => {
+    const html = wanted && (await kept(wanted));
+    if (html) otherTabs.postMessage({ key: wanted, html });
+  });
+}
+const onArrival = upload ? showAddress : nameTheView;
+addEventListener("hashchange", onArrival);
+addEventListener("pageshow", onArrival);
+onArrival();
