@@ -2,6 +2,7 @@
 
 import argparse
 import http.client
+import io
 import json
 import os
 import subprocess
@@ -23,6 +24,7 @@ from generules.rules.evaluation.samples import Profiles
 from generules.rules.export.onnx.model import as_onnx
 from generules.rules.model import Model
 from generules.service.reports.sample import sample_reports
+from generules.service.web.app import create_app
 
 COHORTS = ["colon", "prostate", "breast_er_tcga", "glioma"]
 
@@ -95,11 +97,28 @@ def large_batch(model: Path, values: pd.DataFrame) -> None:
     few = Model(rules), [Profiles(list(batch.index[:200]), rules.genes, matrix[:200])]
     explained = best_time(
         lambda: [
-            (r.evidence, r.trunk_paths, r.what_would_change)
+            (r.waterfall, r.trunk_paths, r.what_would_change)
             for r in sample_reports(few[0], few[0].assess(few[1]))
         ]
     )
     print(f"A report's explanations: {explained / 200 * 1000:.1f} ms a sample")
+
+
+def uploads(folder: Path) -> None:
+    values, _ = load("breast_er_tcga")
+    run(*train_command("breast_er_tcga", folder), "--no-validate")
+    client, table = create_app(folder).test_client(), values.T.astype(int)
+    matrix = [table.to_csv(sep="\t").encode()]
+    singles = [table[[sample]].to_csv(sep="\t").encode() for sample in table]
+
+    def upload(texts: list[bytes]) -> None:
+        files = [(io.BytesIO(text), f"{k}.tsv") for k, text in enumerate(texts)]
+        assert client.post("/", data={"file": files}).status_code == 200
+
+    ours, peer = best_times(lambda: upload(singles), lambda: upload(matrix), repeats=3)
+    print(
+        f"Uploading {len(singles)} one-sample files: {ours / peer:.2f} × one matrix ({ours:.1f} s)"
+    )
 
 
 def first_run(folder: Path) -> None:
@@ -132,6 +151,7 @@ def main() -> None:
             one_prediction(folder / "model", values[:1])
             requests(folder / "model", values[:1])
             large_batch(folder / "model", values)
+            uploads(folder / "counts")
         if only in (None, "compiling"):
             first_run(folder)
 

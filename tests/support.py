@@ -162,12 +162,3 @@ def node_tool(path):
     return require(
         next((ROOT / "tests/node_modules").glob(path), None), f"tests/node_modules/{path}"
     )
-
-
-def serious_findings(page):
-    """The accessibility faults that axe-core rates serious or critical."""
-    page.evaluate(node_tool("axe-core/axe.min.js").read_text() + ";0")
-    found = page.evaluate("axe.run()")["violations"]
-    return [
-        (v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")
-    ]

@@ -44,9 +44,10 @@ LEARNING = """--labels --label-column --classes --genes --panel --max-genes --tr
 READING = "--samples-in --gene-column --value-column --sheet --layer --entrez"
 FLAGS = {
     "demo": "--out --no-serve --port",
-    "train": f"{LEARNING} --out --name --intended-use --specimen --platform --no-validate",
+    "train": f"{LEARNING} --out --name --intended-use --specimen --platform --no-validate"
+    " --class-name",
     "validate": f"{LEARNING} --method --model --folds --repeats --leave-one-out --split --json",
-    "predict": "--out --json",
+    "predict": "--out --json --explain",
     "report": "--out --pdf --fhir",
     "review": "--out",
     "diff": "",
@@ -59,7 +60,7 @@ FLAGS = {
 ROUTES = {
     "GET": """/ /example /example.tsv /healthz /openapi.json /api/v1/models
         /api/v1/models/m/rules""",
-    "POST": "/ /api/v1/models/m/classify /api/v1/models/m/report",
+    "POST": "/ /download /api/v1/models/m/classify /api/v1/models/m/report",
 }
 
 

@@ -174,7 +174,7 @@ def _transform(
         if given is None:
             raise InputError(message)
         warnings.append(message)
-    if given not in (None, transform):
+    if given not in (None, transform) and f"give --transform {given}" not in why:
         warnings.append(f"--transform {given} is used, although {why}.")
     counts = TRANSFORMS[given or transform].needs_library_size
     if counts and any((part.profiles.values < 0).any() for part in parts):

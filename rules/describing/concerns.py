@@ -13,8 +13,7 @@ from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 
 FEW_SAMPLES = 5  # With fewer, even a perfect record may be right under half the time.
-# A rule that fires on this share of the other classes' samples hardly singles out its own.
-UNSELECTIVE = 0.8
+MIN_LIKELIHOOD_RATIO = 1.25  # A rule that raises the odds by less hardly singles out its class.
 
 
 def concerns(model: Model) -> list[str]:
@@ -54,11 +53,8 @@ def weakness(model: Model, rule: Rule) -> str:
         return ""
     if counts.matched < FEW_SAMPLES:
         return f"rest on fewer than {FEW_SAMPLES} samples"
-    others = (1 - rate) * sum(model.rules.file.about.training_samples.values()) if rate else 0
-    if rate and (
-        counts.correct <= rate * counts.matched
-        or counts.matched - counts.correct >= UNSELECTIVE * others
-    ):
+    wrong = counts.matched - counts.correct
+    if rate and counts.correct * (1 - rate) < MIN_LIKELIHOOD_RATIO * wrong * rate:
         return "are right hardly more often than the base rate"
     return ""
 

@@ -40,8 +40,12 @@ def leading_percent(share: float) -> str:
     return percent(share if share > 0.99 else math.floor(100 * share + 1e-9) / 100)
 
 
-def chance(share: float) -> str:
-    return leading_percent(share) if share > 0.5 else percent(share)
+def chance(share: float, leading: float) -> str:
+    """One class's probability. What the leader loses by rounding down goes to the others."""
+    if not 0.5 < leading <= 0.99:
+        return percent(share)
+    shown = math.floor(100 * leading + 1e-9) / 100
+    return percent(shown if share == leading else share * (1 - shown) / (1 - leading))
 
 
 def adding_up(terms: Sequence[float]) -> list[float]:

@@ -107,7 +107,7 @@ class SampleReport:
     @property
     def waterfall(self) -> Waterfall:
         needed = lead_needed(self.model.rules, self.assessment.rules, self.position)
-        return Waterfall.of(self.explanation, needed)
+        return Waterfall.of(self.explanation, needed, self.model.rules.gene_by_id)
 
     def gauge(self, reading: Reading) -> Gauge:
         return Gauge.of(reading.gene, self.ranked, reading.value)

@@ -6,10 +6,12 @@ from itertools import accumulate
 from typing import Self
 
 from generules.rules.describing.explanation import Explanation
-from generules.rules.describing.wording import adding_up, counted
+from generules.rules.describing.wording import Genes, adding_up, counted
+from generules.rules.format.schema import Gene
 
 WIDTH, _MARGIN = 200, 3
-MAIN_GENES = 10  # as many as fit the first printed page
+# The lines of text that the genes' rows may take on the first printed page, and a line's letters.
+LINES, LINE_LENGTH = 20, 36
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,10 @@ class Waterfall:
     needed: Step | None  # None if no lead is enough
 
     @classmethod
-    def of(cls, found: Explanation, needed: float | None) -> Self:
+    def of(cls, found: Explanation, needed: float | None, genes: Genes) -> Self:
         by_weight = sorted(found.genes, key=lambda g: (g.value is not None, -abs(g.points)))
-        shown = MAIN_GENES - (len(by_weight) > MAIN_GENES)
+        heights = accumulate(_lines(genes[g.gene]) for g in by_weight)
+        shown = max(1, sum(height <= LINES for height in heights))
         main, rest = sorted(by_weight[:shown], key=lambda g: -g.points), by_weight[shown:]
         rows = [("Starting point", False, found.start), *((g.gene, True, g.points) for g in main)]
         if rest:
@@ -55,3 +58,9 @@ class Waterfall:
             step("Lead", False, 0, lead),
             None if needed is None else step("Needed for a call", False, 0, needed),
         )
+
+
+def _lines(gene: Gene) -> int:
+    """A gene is described only if it has no name."""
+    description = "" if gene.name else gene.description or ""
+    return max(2, 1 + math.ceil(len(description) / LINE_LENGTH))

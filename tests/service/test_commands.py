@@ -11,7 +11,6 @@ from generules.rules.format.writing import write_files
 from generules.service.readers.expression import read_table
 from generules.service.readers.plan import Known
 from generules.service.readers.source import Source
-from generules.service.reports.folder import file_stems
 from tests.support import cli, shared, synthetic, write_cohort
 
 
@@ -97,11 +96,6 @@ def test_a_failed_write_changes_nothing(tmp_path):
         write_files({tmp_path / "a": "new", tmp_path / "b": "new"})
     assert (tmp_path / "a").read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
-
-
-def test_file_names_are_safe_and_distinct():
-    names = ["../x", "X", "x", "index", "样本", "???", "x-2"]
-    assert file_stems(names) == ["x", "X-2", "x-3", "index-2", "sample", "sample-2", "x-2-2"]
 
 
 def test_a_cohort_without_signal_says_so_and_makes_no_calls(tmp_path):

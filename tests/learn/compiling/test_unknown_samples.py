@@ -1,6 +1,7 @@
 """What a trained model does with samples that are of none of its classes."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ def test_the_rules_genes_alone_give_a_call_that_says_what_was_not_checked(tmp_pa
     }  # fmt: skip
     cli("report", tmp_path / "m", matrix, "--out", tmp_path / "out")
     page = (tmp_path / "out/patient-1-000.html").read_text()
-    assert "Not checked, because most of its genes have no value:</b> tissue" in page
+    assert re.search(r"Not checked</dt>\s*<dd>Tissue[^<]*most of its genes have no value", page)
 
 
 def test_a_model_of_few_genes_never_passes_a_check_that_it_cannot_run(tmp_path):

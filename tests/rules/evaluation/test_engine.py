@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.cohorts import trained
 from generules.rules import RuleSet
-from generules.rules.describing.explanation import smallest_change
+from generules.rules.describing.changes import smallest_change
 from tests.support import cli, codes, small_document, small_sample, synthetic, write_cohort
 
 SMALL = RuleSet(small_document())

@@ -1,16 +1,18 @@
 import json
 import re
 import shutil
-import subprocess
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
 from fhir.resources.R4B.bundle import Bundle
 
-from tests.support import cli, program, serious_findings, synthetic, write_cohort
+from tests.pages import assert_readable, opened, pdf_pages
+from tests.support import cli, small_document, small_sample, synthetic, write_cohort
 
 HOSTILE = '<img src=x onerror="alert(1)">'
+LONG = "Undifferentiated oestrogen-receptor-negative adenocarcinoma"
 NAMES = {"called": "called", "indeterminate": "mixed", "rejected": "unlogged"}
 
 
@@ -29,6 +31,7 @@ def reports(request, tmp_path_factory):
         "Biopsy",
         "--platform",
         "Array",
+        *(f"--class-name={name} carcinoma={LONG} of type {name}" for name in "AB"),
     ]
     cli(
         "train",
@@ -53,100 +56,89 @@ def reports(request, tmp_path_factory):
     return folder / "out"
 
 
-def opened(browser, path, width=1000):
-    page = browser.new_page(viewport={"width": width, "height": 900})
-    problems = []
-    page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
-    page.on("console", lambda message: problems.append(message.text))
-    page.goto(path.as_uri())
-    assert problems == []
-    return page
-
-
-def first_page(pdf):
-    text = subprocess.check_output([program("pdftotext"), "-l", "1", pdf, "-"], text=True)
-    return " ".join(text.split())
-
-
 def test_a_called_report_says_everything_that_it_must(browser, reports):
-    text = opened(browser, reports / "called.html").inner_text("main")
+    page = opened(browser, reports / "called.html")
+    first, _, further = page.inner_text("main").partition("For the laboratory")
     fingerprint = json.loads((reports.parent / "m/validation.json").read_text())["fingerprint"]
     for wanted in [
-        "is that of A carcinoma", "were right in", "95% interval", " agree.",
-        "withdraw the call", "given: ", "DAMC-MC", "Trunk", "Biopsy", "Array", "kinds of tumour",
-        "research use only", "Passed", fingerprint,
+        f"is that of {LONG} of type A", "were right in", "95% interval", "each agrees.",
+        "withdraw the call", "given: ", "Biopsy", "Array", "kinds of tumour", "research use only",
+        "from samples.tsv", "How sure is it?", "Why?", "What next?",
     ]:  # fmt: skip
-        assert wanted in text
-    assert "100%" not in text
+        assert wanted in first
+    assert not re.search("DAMC|trunk|fuzzy| --[a-z]", first, re.IGNORECASE)
+    assert all(wanted in further for wanted in ["DAMC-MC", "Trunk", "Checks passed", fingerprint])
+    assert "100%" not in first + further
+    page.get_by_role("link", name="All samples").click()
+    assert page.inner_text("h1") == "4 samples"
+
+
+@pytest.mark.parametrize(("name", "called"), [("called", True), ("mixed", False)])
+def test_the_chart_adds_up_to_the_lead_and_marks_what_a_call_needs(browser, reports, name, called):
+    page = opened(browser, reports / f"{name}.html")
+    *rows, lead, needed = map(float, page.locator(".evidence td.number").all_inner_texts())
+    assert len(rows) > 2
+    assert sum(rows) == pytest.approx(lead, abs=1e-9)
+    assert (lead >= needed) == called
 
 
 def test_the_points_can_be_checked_with_a_pencil(browser, reports):
-    groups = opened(browser, reports / "mixed.html").locator(".rules tbody").all()
-    assert len(groups) in (2, 5)  # one for each class
-    for group in groups:
-        heading, *rules = (row.inner_text() for row in group.locator("tr").all())
-        assert rules
-        start, total = (
-            float(re.search(r"starts at ([\d.]+\d|\d)", heading)[1]),
-            float(heading.split()[-1]),
-        )
-        points = []
-        for rule in rules:
-            _, condition, value, product, shown, _ = rule.split("\t")
-            none, full = map(
-                float, re.search(r" ([-\d.]+), fully at ([-\d.]+)", condition).groups()
+    page, points = opened(browser, reports / "mixed.html"), Counter()
+    for row in page.locator(".rules tbody tr").all():
+        value = float(row.locator("td b").first.inner_text())
+        for term in row.locator(".wide div").all_inner_texts():
+            ramp = re.search(r" ([-\d.]+), fully at ([-\d.]+)\): ([\d.]+)", term)
+            none, full, strength = map(float, ramp.groups())
+            assert np.clip((value - none) / (full - none), 0, 1) == pytest.approx(
+                strength, abs=0.02
             )
-            strength = np.clip((float(value.split()[0]) - none) / (full - none), 0, 1)
-            assert strength * float(product.split("×")[1]) == pytest.approx(float(shown), abs=0.02)
-            points.append(float(shown))
-        assert start + sum(points) == pytest.approx(total, abs=0.06)
+            for weight, name in re.findall(r"([\d.]+) for (. carcinoma)", term):
+                points[name] += strength * float(weight)
+    for row in page.locator(".classes tbody tr").all_inner_texts():
+        title, start, total, *_ = row.split("\t")
+        name = re.search(r"\b. carcinoma", title)[0]
+        assert float(start) + points.pop(name) == pytest.approx(float(total), abs=0.06)
+    assert not points
 
 
 def test_no_call_says_why_and_a_rejection_shows_no_class(browser, reports):
-    assert (
-        opened(browser, reports / "mixed.html")
-        .inner_text(".headline")
-        .startswith("No call, because no class")
-    )
-    assert re.search("make it a call of [AB] carcinoma", (reports / "mixed.html").read_text())
-    assert "not on the model's scale" in opened(browser, reports / "unlogged.html").inner_text(
-        ".headline"
-    )
+    mixed, unlogged = (opened(browser, reports / f"{n}.html") for n in ("mixed", "unlogged"))
+    assert mixed.inner_text(".headline").startswith("No call, because no class")
+    assert re.search("type [AB] the lead needed for a call", mixed.inner_text("main"))
+    assert "not on the model's scale" in unlogged.inner_text(".headline")
+    assert re.search(r"Checks failed\s+Scale\.", unlogged.inner_text("main"))
     for suffix in ("html", "fhir.json"):
         assert "carcinoma" not in (reports / f"unlogged.{suffix}").read_text()
 
 
-@pytest.mark.parametrize("name", ["called", "mixed", "unlogged", "index"])
+@pytest.mark.parametrize("name", ["called", "unlogged", "index"])
 def test_pages_are_accessible_and_fit_a_phone(browser, reports, name):
-    page = opened(browser, reports / f"{name}.html", width=360)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert serious_findings(page) == []
+    assert_readable(opened(browser, reports / f"{name}.html"))
 
 
-@pytest.mark.parametrize("paper", ["A4", "Letter"])
-def test_the_answer_and_main_evidence_fit_the_first_page(browser, reports, tmp_path, paper):
-    opened(browser, reports / "called.html").pdf(path=tmp_path / "print.pdf", format=paper)
-    for pdf in (tmp_path / "print.pdf", reports / "called.pdf"):
-        text = first_page(pdf)
-        assert all(
-            part in text
-            for part in (
-                "is that of",
-                "Main evidence",
-                "was right for 9",
-                "most similar",
-                "Fingerprint",
-            )
-        )
+def test_the_answer_fits_the_first_page_and_every_page_says_whose_it_is(browser, reports, tmp_path):
+    page, printed = opened(browser, reports / "called.html"), [reports / "called.pdf"]
+    for paper in ("A4", "Letter"):
+        printed.append(tmp_path / f"{paper}.pdf")
+        page.pdf(path=printed[-1], format=paper)
+    for pdf in printed:
+        pages = pdf_pages(pdf)
+        for part in ("is that of", "were right in", "Needed for a call", "withdraw the call"):
+            assert part in pages[0]
+        assert "For the laboratory" in pages[1][:20]
+        for n, text in enumerate(pages, start=1):
+            assert "Sample called · model m (" in text
+            assert f"page {n} of {len(pages)}" in text
 
 
 def test_the_index_puts_no_calls_first_and_keeps_names_as_text(browser, reports):
     page = opened(browser, reports / "index.html")
-    assert page.locator("tbody th").all_inner_texts() == ["unlogged", "mixed", "called", HOSTILE]
+    first, second, *calls = page.locator("tbody th").all_inner_texts()
+    assert (first, second, {*calls}) == ("unlogged", "mixed", {"called", HOSTILE})
     page.get_by_role("link", name=HOSTILE).click()
     assert page.inner_text("h1") == f"Sample {HOSTILE}"
     assert page.locator("img").count() == 0
-    assert HOSTILE in first_page(next(reports.glob("img*.pdf")))
+    assert HOSTILE in pdf_pages(next(reports.glob("img*.pdf")))[-1]
 
 
 @pytest.mark.parametrize(("status", "name"), NAMES.items())
@@ -183,13 +175,59 @@ def test_trunks_that_rule_out_every_class_disagree(model, tmp_path):
     cli("report", model, matrix, "--out", tmp_path / "out")
     text = (tmp_path / "out/patient-2-000.html").read_text()
     assert "but none of the classes by the trunk" in text
-    assert "tie-break" not in text
 
 
-def test_an_answer_from_level_counts_is_named_a_tie_break(model, unseen_file, tmp_path):
+def test_a_method_with_no_clear_answer_is_not_counted_as_agreeing(model, unseen_file, tmp_path):
     damc = json.loads((model / "damc.json").read_text())
     damc["rows"] = damc["rows"][:1] * len(damc["rows"])
     (tmp_path / "damc.json").write_text(json.dumps(damc))
     shutil.copy(model / "rules.json", tmp_path)
     cli("report", tmp_path, unseen_file, "--out", tmp_path / "out")
-    assert "its answer is only a tie-break" in (tmp_path / "out/patient-1-000.html").read_text()
+    text = (tmp_path / "out/patient-1-000.html").read_text()
+    assert "one agrees, and one gives no clear answer" in text
+    assert "All three" not in text
+
+
+def test_a_second_trunk_that_claims_the_sample_is_a_disagreement(model, unseen_file, tmp_path):
+    document = json.loads((model / "rules.json").read_text())
+    for rule in document["trunk_rules"]:
+        if rule["trunk"] == "B":
+            rule.update(then="B", weight=0.1)
+    (tmp_path / "rules.json").write_text(json.dumps(document))
+    cli("report", tmp_path / "rules.json", unseen_file, "--out", tmp_path / "out")
+    text = (tmp_path / "out/patient-1-000.html").read_text()
+    assert "points to B as well" in text
+    assert "confirm this call by another method" in text
+
+
+def small_report(folder, document, samples):
+    (folder / "rules.json").write_text(json.dumps(document))
+    samples.T.rename_axis("gene").to_csv(folder / "samples.tsv", sep="\t")
+    cli("report", folder / "rules.json", folder / "samples.tsv", "--out", folder / "out")
+    return folder / f"out/{samples.index[0]}.html"
+
+
+def test_with_a_deciding_trunk_the_evidence_is_its_path(browser, tmp_path):
+    document = small_document()
+    document["decision"]["primary"] = "trunk"
+    page = opened(browser, small_report(tmp_path, document, small_sample(ESR1=8.5)))
+    assert page.locator("article > .path li").all_inner_texts() == [
+        "ESR1 is 8.5, over 7 and under 9: go on.",
+        "GATA3 is 8, at least 6: pos (not counted).",
+    ]
+    assert page.locator(".evidence").count() == 0
+
+
+def test_a_shallow_library_is_given_beside_the_reads_needed(tmp_path):
+    counts = {"transform": "log2-cpm", "profile_genes": 100, "min_library_size": 500_000}
+    sample = (2 ** small_sample()).assign(library_size=41_000)
+    text = small_report(tmp_path, small_document() | {"input": counts}, sample).read_text()
+    assert "has 41,000 reads, and the model needs at least 500,000" in text
+
+
+def test_a_files_warning_is_on_each_report(model, unseen, tmp_path):
+    gene = json.loads((model / "rules.json").read_text())["fuzzy_rules"][0]["if"][0]["gene"]
+    matrix = write_cohort(tmp_path, unseen[0].assign(**{gene: 0.0}), unseen[1])[0]
+    cli("report", model, matrix, "--out", tmp_path / "out")
+    text = (tmp_path / "out/patient-1-004.html").read_text().partition("For the laboratory")[0]
+    assert re.search(f'class="warning">matrix.tsv: [^<]*{gene}', text)

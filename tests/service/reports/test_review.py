@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -6,7 +7,10 @@ import pytest
 from generules.rules import RuleSet
 from generules.rules.describing.concerns import concerns
 from generules.rules.describing.differences import differences
-from tests.support import cli, serious_findings, small_document, write_cohort
+from generules.rules.model import Model
+from generules.service.summaries import validation_in_words
+from tests.pages import assert_readable, opened, pdf_pages
+from tests.support import cli, small_document, small_sample, write_cohort
 
 
 @pytest.fixture
@@ -20,34 +24,25 @@ def edited(model, tmp_path):
 
 def review(browser, model, path):
     cli("review", model, "--out", path)
-    page, problems = browser.new_page(offline=True), []
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error))
-    page.goto(path.as_uri())
-    assert problems == []
-    return page
+    return opened(browser, path, width=1200)
 
 
 def test_the_review_works_offline_and_its_rules_fire(browser, model, tmp_path):
-    page = review(browser, model, tmp_path / "review.html")
-    for wanted in (
-        "If GENE",
-        "Confusion matrix",
-        "Folds that chose it",
-        RuleSet.load(model).fingerprint,
-    ):
+    page, rules = review(browser, model, tmp_path / "review.html"), RuleSet.load(model)
+    for wanted in ("base rate 33%", "Confusion", "Folds that chose it", rules.fingerprint):
         assert wanted in page.inner_text("main")
     assert "patient-" not in page.content()
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
-    assert page.inner_text("#verdict") == "Called A"
-    page.get_by_role("button", name="C", exact=True).click()
+    assert page.inner_text("#verdict") == "No sample yet"
+    page.get_by_role("button", name="C", exact=True).press("Enter")
     assert page.inner_text("#verdict") == "Called C"
-    rule = RuleSet.load(model).file.fuzzy_rules[0]
-    page.get_by_label(f"Value of {rule.if_[0].gene}", exact=True).fill(
-        "99" if rule.if_[0].is_ == "high" else "-99"
-    )
+    rule = rules.file.fuzzy_rules[0]
+    fully = rules.gene_by_id[rule.if_[0].gene].terms[rule.if_[0].is_][1:3]
+    page.get_by_label(f"Value of {rule.if_[0].gene}", exact=True).fill(str(fully[0] or fully[1]))
     assert float(page.inner_text("[data-fuzzy='0'] output")) == rule.weight
-    assert serious_findings(page) == []
+    assert_readable(page)
+    page.pdf(path=tmp_path / "review.pdf")
+    assert all("Review of the model tumours (" in p for p in pdf_pages(tmp_path / "review.pdf"))
 
 
 def test_the_review_of_a_rule_file_alone_keeps_hostile_names_as_text(browser, tmp_path):
@@ -56,8 +51,75 @@ def test_the_review_of_a_rule_file_alone_keeps_hostile_names_as_text(browser, tm
         json.dumps(small_document()).replace('"neg"', json.dumps(name)).replace("ESR1", name)
     )
     page = review(browser, tmp_path / "rules.json", tmp_path / "review.html")
+    page.get_by_role("button", name=name).click()
     assert page.inner_text("#verdict") == f"Called {name}"
-    assert "Confusion matrix" not in page.inner_text("main")
+    assert "Confusion" not in page.inner_text("main")
+
+
+def test_the_page_and_the_terminal_give_the_same_figures(browser, model, tmp_path):
+    page = review(browser, model, tmp_path / "review.html")
+    printed = validation_in_words(Model.load(model).validation)
+    rows = page.locator("#validation ~ table tr").all_inner_texts()
+    assert len(rows) == 8
+    assert {" ".join(row.split()) for row in rows} <= {
+        " ".join(r.split()) for r in printed.split("\n")
+    }
+
+
+def test_a_deciding_trunk_comes_first(browser, tmp_path):
+    document = small_document()
+    document["decision"]["primary"] = "trunk"
+    (tmp_path / "rules.json").write_text(json.dumps(document))
+    page = review(browser, tmp_path / "rules.json", tmp_path / "review.html")
+    assert page.locator(".bench h2").first.inner_text() == "Trunk it makes the call"
+
+
+def changed(model, change):
+    document = json.loads((model / "rules.json").read_text())
+    change(document)
+    return Model(RuleSet(document), validation=Model.load(model).validation)
+
+
+def test_an_edit_withdraws_the_counts_that_it_makes_stale_and_no_others(model):
+    def stale(change):
+        return {r: now for r, now in changed(model, change).standings.items() if now != "trained"}
+
+    def move_ramp(document):
+        term = next(g for g in document["genes"] if g["id"] == first.gene)["terms"][first.is_]
+        term[:] = [x and x + 0.1 for x in term]
+
+    file = RuleSet.load(model).file
+    first, flip = file.fuzzy_rules[0].if_[0], {"high": "low", "low": "high"}
+    assert stale(lambda d: d["fuzzy_rules"][0]["if"][0].update({"is": flip[first.is_]})) == {
+        "F1": "edited"
+    }
+    assert stale(move_ramp) == {r.id: "edited" for r in file.fuzzy_rules if r.if_ == [first]}
+    top, *below = (r.id for r in file.trunk_rules if r.trunk == file.trunk_rules[0].trunk)
+    assert stale(lambda d: d["trunk_rules"][0]["if"][0].update(value=1)) == {
+        top: "edited"
+    } | dict.fromkeys(below, "affected")
+
+
+def test_an_edited_rule_is_marked_where_it_stands(browser, edited, tmp_path):
+    page = review(browser, edited, tmp_path / "review.html")
+    page.locator(".warning", has_text="Edited or added").get_by_role("link", name="F1").click()
+    assert "Edited" in page.inner_text(":target")
+    assert not re.search(r"\d of \d", page.inner_text(":target"))
+
+
+def test_a_class_that_an_edit_puts_out_of_reach_is_named(model):
+    def drop(document):
+        document["fuzzy_rules"] = [r for r in document["fuzzy_rules"] if r["then"] != "B"]
+
+    found = concerns(changed(model, drop))
+    assert [text for text in found if "never be called" in text] == ["B can never be called."]
+
+
+def test_a_new_intended_use_says_why_the_validation_is_gone(model):
+    found = changed(model, lambda d: d["about"].update(intended_use="Corrected."))
+    assert found.validation is None
+    assert "such as the intended use" in concerns(found)[0]
+    assert set(found.standings.values()) == {"trained"}
 
 
 def test_an_edited_model_shows_no_figures_but_can_be_scored(edited, unseen, unseen_file, tmp_path):
@@ -70,6 +132,9 @@ def test_an_edited_model_shows_no_figures_but_can_be_scored(edited, unseen, unse
         cli("validate", *write_cohort(tmp_path, *unseen), "--model", edited, "--json").out
     )
     assert figures["accuracy"] < 0.7
+    said = cli("validate", *write_cohort(tmp_path, *unseen), "--model", edited).out
+    assert "with no learning" in said
+    assert not re.search("fold|cross-valid", said)
 
 
 def with_rule(conditions, then):
@@ -87,7 +152,11 @@ def gap_between_terms(document):
     [
         (
             lambda d: d["fuzzy_rules"][2].update(evidence={"matched": 2, "correct": 2}),
-            "few samples, fewer than 5 each: F3 (2)",
+            "rest on fewer than 5 samples: F3.",
+        ),
+        (
+            lambda d: d["fuzzy_rules"][2].update(evidence={"matched": 38, "correct": 20}),
+            "hardly more often than the base rate: F3.",
         ),
         (lambda d: d["genes"][0]["terms"].update(high=[50, 60, None, None]), "F1 can never fire"),
         (gap_between_terms, "F7 can never fire"),
@@ -102,9 +171,10 @@ def gap_between_terms(document):
 )
 def test_concerns(change, concern):
     document = small_document()
-    assert len(concerns(RuleSet(document))) == 1  # only that training did not write it
+    document["about"]["training_samples"] = {"neg": 20, "pos": 20}
+    assert len(concerns(Model(RuleSet(document)))) == 1  # only that training did not write it
     change(document)
-    assert concern in " ".join(concerns(RuleSet(document)))
+    assert concern in " ".join(concerns(Model(RuleSet(document))))
 
 
 def test_diff_says_what_changed_in_words():
@@ -128,3 +198,23 @@ def test_diff_says_what_changed_in_words():
 def test_diff_lists_the_calls_that_change(model, edited, unseen_file):
     assert "identical" in cli("diff", model, model / "rules.json").out
     assert "patient-1-000: called A -> indeterminate" in cli("diff", model, edited, unseen_file).out
+
+
+def test_diff_shows_a_reordered_trunk_beside_another_change():
+    document = small_document()
+    document["trunk_rules"] = document["trunk_rules"][2:] + document["trunk_rules"][:2]
+    document["trunk_rules"][0]["weight"] = 3
+    said = "\n".join(differences(RuleSet(small_document()), RuleSet(document)))
+    assert "Weight 3." in said
+    assert "another order: T1, T2, T3, T4, and now T3, T4, T1, T2." in said
+
+
+def test_diff_shows_a_probability_that_moves_under_the_same_call(tmp_path):
+    for name, scale in (("old", 1), ("new", 5)):
+        document = small_document()
+        document["decision"]["scale"] = scale
+        (tmp_path / f"{name}.json").write_text(json.dumps(document))
+    small_sample(ESR1=7.5).T.rename_axis("gene").to_csv(tmp_path / "s.tsv", sep="\t")
+    said = cli("diff", tmp_path / "old.json", tmp_path / "new.json", tmp_path / "s.tsv").out
+    assert "changes for 1 of 1 samples, and the call for 0" in said
+    assert "probability of pos 81.7% -> 99.8%" in said

@@ -70,9 +70,9 @@ def test_scoring_a_frozen_model_explains_itself(model, unseen, tmp_path):
 
 
 def test_what_is_left_in_an_output_folder_is_named(model, unseen_file, tmp_path):
-    assert "not from this run" not in cli("report", model, unseen_file, "--out", tmp_path).err
+    assert "does not list" not in cli("report", model, unseen_file, "--out", tmp_path).err
     (tmp_path / "earlier.pdf").touch()
-    assert "this run: 'earlier.pdf'." in cli("report", model, unseen_file, "--out", tmp_path).err
+    assert "list, named 'earlier'." in cli("report", model, unseen_file, "--out", tmp_path).err
     (tmp_path / "m").mkdir()
     (tmp_path / "m/rules.json.sig").touch()
     assert "Sign it again" in train(tmp_path, *synthetic()).err

@@ -14,18 +14,10 @@ from openapi_spec_validator import validate
 from benchmarks.running import serving
 from generules.rules import RuleSet
 from generules.service.web.app import create_app
-from tests.support import cli, serious_findings, small_document, small_sample
+from tests.service.web.conftest import ODD_NAME
+from tests.support import cli, small_sample
 
 CLASSIFY, REPORT = "/api/v1/models/tumours/classify", "/api/v1/models/tumours/report"
-ODD_NAME = "a/b <i>ü"
-
-
-@pytest.fixture(scope="module")
-def odd_model(tmp_path_factory):
-    path = tmp_path_factory.mktemp("odd") / "rules.json"
-    counts = {"transform": "log2-cpm", "profile_genes": 100}
-    path.write_text(json.dumps(small_document() | {"about": {"name": ODD_NAME}, "input": counts}))
-    return path
 
 
 @pytest.fixture
@@ -196,30 +188,6 @@ def test_a_crash_logs_no_data(client, body, monkeypatch, caplog):
     assert client.post(CLASSIFY, json=body).json["error"]["code"] == "server_error"
     assert "RuntimeError" in caplog.text
     assert "patient-" not in caplog.text
-
-
-def test_the_upload_page_in_a_browser(browser, model, odd_model, unseen_file, tmp_path):
-    with serving(model, odd_model, GENERULES_TOKEN="secret") as (address, _):
-        page = browser.new_page(http_credentials={"username": "", "password": "secret"})
-        page.goto(address)
-        assert serious_findings(page) == []
-        (tmp_path / "<b>.txt").write_text("nonsense")
-        page.set_input_files("#file", tmp_path / "<b>.txt")
-        page.click("button")
-        assert "<b>.txt: no table was found" in page.inner_text("[role=alert]")
-
-        page.set_input_files("#file", unseen_file)
-        page.click("button")
-        page.get_by_role("link", name="patient-1-008").click()
-        assert "is that of C" in page.locator(".headline:visible").inner_text()
-
-        page.goto(address)
-        with page.expect_download() as download:
-            page.get_by_role("link", name="download an example").last.click()
-        page.select_option("#model", ODD_NAME)
-        page.set_input_files("#file", download.value.path())
-        page.click("button")
-        assert "2 called" in page.inner_text("#samples")
 
 
 def test_the_openapi_document_is_valid_and_true(client, model, tmp_path):

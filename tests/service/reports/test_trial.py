@@ -1,0 +1,62 @@
+""" "Try the rules" gives what `predict` gives for the same file."""
+
+import json
+
+import numpy as np
+import pytest
+
+from generules.learn import train
+from generules.rules.describing.wording import leading_percent
+from generules.rules.evaluation.transforms import TRANSFORMS
+from tests.pages import opened
+from tests.support import cli, small_document, small_sample, synthetic
+
+
+def as_measured(values, transform):
+    return (2**values * 10).round() if transform.startswith("log2") else values
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_loaded_file_gets_the_results_of_predict(browser, transform, tmp_path):
+    values, labels = synthetic(shift=1.5)
+    options = {"portable": True} if transform == "rank" else {"transform": transform}
+    train(as_measured(values, transform), labels, no_validate=True, **options).save(tmp_path)
+    samples = synthetic(per_class=4, seed=3, shift=1.5)[0]
+    samples.iloc[0] = samples.iloc[[0, -1]].mean()
+    samples.iloc[1] = samples.iloc[1].to_numpy()[::-1]
+    samples.iloc[2, 0] = samples.iloc[3, :100] = np.nan
+    as_measured(samples, transform).rename(columns=str.lower).T.to_csv(tmp_path / "samples.csv")
+    wanted = json.loads(cli("predict", tmp_path, tmp_path / "samples.csv", "--json").out)["results"]
+    assert {"called", "rejected"} <= {result["status"] for result in wanted}
+
+    cli("review", tmp_path, "--out", tmp_path / "review.html")
+    page = opened(browser, tmp_path / "review.html")
+    page.set_input_files("#load", tmp_path / "samples.csv")
+    for result in wanted:
+        page.select_option("#column", label=result["sample"])
+        why = ", ".join(reason["code"].replace("_", " ") for reason in result["reasons"])
+        call, verdict = result["call"], page.inner_text("#verdict")
+        assert verdict == (f"Called {call}" if call else f"No call ({result['status']}): {why}")
+        if call:
+            shown = f"{call} {leading_percent(result['probability'])}"
+            assert page.inner_text("#shares").startswith(shown)
+
+
+def test_pasted_values_as_people_have_them(browser, tmp_path):
+    (tmp_path / "rules.json").write_text(json.dumps(small_document()))
+    cli("review", tmp_path / "rules.json", "--out", tmp_path / "review.html")
+    page, sample = opened(browser, tmp_path / "review.html"), small_sample(ESR1=9.5)
+    down = sample.T.rename_axis("gene")
+    for text in (
+        down.to_csv(sep="\t", header=False),
+        "Run 7;\r\n\r\n" + down.to_csv(sep=";", decimal=",", lineterminator="\r\n"),
+        sample.to_csv(),
+        down.to_string(header=False, index_names=False),
+    ):
+        page.fill("#paste", text)
+        assert page.get_by_label("Value of ESR1").input_value() == "9.5"
+        assert page.inner_text("#verdict") == "Called pos"
+    page.get_by_label("Value of ESR1").fill("1,200")
+    assert page.inner_text("#verdict").startswith("Not read. “1,200” is not a plain number")
+    page.get_by_label("Value of ESR1").fill("1200")
+    assert page.inner_text("#verdict") == "No call (rejected): out of range"

@@ -1,0 +1,189 @@
+"""The upload page and its results, in a browser."""
+
+import html
+import io
+import re
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
+
+from benchmarks.running import serving
+from generules.service.web.app import create_app
+from generules.service.web.problems import MAX_BODY_BYTES
+from tests.pages import assert_readable, pdf_pages
+from tests.service.web.conftest import ODD_NAME
+from tests.support import cli, program
+
+AS_BROWSER = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
+
+
+@pytest.fixture(scope="module")
+def address(model, odd_model):
+    with serving(model, odd_model, GENERULES_TOKEN="secret") as (address, _):
+        yield address
+
+
+@pytest.fixture
+def page(browser, address):
+    with browser.new_context(http_credentials={"username": "", "password": "secret"}) as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(address)
+        yield page
+        assert errors == []
+
+
+def upload(page, *files):
+    page.set_input_files("#file", files)
+    page.get_by_role("button", name="Show the reports").press("Enter")
+
+
+def headline(page):
+    return expect(page.locator(".headline:visible"))
+
+
+def saved(page, name, role="button"):
+    with page.expect_download() as download:
+        page.get_by_role(role, name=name).last.click()
+    return download.value
+
+
+def test_the_chosen_model_stays_after_wrong_files_that_are_all_named(page, tmp_path):
+    for wanted in ("To tell A, B and C apart.", "As trained", "Edited", "genes make the call"):
+        assert wanted in page.inner_text("main")
+    example = saved(page, "download an example", "link").path()
+    page.select_option("#model", ODD_NAME)
+    for name in ("<b>.txt", "other.txt"):
+        (tmp_path / name).write_text("nonsense")
+    upload(page, *sorted(tmp_path.glob("*.txt")))
+    expect(page.get_by_role("alert")).to_contain_text("<b>.txt, other.txt: no table was found")
+    assert_readable(page)
+    upload(page, example)
+    expect(page.locator(".list")).to_contain_text(f"model {ODD_NAME}")
+    expect(page.locator(".list")).to_contain_text("2 called")
+    page.get_by_role("link", name="Classify other samples").click()
+    expect(page.locator("#model")).to_have_value(ODD_NAME)
+
+
+def test_without_scripts_the_choice_stays_too(model, odd_model):
+    form = {"model": ODD_NAME, "file": (io.BytesIO(b"nonsense"), "a.txt")}
+    found = create_app(model, odd_model).test_client().post("/?model=tumours", data=form)
+    assert found.status_code == 422
+    assert '<option value="a/b &lt;i&gt;ü" selected>' in found.text
+
+
+def test_results_survive_navigation_or_say_why_not(page, browser, unseen_file):
+    upload(page, unseen_file)
+    page.get_by_role("link", name="patient-1-008").press("Enter")
+    headline(page).to_contain_text("is that of C")
+    assert page.title().startswith("Sample patient-1-008")
+    link = page.url
+    for move in (page.go_back, page.go_back):
+        move()
+    expect(page.locator("#file")).to_be_visible()
+    for move in (page.go_forward, page.go_forward, page.reload):
+        move()
+    headline(page).to_contain_text("is that of C")
+    tab = page.context.new_page()
+    tab.goto(link)
+    headline(tab).to_contain_text("is that of C")
+    stranger = browser.new_page(http_credentials={"username": "", "password": "secret"})
+    stranger.goto(link)
+    expect(stranger.get_by_role("alert")).to_contain_text("no longer here")
+
+
+def test_searching_sorting_and_saving_one_report_alone(page, model, unseen_file, tmp_path):
+    upload(page, unseen_file)
+    names = page.locator(".samples tbody th:visible")
+    for first in ("patient-1-000", "patient-1-008"):
+        page.get_by_role("button", name="Sample").press("Enter")
+        expect(names.first).to_have_text(first)
+    assert_readable(page)
+    table = saved(page, "Download the table", "link").path().read_text("utf-8-sig")
+    assert table == cli("predict", model, unseen_file).out
+    page.get_by_label("Search").fill("1-004")
+    expect(names).to_have_text(["patient-1-004"])
+    names.get_by_role("link").click()
+    assert_readable(page)
+    shown = page.inner_text(".report:target .workings")
+    alone, pdf = saved(page, "Save this report"), saved(page, "Save as PDF")
+    assert pdf.suggested_filename == "patient-1-004.pdf"
+    page.pdf(path=tmp_path / "printed.pdf")
+    for text in (
+        *pdf_pages(pdf.path()),
+        *pdf_pages(tmp_path / "printed.pdf"),
+        alone.path().read_text(),
+    ):
+        assert set(re.findall(r"patient-1-\d+", text)) == {"patient-1-004"}
+    page.set_content(alone.path().read_text())
+    assert page.inner_text(".workings") == shown
+
+
+def test_a_question_has_choices_and_one_sample_opens_on_its_report(page, unseen, tmp_path):
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        for sheet, row in (("first run", 0), ("second run", 8)):
+            unseen[0].iloc[[row]].T.to_excel(book, sheet_name=sheet)
+    upload(page, tmp_path / "two.xlsx")
+    page.get_by_role("radio", name="second run").check()
+    page.get_by_role("button", name="Show the reports").click()
+    headline(page).to_contain_text("is that of C")
+
+
+def test_a_file_over_the_limit_is_refused_with_the_remedy(page, tmp_path):
+    with (tmp_path / "large.tsv").open("wb") as file:
+        file.truncate(MAX_BODY_BYTES + 1)
+    upload(page, tmp_path / "large.tsv")
+    expect(page.get_by_role("alert")).to_contain_text("limit is 64 MB. Upload fewer samples")
+
+
+@pytest.mark.parametrize(
+    ("path", "token", "status", "remedy"),
+    [
+        ("/", "wrong", 401, "token as the password"),
+        ("/?model=absent", "secret", 404, "choose one of the models"),
+        ("/api/v1/models/absent/rules", "secret", 404, "choose one of the models"),
+    ],
+)
+def test_a_browser_gets_a_page_with_the_remedy(model, monkeypatch, path, token, status, remedy):
+    monkeypatch.setenv("GENERULES_TOKEN", "secret")
+    found = create_app(model).test_client().get(path, headers=AS_BROWSER, auth=("", token))
+    assert (found.status_code, found.mimetype) == (status, "text/html")
+    assert remedy in found.text
+    assert found.headers["Cache-Control"] == "no-store"
+
+
+def test_a_download_is_refused_if_the_model_has_changed(model, odd_model):
+    client = create_app(model, odd_model).test_client()
+    ticket = html.unescape(re.search('name="ticket" value="(.*?)"', client.get("/example").text)[1])
+    for name, given, wanted in ((ODD_NAME, ticket, "has changed"), ("tumours", "{", "not valid")):
+        found = client.post("/download", data={"model": name, "ticket": given})
+        assert (found.status_code, wanted in found.text) == (422, True)
+
+
+def test_a_short_run_in_firefox(model, unseen_file, tmp_path):
+    def shows(selector, text):
+        WebDriverWait(firefox, 20, 0.05).until(
+            lambda _: any(text in e.text for e in firefox.find_elements(By.CSS_SELECTOR, selector))
+        )
+
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program("firefox-esr")
+    options.add_argument("--headless")
+    driver = webdriver.FirefoxService(program("geckodriver"))
+    cli("review", model, "--out", tmp_path / "review.html")
+    with serving(model) as (address, _), webdriver.Firefox(options, driver) as firefox:
+        firefox.get(address)
+        firefox.find_element(By.ID, "file").send_keys(str(unseen_file))
+        firefox.find_element(By.TAG_NAME, "button").click()
+        shows("h1", "9 samples")
+        firefox.find_element(By.LINK_TEXT, "patient-1-008").click()
+        for move in (firefox.back, firefox.back, firefox.forward, firefox.forward, firefox.refresh):
+            move()
+        shows(":target .headline", "is that of C")
+        firefox.get((tmp_path / "review.html").as_uri())
+        firefox.find_element(By.CSS_SELECTOR, "[data-class='1']").click()
+        shows("#verdict", "Called B")
