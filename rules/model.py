@@ -10,13 +10,13 @@ from typing import Self
 import numpy as np
 
 from generules.rules.arrays import Floats
+from generules.rules.describing.edits import Standing, standings
 from generules.rules.describing.explanation import Explainer, Explanation
 from generules.rules.errors import InputError
 from generules.rules.evaluation.damc import DAMC_FORMAT, DamcFile, Neighbours, Support
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format import documents
-from generules.rules.format.edits import Standing, standings
 from generules.rules.format.schema import Evidence, Rule
 from generules.rules.format.validation import VALIDATION_FORMAT, VALIDATION_VERSION, Validation
 from generules.rules.format.writing import check_writable, write_files
@@ -117,9 +117,13 @@ class Model:
             )
         return ""
 
+    @property
+    def cautions(self) -> list[str]:
+        return [*self.warnings, *filter(None, [self.caveat])]
+
     @cached_property
     def standings(self) -> dict[str, Standing]:
-        return standings(self.rules.file, self.rules.edited)
+        return standings(self.rules)
 
     def evidence(self, rule: Rule) -> Evidence | None:
         """A rule's counts, unless an edit has made them stale."""

@@ -16,7 +16,7 @@ addEventListener("input", ({ target }) => {
   if (target.type !== "search") return;
   const wanted = target.value.toLowerCase().split(/\s+/);
   const rows = [...$(".samples tbody").rows];
-  for (const row of rows) row.hidden = !wanted.every((word) => row.textContent.toLowerCase().includes(word));
+  for (const row of rows) row.hidden = !wanted.every((word) => `${row.textContent} ${row.className}`.toLowerCase().includes(word));
   $(".list [role=status]").textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length} shown`;
 });
 

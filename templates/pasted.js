@@ -6,7 +6,8 @@ const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const NO_GENE = /^(__|N_(unmapped|multimapping|noFeature|ambiguous)$)|^(label|class)$/i;
 const TOTAL = /^((grand\W*)?totals?|sum)$/i;
 const LIBRARY_SIZE = /^lib(rary)?[\W_]*size$/i;
-const HEADING = /^$|^(gene|probe|feature|target|sample|symbol|name|ensembl|entrez|id)([\W_]*(id|name|symbol|ref)s?)?$/i;
+const HEADING = /^$|(^|[\W_])(gene|probe|feature|target|sample|patient|case|symbol|name|ensembl|entrez|id)(id|name|symbol)?s?($|[\W_])/i;
+const CLINICAL = /(^|[\W_])(mrn|age|date|year|batch|number|id|patient|sex|stage|grade|time|days|months)($|[\W_])/i;
 
 /** The number in a cell or a box: NaN if it is missing. `commas` says that they are decimal. */
 function numberIn(cell, commas = false) {
@@ -34,7 +35,9 @@ function matchGenes(names) {
 }
 
 function cellsOf(text) {
-  const lines = text.split(/\r\n?|\n/).filter((line) => /[^\s,;]/.test(line) && !/^\s*(#|!)/.test(line));
+  const all = text.split(/\r\n?|\n/).filter((line) => /[^\s,;]/.test(line));
+  const isHeader = (line) => line[0] === "#" && HEADING.test(line.slice(1).match(/^([\w ]+)[\t,;]/)?.[1] ?? "-");
+  const lines = all.filter((line) => !/^\s*(#|!)/.test(line) || isHeader(line));
   const last = lines.slice(-20);
   const mark = ["\t", ";", ","].find((mark) => 2 * count(last, (line) => line.includes(mark)) > last.length);
   const cell = new RegExp(mark ? `${mark}(?: *"((?:[^"]|"")*)"|([^${mark}]*))` : /"([^"]*)"|(\S+)/, "g");
@@ -67,7 +70,7 @@ function readTable(text) {
   const headed = !matched.has(rows[0][ids]) && !LIBRARY_SIZE.test(rows[0][ids]) &&
     (HEADING.test(rows[0][ids]) || !rows[0].some((cell, k) => k !== ids && numeric(cell)));
   const body = rows.slice(+headed).filter((row, r, all) =>
-    !NO_GENE.test(row[ids]) && !(r >= all.length - 3 && TOTAL.test(row[ids])));
+    !NO_GENE.test(row[ids]) && (matched.has(row[ids]) || !CLINICAL.test(row[ids])) && !(r >= all.length - 3 && TOTAL.test(row[ids])));
   const columns = rows[0].map((heading, k) => ({ heading: (headed && heading) || `Column ${k + 1}`, k }));
   return columns.filter(({ k }) => k !== ids && 2 * count(body, (row) => numeric(row[k]) || MISSING.test(row[k])) > body.length)
     .map(({ heading, k }) => ({ heading, read: () => sampleOf(body.map((row) => [row[ids], row[k]]), matched) }));
@@ -85,8 +88,11 @@ function sampleOf(pairs, matched) {
   const numbers = pairs.map(([name, cell]) => [name, numberIn(cell, commas)]).filter(([, x]) => !Number.isNaN(x));
   const counts = numbers.filter(([name]) => !LIBRARY_SIZE.test(name)).map(([, x]) => Math.max(x, 0));
   const own = Map.groupBy(numbers.filter(([name]) => matched.has(name)), ([name]) => matched.get(name));
+  const repeated = count([...own.values()], (rows) => rows.length > 1);
+  if (2 * repeated > own.size) throw new RangeError("Most genes come more than once, so it may hold several samples. Give each a column.");
   const combined = (rows) => COMBINED[input.duplicates ?? "mean"](rows.map(([, x]) => x).sort((p, q) => p - q));
   return {
+    repeated,
     values: new Map([...own].map(([id, rows]) => [id, combined(rows)])),
     librarySize: numbers.find(([name]) => LIBRARY_SIZE.test(name))?.[1] ??
       (counts.length >= input.profile_genes ? Math.max(sum(counts), 1) : undefined),

@@ -7,12 +7,14 @@ const controls = [...document.querySelectorAll("[data-gene]")].map((row) => ({
   slider: $("[type=range]", row),
   inUnit: $("small", row),
 }));
-let columns = [];
+let [columns, file] = [[], ""];
 let source = "";
 
-function showPercent(share) {
-  if (share > 0.99) return ">99%";
-  return share < 0.01 ? "<1%" : `${share > 0.5 ? Math.floor(100 * share + 1e-9) : Math.round(100 * share)}%`;
+/** As on a report: the leader's is rounded down, and what it loses goes to the others. */
+function showPercent(share, leading) {
+  const down = Math.floor(100 * leading + 1e-9) / 100;
+  if (leading > 0.5 && leading <= 0.99) share = share === leading ? down : (share * (1 - down)) / (1 - leading);
+  return share > 0.99 ? ">99%" : share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`;
 }
 
 function typed() {
@@ -26,7 +28,7 @@ function show(verdict, result = { reasons: [], fired: [], trunkFired: [], checks
   const shares = Object.entries(suitable ? result.probabilities : {}).sort(([, p], [, q]) => q - p).slice(0, 4);
   $("#verdict").textContent = verdict;
   $("#shares").textContent = suitable
-    ? `${shares.map(([name, p]) => `${name} ${showPercent(p)}`).join(" · ")}. Trunk: ${result.trunk ?? "no answer"}.` : "";
+    ? `${shares.map(([name, p]) => `${name} ${showPercent(p, shares[0][1])}`).join(" · ")}. Trunk: ${result.trunk ?? "no answer"}.` : "";
   $("#source").textContent = source;
   $("#reasons").replaceChildren(...result.reasons.map(({ message }) =>
     Object.assign(document.createElement("p"), { textContent: message })));
@@ -54,24 +56,27 @@ function refresh() {
   show(result.call ? `Called ${result.call}` : `No call (${result.status}): ${why}`, result);
 }
 
-function fill({ values = new Map(), librarySize } = {}, from = "") {
+function fill({ values = new Map(), librarySize, repeated } = {}, from = "") {
   for (const { gene, field } of controls) field.value = values.get(gene.id) ?? "";
   if ($("#size")) $("#size").value = librarySize ?? "";
-  source = from && `${from}: ${values.size} of the model’s ${genes.length} genes.`;
+  source = from && `${from}: ${values.size} of the model’s ${genes.length} genes${repeated ? `, ${repeated} of them combined from several rows` : ""}.`;
   refresh();
 }
+
+const choose = (k) => fill(columns[k].read(), `${file}, ${columns[k].heading}`);
 
 function startAfresh() {
   $("#choice").hidden = true;
   fill();
 }
 
-function load(text) {
+function load(text, name = "Pasted") {
   startAfresh();
+  file = name;
   if (!text.trim()) return;
   columns = readTable(text);
   if (!columns.length) throw new RangeError("No column of numbers was found.");
-  if (columns.length === 1) return fill(columns[0].read(), columns[0].heading);
+  if (columns.length === 1) return choose(0);
   $("#column").replaceChildren(new Option("Choose one", ""), ...columns.map(({ heading }, k) => new Option(heading, k)));
   $("#choice").hidden = false;
   show("Choose the sample or column to read");
@@ -123,14 +128,16 @@ on($("#clear"), "click", startAfresh);
 on($("#paste"), "input", ({ value }) => load(value));
 on($("#column"), "change", ({ value }) => {
   fill();
-  if (value) fill(columns[value].read(), columns[value].heading);
+  if (value) choose(value);
 });
-on($("#load"), "change", async ({ files: [file] }) => {
+on($("#load"), "change", async (picker) => {
+  const [file] = picker.files;
+  picker.value = ""; // Otherwise a new file of the same name would not count as a change.
   startAfresh();
   if (!file) return;
   const stream = file.name.endsWith(".gz") ? file.stream().pipeThrough(new DecompressionStream("gzip")) : file.stream();
   const text = await new Response(stream).text();
   if (text.includes("\0")) throw new RangeError("This page reads plain text. Save the file as TSV or CSV.");
-  load(text);
+  load(text, file.name);
 });
 startAfresh();

@@ -11,9 +11,9 @@ from generules.learn.data.cohort import Names, Recipe
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.fuzzy.frf_fs import Selection
 from generules.learn.trunks.rules import TrunkList
+from generules.rules.describing.edits import rule_digests
 from generules.rules.format import schema
 from generules.rules.format.documents import as_document, logic_fingerprint
-from generules.rules.format.edits import rule_digests
 from generules.rules.genes.matching import GeneNote
 from generules.rules.ruleset import RuleSet
 

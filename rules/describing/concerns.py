@@ -1,13 +1,12 @@
 """What a reviewer should look at twice in a rule file."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from generules.rules.describing import wording
 from generules.rules.describing.made_up import class_medians
-from generules.rules.describing.reach import never_called
+from generules.rules.describing.reach import never_called, never_firing
 from generules.rules.format.schema import Rule, RuleFile, TrunkRule
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
@@ -31,7 +30,7 @@ def concerns(model: Model) -> list[str]:
         *(f"Deciding rules that {why}: {', '.join(ids)}." for why, ids in weak.items()),
         *_backwards(rules),
         *_control_probes(rules),
-        *_idle(rules),
+        *(f"{rule} can never fire, whatever the sample." for rule in never_firing(rules)),
         *_overlapping(rules),
     ]
 
@@ -86,43 +85,6 @@ def _backwards(rules: RuleSet) -> Iterator[str]:
                 f"{rule.id} goes against the training data: it fires least for a typical "
                 f"{rule.then} sample."
             )
-
-
-def _idle(rules: RuleSet) -> Iterator[str]:
-    """Narrow each gene's possible range by the conditions, and see whether anything is left."""
-    for rule in rules.file.fuzzy_rules:
-        left = {test.gene: _possible(rules, test.gene) for test in rule.if_}
-        for test in rule.if_:
-            a, _, _, d = rules.gene_by_id[test.gene].terms[test.is_]
-            low, high = left[test.gene]
-            left[test.gene] = (
-                max(low, -math.inf if a is None else a),
-                min(high, math.inf if d is None else d),
-            )
-        if any(low >= high for low, high in left.values()):
-            yield f"{rule.id} can never fire: no accepted value meets its conditions."
-    for trunk in rules.engine.trunks.trunks:
-        left = {branch.if_[0].gene: _possible(rules, branch.if_[0].gene) for branch in trunk}
-        for branch in trunk:
-            gene, at_most, value = (
-                branch.if_[0].gene,
-                branch.if_[0].is_ == "at_most",
-                branch.if_[0].value,
-            )
-            low, high = left[gene]
-            unreached = any(low >= high for low, high in left.values())
-            if unreached or (value <= low if at_most else value >= high):
-                yield (
-                    f"{branch.id} can never fire: no accepted value gets past the earlier rules "
-                    "and meets it."
-                )
-            left[gene] = (max(low, value), high) if at_most else (low, min(high, value))
-
-
-def _possible(rules: RuleSet, gene: str) -> tuple[float, float]:
-    """The values that a gene can take, as an open interval."""
-    low, high = rules.engine.checks.accepted[rules.genes.index(gene)]
-    return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)
 
 
 def _overlapping(rules: RuleSet) -> Iterator[str]:

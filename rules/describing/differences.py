@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from generules.rules.describing import wording
+from generules.rules.describing.edits import standings
 from generules.rules.errors import listing
 from generules.rules.evaluation.likeness import FROM_MIDDLE
 from generules.rules.evaluation.trunks import group_trunks
@@ -98,7 +99,8 @@ def _fuzzy_rules(old: RuleSet, new: RuleSet) -> Iterator[str]:
     for key, rule in before.items():
         if key not in after:
             yield f"Removed {rule.id}: {_said(rule, old)}"
-        elif (was := _said(rule, old)) != (now := _said(after[key], new)):
+        elif _meaning(rule, old) != _meaning(after[key], new):
+            was, now = _said(rule, old), _said(after[key], new)
             renamed = "" if after[key].id == rule.id else f" (now {after[key].id})"
             yield f"Changed {rule.id}{renamed}.\n  was: {was}\n  now: {now}"
         elif after[key].id != rule.id:
@@ -108,8 +110,13 @@ def _fuzzy_rules(old: RuleSet, new: RuleSet) -> Iterator[str]:
             yield f"Added {rule.id}: {_said(rule, new)}"
 
 
+def _meaning(rule: FuzzyRule, rules: RuleSet) -> object:
+    return wording.fuzzy_rule(rule, rules.gene_by_id), rule.evidence
+
+
 def _said(rule: Rule, rules: RuleSet) -> str:
-    counts = f" Right in {wording.evidence(rule)}." if rule.evidence else ""
+    current = rule.evidence and standings(rules)[rule.id] == "trained"
+    counts = f" Right in {wording.evidence(rule)}." if current else ""
     if isinstance(rule, FuzzyRule):
         return wording.fuzzy_rule(rule, rules.gene_by_id) + counts
     said = wording.trunk_rule(rule, rules.gene_by_id, first=True)

@@ -1,4 +1,7 @@
-"""The classes that no sample could be called, however its genes lie."""
+"""The classes that no sample could be called, and the rules that none could fire."""
+
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -41,6 +44,38 @@ def _by_fuzzy_rules(rules: RuleSet) -> tuple[Floats, np.ndarray]:
 
 
 def _by_trunk(rules: RuleSet) -> tuple[Floats, np.ndarray]:
-    points = rules.engine.trunks.points  # (positions, trunks, classes)
+    points, idle = rules.engine.trunks.points.copy(), {*never_firing(rules)}
+    for t, trunk in enumerate(rules.engine.trunks.trunks):  # (positions, trunks, classes)
+        points[[r for r, rule in enumerate(trunk) if rule.id in idle], t] = 0
     leads = (points[..., None] - points[:, :, None]).max(axis=0).sum(axis=0)
     return leads, points.max(axis=(0, 1)) > 0
+
+
+def never_firing(rules: RuleSet) -> Iterator[str]:
+    """Narrow each gene's possible range by the conditions, and see whether anything is left."""
+    for rule in rules.file.fuzzy_rules:
+        left = {test.gene: _possible(rules, test.gene) for test in rule.if_}
+        for test in rule.if_:
+            a, _, _, d = rules.gene_by_id[test.gene].terms[test.is_]
+            low, high = left[test.gene]
+            left[test.gene] = (
+                max(low, -math.inf if a is None else a),
+                min(high, math.inf if d is None else d),
+            )
+        if any(low >= high for low, high in left.values()):
+            yield rule.id
+    for trunk in rules.engine.trunks.trunks:
+        left = {branch.if_[0].gene: _possible(rules, branch.if_[0].gene) for branch in trunk}
+        for branch in trunk:
+            gene, value = branch.if_[0].gene, branch.if_[0].value
+            at_most, (low, high) = branch.if_[0].is_ == "at_most", left[gene]
+            unreached = any(low >= high for low, high in left.values())
+            if unreached or (value <= low if at_most else value >= high):
+                yield branch.id
+            left[gene] = (max(low, value), high) if at_most else (low, min(high, value))
+
+
+def _possible(rules: RuleSet, gene: str) -> tuple[float, float]:
+    """The values that a gene can take, as an open interval."""
+    low, high = rules.engine.checks.accepted[rules.genes.index(gene)]
+    return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)

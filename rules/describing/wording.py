@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from generules.rules.format.edits import Standing
+from generules.rules.describing.edits import Standing
 from generules.rules.format.schema import (
     Comparison,
     Condition,

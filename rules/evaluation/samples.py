@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -22,6 +23,12 @@ class Origin:
     file: str
     summary: str
     warnings: tuple[str, ...] = ()
+    nameless: bool = False  # True if its one sample had no name, and was given the file's
+
+    @property
+    def short(self) -> str:
+        """Without its folders, unless only they tell whose the sample is."""
+        return "/".join(PurePath(self.file).parts[-2 if self.nameless else -1 :])
 
 
 @dataclass(frozen=True)

@@ -96,5 +96,5 @@ def assess_files(model: Model, paths: list[Path], reading: Options) -> Assessmen
     """Read and evaluate samples, and say what was read and what is worth a warning."""
     assessment = model.assess(read_samples([Source.at(p, reading) for p in paths], model.rules))
     tell_read(assessment.files)
-    warn(filter(None, [*model.warnings, model.caveat, *assessment.notes]))
+    warn([*model.cautions, *assessment.notes])
     return assessment

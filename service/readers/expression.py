@@ -204,7 +204,10 @@ def tell_apart(tables: Sequence[Table]) -> None:
 
 
 def profiles_of(table: Table) -> Profiles:
-    origin = Origin(table.grid.source.name, table.plan.summary, tuple(table.warnings))
+    source, headings = table.grid.source, table.grid.headings
+    in_header = source.sample_name in headings and headings[0]
+    nameless = table.samples == [source.sample_name] and not in_header
+    origin = Origin(source.name, table.plan.summary, tuple(table.warnings), nameless)
     return Profiles(
         table.samples, table.genes, table.values, table.library_size, table.entrez, origin
     )

@@ -1,5 +1,6 @@
 """The page that lists a batch's results."""
 
+import hashlib
 import secrets
 from collections.abc import Sequence
 from typing import Any, Literal, Self
@@ -25,6 +26,14 @@ class Entry(Record):
     model: str
     file: str
     issued: str
+    nameless: bool
+    digest: str
+    """Of the sample's values, so that a report that is replaced by other ones is noticed."""
+
+    @property
+    def owner(self) -> tuple[str, str]:
+        """A sample that is named after its file is known by the file's folder too."""
+        return self.sample, self.file * self.nameless
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
@@ -32,6 +41,8 @@ class Entry(Record):
         attention = [CODES[reason.code].label for reason in result.reasons]
         attention += ["The methods disagree"] * (report.suitable and report.opinions.disagree)
         attention += ["Its file has a warning"] * bool(report.origin and report.origin.warnings)
+        attention += ["Its model has a warning"] * bool(report.model.cautions)
+        raw = report.assessment.rules.raw[:, report.position]
         return cls(
             sample=result.sample,
             status=result.status,
@@ -41,12 +52,14 @@ class Entry(Record):
             model=f"{report.model.name} ({result.fingerprint[:8]})",
             file=report.file_name,
             issued=report.issued.date().isoformat(),
+            nameless=bool(report.origin and report.origin.nameless),
+            digest=hashlib.sha256(raw.tobytes()).hexdigest()[:12],
         )
 
 
-def report_page(report: SampleReport, batch: str | None = None) -> str:
-    """One sample's report as a file of its own. `batch` is the address of its list."""
-    return render("report.html", report=report, entry=Entry.of(report), batch=batch)
+def report_page(report: SampleReport, links: str = "") -> str:
+    """One sample's report as a file of its own. `links` stand above it."""
+    return render("report.html", report=report, entry=Entry.of(report), links=links)
 
 
 def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **context: Any) -> str:
@@ -61,7 +74,7 @@ def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **conte
         whose=reports[0].whose if len(rows) == 1 else whose,
         models=models,
         read=read_alike(assessment.files),
-        warnings=[*model.warnings, *filter(None, [model.caveat]), *assessment.notes],
+        warnings=[*model.cautions, *assessment.notes],
         **{"key": "samples", "inline": [], "downloads": None} | context,
     )
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from unicodedata import normalize
 from urllib.parse import quote
 
+from markupsafe import Markup
 from pydantic import ValidationError
 
 from generules.rules.errors import listing
@@ -22,6 +23,7 @@ from generules.service.reports.sample import sample_reports
 from generules.service.terminal import progress, warn
 
 INDEX = "index.html"
+_LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
 _KINDS = ".html", ".pdf", ".fhir.json"
 _WINDOWS_PORTS = [f"{device}{n}" for device in ("com", "lpt") for n in range(10)]
 _RESERVED = ["index", "con", "prn", "aux", "nul", *_WINDOWS_PORTS]
@@ -29,12 +31,14 @@ _HEAD_BYTES = 200_000  # of a report, far more than its title and its entry take
 _TITLE = re.compile(r"<title>Report on (.*?)</title>", re.DOTALL)
 _ENTRY = re.compile(r'<meta name="generules-entry" content="([^"]*)">')
 
+Owner = tuple[str, str]  # a sample's name, and whatever else it is known by
+
 
 @dataclass(frozen=True)
 class Saved:
     """What a folder holds under one stem."""
 
-    sample: str | None  # None if it is no report
+    owner: Owner | None  # None if it is no report
     entry: Entry | None  # None if it is a report of an earlier release
 
 
@@ -43,21 +47,25 @@ def write_reports(
 ) -> Path:
     """Write every report, and an index of all in the folder. Returns the page to open first."""
     reports, saved = sample_reports(model, assessment), _saved(out)
-    stems = file_stems(assessment.samples, {stem: own.sample for stem, own in saved.items()})
+    new = list(map(Entry.of, reports))
+    stems = file_stems([e.owner for e in new], {stem: own.owner for stem, own in saved.items()})
     earlier = {stem: own.entry for stem, own in saved.items() if own.entry}
-    entries = earlier | dict(zip(stems, map(Entry.of, reports), strict=True))
+    entries = earlier | dict(zip(stems, new, strict=True))
     indexed = len(entries) > 1 or (out / INDEX).exists()
     files: dict[Path, str | bytes] = {}
     with progress("Writing the reports", len(reports)) as advance:
         for report, stem in zip(reports, stems, strict=True):
             page, printed, coded = (out / f"{stem}{kind}" for kind in _KINDS)
-            files[page] = text = report_page(report, INDEX if indexed else None)
+            files[page] = text = report_page(report, _LINK if indexed else _NO_LINK)
             # A sample's other files are renewed too, or they would keep its old result.
             if pdf or printed.exists():
                 files[printed] = as_pdf([text])
             if fhir or coded.exists():
                 files[coded] = json.dumps(bundle([report]), indent=2)
             advance()
+    if indexed and not (out / INDEX).exists():  # A report that was alone now has a batch.
+        for page in (out / f"{stem}.html" for stem in earlier if stem not in stems):
+            files[page] = page.read_bytes().replace(_NO_LINK.encode(), _LINK.encode())
     if indexed:
         linked = {quote(f"{stem}.html"): entry for stem, entry in entries.items()}
         files[out / INDEX] = list_page(linked, reports)
@@ -65,19 +73,19 @@ def write_reports(
     if others := [stem for stem in saved if stem not in entries]:
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
     if changed := [e.sample for stem, e in earlier.items() if _differs(e, entries[stem])]:
-        warn([f"Reports with another result or source were replaced for {listing(changed)}."])
+        warn([f"Reports with other values or another result were replaced for {listing(changed)}."])
     return out / (f"{stems[0]}.html" if len(reports) == 1 else INDEX)
 
 
-def file_stems(names: Iterable[str], owners: Mapping[str, str | None]) -> list[str]:
+def file_stems(samples: Iterable[Owner], owners: Mapping[str, Owner | None]) -> list[str]:
     """Give each sample the stem that it has among the `owners`, or else a safe one that is free."""
     own = {name: stem for stem, name in reversed(list(owners.items()))}
     taken, stems = {*_RESERVED, *map(_folded, owners)}, []
-    for name in names:
-        safe = re.sub(r"[^\w-]+", "_", normalize("NFC", name)).strip("_-")
+    for sample in samples:
+        safe = re.sub(r"[^\w-]+", "_", normalize("NFC", sample[0])).strip("_-")
         base = safe.encode()[:80].decode(errors="ignore") or "sample"
         copies = (base if copy == 1 else f"{base}-{copy}" for copy in count(1))
-        stems.append(own.pop(name, "") or next(s for s in copies if _folded(s) not in taken))
+        stems.append(own.pop(sample, "") or next(s for s in copies if _folded(s) not in taken))
         taken.add(_folded(stems[-1]))
     return stems
 
@@ -88,7 +96,7 @@ def _folded(stem: str) -> str:
 
 
 def _differs(old: Entry, new: Entry) -> bool:
-    return (old.result, old.file) != (new.result, new.file)
+    return (old.result, old.digest) != (new.result, new.digest)
 
 
 def _saved(folder: Path) -> dict[str, Saved]:
@@ -102,8 +110,8 @@ def _read(page: Path) -> Saved:
             head = file.read(_HEAD_BYTES).decode(errors="replace")
         if found := _ENTRY.search(head):
             entry = Entry.model_validate_json(html.unescape(found[1]))
-            return Saved(entry.sample, entry)
+            return Saved(entry.owner, entry)
     except (OSError, ValidationError):
         return Saved(None, None)
     title = _TITLE.search(head)
-    return Saved(html.unescape(title[1]) if title else None, None)
+    return Saved((html.unescape(title[1]), "") if title else None, None)

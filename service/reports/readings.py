@@ -22,6 +22,11 @@ class Reading:
         return math.isnan(self.value)
 
     @property
+    def absent(self) -> bool:
+        """A value that was given is still missing if it could not be transformed."""
+        return math.isnan(self.given)
+
+    @property
     def unusual(self) -> bool:
         expected = self.gene.expected
         return not self.gene.profile_only and (

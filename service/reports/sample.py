@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import PurePath
 
 import numpy as np
 
@@ -59,8 +58,7 @@ class SampleReport:
 
     @property
     def file_name(self) -> str:
-        """Without its folders, which are of no use to a reader elsewhere."""
-        return PurePath(self.origin.file).name if self.origin else ""
+        return self.origin.short if self.origin else ""
 
     @property
     def whose(self) -> str:
@@ -77,7 +75,7 @@ class SampleReport:
         """Of the model, and of the file that the sample came in."""
         own = self.origin
         of_file = [w.replace(own.file, self.file_name, 1) for w in own.warnings] if own else []
-        return [*self.model.warnings, *filter(None, [self.model.caveat]), *of_file]
+        return [*self.model.cautions, *of_file]
 
     @property
     def first_page_warnings(self) -> list[str]:
@@ -96,9 +94,19 @@ class SampleReport:
         return [self.model.rules.classes[c] for c in order]
 
     @property
-    def points(self) -> dict[str, float]:
-        points = self.assessment.rules.verdict.fuzzy.points[:, self.position].tolist()
-        return dict(zip(self.model.rules.classes, points, strict=True))
+    def points(self) -> dict[str, dict[str, float]]:
+        """Each class's, by the kind of rule."""
+        verdict, classes = self.assessment.rules.verdict, self.model.rules.classes
+        return {
+            kind: dict(zip(classes, points[:, self.position].tolist(), strict=True))
+            for kind, points in (("fuzzy", verdict.fuzzy.points), ("trunk", verdict.trunk.points))
+        }
+
+    @property
+    def has_leader(self) -> bool:
+        """False if the trunk decides, and has claimed the sample for no class."""
+        trunk = self.assessment.rules.verdict.trunk
+        return self.model.rules.file.decision.primary == "fuzzy" or trunk.answer[self.position] >= 0
 
     @cached_property
     def explanation(self) -> Explanation:
@@ -175,6 +183,9 @@ class SampleReport:
         return [self._plainly(reason) for reason in self.result.reasons if reason.code != said]
 
     def _plainly(self, reason: Reason) -> str:
+        sizes, needed = self.assessment.rules.library_size, self.model.rules.file.input.fewest_reads
+        if sizes is not None and sizes[self.position] < needed:  # It is rejected for that alone.
+            return "Check that the total count is right. If it is, sequence the sample again."
         text = for_clinicians(reason.message.partition(GENES_FOLLOW)[0])
         if blames := CODES[reason.code].blames:
             found, rules, own = self.assessment.rules, self.model.rules, [self.position]

@@ -38,7 +38,7 @@ def upload() -> str:
 def download() -> Response:
     g.chosen = model = _chosen_model()
     report = Ticket.read(request.form.get("ticket", "")).report(model)
-    page, (stem,) = report_page(report), file_stems([report.result.sample], {})
+    page, (stem,) = report_page(report), file_stems([(report.result.sample, "")], {})
     if request.form.get("as") == "pdf":
         return send_file(
             io.BytesIO(as_pdf([page])), as_attachment=True, download_name=f"{stem}.pdf"

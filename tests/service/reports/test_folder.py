@@ -28,6 +28,7 @@ def listed(folder):
     for (_, name, call), page in zip(rows, pages, strict=True):
         assert f"<h1>Sample {name}</h1>" in page
         assert f"is that of {call}" in page
+        assert 'href="index.html"' in page
     return {name: call for _, name, call in rows}
 
 
@@ -47,12 +48,19 @@ def test_a_sample_written_again_is_renewed_everywhere(report, tmp_path):
     assert "is that of C" in (tmp_path / "out/one.fhir.json").read_text()
 
 
-def test_stems_avoid_the_index_devices_and_files_of_others():
-    assert file_stems(["index", "NUL", "notes", "x"], {"notes": None, "x-2": "x"}) == [
-        "index-2", "NUL-2", "notes-2", "x-2",
+def test_samples_that_are_named_after_like_files_keep_their_reports(model, unseen, tmp_path):
+    for folder, row in (("ivanov", 0), ("petrov", 1), ("ivanov", 2)):
+        path = tmp_path / folder / "expr.tsv"
+        path.parent.mkdir(exist_ok=True)
+        unseen[0].iloc[row].rename("value").to_csv(path, sep="\t")
+        said = cli("report", model, path, "--out", tmp_path / "out").err
+        assert ("were replaced" in said) == (row == 2)
+    assert "from ivanov/expr.tsv" in (tmp_path / "out/expr.html").read_text()
+    assert "from petrov/expr.tsv" in (tmp_path / "out/expr-2.html").read_text()
+
+
+def test_stems_are_safe_and_distinct_and_leave_the_files_of_others():
+    names = ["../x", "X", "index", "NUL", "样本", "???", "notes", "known"]
+    assert file_stems([(n, "") for n in names], {"notes": None, "k-2": ("known", "")}) == [
+        "x", "X-2", "index-2", "NUL-2", "样本", "sample", "notes-2", "k-2",
     ]  # fmt: skip
-
-
-def test_stems_are_safe_and_distinct():
-    names = ["../x", "X", "x", "index", "样本", "???", "x-2"]
-    assert file_stems(names, {}) == ["x", "X-2", "x-3", "index-2", "样本", "sample", "x-2-2"]

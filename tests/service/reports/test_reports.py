@@ -209,13 +209,16 @@ def small_report(folder, document, samples):
 
 def test_with_a_deciding_trunk_the_evidence_is_its_path(browser, tmp_path):
     document = small_document()
-    document["decision"]["primary"] = "trunk"
+    document["decision"]["primary"], document["checks"]["max_missing"] = "trunk", 0.6
     page = opened(browser, small_report(tmp_path, document, small_sample(ESR1=8.5)))
     assert page.locator("article > .path li").all_inner_texts() == [
         "ESR1 is 8.5, over 7 and under 9: go on.",
-        "GATA3 is 8, at least 6: pos (not counted).",
+        "GATA3 is 8, at least 6: pos (not counted), for 2 points.",
     ]
     assert page.locator(".evidence").count() == 0
+    blocked = small_report(tmp_path, document, small_sample(ESR1=8.5, GATA3=np.nan)).read_text()
+    assert "point to no class" in blocked
+    assert "a lead of" not in blocked
 
 
 def test_a_shallow_library_is_given_beside_the_reads_needed(tmp_path):
@@ -223,6 +226,7 @@ def test_a_shallow_library_is_given_beside_the_reads_needed(tmp_path):
     sample = (2 ** small_sample()).assign(library_size=41_000)
     text = small_report(tmp_path, small_document() | {"input": counts}, sample).read_text()
     assert "has 41,000 reads, and the model needs at least 500,000" in text
+    assert "7 of the model’s 7 have a value" in text
 
 
 def test_a_files_warning_is_on_each_report(model, unseen, tmp_path):

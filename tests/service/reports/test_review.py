@@ -115,6 +115,18 @@ def test_a_class_that_an_edit_puts_out_of_reach_is_named(model):
     assert [text for text in found if "never be called" in text] == ["B can never be called."]
 
 
+def test_a_slip_in_a_deciding_trunk_can_put_a_class_out_of_reach():
+    document = small_document()
+    document["decision"]["primary"] = "trunk"
+    document["trunk_rules"][0]["if"][0]["value"] = 70
+    assert "pos can never be called." in concerns(Model(RuleSet(document)))
+
+
+def test_diff_gives_no_counts_for_an_edited_rule(model, edited):
+    said = cli("diff", model, edited).out.split("\n")
+    assert [("Right in" in line) for line in said if "F1:" in line] == [True, False]
+
+
 def test_a_new_intended_use_says_why_the_validation_is_gone(model):
     found = changed(model, lambda d: d["about"].update(intended_use="Corrected."))
     assert found.validation is None

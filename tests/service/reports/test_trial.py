@@ -3,10 +3,12 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 from generules.learn import train
-from generules.rules.describing.wording import leading_percent
+from generules.rules.describing.wording import chance
 from generules.rules.evaluation.transforms import TRANSFORMS
 from tests.pages import opened
 from tests.support import cli, small_document, small_sample, synthetic
@@ -38,8 +40,10 @@ def test_a_loaded_file_gets_the_results_of_predict(browser, transform, tmp_path)
         call, verdict = result["call"], page.inner_text("#verdict")
         assert verdict == (f"Called {call}" if call else f"No call ({result['status']}): {why}")
         if call:
-            shown = f"{call} {leading_percent(result['probability'])}"
-            assert page.inner_text("#shares").startswith(shown)
+            for name, share in result["probabilities"].items():
+                assert f"{name} {chance(share, result['probability'])}" in page.inner_text(
+                    "#shares"
+                )
 
 
 def test_pasted_values_as_people_have_them(browser, tmp_path):
@@ -56,6 +60,15 @@ def test_pasted_values_as_people_have_them(browser, tmp_path):
         page.fill("#paste", text)
         assert page.get_by_label("Value of ESR1").input_value() == "9.5"
         assert page.inner_text("#verdict") == "Called pos"
+    page.fill("#paste", pd.concat([down, down + 1]).to_csv())
+    assert "may hold several samples" in page.inner_text("#verdict")
+    for corner in ("Hugo_Symbol", "#gene"):
+        page.fill("#paste", down.set_axis([20240117], axis=1).rename_axis(corner).to_csv())
+        assert page.inner_text("#source").startswith("Pasted, 20240117: 7 of")
+    for value in (9, 8):
+        small_sample(ESR1=value).to_csv(tmp_path / "export.csv")
+        page.set_input_files("#load", tmp_path / "export.csv")
+        expect(page.get_by_label("Value of ESR1")).to_have_value(str(value))
     page.get_by_label("Value of ESR1").fill("1,200")
     assert page.inner_text("#verdict").startswith("Not read. “1,200” is not a plain number")
     page.get_by_label("Value of ESR1").fill("1200")

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+from functools import lru_cache
 from typing import Literal
 
 from generules.rules.evaluation.trunks import group_trunks
 from generules.rules.format.schema import RuleFile
+from generules.rules.ruleset import RuleSet
 
 # "affected": the rule is the same, but other samples now reach it. "unsure": the file was edited,
 # and does not record its rules one by one, as none of version 1 does.
@@ -34,8 +36,9 @@ def rule_digests(file: RuleFile) -> dict[str, str]:
     return digests
 
 
-def standings(file: RuleFile, edited: bool) -> dict[str, Standing]:
-    """`edited` says whether any of the file's logic differs from what training wrote."""
+@lru_cache(maxsize=8)
+def standings(rules: RuleSet) -> dict[str, Standing]:
+    file, edited = rules.file, rules.edited
     now, trained = rule_digests(file), file.about.trained_rules
     if not edited or file.about.trained_logic is None:  # Hand-written counts are their author's.
         return dict.fromkeys(now, "trained")
