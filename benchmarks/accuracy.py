@@ -1,4 +1,4 @@
-"""Balanced accuracy on the 12 benchmark cohorts, with the peers on the same folds and values."""
+"""Balanced accuracy on the benchmark cohorts, with the peers on the same folds and values."""
 
 import argparse
 import warnings
@@ -19,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.cohorts import (
     BENCHMARK,
+    LARGE,
     SEEDS,
     evaluated,
     given_folds,
@@ -30,6 +31,8 @@ from benchmarks.cohorts import (
 from generules import learn
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest
 from generules.learn.validation.metrics import Predictions
+from generules.rules import RuleSet
+from generules.rules.describing.explanation import Explainer
 from generules.rules.evaluation.codes import CALLED
 
 
@@ -88,17 +91,17 @@ def draw_chart(accuracy: pd.Series, genes: pd.Series, path: str) -> None:
     figure.savefig(path, dpi=110)
 
 
-def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Series, Predictions]:
-    """Return each method's score, and the held-out predictions of the saved rules."""
+def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Series, pd.DataFrame]:
+    """Return each method's score, and a row for each held-out result of the saved rules."""
     raw, labels = load(name)
     values, truth = on_log_scale(raw), pd.factorize(labels["label"], sort=True)[0]
     matrix, leaders, held, sizes = values.to_numpy(), {}, [], []
     used: dict[str, list[int]] = {}
     for split, (train, test) in given_folds(labels):
         rules = trained(raw.iloc[train], labels["label"], seed=seed)
-        held.append(Predictions.of(evaluated(rules, raw.iloc[test]), truth[test]))
+        held.append(outcomes(rules, raw.iloc[test], truth[test]))
         sizes.append((len(rules.engine.checks.deciding), len(rules.file.fuzzy_rules)))
-        found = {"rules": held[-1].leader}
+        found = {"rules": held[-1]["leader"]}
         used.setdefault("rules", []).append(sizes[-1][0])
         with warnings.catch_warnings(action="ignore"):
             for method, make in methods.items():
@@ -109,27 +112,39 @@ def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Se
             leaders.setdefault((method, split), np.empty(len(truth), int))[test] = classes
     scores = pd.Series({key: 100 * balanced_accuracy_score(truth, p) for key, p in leaders.items()})
     scores = scores.groupby(level=0, sort=False).mean()
-    scores["classes"], (scores["most genes"], scores["most rules"]) = (
-        truth.max() + 1,
-        np.max(sizes, axis=0),
-    )
+    scores["classes"] = truth.max() + 1
+    scores["genes"], scores["of rules"] = np.mean(sizes, axis=0)
     for method, counts in used.items():
         scores[f"genes of {method}"] = np.mean(counts)
-    pooled = Predictions.pooled(held)
-    # Cohorts differ in their classes, so only the leading probability is pooled across them.
-    leading = np.repeat(pooled.leading_probability[:, None], 2, axis=1)
-    return scores, Predictions(
-        np.zeros_like(pooled.truth), 1 - pooled.right, leading, pooled.status
+    return scores, pd.concat(held)
+
+
+def outcomes(rules: RuleSet, samples: pd.DataFrame, truth: np.ndarray) -> pd.DataFrame:
+    found, explain, each = evaluated(rules, samples), Explainer(rules).explain, range(len(truth))
+    held = Predictions.of(found, truth)
+    return pd.DataFrame(
+        {
+            "leader": held.leader,
+            "right": held.right,
+            "probability": held.leading_probability,
+            "called": held.status == CALLED,
+            "narrowed": held.candidates.any(axis=1),
+            "narrowed rightly": held.candidates[each, truth],
+            "genes agree": [sum(g.points for g in explain(found, s).genes) > 0 for s in each],
+        }
     )
 
 
-def call_figures(cohorts: list[Predictions]) -> dict[str, float]:
-    pooled = Predictions.pooled(cohorts)
-    called = pooled.status == CALLED
+def call_figures(held: pd.DataFrame) -> dict[str, float]:
+    calls, gaps = held[held["called"]], held["probability"] - held["right"]
+    tenths = (held["probability"] * 10).astype(int).to_numpy()
     return {
-        "called": 100 * called.mean(),
-        "right when called": 100 * pooled.right[called].mean(),
-        "calibration error": pooled.calibration_error,
+        "called": 100 * held["called"].mean(),
+        "right when called": 100 * calls["right"].mean(),
+        "genes favour the call": 100 * calls["genes agree"].mean(),
+        "narrowed": 100 * held["narrowed"].mean(),
+        "rightly": 100 * held["narrowed rightly"].sum() / held["narrowed"].sum(),
+        "calibration error": gaps.groupby(tenths).sum().abs().sum() / len(held),
     }
 
 
@@ -143,19 +158,23 @@ def shuffled_labels(seed: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--no-peers", action="store_true", help="skip the peers, which take most of the time"
+        "--no-peers", action="store_true", help="skip the other methods, which take longest"
     )
+    parser.add_argument("--large", action="store_true", help="use the large cohorts")
     parser.add_argument("--chart", metavar="FILE", help="draw accuracy against model size")
     options = parser.parse_args()
-    methods = OURS if options.no_peers else OURS | PEERS
+    cohorts, methods = LARGE if options.large else BENCHMARK, OURS | PEERS
+    if options.large:  # The trees trail far behind, and FIGS takes hours.
+        methods = {name: PEERS[name] for name in ("random forest", "logistic", "SVM")}
+    methods = {} if options.no_peers else methods
     parallel = Parallel(-1)
 
     # The other methods get one seed, since the peers take most of the time.
     runs = [
-        parallel(delayed(score_cohort)(name, {} if seed else methods, seed) for name in BENCHMARK)
+        parallel(delayed(score_cohort)(name, {} if seed else methods, seed) for name in cohorts)
         for seed in SEEDS
     ]
-    tables = [pd.DataFrame([scores for scores, _ in run], BENCHMARK) for run in runs]
+    tables = [pd.DataFrame([scores for scores, _ in run], cohorts) for run in runs]
     table = tables[0].assign(rules=sum(own["rules"] for own in tables) / len(SEEDS))
     accuracy, sizes = table[["rules", *methods]], table.filter(like="genes of ")
     table = table.drop(columns=sizes.columns)
@@ -164,10 +183,14 @@ def main() -> None:
         draw_chart(accuracy.mean(), genes, options.chart)
     means = {"mean": accuracy.mean(), "mean, two classes": accuracy[table["classes"] == 2].mean()}
     print_table(pd.concat([table, pd.DataFrame(means).T]))
-    by_seed = pd.DataFrame([call_figures([held for _, held in run]) for run in runs], SEEDS)
+    by_seed = pd.DataFrame(
+        [call_figures(pd.concat(held for _, held in run)) for run in runs], SEEDS
+    )
     by_seed["balanced accuracy"] = [own["rules"].mean() for own in tables]
     by_seed.loc["mean"] = by_seed.mean()
     print_table(by_seed, digits=3)
+    if options.large:
+        return
     chance = np.mean(parallel(delayed(shuffled_labels)(seed) for seed in range(10)))
     print(f"prostate with shuffled labels, mean of 10 shuffles: {chance:.1f}")
 

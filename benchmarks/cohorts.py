@@ -24,6 +24,10 @@ BENCHMARK = [
     "colon", "leukemia", "prostate", "dlbcl", "bladder_stransky", "breast_er_vdx",
     "breast_er_tcga", "breast_metastasis", "srbct", "breast_subtypes", "mll", "glioma",
 ]  # fmt: skip
+LARGE = [
+    "breast_intclust", "breast_pam50", "tcga_sites", "all_subtypes", "carcinoma_sites",
+    "lung_types",
+]  # fmt: skip
 LABORATORY_PAIRS = [
     ("breast_er_vdx", "breast_er_expo"),
     ("breast_er_vdx", "breast_er_tcga"),

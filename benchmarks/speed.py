@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ import onnxruntime
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
-from benchmarks.cohorts import SHARED, load, on_log_scale, print_table
+from benchmarks.cohorts import LARGE, SHARED, load, on_log_scale, print_table
 from benchmarks.running import GENERULES, best_time, best_times, run, serving
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest, FuzzyRuleClassifier
 from generules.rules import RuleSet
@@ -55,6 +56,14 @@ def fitting(name: str, out: Path) -> dict[str, float]:
         key: seconds / (1 if key == "unit (s)" else times["unit (s)"])
         for key, seconds in times.items()
     }
+
+
+def fitting_large(name: str) -> dict[str, float]:
+    values, labels = load(name)
+    matrix, truth = np.ascontiguousarray(on_log_scale(values)), labels["label"].to_numpy()
+    estimators = RandomForestClassifier(500, random_state=0), FuzzyRuleClassifier(random_state=0)
+    unit, rules = best_times(*(partial(e.fit, matrix, truth) for e in estimators), repeats=2)
+    return {"unit (s)": unit, "rules": rules / unit}
 
 
 def one_prediction(model: Path, sample: pd.DataFrame) -> None:
@@ -146,6 +155,7 @@ def main() -> None:
             table = pd.DataFrame({name: fitting(name, folder / name) for name in COHORTS}).T
             table.loc["geometric mean"] = np.exp(np.log(table).mean())
             print_table(table, digits=2)
+            print_table(pd.DataFrame({name: fitting_large(name) for name in LARGE}).T, digits=2)
         if only in (None, "applying"):
             values, _ = load("prostate")
             one_prediction(folder / "model", values[:1])

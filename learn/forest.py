@@ -72,10 +72,10 @@ class FuzzyRandomForest(ClassifierMixin, GeneEstimator):
         check_choice("strategy", self.strategy, get_args(Strategy))
         check_choice("weighting", self.weighting, get_args(Weighting))
         crisp, cells = split_imprecise(X)
-        examples = self._replicated_examples(crisp, y)
+        matrix, examples = self._replicated_examples(crisp, y)
         rng, jobs = generator(self.random_state), self.n_jobs
-        self._partitions = ofp_class(examples, class_moments(examples, jobs), rng, jobs)
-        memberships = cells.memberships(examples.matrix, examples.rows, self._partitions)
+        self._partitions = ofp_class(examples, class_moments([examples], jobs)[0], rng, jobs)
+        memberships = cells.memberships(matrix, examples.rows, self._partitions)
         self._ensemble = frf_learning(
             memberships, self._partitions.n_terms, examples, self.n_estimators, rng, jobs
         )
@@ -84,26 +84,27 @@ class FuzzyRandomForest(ClassifierMixin, GeneEstimator):
 
         voters = self._ensemble.out_of_bag
         support = self._ensemble.support(memberships, self.strategy, self.weighting, voters, jobs)
-        self.oob_decision_function_ = np.empty((len(examples.matrix), len(self.classes_)))
+        self.oob_decision_function_ = np.empty((len(matrix), len(self.classes_)))
         self.oob_decision_function_[examples.rows] = support
         right = support.argmax(axis=1) == examples.labels
         weights = examples.balanced_weights * voters.any(axis=0)
         self.oob_score_ = float(np.average(right, weights=weights)) if weights.any() else np.nan
         return self
 
-    def _replicated_examples(self, X: ArrayLike, y: ArrayLike) -> Examples:
+    def _replicated_examples(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Examples]:
         shares = class_shares(y)
         if shares is None:
-            return self._examples(X, y)
+            matrix, labels = self._labelled(X, y)
+            return matrix, Examples.of(matrix, labels, len(self.classes_))
         check_consistent_length(X, shares)
         rows = np.repeat(np.arange(len(shares)), [len(sample) for sample in shares])
         names = [name for sample in shares for name in sample]
         classes, labels = np.unique(names, return_inverse=True)
         # Stand-in labels let X be checked as usual, even if no sample has a single class.
-        matrix = self._examples(X, np.minimum(np.arange(len(shares)), len(classes) > 1)).matrix
+        matrix, _ = self._labelled(X, np.minimum(np.arange(len(shares)), len(classes) > 1))
         self.classes_ = classes
         weights = np.array([weight for sample in shares for weight in sample.values()])
-        return Examples.of(matrix, labels, len(classes), rows, weights)
+        return matrix, Examples.of(matrix, labels, len(classes), rows, weights)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each class's share of the vote: (n_samples, n_classes). It is not calibrated."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from generules.learn.data.examples import Examples
-from generules.learn.kernels import blocks, kernel, map_threads
+from generules.learn.kernels import kernel, map_threads
 from generules.rules.arrays import Floats, Ints
 
 SUPPORT_WEIGHT = 1e-6  # Many genes share an Fscore. The mean support for the true class decides.
@@ -12,11 +12,11 @@ SUPPORT_WEIGHT = 1e-6  # Many genes share an Fscore. The mean support for the tr
 def fscores(examples: Examples, k: int, n_jobs: int | None = None) -> Floats:
     """Return (classes + 1, genes) Fscores: each class against the rest, then the whole set."""
 
-    def score(genes: slice) -> Floats:
-        values = examples.matrix[examples.rows, genes].T.copy()
+    def score(genes: Ints) -> Floats:
+        values = examples.values(genes)
         return _fscores(values, np.argsort(values, axis=1), examples.labels, examples.n_classes, k)
 
-    return np.vstack(map_threads(score, blocks(examples.matrix.shape[1], 256), n_jobs)).T
+    return np.vstack(map_threads(score, examples.matrix.gene_blocks, n_jobs)).T
 
 
 @kernel

@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from generules.learn.compiling.calibration import DOUBT
-from generules.learn.data.cohort import Cohort, Recipe
+from generules.learn.data.cohort import Cohort
+from generules.learn.data.order import by_content
 from generules.learn.data.pitfalls import copies, number_patients
+from generules.learn.data.splits import Splits
 from generules.learn.data.training_set import TrainingSet
-from generules.learn.estimators import GeneEstimator, RandomState
+from generules.learn.estimators import GeneEstimator, RandomState, generator
 from generules.learn.training import learn_scorecard
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.arithmetic import probabilities
@@ -22,12 +23,12 @@ from generules.rules.evaluation.fuzzy import Tally
 class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
     """A short list of weighted fuzzy rules, with probabilities calibrated on inner folds.
 
-    Given the same log-scale values, names and seed, it has the rules that `train` learns.
+    Given the same log-scale values and seed, it has the rules that `train` learns.
 
     Parameters
     ----------
-    max_genes : the most genes that the rules may use. The default is 6 per class, and at least
-        24 if portable.
+    max_genes : the most genes that the rules may use. The default is 12 for two classes, 12 a
+        class otherwise, and at least 24 if portable. Fewer are used if they do about as well.
     portable : learn on each gene's rank, from 0 to 100, among reference genes of the same sample.
 
     Attributes
@@ -60,23 +61,20 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
             raise ValueError(
                 f"groups has {len(patients)} entries, but X has {len(labels)} samples."
             )
-        # Like the command, take samples and genes in the order of their names.
-        rows = _by_name(X.index) if isinstance(X, pd.DataFrame) else np.arange(len(labels))
-        names = self._names()
-        named = hasattr(self, "feature_names_in_")
-        matrix = matrix if (np.diff(rows) > 0).all() else matrix[rows]
+        names, named = self._names(), hasattr(self, "feature_names_in_")
         cohort = Cohort(
             matrix,
             [str(gene) for gene in names.genes],
-            labels[rows],
+            labels,
             list(names.classes),
             _by_name(names.genes) if named else np.arange(self.n_features_in_),
-            number_patients(patients[rows].tolist(), copies(matrix)),
+            number_patients(patients.tolist(), copies(matrix)),
             "rank" if self.portable else "none",
         )
-        training = TrainingSet.of(cohort, np.arange(len(rows)))
-        recipe = Recipe(self.max_genes, seed=self.random_state)
-        scorecard = learn_scorecard(training, recipe, self.n_jobs)
+        training = TrainingSet.of(cohort, by_content(matrix, labels))
+        rng = generator(self.random_state)
+        splits = Splits.of(training.examples, training.patients, rng, self.n_jobs)
+        scorecard = learn_scorecard(training, splits, self.max_genes, self.n_jobs)
 
         self._rules, self._scale = scorecard.rules, scorecard.calibration.scale
         self._transform, self._reference = training.transform, training.reference

@@ -7,9 +7,13 @@ from numpy.typing import ArrayLike
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from generules.learn.data.screening import class_moments
 from generules.learn.estimators import GeneEstimator, RandomState, check_count, generator
-from generules.learn.fuzzy.frf_fs import RANKING_TREES, frf_fs, gene_budget
+from generules.learn.fuzzy.frf_fs import RANKING_TREES, frf_fs
+from generules.learn.fuzzy.wrapper import leave_one_out_error, wrapper_method
 from generules.rules.arrays import Bools
+
+CANDIDATES_PER_GENE = 16  # Trying more in the wrapper costs time, and lets in more by chance.
 
 
 class FuzzyGeneSelector(SelectorMixin, GeneEstimator):
@@ -51,15 +55,20 @@ class FuzzyGeneSelector(SelectorMixin, GeneEstimator):
         """Run the three stages on X (n_samples, n_genes)."""
         check_count("n_estimators", self.n_estimators)
         examples = self._examples(X, y)
-        budget = gene_budget(self.max_genes, examples.n_classes)
-        rng = generator(self.random_state)
-        found = frf_fs(examples, budget, rng, self.n_jobs, self.n_estimators)
-        self._columns = found.ranked.genes[found.subset]
-        self.preselected_ = self._genes(np.sort(found.ranked.genes))
-        self.ranking_ = self._genes(found.ranked.genes)
-        self.importances_ = found.importance
+        budget = 6 * examples.n_classes if self.max_genes is None else self.max_genes
+        check_count("max_genes", budget)
+        rng, (moments,) = generator(self.random_state), class_moments([examples], self.n_jobs)
+        found = frf_fs(examples, moments, rng, self.n_jobs, self.n_estimators)
+        candidates = found.attributes.take(slice(CANDIDATES_PER_GENE * budget))
+        error = leave_one_out_error(candidates.memberships(examples), examples)
+        subset = np.array(wrapper_method(len(candidates), error, budget))
+        self._columns = found.genes_of(subset)[:budget]
+        self.preselected_ = self._genes(sorted(found.by_gene))
+        self.ranking_ = self._genes(list(found.by_gene))
+        self.importances_ = np.array(list(found.by_gene.values()))
         self.genes_ = self._genes(self._columns)
-        self.partitions_ = {gene: found.ranked.terms(g) for g, gene in enumerate(self.ranking_)}
+        terms = {gene: found.partitions.terms(g) for g, gene in enumerate(found.partitions.genes)}
+        self.partitions_ = dict(zip(self.ranking_, map(terms.get, found.by_gene), strict=True))
         return self
 
     def _get_support_mask(self) -> Bools:

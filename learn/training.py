@@ -1,26 +1,29 @@
 """The one training pipeline, which the command, the estimator and every fold run."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from generules.learn.compiling.calibration import calibrate
 from generules.learn.compiling.checks import fit_checks
-from generules.learn.compiling.learners import FuzzyLearner, TrunkLearner
-from generules.learn.compiling.rule_file import Scorecard, freeze
+from generules.learn.compiling.learners import Learned, calibrate_trunks, learn_fuzzy_rules
+from generules.learn.compiling.rule_file import freeze
+from generules.learn.compiling.sizes import sizes_to_try
 from generules.learn.damc import damc_file
 from generules.learn.data.assembly import assemble
 from generules.learn.data.cohort import Recipe
 from generules.learn.data.frames import labelled_tables
 from generules.learn.data.labels import Columns, Labelled
+from generules.learn.data.splits import Splits
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.estimators import generator
-from generules.learn.fuzzy.frf_fs import gene_budget
 from generules.learn.listener import Listener
 from generules.learn.options import about_of, choices_of, recipe_of, with_class_names
+from generules.learn.trunks.growth import TrunkOptions
+from generules.learn.trunks.rules import fit_trunks
 from generules.learn.validation.cross_validation import FoldResult, cross_validate
 from generules.learn.validation.folds import repeated_folds
 from generules.learn.validation.metrics import Predictions
@@ -87,7 +90,6 @@ def train(
             training, recipe, about.model_copy(update={"training_run": run}), n_jobs
         )
         damc = damc_file(training, run, n_jobs)
-    del training  # Each fold makes its own copy of the values.
     if design is None:
         return Model(rules, damc)
 
@@ -100,22 +102,22 @@ def learn_rules(
     training: TrainingSet, recipe: Recipe, about: About, n_jobs: int | None = None
 ) -> RuleSet:
     """Every step that sees labels. Validation repeats all of them inside each fold."""
-    scorecard = learn_scorecard(training, recipe, n_jobs)
-    trunks = TrunkLearner(training.names).learn(training.examples, n_jobs)
-    seed = int(generator(recipe.seed).integers(2**31))
-    genes, checks = fit_checks(training, scorecard.rules, trunks, seed, n_jobs)
-    return freeze(training, recipe, about, scorecard, trunks, genes, checks)
+    splits = Splits.of(training.examples, training.patients, generator(recipe.seed), n_jobs)
+    learned = learn_scorecard(training, splits, recipe.max_genes, n_jobs)
+    trunks = fit_trunks(training.examples, training.names, TrunkOptions(), n_jobs)
+    if recipe.primary == "trunk":
+        learned = replace(learned, calibration=calibrate_trunks(splits, training.names, n_jobs))
+    genes, checks = fit_checks(training, learned.rules, trunks, splits)
+    return freeze(training, recipe, about, learned, trunks, genes, checks)
 
 
-def learn_scorecard(training: TrainingSet, recipe: Recipe, n_jobs: int | None) -> Scorecard:
-    """Select genes by FRF-fs, compile them into rules, and calibrate on inner folds."""
-    examples, portable, rng = training.examples, training.transform.portable, generator(recipe.seed)
-    budget = gene_budget(recipe.max_genes, examples.n_classes, portable)
-    fuzzy = FuzzyLearner(training.names, budget, portable)
-    selection, rules = fuzzy.learn(examples, rng, n_jobs)
-    primary = fuzzy if recipe.primary == "fuzzy" else TrunkLearner(training.names)
-    calibration = calibrate(primary.score_fold, examples, training.patients, rng, n_jobs)
-    return Scorecard(selection, rules, calibration)
+def learn_scorecard(
+    training: TrainingSet, splits: Splits, max_genes: int | None, n_jobs: int | None
+) -> Learned:
+    """Select genes by FRF-fs, compile them into rules, and size and calibrate on inner folds."""
+    portable = training.transform.portable
+    sizes = sizes_to_try(max_genes, training.examples.n_classes, portable)
+    return learn_fuzzy_rules(splits, training.names, sizes, portable, n_jobs)
 
 
 def rules_on_fold(recipe: Recipe, training: TrainingSet, held_out: Ints) -> FoldResult:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from generules.rules.describing.explanation import Explanation
 from generules.rules.describing.reasons import Reason
-from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
+from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED, STATUSES
 from generules.rules.evaluation.inspection import State
 from generules.rules.format.schema import Record
 from generules.rules.model import Assessment, Model
@@ -39,6 +39,8 @@ class Result(Record):
     fingerprint: str
     checks: dict[str, State]
     """Each check that bears on this model, by the code that its failure gives."""
+    candidates: list[str] | None = Field(None, exclude_if=lambda found: found is None)
+    """With no call: two or three classes that together pass the threshold, the likeliest first."""
     explanation: Explanation | None = Field(None, exclude_if=lambda found: found is None)
     """Present if it was asked for, unless the sample is rejected."""
 
@@ -69,6 +71,7 @@ def results(model: Model, assessment: Assessment, explain: bool = False) -> list
     answers = [*classes, None]  # so that -1 is no answer
     shares, trunk = found.verdict.probabilities.T.tolist(), found.verdict.trunk.answer.tolist()
     damc = assessment.damc.answer.tolist() if assessment.damc else [-1] * len(trunk)
+    left = found.candidates.sum(axis=0) if INDETERMINATE in found.status else [0] * len(trunk)
     rows = zip(
         assessment.samples, found.status.tolist(), found.verdict.leader.tolist(), strict=True
     )
@@ -86,6 +89,7 @@ def results(model: Model, assessment: Assessment, explain: bool = False) -> list
             damc=None if status == REJECTED else answers[damc[s]],
             fingerprint=model.rules.fingerprint,
             checks={o.check.name: o.state for o in model.rules.engine.outcomes(found, s)},
+            candidates=[classes[c] for c in found.verdict.order(s)[: left[s]]] if left[s] else None,
             explanation=model.explain(found, s) if explain and status != REJECTED else None,
         )
         for s, (sample, status, leader) in enumerate(rows)

@@ -6,6 +6,7 @@ from generules.rules.describing import figures as tables
 from generules.rules.describing import wording
 from generules.rules.describing.explanation import Explanation
 from generules.rules.evaluation.trunks import group_trunks
+from generules.rules.format.schema import FuzzyRule
 from generules.rules.format.validation import Validation
 from generules.rules.results import Result
 from generules.rules.ruleset import RuleSet
@@ -17,10 +18,8 @@ COLUMNS = ("sample", "status", "call", "probability", "trunk", "damc", "reasons"
 def rules_in_words(rules: RuleSet) -> str:
     file, genes = rules.file, rules.gene_by_id
     lines = [f"Fuzzy rules (unit: {file.input.unit}; in brackets, right of matched in training)"]
-    lines += [
-        f"  {rule.id:4}{wording.fuzzy_rule(rule, genes)} [{wording.evidence(rule)}]"
-        for rule in file.fuzzy_rules
-    ]
+    for line in wording.scorecard(file.fuzzy_rules).values():
+        lines.append("  " + " ".join(_in_words(own, genes) for own in line.values()))
     if starts := [f"{c} {wording.number(n)}" for c, n in file.decision.baseline.items() if n]:
         lines.append(f"  Starting points: {', '.join(starts)}.")
     for trunk in group_trunks(file.trunk_rules):
@@ -39,6 +38,15 @@ def rules_in_words(rules: RuleSet) -> str:
             "  Final subset: " + ", ".join(found.subset),
         ]
     return "\n".join(lines)
+
+
+def _in_words(alike: Sequence[FuzzyRule], genes: wording.Genes) -> str:
+    """Rules with the same conditions, as one sentence."""
+    gains = [
+        f"{r.then} gains {wording.counted(r.weight, 'point')} [{r.id}: {wording.evidence(r)}]"
+        for r in alike
+    ]
+    return f"If {wording.conditions(alike[0].if_, genes)}, then {wording.listed(gains)}."
 
 
 def validation_in_words(figures: Validation) -> str:
@@ -80,7 +88,8 @@ def result_rows(
             "" if r.probability is None else repr(r.probability),
             r.trunk or "",
             r.damc or "",
-            " | ".join(f"{reason.code}: {reason.message}" for reason in r.reasons),
+            " | ".join(f"{reason.code}: {reason.message}" for reason in r.reasons)
+            + f" It is {_either(r)}." * bool(r.candidates),
             *(repr(r.probabilities[name]) if r.probabilities else "" for name in classes),
             r.fingerprint,
             *[explanation_in_words(r.explanation)] * explain,
@@ -99,7 +108,8 @@ def result_table(results: Sequence[Result]) -> str:
             "" if r.probability is None else wording.leading_percent(r.probability),
             r.trunk or "",
             r.damc or "",
-            ", ".join(reason.code for reason in r.reasons),
+            ", ".join(reason.code for reason in r.reasons)
+            + f" ({_either(r)})" * bool(r.candidates),
         )
         for r in results
     ]
@@ -108,3 +118,7 @@ def result_table(results: Sequence[Result]) -> str:
     return "\n\n".join(
         [aligned([COLUMNS, *rows]), *sums, *reasons, f"Model fingerprint: {results[0].fingerprint}"]
     )
+
+
+def _either(result: Result) -> str:
+    return f"probably {wording.listed(result.candidates or [], 'or')}"

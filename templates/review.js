@@ -35,8 +35,7 @@ function show(verdict, result = { reasons: [], fired: [], trunkFired: [], checks
   const fired = new Map(result.fired.map((rule) => [rule.id, rule]));
   for (const cell of document.querySelectorAll("[data-fuzzy]")) {
     const own = fired.get(model.fuzzy_rules[cell.dataset.fuzzy].id);
-    $("meter", cell).value = own?.strength ?? 0;
-    $("output", cell).textContent = result.points ? (own?.points ?? 0).toFixed(2) : "";
+    $("output", cell).textContent = own ? own.points.toFixed(2) : "";
   }
   for (const leaf of document.querySelectorAll("[data-branch]")) {
     leaf.classList.toggle("fired", result.trunkFired.includes(model.trunk_rules[leaf.dataset.branch].id));

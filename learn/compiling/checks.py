@@ -7,8 +7,10 @@ import numpy as np
 from generules.learn.compiling.compiler import RuleList
 from generules.learn.compiling.likeness import FittedLikeness, fit_likenesses
 from generules.learn.compiling.summaries import summarise_genes
-from generules.learn.data.screening import Moments, class_moments, strongest
+from generules.learn.data.screening import Moments, strongest
+from generules.learn.data.splits import Splits
 from generules.learn.data.training_set import TrainingSet
+from generules.learn.data.transforms import inspected
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.describing.wording import is_control_probe
@@ -31,14 +33,14 @@ N_SCRAMBLED = 1000  # enough for a steady 1st percentile
 
 
 def fit_checks(
-    training: TrainingSet, fuzzy: RuleList, trunks: TrunkList, seed: int, n_jobs: int | None
+    training: TrainingSet, fuzzy: RuleList, trunks: TrunkList, splits: Splits
 ) -> tuple[list[Gene], Checks]:
     """Return the summary of every gene that the model reads, and the checks' limits."""
-    moments = class_moments(training.examples, n_jobs)
+    moments = splits.whole.moments
     in_rules = np.concatenate([fuzzy.columns, trunks.columns])
     # Spiked-in controls say how a laboratory ran the array, not whether a sample is suitable.
     allowed = np.array([not is_control_probe(str(gene)) for gene in training.names.genes])
-    likenesses = fit_likenesses(training, moments, allowed, in_rules, seed)
+    likenesses = fit_likenesses(training, splits, allowed, in_rules)
     others = training.reference
     if not training.transform.portable:
         allowed[in_rules] = False
@@ -65,7 +67,7 @@ def _ranges(
         signs = _min_negative(raw, raw) if orderless else 0.0
         return portable_limits(genes, values, _scrambled(training, columns), signs)
     if not training.transform.logarithmic:
-        genes = excluding_zero(genes, training.examples.matrix)
+        genes = excluding_zero(genes, inspected(training.cohort.values, training.rows))
     return genes, range_limits(genes, raw, values)
 
 
@@ -83,9 +85,9 @@ def steady_genes(moments: Moments, allowed: Bools) -> Ints:
     return np.concatenate(chosen)
 
 
-def excluding_zero(genes: list[Gene], matrix: Floats) -> list[Gene]:
+def excluding_zero(genes: list[Gene], values: Floats) -> list[Gene]:
     """On a platform that hardly ever reaches 0, a 0 is a missing value that was filled in."""
-    if np.mean([np.mean(sample <= 0) for sample in matrix]) > RARE:
+    if np.mean(values <= 0) > RARE:
         return genes
     return [
         gene.model_copy(update={"possible": Range(low=NOT_ZERO, high=gene.possible.high)})

@@ -1,23 +1,65 @@
-"""Compiling the genes and partitions of FRF-fs into a short list of fuzzy rules."""
+"""Compiling the attributes that FRF-fs chose into a scorecard, and writing that out as rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from generules.learn.compiling.points import Separation, award_points, balancing_baseline
+from generules.learn.compiling.points import award_points, balancing_baseline
 from generules.learn.data.cohort import Names
 from generules.learn.data.examples import Examples
-from generules.learn.fuzzy.frf_fs import Selection
+from generules.learn.fuzzy.attributes import SIDES, Attributes, strength
+from generules.learn.fuzzy.forward import Separation
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.fuzzy import FuzzyRules, Tally
 from generules.rules.format.schema import Condition, Evidence, FuzzyRule, Term
 
-# A gene is taken to be this noisy at least, in typical spreads. That favours genes whose classes
-# lie far apart over genes that merely happen to vary little.
-NOISE = 0.4
 MATCHED = 0.5  # A training sample counts as evidence for a rule that fires this strongly on it.
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """Fuzzy rules as arrays."""
+
+    attributes: Attributes
+    weights: Floats  # (above and below, attributes, classes)
+    baseline: Floats
+    worth: float  # of a point, in a unit that is the same in every fold
+
+    @classmethod
+    def of(cls, attributes: Attributes, points: Floats, baseline: Floats, worth: float) -> Self:
+        """From signed (attributes, classes) points, to be multiplied by the degrees."""
+        used = np.flatnonzero(points.any(axis=1))
+        if not len(used):  # Nothing tells the classes apart, but a rule file needs a rule.
+            used, points = np.array([0]), np.ones_like(points)
+        attributes, points = attributes.take(used), points[used]
+        # A gene's "low" is 1 minus its "high". A pair's two sides are not so tied, so each class
+        # gets a share of both, and what they have in common cancels between the classes.
+        weights = np.maximum([points, -points], 0)
+        for k in np.flatnonzero(attributes.sizes == 2):
+            weights[:, k] = (points[k] - points[k].min()) / 2, (points[k].max() - points[k]) / 2
+        baseline = baseline + (points - weights.sum(axis=0)).sum(axis=0) / 2
+        return cls(attributes, weights, np.round(baseline - baseline.min(), 1), worth)
+
+    def points(self, examples: Examples) -> Floats:
+        """(classes, examples). A missing value counts as halfway."""
+        sides = np.nan_to_num(self.attributes.sides(examples), nan=0.5)
+        return self.baseline[:, None] + np.einsum("sac,sae->ce", self.weights, sides)
+
+    def marker_scale(self, examples: Examples) -> Floats:
+        """Each class's usual points in samples of the other classes, and in its own."""
+        in_class = np.eye(examples.n_classes)[examples.labels]
+        typical = self.points(examples) @ (in_class / in_class.sum(axis=0))
+        own = typical.diagonal()
+        others = (typical.sum(axis=1) - own) / (len(own) - 1)
+        return np.array([others, np.maximum(own, others + 1e-9)])
+
+
+def compile_scorecard(attributes: Attributes, separation: Separation) -> Scorecard:
+    points, worth = award_points(separation)
+    return Scorecard.of(attributes, points, balancing_baseline(separation, points), worth)
 
 
 @dataclass(frozen=True)
@@ -28,7 +70,21 @@ class RuleList:
     terms: dict[str, dict[Term, list[float | None]]]
     rules: list[FuzzyRule]
     baseline: dict[str, float]
-    typical: Floats  # [a, b]: the mean points of class b in training samples of class a
+
+    @classmethod
+    def of(cls, card: Scorecard, examples: Examples, names: Names) -> Self:
+        genes, ramps = card.attributes.genes.ravel().tolist(), card.attributes.ramps.reshape(-1, 2)
+        ramp_of = dict(zip(genes, ramps.tolist(), strict=True))
+        terms: dict[str, dict[Term, list[float | None]]] = {
+            str(names.genes[column]): {"low": [None, None, *ramp], "high": [*ramp, None, None]}
+            for column, ramp in ramp_of.items()
+        }
+        rules = [
+            rule.model_copy(update={"id": f"F{number}"})
+            for number, rule in enumerate(_spelled_out(card, examples, names), start=1)
+        ]
+        baseline = dict(zip(names.classes, card.baseline.tolist(), strict=True))
+        return cls(np.array(list(ramp_of)), terms, rules, baseline)
 
     @cached_property
     def _evaluator(self) -> FuzzyRules:
@@ -38,90 +94,24 @@ class RuleList:
         """Evaluate the rules on (genes, samples) values of their own columns."""
         return self._evaluator.tally(values)
 
-    def marker_levels(self, points: Floats) -> Floats:
-        """Rescale (classes, samples) points: 1 is usual for a class's own samples, 0 for others."""
-        others, gap = self._marker_scale
-        return (points - others[:, None]) / gap[:, None]
 
-    def min_points(self, level: float) -> dict[str, float]:
-        """The points at which each class's markers reach a level.
-
-        With two classes there are none, because one class's low is the other's high.
-        """
-        if len(self.baseline) == 2:
-            return {}
-        others, gap = self._marker_scale
-        return dict(zip(self.baseline, np.round(others + level * gap, 1).tolist(), strict=True))
-
-    @property
-    def _marker_scale(self) -> tuple[Floats, Floats]:
-        own = np.diag(self.typical)
-        others = (self.typical.sum(axis=0) - own) / (len(own) - 1)
-        return others, np.maximum(own - others, 1e-9)
-
-
-def compile_rules(
-    selection: Selection, examples: Examples, names: Names, max_genes: int
-) -> RuleList:
-    """Start from the final subset of FRF-fs, and add preselected genes while they help."""
-    ranked = selection.ranked
-    rank, cut = np.nonzero(np.isfinite(ranked.ramps[:, :, 0]))
-    ramps = ranked.ramps[rank, cut]
-    widths = ramps[:, 1] - ramps[:, 0]
-    degrees = _degrees(examples.values(ranked.genes[rank]), ramps)
-    separation = Separation.of(degrees, (NOISE * selection.typical_spread / widths) ** 2, examples)
-    points = award_points(separation, rank, np.isin(rank, selection.subset), max_genes)
-
-    # "Low" is 1 minus "high", so a low rule brings a constant that the baseline must not repeat.
-    baseline = balancing_baseline(separation, points) - np.maximum(-points, 0).sum(axis=0)
-    used = points.any(axis=1)
-    return rule_list(ranked.genes[rank[used]], ramps[used], points[used], baseline, examples, names)
-
-
-def rule_list(
-    columns: Ints, ramps: Floats, points: Ints, baseline: Floats, examples: Examples, names: Names
-) -> RuleList:
-    """Write out rules. `points` is (genes, classes): positive for "high", negative for "low"."""
-    ids = [str(names.genes[column]) for column in columns]
-    terms: dict[str, dict[Term, list[float | None]]] = {
-        gene: {"low": [None, None, *ramp], "high": [*ramp, None, None]}
-        for gene, ramp in zip(ids, ramps.tolist(), strict=True)
-    }
-    baseline = np.round(baseline - baseline.min(), 1)
-    degrees = _degrees(examples.values(columns), ramps)
-    means = Separation.of(degrees, np.zeros(len(ids)), examples).means
-    return RuleList(
-        columns,
-        terms,
-        _spell_out(points, degrees, ids, examples, names.classes),
-        dict(zip(names.classes, baseline.tolist(), strict=True)),
-        typical=baseline + means @ points + np.maximum(-points, 0).sum(axis=0),
-    )
-
-
-def _degrees(values: Floats, ramps: Floats) -> Floats:
-    return np.clip((values - ramps[:, :1]) / np.diff(ramps), 0, 1)
-
-
-def _spell_out(
-    points: Ints, degrees: Floats, ids: list[str], examples: Examples, classes: Sequence[str]
-) -> list[FuzzyRule]:
-    rules: list[FuzzyRule] = []
-    for c, name in enumerate(classes):
-        for g in np.argsort(-np.abs(points[:, c]), kind="stable")[: np.count_nonzero(points[:, c])]:
-            high = points[g, c] > 0
-            matched = (degrees[g] if high else 1 - degrees[g]) >= MATCHED
-            correct = matched & (examples.labels == c)
-            rules.append(
-                FuzzyRule(
-                    id=f"F{len(rules) + 1}",
-                    if_=[Condition(gene=ids[g], is_="high" if high else "low")],
-                    then=name,
-                    weight=abs(points[g, c]),
-                    evidence=Evidence(
-                        matched=round(examples.weights @ matched),
-                        correct=round(examples.weights @ correct),
-                    ),
-                )
-            )
-    return rules
+def _spelled_out(card: Scorecard, examples: Examples, names: Names) -> Iterator[FuzzyRule]:
+    """Gene by gene, under the class that each does most for, as a reader looks for them."""
+    attributes, strongest = card.attributes, card.weights.max(axis=0)
+    highs = [attributes.highs(examples, which) for which in (0, 1)]
+    main = card.weights[0].argmax(axis=1) if examples.n_classes == 2 else strongest.argmax(axis=1)
+    for k in np.lexsort((-strongest.max(axis=1), main)):
+        ids = [str(names.genes[column]) for column in attributes.genes[k]]
+        for weights, side in zip(card.weights[:, k], SIDES[attributes.ways[k]], strict=True):
+            for terms in side:
+                matched = strength(terms, highs[0][k], highs[1][k]) >= MATCHED
+                tests = dict(zip(ids, terms, strict=True))
+                for c in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]:
+                    correct = matched & (examples.labels == c)
+                    yield FuzzyRule(
+                        id="F",
+                        if_=[Condition(gene=gene, is_=term) for gene, term in tests.items()],
+                        then=names.classes[c],
+                        weight=weights[c],
+                        evidence=Evidence(matched=int(matched.sum()), correct=int(correct.sum())),
+                    )

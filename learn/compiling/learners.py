@@ -1,47 +1,91 @@
-"""Learning each kind of rule as one step, which calibration repeats inside its folds."""
+"""Learning the rules on every split, and from the held-out points their size and calibration."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from generules.learn.compiling.calibration import HeldOut
-from generules.learn.compiling.compiler import RuleList, compile_rules
+from generules.learn.compiling.calibration import Calibration, calibrate
+from generules.learn.compiling.compiler import RuleList, Scorecard, compile_scorecard
 from generules.learn.compiling.markers import compile_markers
+from generules.learn.compiling.sizes import smallest_as_good
 from generules.learn.data.cohort import Names
-from generules.learn.data.examples import Examples
-from generules.learn.fuzzy.frf_fs import Selection, frf_fs
+from generules.learn.data.splits import Split, Splits
+from generules.learn.fuzzy.forward import Separation, forward_selection
+from generules.learn.fuzzy.frf_fs import Ranking, frf_fs
+from generules.learn.kernels import map_sharing_threads
 from generules.learn.trunks.growth import TrunkOptions
-from generules.learn.trunks.rules import TrunkList, fit_trunks
+from generules.learn.trunks.rules import fit_trunks
+from generules.rules.arrays import Floats
 
 
 @dataclass(frozen=True)
-class FuzzyLearner:
-    names: Names
-    max_genes: int
-    portable: bool = False
+class Learned:
+    """The fuzzy rules, the ranking that they came from, and the way from points to a call."""
 
-    def learn(
-        self, examples: Examples, rng: np.random.Generator, n_jobs: int | None = None
-    ) -> tuple[Selection, RuleList]:
-        # The wrapper fills half of the places, and the compiler the rest. That beats either alone.
-        selection = frf_fs(examples, (self.max_genes + 1) // 2, rng, n_jobs)
-        compiler = compile_markers if self.portable and examples.n_classes == 2 else compile_rules
-        return selection, compiler(selection, examples, self.names, self.max_genes)
-
-    def score_fold(self, train: Examples, held_out: Examples, seed: int, n_jobs: int) -> HeldOut:
-        _, rules = self.learn(train, np.random.default_rng(seed), n_jobs)
-        points = rules.tally(held_out.values(rules.columns)).points
-        return HeldOut(points, rules.marker_levels(points))
+    ranking: Ranking
+    rules: RuleList
+    calibration: Calibration
+    min_points: dict[str, float]
 
 
-@dataclass(frozen=True)
-class TrunkLearner:
-    names: Names
+def learn_fuzzy_rules(
+    splits: Splits, names: Names, sizes: list[int], portable: bool, n_jobs: int | None
+) -> Learned:
+    """`sizes` are the numbers of genes to choose from, the largest first."""
+    (ranking, cards), *in_folds = map_sharing_threads(
+        lambda split, threads: scorecards(split, sizes, portable, threads),
+        [splits.whole, *splits.folds],
+        n_jobs,
+    )
+    examples, folds = splits.whole.train, list(zip(splits.folds, in_folds, strict=True))
+    if not folds:  # A class has one member, so nothing can be held out.
+        return Learned(ranking, RuleList.of(cards[0], examples, names), Calibration(0.01), {})
+    evidence = [
+        np.hstack([own[k].points(fold.held_out) * own[k].worth for fold, (_, own) in folds])
+        for k in range(len(sizes))
+    ]
+    k = smallest_as_good(evidence, splits.labels)
+    levels = np.concatenate([_marker_levels(own[k], fold) for fold, (_, own) in folds])
+    calibration = calibrate(evidence[k], splits.labels, cards[k].worth, levels)
+    others, own = cards[k].marker_scale(examples)
+    needed = np.round(others + calibration.marker_level * (own - others), 1).tolist()
+    # With two classes there are none, because one class's low is the other's high.
+    min_points = dict(zip(names.classes, needed, strict=True)) if examples.n_classes > 2 else {}
+    return Learned(ranking, RuleList.of(cards[k], examples, names), calibration, min_points)
 
-    def learn(self, examples: Examples, n_jobs: int | None = None) -> TrunkList:
-        return fit_trunks(examples, self.names, TrunkOptions(), n_jobs)
 
-    def score_fold(self, train: Examples, held_out: Examples, seed: int, n_jobs: int) -> HeldOut:
-        trunks = self.learn(train, n_jobs)
-        points = trunks.descend(held_out.values(trunks.columns)).points
-        return HeldOut(points, np.zeros_like(points))  # A trunk has no marker levels.
+def scorecards(
+    split: Split, sizes: list[int], portable: bool, n_jobs: int | None
+) -> tuple[Ranking, list[Scorecard]]:
+    """Select genes by FRF-fs, and compile a scorecard of each size."""
+    examples = split.train
+    ranking = frf_fs(examples, split.moments, np.random.default_rng(split.seed), n_jobs)
+    if portable and examples.n_classes == 2:
+        columns = np.array(list(ranking.by_gene))
+        return ranking, [compile_markers(columns, examples, size) for size in sizes]
+    attributes = ranking.attributes
+    separation = Separation.of(attributes, examples, split.moments.typical_spread)
+    path = forward_selection(separation, ranking.importance, attributes.sizes, sizes[0])
+    n_genes = np.cumsum(attributes.sizes[path])
+    subsets = (path[: max(np.count_nonzero(n_genes <= size), 1)] for size in sizes)
+    return ranking, [
+        compile_scorecard(attributes.take(own), separation.take(own)) for own in subsets
+    ]
+
+
+def calibrate_trunks(splits: Splits, names: Names, n_jobs: int | None) -> Calibration:
+    def held_out_points(fold: Split, threads: int) -> Floats:
+        trunks = fit_trunks(fold.train, names, TrunkOptions(), threads)
+        return trunks.descend(fold.held_out.values(trunks.columns)).points
+
+    if not splits.folds:
+        return Calibration(0.01)
+    points = np.hstack(map_sharing_threads(held_out_points, splits.folds, n_jobs))
+    return calibrate(points, splits.labels, 1.0, np.zeros(points.shape[1]))
+
+
+def _marker_levels(card: Scorecard, fold: Split) -> Floats:
+    """Each held-out sample's points for its class: 1 is usual in that class, and 0 in others."""
+    labels = fold.held_out.labels
+    others, own = card.marker_scale(fold.train)[:, labels]
+    return (card.points(fold.held_out)[labels, np.arange(len(labels))] - others) / (own - others)

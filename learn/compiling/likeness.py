@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from generules.learn.compiling.summaries import class_summaries
-from generules.learn.data.examples import Examples
-from generules.learn.data.screening import Moments, class_moments, strongest
+from generules.learn.data.screening import Moments, strongest
+from generules.learn.data.splits import Split, Splits
 from generules.learn.data.training_set import TrainingSet
-from generules.learn.validation.folds import stratified_folds
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.likeness import Pattern
 from generules.rules.format.schema import Likeness
@@ -19,7 +18,6 @@ TISSUE_GENES = 200
 MARKERS_PER_CLASS = 24
 MOST_MARKERS = 264  # in all
 MIN_GENES = 10  # A correlation over fewer says too little, so the model goes without the check.
-N_FOLDS = 5
 # How far under its class's mean a sample may fall, in standard deviations of Fisher's z. Less
 # gives fewer calls on unknown samples, and fewer on known ones: docs/benchmarks.md has the curve.
 TOLERANCE = {"tissue": 2.0, "confirmation": 1.2}
@@ -47,7 +45,7 @@ class FittedLikeness:
 
 
 def fit_likenesses(
-    training: TrainingSet, moments: Moments, allowed: Bools, in_rules: Ints, seed: int
+    training: TrainingSet, splits: Splits, allowed: Bools, in_rules: Ints
 ) -> dict[str, FittedLikeness]:
     """Pick each check's genes, and set its limits on samples that were held out of that."""
     examples, beyond_rules = training.examples, allowed.copy()
@@ -56,23 +54,12 @@ def fit_likenesses(
         "tissue": lambda moments: tissue_genes(moments, beyond_rules),
         "confirmation": lambda moments: confirming_genes(moments, allowed),
     }
-    patients = None if training.patients is None else training.patients[examples.rows]
-    folds = [
-        (examples.take(train), examples.take(held_out))
-        for train, held_out in stratified_folds(examples.labels, patients, N_FOLDS, seed)
-        if len(np.unique(examples.labels[train])) == examples.n_classes
-    ]
-    in_folds = [class_moments(train) for train, _ in folds]
-    fitted = {}
+    fitted, folds, labels = {}, splits.folds, splits.labels
     for key, pick in pickers.items():
-        genes, picked = pick(moments), [pick(own) for own in in_folds]
+        genes, picked = pick(splits.whole.moments), [pick(fold.moments) for fold in folds]
         if not folds or min(map(len, (genes, *picked))) < MIN_GENES:
             continue
-        found = [
-            _correlations(key, chosen, *fold, own.typical_spread)
-            for chosen, fold, own in zip(picked, folds, in_folds, strict=True)
-        ]
-        labels = np.concatenate([held_out.labels for _, held_out in folds])
+        found = [_correlations(key, *own) for own in zip(picked, folds, strict=True)]
         z = np.arctanh(np.clip(np.concatenate(found), -0.9999, 0.9999))
         usual, limits = fit_limits(z, labels, examples.n_classes, TOLERANCE[key], len(genes))
         if training.transform.portable:
@@ -115,10 +102,9 @@ def fit_limits(
     return np.tanh(means), np.tanh(means - margins)
 
 
-def _correlations(
-    key: str, genes: Ints, train: Examples, held_out: Examples, typical_spread: float
-) -> Floats:
-    summary, spread = class_summaries(train.values(genes), train, typical_spread)
+def _correlations(key: str, genes: Ints, fold: Split) -> Floats:
+    train, held_out = fold.train, fold.held_out
+    summary, spread = class_summaries(train.values(genes), train, fold.moments.typical_spread)
     pattern = Pattern.of(key, summary[:, 1].T, spread)
     return pattern.correlation(held_out.values(genes), held_out.labels)
 

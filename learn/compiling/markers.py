@@ -7,20 +7,16 @@ ranks cancels out.
 
 import numpy as np
 
-from generules.learn.compiling.compiler import RuleList, rule_list
-from generules.learn.data.cohort import Names
+from generules.learn.compiling.compiler import Scorecard
 from generules.learn.data.examples import Examples
-from generules.learn.fuzzy.frf_fs import Selection
-from generules.rules.arrays import Floats
+from generules.learn.fuzzy.attributes import Attributes
+from generules.rules.arrays import Floats, Ints
 
 RANK_NOISE = 20.0  # how far a gene's rank may well move between laboratories, in percent
 
 
-def compile_markers(
-    selection: Selection, examples: Examples, names: Names, max_genes: int
-) -> RuleList:
+def compile_markers(columns: Ints, examples: Examples, max_genes: int) -> Scorecard:
     """Pick from the genes that FRF-fs ranked, each with a ramp between the two class medians."""
-    columns = selection.ranked.genes
     values = np.ma.masked_invalid(examples.values(columns))
     medians = np.column_stack(
         [np.ma.median(values[:, examples.labels == c], axis=1).filled(50) for c in (0, 1)]
@@ -32,7 +28,8 @@ def compile_markers(
     votes = (2 * high - 1) * np.sign(gap)[:, None]
     chosen = pick_markers(votes, gap, examples, max_genes)
     points = np.outer(np.where(gap[chosen] < 0, -1, 1), [-1, 1])
-    return rule_list(columns[chosen], ramps[chosen], points, np.zeros(2), examples, names)
+    attributes = Attributes.of_genes(columns[chosen], ramps[chosen])
+    return Scorecard.of(attributes, points, -points.sum(axis=0) / 2, worth=1.0)
 
 
 def pick_markers(votes: Floats, gap: Floats, examples: Examples, max_genes: int) -> list[int]:

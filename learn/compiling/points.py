@@ -1,161 +1,106 @@
-"""Deciding which genes give points to which classes.
+"""Deciding how many points each attribute gives to each class.
 
-Each gene's degree above its ramp is taken as normal within a class, with a shared and heavily
-shrunken covariance. That predicts how often each pair of classes would be confused, and points
-are handed out one at a time to wherever they lower that confusion most. Whole points, rather than
-fitted weights, do as well on cohorts of this size and can be added up with a pencil.
+They start as the weights of a linear discriminant. Each is then rounded to a whole number or
+dropped, and the others make up for it, so that a gene speaks for only the few classes that it must.
 """
 
-from dataclasses import dataclass
-from itertools import combinations, permutations
-from typing import Self
-
 import numpy as np
+from scipy.spatial.distance import squareform
 
-from generules.learn.data.examples import Examples
+from generules.learn.fuzzy.forward import Separation
 from generules.learn.kernels import kernel
-from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.arrays import Floats, Ints
 
-PRIOR_SAMPLES = 80  # The covariance is shrunk as if by this many samples with no correlation.
-
-
-@dataclass(frozen=True)
-class Separation:
-    """Class means of the genes' degrees, and their covariance within classes."""
-
-    means: Floats  # (classes, genes)
-    covariance: Floats
-
-    @classmethod
-    def of(cls, degrees: Floats, noise: Floats, examples: Examples) -> Self:
-        """Estimate from (genes, examples) degrees. `noise` is a variance added to each gene's."""
-        known = ~np.isnan(degrees)
-        in_class = np.eye(examples.n_classes)[examples.labels] * examples.weights[:, None]
-        totals = known @ in_class
-        means = np.full(totals.shape, 0.5)
-        np.divide(np.nan_to_num(degrees) @ in_class, totals, out=means, where=totals > 0)
-        residuals = np.nan_to_num(degrees - means[:, examples.labels]) * np.sqrt(examples.weights)
-        residuals /= np.sqrt(np.maximum(totals.sum(axis=1) - examples.n_classes, 1))[:, None]
-        covariance = residuals @ residuals.T
-        shrinkage = PRIOR_SAMPLES / (PRIOR_SAMPLES + examples.weights.sum())
-        variance = np.diag(covariance)
-        prior = np.diag(shrinkage * (variance + variance.mean()) / 2 + noise + 1e-9)
-        return cls(means.T, (1 - shrinkage) * covariance + prior)
+# A rule must be worth this share of a typical gene. Less gives more rules and no better calls.
+RULE_COST = 0.05
+MAX_CLASSES = 9  # that one gene speaks for, so that the largest model keeps to the format's limit
+# A typical gene's points: more of them, and so finer weights, where each class has more samples.
+FEWEST_POINTS, MOST_POINTS, SAMPLES_PER_POINT = 2, 5, 30
+LUCK = 1.25  # standard errors of each chosen gene's gap. More favours the smaller class.
+SWEEPS = 4  # over all the weights. The cost of a rule rises with each, so the weakest go first.
 
 
-def vote_patterns(n_classes: int) -> Ints:
-    """List the ways to spend a gene's two rules, as (patterns, classes).
+def award_points(separation: Separation) -> tuple[Floats, float]:
+    """Return (attributes, classes) whole points, and the log-odds that one is worth.
 
-    +1 is the rule "if high then this class", and -1 is "if low then this class".
+    They are positive for a class that lies above, and negative for one that lies below.
     """
-    one = np.eye(n_classes, dtype=np.int64)
-    patterns = [one[a] - one[b] for a, b in permutations(range(n_classes), 2)]
-    if n_classes > 2:
-        patterns += [*one, *-one]
-    if n_classes > 3:  # With three classes, two together say no more than the third alone.
-        patterns += [
-            s * (one[a] + one[b]) for a, b in combinations(range(n_classes), 2) for s in (1, -1)
-        ]
-    return np.array(patterns)
+    covariance, n_classes = separation.covariance, len(separation.means)
+    offsets = separation.offsets.T
+    weights = np.linalg.solve(covariance, offsets).astype(float)
+    weights -= np.median(weights, axis=1, keepdims=True)
+    typical = np.clip(separation.sizes.mean() / SAMPLES_PER_POINT, FEWEST_POINTS, MOST_POINTS)
+    worth = float(np.sqrt((weights**2).max(axis=1).mean()) / typical) + 1e-9
+    weights /= worth
+    if n_classes == 2:  # One's high is the other's low, so both rules stay or go together.
+        return np.round(weights) * (weights * offsets > 0), worth
+    rivalry = _rivalry(separation, weights)
+    value = covariance.diagonal() * ((weights @ rivalry) * weights).sum(axis=1)
+    # The weakest are settled first, and of equals the one with the smaller offset.
+    order = np.lexsort((np.abs(offsets), np.abs(weights).round(9)))
+    sides = np.sign(offsets) * (np.argsort(order) >= n_classes - MAX_CLASSES)
+    return _thinned(weights, covariance, rivalry, sides, order, RULE_COST * value.mean()), worth
 
 
-def sensible_patterns(means: Floats, patterns: Ints) -> Bools:
-    """Mark the (ramps, patterns) whose rules are true of their classes: a reader must believe them.
-
-    "If high then this class" needs the class to be higher than the classes are on average.
-    """
-    offsets = means - means.mean(axis=0)
-    return (patterns[None] * offsets.T[:, None] >= 0).all(axis=2)
-
-
-def award_points(separation: Separation, gene_of: Ints, first: Bools, max_points: int) -> Ints:
-    """Return signed points as (ramps, classes), using at most one ramp of each gene.
-
-    Each gene marked `first` gets a point before any other does. A gene may get several.
-    """
-    patterns = vote_patterns(len(separation.means))
-    a, b = np.triu_indices(len(separation.means), 1)
-    gaps = np.ascontiguousarray((separation.means[a] - separation.means[b]).T)
-    pattern, count = _greedy(
-        gaps,
-        separation.covariance,
-        np.ascontiguousarray(patterns[:, a] - patterns[:, b]),
-        sensible_patterns(separation.means, patterns),
-        gene_of,
-        first,
-        max_points,
-    )
-    return patterns[pattern] * count[:, None]
-
-
-def balancing_baseline(separation: Separation, points: Ints) -> Floats:
+def balancing_baseline(separation: Separation, points: Floats) -> Floats:
     """Return the head starts that put each boundary halfway between its two classes.
 
-    There are more pairs than classes, so the pairs most easily confused count most.
+    The genes were chosen for their gaps, so new samples lie nearer the boundary, and those of the
+    smaller class most. There are more pairs than classes, so those most easily confused count most.
     """
-    a, b = np.triu_indices(len(separation.means), 1)
-    leads = points[:, a] - points[:, b]
-    means = separation.means
-    gap = ((means[a] - means[b]) * leads.T).sum(axis=1)
-    variance = ((separation.covariance @ leads) * leads).sum(axis=0)
-    weight = np.exp(-(gap**2) / (variance + 1e-9) / 16) + 1e-3
-    midpoint = ((means[a] + means[b]) / 2 * leads.T).sum(axis=1)
+    means, sizes = separation.means, separation.sizes
+    a, b = np.triu_indices(len(means), 1)
+    leads = (points[:, a] - points[:, b]).T
+    upper, lower = (means[a] * leads).sum(axis=1), (means[b] * leads).sum(axis=1)
+    error = np.abs(leads) @ np.sqrt(separation.variance) * np.sqrt(1 / sizes[a] + 1 / sizes[b])
+    luck = np.minimum(LUCK * error, np.abs(upper - lower))
+    midpoint = (upper + lower - luck * (sizes[b] - sizes[a]) / (sizes[a] + sizes[b])) / 2
+    weight = np.exp(-_distances(separation, points) / 16) + 1e-3
     pairs = np.eye(len(means))[a] - np.eye(len(means))[b]
     return np.linalg.lstsq(pairs * weight[:, None], -midpoint * weight)[0]
 
 
-@kernel
-def _confusion(gap: float, variance: float) -> float:
-    """The Bhattacharyya bound on the error between two classes."""
-    return np.exp(-gap * abs(gap) / (8 * variance + 1e-12))
+def _distances(separation: Separation, points: Floats) -> Floats:
+    """The squared distance between each two classes, by the lead of one over the other."""
+    a, b = np.triu_indices(len(separation.means), 1)
+    leads = points[:, a] - points[:, b]
+    gap = ((separation.means[a] - separation.means[b]) * leads.T).sum(axis=1)
+    return gap**2 / (((separation.covariance @ leads) * leads).sum(axis=0) + 1e-9)
+
+
+def _rivalry(separation: Separation, points: Floats) -> Floats:
+    """A Laplacian over the classes, in which an error between two close ones counts most."""
+    distances = _distances(separation, points)
+    closeness = squareform(np.exp((distances.min() - distances) / 16) + 0.02)
+    closeness /= np.sqrt(np.outer(closeness.sum(axis=0), closeness.sum(axis=0)))
+    return np.diag(closeness.sum(axis=0)) - closeness
 
 
 @kernel
-def _greedy(
-    gaps: Floats,
-    covariance: Floats,
-    effects: Ints,
-    sensible: Bools,
-    gene_of: Ints,
-    first: Bools,
-    max_points: int,
-) -> tuple[Ints, Ints]:
-    """`gaps` is (ramps, pairs), and `effects` (patterns, pairs) holds -2 to 2."""
-    n_ramps, n_pairs = gaps.shape
-    gap, variance, shared = np.zeros(n_pairs), np.zeros(n_pairs), np.zeros((n_ramps, n_pairs))
-    pattern, count = np.zeros(n_ramps, np.int64), np.zeros(n_ramps, np.int64)
-    used = np.zeros(gene_of.max() + 1, np.int64)
-    outcomes, current = np.empty((n_pairs, 5)), np.inf
-    for _ in range(max_points):
-        seeding = False
-        for r in range(n_ramps):
-            seeding |= first[r] and used[gene_of[r]] == 0
-        best, best_ramp, best_pattern = np.inf, -1, -1
-        for r in range(n_ramps):
-            fresh = used[gene_of[r]] == 0
-            allowed = (fresh and first[r]) if seeding else (fresh or count[r] > 0)
-            if not allowed:
-                continue
-            for q in range(n_pairs):
-                for e in range(-2, 3):
-                    spread = variance[q] + 2 * e * shared[r, q] + e * e * covariance[r, r]
-                    outcomes[q, e + 2] = _confusion(gap[q] + e * gaps[r, q], spread)
-            for p in range(len(effects)):
-                if sensible[r, p] and (count[r] == 0 or p == pattern[r]):
-                    total = 0.0
-                    for q in range(n_pairs):
-                        total += outcomes[q, effects[p, q] + 2]
-                    if total < best:
-                        best, best_ramp, best_pattern = total, r, p
-        if best_ramp < 0 or (best >= current and not seeding):
-            break
-        current, r = best, best_ramp
-        pattern[r], used[gene_of[r]] = best_pattern, 1
-        count[r] += 1
-        for q in range(n_pairs):
-            e = effects[best_pattern, q]
-            gap[q] += e * gaps[r, q]
-            variance[q] += 2 * e * shared[r, q] + e * e * covariance[r, r]
-            for other in range(n_ramps):
-                shared[other, q] += e * covariance[r, other]
-    return pattern, count
+def _thinned(
+    weights: Floats, covariance: Floats, rivalry: Floats, sides: Floats, order: Ints, cost: float
+) -> Floats:
+    """Coordinate descent on the error in the classes' leads, plus the cost of each rule.
+
+    A weight keeps to its side, because a reader must believe each rule.
+    """
+    n_attributes, n_classes = weights.shape
+    points, error = weights.copy(), np.empty(n_classes)
+    for sweep in range(SWEEPS):
+        for g in range(n_attributes):
+            for c in range(n_classes):
+                error[c] = 0.0
+                for other in range(n_attributes):
+                    error[c] += covariance[g, other] * (points[other, c] - weights[other, c])
+            for c in order[g]:
+                slope, curve = 0.0, covariance[g, g] * rivalry[c, c]
+                for rival in range(n_classes):
+                    slope += rivalry[c, rival] * error[rival]
+                ideal = points[g, c] - slope / curve
+                whole = np.rint(ideal)
+                gain = curve * (ideal**2 - (ideal - whole) ** 2)
+                if gain < cost * (sweep + 1) / SWEEPS or whole * sides[g, c] <= 0:
+                    whole = 0.0
+                error[c] += covariance[g, g] * (whole - points[g, c])
+                points[g, c] = whole
+    return points

@@ -1,15 +1,14 @@
 """Freezing what was learned into a rule file."""
 
-from dataclasses import dataclass
 from importlib.metadata import version
 
 import numpy as np
 
-from generules.learn.compiling.calibration import DOUBT, Calibration
+from generules.learn.compiling.calibration import DOUBT
 from generules.learn.compiling.compiler import RuleList
+from generules.learn.compiling.learners import Learned
 from generules.learn.data.cohort import Names, Recipe
 from generules.learn.data.training_set import TrainingSet
-from generules.learn.fuzzy.frf_fs import Selection
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.describing.edits import rule_digests
 from generules.rules.format import schema
@@ -18,25 +17,16 @@ from generules.rules.genes.matching import GeneNote
 from generules.rules.ruleset import RuleSet
 
 
-@dataclass(frozen=True)
-class Scorecard:
-    """The fuzzy rules, the selection that they came from, and the way from points to a call."""
-
-    selection: Selection
-    rules: RuleList
-    calibration: Calibration
-
-
 def freeze(
     training: TrainingSet,
     recipe: Recipe,
     about: schema.About,
-    scorecard: Scorecard,
+    learned: Learned,
     trunks: TrunkList,
     genes: list[schema.Gene],
     checks: schema.Checks,
 ) -> RuleSet:
-    fuzzy, calibration, names = scorecard.rules, scorecard.calibration, training.names
+    fuzzy, calibration, names = learned.rules, learned.calibration, training.names
     sizes = np.diff(training.examples.class_starts).tolist()
     provenance = {
         "training_samples": dict(zip(names.classes, sizes, strict=True)),
@@ -56,14 +46,14 @@ def freeze(
         decision=schema.Decision(
             primary=recipe.primary,
             baseline=fuzzy.baseline,
-            min_points=fuzzy.min_points(calibration.marker_level),
+            min_points=learned.min_points,
             scale=calibration.scale,
             doubt=DOUBT,
             min_probability=calibration.min_probability,
         ),
         checks=checks,
         genes=_described(genes, training, fuzzy),
-        selection=_selection(scorecard.selection, names),
+        selection=_selection(learned, names),
     )
     document = as_document(file)
     if about.training_run:  # A fold's rules have none, and are not worth the time.
@@ -87,10 +77,10 @@ def _described(
     return described
 
 
-def _selection(selection: Selection, names: Names) -> schema.GeneSelection:
-    ranking = [str(names.genes[column]) for column in selection.ranked.genes]
+def _selection(learned: Learned, names: Names) -> schema.GeneSelection:
+    ranked = learned.ranking.by_gene
     return schema.GeneSelection(
         offered=len(names.genes),
-        importance=dict(zip(ranking, selection.importance.round(2).tolist(), strict=True)),
-        subset=[ranking[position] for position in selection.subset],
+        importance={str(names.genes[column]): round(own, 2) for column, own in ranked.items()},
+        subset=list(learned.rules.terms),
     )

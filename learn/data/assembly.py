@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from generules.learn.data.annotation import (
 from generules.learn.data.classes import check_sizes, chosen_classes, diagnoses, one_spelling
 from generules.learn.data.cohort import Cohort
 from generules.learn.data.labels import Columns, Label, Labelled, unlabelled
+from generules.learn.data.order import by_content, rearrange
 from generules.learn.data.pitfalls import (
     confounded,
     copies,
@@ -24,6 +25,7 @@ from generules.learn.data.pitfalls import (
     number_patients,
 )
 from generules.learn.data.transforms import could_be_counts, could_be_logs, detect_transform
+from generules.learn.kernels import blocks
 from generules.learn.listener import Listener
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
@@ -48,16 +50,16 @@ class Choices:
     portable: bool = False
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class _Member:
     name: str
     file: int
     row: int
-    label: Label = field(compare=False)
+    label: Label
 
 
 def assemble(parts: Sequence[Labelled], choices: Choices, listener: Listener) -> Cohort:
-    """Join the tables, with samples and genes in the order of their names."""
+    """Join the tables, ordering the samples by their values and the genes by their names."""
     with listener.collecting() as warnings:
         warnings += unlabelled(parts)
         parts = under_shared_ids(parts, warnings)
@@ -65,10 +67,10 @@ def assemble(parts: Sequence[Labelled], choices: Choices, listener: Listener) ->
         transform, why = _transform(parts, choices, warnings)
         kind = TRANSFORMS[transform]
         genes = _shared_genes(parts, kind.duplicates, warnings)
-        values = np.empty((len(members), len(genes)))
-        for f, part in enumerate(parts):
-            rows = [(k, member.row) for k, member in enumerate(members) if member.file == f]
-            _fill(values, rows, part.profiles, genes, kind.duplicates)
+        library = _library_sizes(parts, members) if kind.needs_library_size else None
+        values = _matrix(parts, members, genes, kind.duplicates)
+        rearrange(values, order := by_content(values, labels))
+        members, labels = [members[k] for k in order], labels[order]
         patients = _patients(members, values, warnings)
         check_sizes(classes, labels, patients, warnings)
         if not kind.portable and (mixed := mixed_scales(values, [m.name for m in members])):
@@ -96,7 +98,7 @@ def assemble(parts: Sequence[Labelled], choices: Choices, listener: Listener) ->
         eligible,
         patients,
         transform,
-        library_size=_library_sizes(parts, members) if kind.needs_library_size else None,
+        library_size=None if library is None else library[order],
         studies=files if len(parts) > 1 and np.bincount(files).min() >= MIN_STUDY else None,
         marked_train=np.array([m.label.split.lower() in ("train", "training") for m in members]),
         has_panel=choices.panel is not None,
@@ -108,7 +110,7 @@ def assemble(parts: Sequence[Labelled], choices: Choices, listener: Listener) ->
 def _members(
     parts: Sequence[Labelled], wanted: Sequence[str], warnings: list[str]
 ) -> tuple[list[_Member], Ints, list[str]]:
-    """The samples to train on, sorted by name so that their order in the files cannot matter."""
+    """The samples to train on, in the order of the files."""
     members, blank = [], []
     for f, part in enumerate(parts):
         for row, (name, label) in enumerate(zip(part.profiles.samples, part.labels, strict=True)):
@@ -122,7 +124,7 @@ def _members(
     present = sorted(set(spelling.values()))
     classes = chosen_classes(present, wanted) if wanted else diagnoses(present, warnings)
     number = {name: c for c, name in enumerate(classes)}
-    members = sorted(member for member in members if spelling[member.label.name] in number)
+    members = [member for member in members if spelling[member.label.name] in number]
     return members, np.array([number[spelling[m.label.name]] for m in members], np.int64), classes
 
 
@@ -130,8 +132,8 @@ def _patients(members: list[_Member], values: Floats, warnings: list[str]) -> In
     if groups := copies(values):
         warnings.append(
             f"{sum(map(len, groups))} samples have the same values as another, such as "
-            f"{listing(members[row].name for row in groups[0])}. Copies count as one patient, "
-            "and stay in one fold."
+            f"{listing(sorted(members[row].name for row in groups[0]))}. Copies count as one "
+            "patient, and stay in one fold."
         )
     return number_patients([m.label.patient.casefold() or (m.file, m.row) for m in members], groups)
 
@@ -216,20 +218,27 @@ def _shared_genes(parts: Sequence[Labelled], policy: str, warnings: list[str]) -
     return sorted(shared)
 
 
-def _fill(
-    values: Floats, rows: list[tuple[int, int]], profiles: Profiles, genes: list[str], policy: str
-) -> None:
-    """Copy samples into the cohort's matrix, with one column for each gene."""
-    columns = defaultdict(list)
-    for column, gene in enumerate(profiles.genes):
-        columns[gene].append(column)
-    firsts = np.array([columns[gene][0] for gene in genes])
-    to, of = np.array(rows, np.int64).reshape(-1, 2).T
-    for start in range(0, len(genes), 512):
-        values[to, start : start + 512] = profiles.values[:, firsts[start : start + 512]][of]
-    for g, gene in enumerate(genes):
-        if len(columns[gene]) > 1:
-            values[to, g] = combine(profiles.values[of[:, None], columns[gene]].T, policy)
+def _matrix(
+    parts: Sequence[Labelled], members: list[_Member], genes: list[str], policy: str
+) -> Floats:
+    """The members' values, with one column for each gene."""
+    shape, given = (len(members), len(genes)), parts[0].profiles.values
+    # Rows only move up, so a table that nobody else holds can become the matrix.
+    reusable = len(parts) == 1 and parts[0].disposable and given.flags.writeable
+    values = given[: shape[0], : shape[1]] if reusable else np.empty(shape)
+    for f, part in enumerate(parts):
+        columns = defaultdict(list)
+        for column, gene in enumerate(part.profiles.genes):
+            columns[gene].append(column)
+        firsts = np.array([columns[gene][0] for gene in genes])
+        repeated = [(g, columns[gene]) for g, gene in enumerate(genes) if len(columns[gene]) > 1]
+        moves = np.array([(k, m.row) for k, m in enumerate(members) if m.file == f]).reshape(-1, 2)
+        for block in blocks(len(moves), 64):
+            to, rows = moves[block, 0], part.profiles.values[moves[block, 1]]
+            values[to] = rows[:, firsts]
+            for g, own in repeated:
+                values[to, g] = combine(rows[:, own].T, policy)
+    return values
 
 
 def _library_sizes(parts: Sequence[Labelled], members: list[_Member]) -> Floats:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from generules.learn.kernels import blocks
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.schema import Primary, TransformName
@@ -34,7 +35,9 @@ class Cohort:
     @cached_property
     def digest(self) -> str:
         """A hash of all that a model's results depend on."""
-        digest = hashlib.sha256(np.ascontiguousarray(self.values).data)
+        digest = hashlib.sha256()
+        for rows in blocks(len(self.values), 64):
+            digest.update(np.ascontiguousarray(self.values[rows]).data)
         arrays = self.labels, self.eligible, self.patients, self.library_size
         lists = [np.asarray(array).tolist() for array in arrays]
         rest = self.genes, self.classes, self.transform, self.has_panel, lists

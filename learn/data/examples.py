@@ -1,12 +1,42 @@
 """The labelled examples that the learners share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
+from generules.learn.kernels import blocks, kernel
 from generules.rules.arrays import Floats, Ints
+
+VALUES_AT_ONCE = 2**17  # in a pass over every gene; few enough to stay in the processor's cache
+
+
+@kernel
+def gather(matrix: Floats, rows: Ints, columns: Ints) -> Floats:
+    """`matrix[np.ix_(rows, columns)]`, several times as fast whichever way round it is stored."""
+    part = np.empty((len(rows), len(columns)))
+    for start in range(0, len(columns), 64):
+        for r in range(len(rows)):
+            for c in range(start, min(start + 64, len(columns))):
+                part[r, c] = matrix[rows[r], columns[c]]
+    return part
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Samples × genes, with NaN for missing. It is read in parts, so that no fold copies it."""
+
+    n_samples: int
+    n_genes: int
+    read: Callable[[Ints, Ints], Floats]  # some rows and columns
+
+    @property
+    def gene_blocks(self) -> list[Ints]:
+        """Their bounds do not depend on the number of threads."""
+        genes, size = np.arange(self.n_genes), max(VALUES_AT_ONCE // self.n_samples, 64)
+        return [genes[block] for block in blocks(self.n_genes, size)]
 
 
 @dataclass(frozen=True)
@@ -17,7 +47,7 @@ class Examples:
     appears once for each of its classes, with that class's share as its weight.
     """
 
-    matrix: Floats  # (all samples, genes); NaN is missing
+    matrix: Matrix
     rows: Ints
     labels: Ints
     weights: Floats
@@ -26,7 +56,7 @@ class Examples:
     @classmethod
     def of(
         cls,
-        matrix: Floats,
+        matrix: Floats | Matrix,
         labels: Ints,
         n_classes: int,
         rows: Ints | None = None,
@@ -36,6 +66,8 @@ class Examples:
         order = np.argsort(labels, kind="stable")
         rows = np.arange(len(labels)) if rows is None else rows
         weights = np.ones(len(labels)) if weights is None else weights
+        if isinstance(matrix, np.ndarray):
+            matrix = Matrix(len(matrix), matrix.shape[1], partial(gather, matrix))
         return cls(matrix, rows[order], labels[order], weights[order], n_classes)
 
     def __len__(self) -> int:
@@ -48,9 +80,15 @@ class Examples:
             self, rows=self.rows[keep], labels=self.labels[keep], weights=self.weights[keep]
         )
 
+    def at_most(self, per_class: int) -> Ints:
+        """The positions of evenly spaced examples, so that a step's time stops growing."""
+        members = np.split(np.arange(len(self)), self.class_starts[1:-1])
+        spaced = (np.linspace(0, len(own) - 1, min(len(own), per_class)) for own in members)
+        return np.concatenate([own[k.astype(int)] for own, k in zip(members, spaced, strict=True)])
+
     def values(self, genes: Ints) -> Floats:
         """Return the given genes' values as a (genes, examples) array."""
-        return np.ascontiguousarray(self.matrix[np.ix_(self.rows, genes)].T)
+        return np.ascontiguousarray(self.matrix.read(self.rows, genes).T)
 
     @cached_property
     def class_starts(self) -> Ints:

@@ -37,6 +37,7 @@ class Labelled:
     labels: list[Label | None]
     gene_details: Columns = field(default_factory=dict)
     counts: bool = False  # True if the file's format says that the values are read counts
+    disposable: bool = False  # True if training may overwrite the values, to save memory
 
 
 def labels_in(columns: Columns, column: str | None) -> list[Label | None]:

@@ -48,6 +48,7 @@ def mixed_scales(values: Floats, samples: Sequence[str]) -> str | None:
             logged.append(name)
     if not (logged and unlogged):
         return None
+    logged, unlogged = sorted(logged), sorted(unlogged)
     return (
         f"{len(logged)} samples look logged ({listing(logged, 3)}) and {len(unlogged)} do not "
         f"({listing(unlogged, 3)}). Put them on one scale, or use --portable."

@@ -1,11 +1,13 @@
 """A first, cheap pass over every gene, which leaves a few hundred for the costly steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from generules.learn.data.examples import Examples
-from generules.learn.kernels import blocks, kernel, map_threads
+from generules.learn.kernels import kernel, map_threads
 from generules.rules.arrays import Floats, Ints
 
 MIN_MEASURED = 0.8  # A gene missing in more of the training samples would often block a call.
@@ -19,13 +21,13 @@ class Moments:
     spread: Floats  # pooled standard deviation
     measured: Floats  # share of examples with a value
 
-    @property
+    @cached_property
     def typical_spread(self) -> float:
         """The median spread. It damps scores, so that a nearly constant gene cannot win."""
         varying = self.spread[self.spread > 1e-9 * np.abs(self.means).max(axis=0)]
         return float(np.median(varying)) if len(varying) else 1e-9
 
-    @property
+    @cached_property
     def usable(self) -> Floats:
         """1 for the genes that are measured often enough to learn from, else 0."""
         return (self.measured >= min(MIN_MEASURED, np.median(self.measured))).astype(float)
@@ -33,26 +35,48 @@ class Moments:
     def contrasts(self) -> Floats:
         """The damped t-score of each class against the mean of the others: (classes, genes)."""
         others = (self.means.sum(axis=0) - self.means) / (len(self.means) - 1)
-        return (self.means - others) / (self.spread + self.typical_spread) * self.usable
+        return (self.means - others) * self._per_unit
+
+    def closest_contrasts(self) -> Floats:
+        """The same for each class against its closest rival. Other classes would dilute them."""
+        scores, n = self.means * self._per_unit, len(self.means)
+        if n == 2:
+            return scores[:0]
+        squares = np.einsum("ag,bg->ab", scores, scores)
+        distances = np.add.outer(squares.diagonal(), squares.diagonal()) - 2 * squares
+        np.fill_diagonal(distances, np.inf)
+        a, b = np.unique(np.sort([np.arange(n), distances.argmin(axis=1)], axis=0), axis=1)
+        return scores[a] - scores[b]
+
+    @property
+    def _per_unit(self) -> Floats:
+        return self.usable / (self.spread + self.typical_spread)
 
 
-def class_moments(examples: Examples, n_jobs: int | None = None) -> Moments:
-    """Compute the moments of every gene, skipping missing values."""
-    e = examples
-    parts = map_threads(
-        lambda genes: _moments(
-            e.matrix, e.rows, e.labels, e.weights, e.n_classes, genes.start, genes.stop
-        ),
-        blocks(e.matrix.shape[1], 2048),
-        n_jobs,
-    )
-    return Moments(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
+def class_moments(sets: Sequence[Examples], n_jobs: int | None = None) -> list[Moments]:
+    """Each set's moments of every gene, skipping missing values, in one pass over their matrix."""
+    matrix = sets[0].matrix
+
+    def of_block(genes: Ints) -> list[tuple[Floats, Floats, Floats]]:
+        values = np.ascontiguousarray(matrix.read(np.arange(matrix.n_samples), genes))
+        return [_moments(values, e.rows, e.labels, e.weights, e.n_classes) for e in sets]
+
+    return [
+        Moments(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
+        for parts in zip(*map_threads(of_block, matrix.gene_blocks, n_jobs), strict=True)
+    ]
 
 
 def screen(moments: Moments, n_genes: int) -> Ints:
-    """Return up to `n_genes` genes, taking each class's strongest contrasts in turn."""
-    strength = np.abs(moments.contrasts())
-    turns = np.column_stack([strongest(row, n_genes) for row in strength]).ravel()
+    return in_turns(np.abs(np.vstack([moments.contrasts(), moments.closest_contrasts()])), n_genes)
+
+
+def in_turns(strength: Floats, n_genes: int) -> Ints:
+    """Return up to `n_genes` genes, taking the strongest of each row in turn."""
+    turns = np.array([strongest(row, n_genes) for row in strength])
+    # Within a turn the strongest goes first, so that the order of the classes cannot matter.
+    within = np.argsort(-np.take_along_axis(strength, turns, axis=1), axis=0, kind="stable")
+    turns = np.take_along_axis(turns, within, axis=0).T.ravel()
     _, first = np.unique(turns, return_index=True)
     genes = turns[np.sort(first)][:n_genes]
     informative = genes[strength[:, genes].max(axis=0) > 0]
@@ -68,12 +92,12 @@ def strongest(scores: Floats, n: int) -> Ints:
 
 @kernel
 def _moments(
-    matrix: Floats, rows: Ints, labels: Ints, weights: Floats, n_classes: int, start: int, stop: int
+    matrix: Floats, rows: Ints, labels: Ints, weights: Floats, n_classes: int
 ) -> tuple[Floats, Floats, Floats]:
-    width = stop - start
+    width = matrix.shape[1]
     totals, means = np.zeros((n_classes, width)), np.zeros((n_classes, width))
     for i in range(len(rows)):
-        values, total, mean = matrix[rows[i], start:stop], totals[labels[i]], means[labels[i]]
+        values, total, mean = matrix[rows[i]], totals[labels[i]], means[labels[i]]
         weight = weights[i]
         for g in range(width):
             known = values[g] == values[g]
@@ -91,7 +115,7 @@ def _moments(
             means[c, g] = means[c, g] / totals[c, g] if totals[c, g] > 0 else overall
     spread = np.zeros(width)
     for i in range(len(rows)):
-        values, mean, weight = matrix[rows[i], start:stop], means[labels[i]], weights[i]
+        values, mean, weight = matrix[rows[i]], means[labels[i]], weights[i]
         for g in range(width):
             residual = values[g] - mean[g]
             spread[g] += weight * residual * residual if residual == residual else 0.0

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from generules.learn.data.cohort import Cohort, Names
-from generules.learn.data.examples import Examples
+from generules.learn.data.examples import Examples, Matrix, gather
 from generules.learn.data.reference_genes import pick_reference
 from generules.learn.data.transforms import fit_input
 from generules.rules.arrays import Floats, Ints
@@ -34,16 +34,17 @@ class TrainingSet:
         return cls(cohort, rows, transform, columns, reference)
 
     def to_unit(self, rows: Ints, columns: Ints) -> Floats:
-        """Return any part of the cohort in this set's unit, a row at a time to spare memory."""
-        values, sizes = np.empty((len(rows), len(columns))), self.cohort.library_size
-        for i, row in enumerate(rows):
-            raw, size = self.cohort.values[row], None if sizes is None else sizes[row]
-            values[i] = self.transform.apply(raw[columns], raw[self.reference], size)
-        return values
+        """Return any (rows, columns) part of the cohort in this set's unit."""
+        values, sizes = self.cohort.values, self.cohort.library_size
+        raw, reference = (gather(values, rows, own).T for own in (columns, self.reference))
+        return self.transform.apply(raw, reference, None if sizes is None else sizes[rows]).T
 
     def examples_of(self, columns: Ints) -> Examples:
-        labels = self.cohort.labels[self.rows]
-        return Examples.of(self.to_unit(self.rows, columns), labels, len(self.cohort.classes))
+        def read(rows: Ints, genes: Ints) -> Floats:
+            return self.to_unit(self.rows[rows], columns[genes])
+
+        matrix, labels = Matrix(len(self.rows), len(columns), read), self.cohort.labels[self.rows]
+        return Examples.of(matrix, labels, len(self.cohort.classes))
 
     @cached_property
     def examples(self) -> Examples:

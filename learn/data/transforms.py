@@ -19,7 +19,7 @@ MAX_INSPECTED = 2_000_000  # values; enough for steady percentiles, and quick to
 
 def detect_transform(matrix: Floats, why_counts: str | None = None) -> tuple[TransformName, str]:
     """Return the transform that suits (samples, genes) values, and the reason."""
-    values = _inspected(matrix, np.arange(len(matrix)))
+    values = inspected(matrix, np.arange(len(matrix)))
     if why_counts:
         return "log2-cpm", why_counts
     top = float(np.percentile(values, 99.9))
@@ -43,13 +43,13 @@ def detect_transform(matrix: Floats, why_counts: str | None = None) -> tuple[Tra
 
 def could_be_logs(matrix: Floats) -> bool:
     """Small decimals, as under the heading "vst_counts". Estimated counts are decimals too."""
-    values = _inspected(matrix, np.arange(len(matrix)))
+    values = inspected(matrix, np.arange(len(matrix)))
     return bool((values % 1).any() and np.percentile(values, 99) < HIGHEST_LOG)
 
 
 def could_be_counts(matrix: Floats) -> bool:
     """Whole numbers past any log scale. An array's would be negative, or pile up at a floor."""
-    values = _inspected(matrix, np.arange(len(matrix)))
+    values = inspected(matrix, np.arange(len(matrix)))
     lowest, commonest = values.min(), np.mean(values == values.min())
     floored = lowest > 1 and commonest > FLOORED
     return bool(
@@ -67,7 +67,7 @@ def fit_input(cohort: Cohort, rows: Ints) -> Input:
 
 
 def _floor(cohort: Cohort, rows: Ints) -> dict[str, float]:
-    values = _inspected(cohort.values, rows)
+    values = inspected(cohort.values, rows)
     floor = np.percentile(values[values > 0], FLOOR_PERCENTILE) if (values > 0).any() else 1.0
     return {"floor": max(float(f"{floor:.3g}"), SMALLEST)}
 
@@ -90,7 +90,7 @@ SETTINGS: dict[TransformName, Callable[[Cohort, Ints], dict[str, float]]] = {
 }
 
 
-def _inspected(matrix: Floats, rows: Ints) -> Floats:
+def inspected(matrix: Floats, rows: Ints) -> Floats:
     """The measured values of the rows, or of evenly spaced ones if there are very many."""
     values = matrix[rows[:: 1 + len(rows) * matrix.shape[1] // MAX_INSPECTED]].ravel()
     values = values[~np.isnan(values)]

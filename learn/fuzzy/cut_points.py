@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import xlogy
 
 from generules.learn.data.examples import Examples
 from generules.learn.kernels import blocks, kernel, map_threads
@@ -10,10 +12,13 @@ from generules.rules.arrays import Floats, Ints
 
 N_TREES = 120  # More trees, or fewer genes a node, keep more genes: steadier, but slower.
 GENES_PER_NODE = 0.1  # With all of them, every tree would cut the same few genes.
+MAX_TRIES = 60  # genes a node, so that the time stops growing with the classes
 MIN_NODE_WEIGHT = 0.1  # of the bag; cuts in smaller nodes are mostly chance
 MAX_NODES = 31  # room for the nodes that MIN_NODE_WEIGHT allows
-MAX_PER_CLASS = 150  # More samples would only refine where a cut lies, which is set again later.
-MAX_SAMPLES = 300  # over all classes, so that the trees' time stops growing with the cohort
+N_BINS = 16  # A cut lies between two of them. Its place is set again later, so few will do.
+BAG_UNITS = 4096  # Weights are whole numbers of these, so that entropies can be looked up.
+
+Bins = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
@@ -31,48 +36,49 @@ def propose_cuts(
     values: Floats, examples: Examples, rng: np.random.Generator, n_jobs: int | None
 ) -> Proposals:
     """Grow one crisp tree per bootstrap sample on (genes, examples) values, and list the cuts."""
-    per_class = min(MAX_PER_CLASS, MAX_SAMPLES // examples.n_classes)
-    members = np.split(np.arange(len(examples)), examples.class_starts[1:-1])
-    used = np.concatenate([own[:: 1 + len(own) // (per_class + 1)] for own in members])
-    all_bags = np.zeros((N_TREES, len(examples)))
-    values, examples = np.ascontiguousarray(values[:, used]), examples.take(used)
-    all_bags[:, used] = bags = examples.bootstrap(N_TREES, rng)
+    bags = examples.bootstrap(N_TREES, rng)
+    units = np.round(bags * BAG_UNITS).astype(np.int64)
+    whole = np.arange(units.sum(axis=1).max() + 1)
+    x_log_x = xlogy(whole, whole) / BAG_UNITS
     seeds = rng.integers(2**31, size=N_TREES)
-    order = np.argsort(values, axis=1)
-    ordered = np.take_along_axis(values, order, axis=1)
-    tries = max(int(np.sqrt(len(values))), round(GENES_PER_NODE * len(values)))
-    gene = np.full((N_TREES, MAX_NODES), -1)
-    cut, gain = np.zeros((2, N_TREES, MAX_NODES))
+    bins, edges = _binned(values)
+    tries = min(max(int(np.sqrt(len(values))), round(GENES_PER_NODE * len(values))), MAX_TRIES)
+    gene, edge = np.full((2, N_TREES, MAX_NODES), -1)
+    gain = np.zeros((N_TREES, MAX_NODES))
+    labels, n_classes = examples.labels, examples.n_classes
 
     def grow(trees: slice) -> None:
         for t in range(trees.start, trees.stop):
             _grow(
-                ordered,
-                order,
-                examples.labels,
-                examples.n_classes,
-                bags[t],
+                bins,
+                labels,
+                n_classes,
+                units[t],
+                x_log_x,
                 tries,
                 seeds[t],
                 gene[t],
-                cut[t],
+                edge[t],
                 gain[t],
             )
 
-    map_threads(grow, blocks(N_TREES, 10), n_jobs)
+    map_threads(grow, blocks(N_TREES, 20), n_jobs)
     split = gene >= 0
-    return Proposals(gene[split], cut[split], gain[split], np.nonzero(split)[0], all_bags)
+    cuts = edges[gene[split], edge[split]]
+    return Proposals(gene[split], cuts, gain[split], np.nonzero(split)[0], bags)
 
 
-@kernel
-def information(counts: Floats) -> float:
-    """Return the entropy of class weights, in nats, times their total."""
-    total, terms = 0.0, 0.0
-    for count in counts:
-        if count > 1e-12:
-            total += count
-            terms += count * np.log(count)
-    return total * np.log(total) - terms if total > 0 else 0.0
+def _binned(values: Floats) -> tuple[Bins, Floats]:
+    """Each value's bin, or N_BINS if it is missing, and the edges between each gene's bins."""
+    ordered, missing = np.sort(values, axis=1), np.isnan(values)
+    last = np.maximum(np.count_nonzero(~missing, axis=1) - 1, 0)[:, None]
+    above = np.minimum((last + 1) * np.arange(1, N_BINS) // N_BINS, last)
+    beside = (np.take_along_axis(ordered, k, axis=1) for k in (np.maximum(above - 1, 0), above))
+    edges = np.add(*beside) / 2
+    bins = missing * np.uint8(N_BINS)
+    for edge in edges.T:
+        bins += values > edge[:, None]
+    return bins, edges
 
 
 @kernel
@@ -85,85 +91,64 @@ def draw_next(pool: Ints, drawn: int) -> int:
 
 @kernel
 def _grow(
-    ordered: Floats,
-    order: Ints,
+    bins: Bins,
     labels: Ints,
     n_classes: int,
-    bag: Floats,
+    units: Ints,
+    x_log_x: Floats,
     tries: int,
     seed: int,
     gene: Ints,
-    cut: Floats,
+    edge: Ints,
     gain: Floats,
 ) -> None:
     np.random.seed(seed)
-    pool = np.arange(len(ordered))
-    weights = np.zeros((MAX_NODES, len(bag)))
-    for i in range(len(bag)):
-        weights[0, i] = bag[i]
-    counts = np.zeros((3, n_classes))
-    n_nodes = 1
+    pool, members = np.arange(len(bins)), np.empty(len(units), np.int64)
+    node_of, slot = np.zeros(len(units), np.int64), np.empty(len(units), np.int64)
+    counts, n_nodes = np.empty((n_classes + 1, N_BINS + 1), np.int64), 1
     for node in range(MAX_NODES):
         if node == n_nodes or n_nodes + 2 > MAX_NODES:
             break
-        here = weights[node]
-        counts[0, :] = 0.0
-        for i in range(len(bag)):
-            counts[0, labels[i]] += here[i]
-        if here.sum() < MIN_NODE_WEIGHT or information(counts[0]) < 1e-9:
+        # The examples are sorted by class, and only the classes that are present get a row.
+        n, present, weight = 0, 0, 0
+        for i in range(len(units)):
+            if node_of[i] == node and units[i] > 0:
+                present += n == 0 or labels[i] != labels[members[n - 1]]
+                members[n], slot[n] = i, present
+                n, weight = n + 1, weight + units[i]
+        if weight < MIN_NODE_WEIGHT * BAG_UNITS or present < 2:
             continue
         for drawn in range(tries):
             g = draw_next(pool, drawn)
-            found, at = _best_cut(ordered[g], order[g], labels, here, counts)
-            if found > gain[node] + 1e-12:
-                gene[node], cut[node], gain[node] = g, at, found
+            for row in range(present + 1):
+                for b in range(N_BINS + 1):
+                    counts[row, b] = 0
+            for k in range(n):
+                counts[0, bins[g, members[k]]] += units[members[k]]
+                counts[slot[k], bins[g, members[k]]] += units[members[k]]
+            found, at = _best_edge(counts, present, x_log_x)
+            if found > gain[node] + 1e-9:
+                gene[node], edge[node], gain[node] = g, at, found
         if gene[node] >= 0:
-            for rank in range(len(bag)):
-                value, i = ordered[gene[node], rank], order[gene[node], rank]
-                if value == value:
-                    weights[n_nodes + (value > cut[node]), i] = here[i]
+            for i in members[:n]:
+                own = bins[gene[node], i]
+                node_of[i] = -1 if own == N_BINS else n_nodes + (own > edge[node])
             n_nodes += 2
 
 
 @kernel
-def _best_cut(
-    ordered: Floats, order: Ints, labels: Ints, weights: Floats, scratch: Floats
-) -> tuple[float, float]:
-    """Return one gene's highest information gain, and its cut."""
-    # Each class's weight above and below the cut, and its part of the entropy: NaN when outdated.
-    above, below, parts = scratch[0], scratch[1], scratch[2]
-    for c in range(len(above)):
-        above[c], below[c], parts[c] = 0.0, 0.0, np.nan
-    for rank in range(len(order)):
-        if ordered[rank] == ordered[rank]:
-            above[labels[order[rank]]] += weights[order[rank]]
-    before, total, passed = information(above), above.sum(), 0.0
-    best, best_cut, previous, previous_label, mixed = 0.0, 0.0, np.nan, -1, False
-    for rank in range(len(order)):
-        value, i = ordered[rank], order[rank]
-        if weights[i] == 0 or value != value:
-            continue
-        if value > previous:
-            # Entropy is lowest only where the class changes, or next to tied values.
-            tied_ahead = rank + 1 < len(order) and ordered[rank + 1] == value
-            if labels[i] != previous_label or mixed or tied_ahead:
-                gain = before - _x_log_x(passed) - _x_log_x(total - passed)
-                for c in range(len(parts)):
-                    if parts[c] != parts[c]:
-                        parts[c] = _x_log_x(above[c]) + _x_log_x(below[c])
-                    gain += parts[c]
-                if gain > best + 1e-12:
-                    best, best_cut = gain, (previous + value) / 2
-            mixed = False
-        elif value == previous:
-            mixed = True
-        below[labels[i]] += weights[i]
-        above[labels[i]] -= weights[i]
-        parts[labels[i]], passed = np.nan, passed + weights[i]
-        previous, previous_label = value, labels[i]
-    return best, best_cut
-
-
-@kernel
-def _x_log_x(x: float) -> float:
-    return x * np.log(x) if x > 1e-12 else 0.0
+def _best_edge(counts: Ints, present: int, x_log_x: Floats) -> tuple[float, int]:
+    """One gene's highest information gain, and its edge. Row 0 of `counts` sums the others."""
+    for row in range(present + 1):
+        for b in range(1, N_BINS):
+            counts[row, b] += counts[row, b - 1]
+    best, best_edge, before = 0.0, 0, 0.0
+    for b in range(N_BINS - 1, -1, -1):  # The last "edge" splits nothing off.
+        after = x_log_x[counts[0, b]] + x_log_x[counts[0, N_BINS - 1] - counts[0, b]]
+        for row in range(1, present + 1):
+            after -= x_log_x[counts[row, b]] + x_log_x[counts[row, N_BINS - 1] - counts[row, b]]
+        if b == N_BINS - 1:
+            before = after
+        elif before - after > best + 1e-9:
+            best, best_edge = before - after, b
+    return best, best_edge

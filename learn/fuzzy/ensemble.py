@@ -13,6 +13,7 @@ from generules.rules.arrays import Bools, Floats, Ints
 Strategy = Literal["trees", "leaves"]
 Weighting = Literal["none", "leaf", "tree", "both"]
 
+MIN_NODE_WEIGHT = 0.04  # of the bag; a lighter node is not split
 TREES_PER_TASK = 25  # Smaller tasks share out more evenly, and cost more calls.
 SAMPLES_PER_TASK = 512  # bounds the memory that one task's votes take
 
@@ -73,19 +74,18 @@ def frf_learning(
     n_trees: int,
     rng: np.random.Generator,
     n_jobs: int | None = None,
+    min_weight: float = MIN_NODE_WEIGHT,
 ) -> Ensemble:
     """Algorithm 1, FRFlearning: grow each tree on a bootstrap sample, and test it on the rest."""
     bags = examples.bootstrap(n_trees, rng)
     seeds = rng.integers(2**31, size=n_trees)
     tries = int(np.log2(len(memberships))) + 1
     trees = Trees.empty(n_trees, examples.n_classes)
-    out_of_bag = bags == 0
+    out_of_bag, starts = bags == 0, examples.class_starts
 
     def grow(block: slice) -> Floats:
         start, stop = block.start, block.stop
-        grow_trees(
-            trees, start, stop, memberships, n_terms, examples.class_starts, bags, tries, seeds
-        )
+        grow_trees(trees, start, stop, memberships, n_terms, starts, bags, tries, min_weight, seeds)
         decisions = _decisions(leaf_votes(trees, start, stop, memberships, n_terms, True))
         right = decisions[:, examples.labels, np.arange(len(examples))]
         weights = out_of_bag[block] * examples.balanced_weights

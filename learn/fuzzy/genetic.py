@@ -15,8 +15,8 @@ MAX_CUTS = 2  # so that the terms are low, medium and high
 # Narrower ramps fit one gene better, but make forests and rule lists worse.
 MIN_HALF_WIDTH = 1.25
 MAX_HALF_WIDTH = 2.5  # A wider ramp is nearly a straight line through all the samples.
-POPULATION = 8  # A gene has few cuts, so a small search does. It runs once for every gene.
-OFFSPRING = 32
+POPULATION = 6  # A gene has few cuts, so a small search does. It runs once for every gene.
+OFFSPRING = 10
 MUTATION_RATE = 0.3  # high, since so few children must try every cut
 
 
@@ -41,8 +41,10 @@ def evolve(problem: CutProblem, seed: int) -> Floats:
     for member in range(POPULATION):
         for k in range(n_cuts):
             width = np.random.uniform(MIN_HALF_WIDTH, MAX_HALF_WIDTH)
-            # Each member starts with one cut, so the first generation is always valid.
             population[member, k] = width if k == member % n_cuts else -width
+        if member >= POPULATION - 2:  # The others start with one cut, so that some are valid.
+            second = (member + 1 + np.random.randint(0, max(n_cuts - 1, 1))) % n_cuts
+            population[member, second] = abs(population[member, second])
         fitness[member] = held_out_gain(decode(population[member], problem), problem)
     for _ in range(OFFSPRING):
         child = _crossover(population[_tournament(fitness)], population[_tournament(fitness)])

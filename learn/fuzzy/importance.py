@@ -5,7 +5,9 @@ import numpy as np
 from generules.learn.fuzzy.ensemble import Ensemble
 from generules.rules.arrays import Floats
 
-DEPTH_DECAY = 0.5  # A split counts half as much as one a level above it.
+# A split counts this much of one a level above it. Less would hide the genes that part two close
+# classes, which come deep in a tree, and more would let in the chance splits of small nodes.
+DEPTH_DECAY = 0.75
 
 
 def imp_frf(ensemble: Ensemble) -> Floats:
@@ -27,6 +29,7 @@ def imp_frf(ensemble: Ensemble) -> Floats:
 
 def owa_rank(importance: Floats) -> Floats:
     """RANK: weigh each tree's k-th most important gene by 1/k, and sum over the trees."""
-    order = np.argsort(-importance, axis=1, kind="stable")
-    weighted = np.take_along_axis(importance, order, axis=1) / np.arange(1, order.shape[1] + 1)
-    return np.bincount(order.ravel(), weighted.ravel()).astype(float)
+    tree, gene = np.nonzero(importance)
+    order = np.lexsort((-importance[tree, gene], tree))
+    weighted = importance[tree, gene[order]] / (1 + np.arange(len(tree)) - tree.searchsorted(tree))
+    return np.bincount(gene[order], weighted, importance.shape[1]).astype(float)

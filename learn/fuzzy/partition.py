@@ -15,6 +15,7 @@ from generules.rules.arrays import Floats, Ints
 
 SCREENED_PER_CLASS = 300  # More keep weaker markers, and slow every later step.
 MAX_SCREENED = 1500  # so that the time stops growing with the classes
+MAX_SAMPLES = 300  # More would only refine the ramps, whose centres come from all the samples.
 MIN_CUT_GAP = 3.0  # in standard deviations within a class: a medium term must be clearly its own
 
 Corners = tuple[float, float, float, float]
@@ -61,6 +62,7 @@ def ofp_class(
 ) -> Partitions:
     """Partition the genes that the trees cut, and drop the others."""
     screened = screen(moments, min(SCREENED_PER_CLASS * examples.n_classes, MAX_SCREENED))
+    examples = examples.take(examples.at_most(max(MAX_SAMPLES // examples.n_classes, 10)))
     values = examples.values(screened)
     proposals = propose_cuts(values, examples, rng, n_jobs)
     kept = np.unique(proposals.gene)
@@ -81,22 +83,17 @@ def ofp_class(
     seeds = rng.integers(2**31, size=len(genes))
     ramps = np.full((len(genes), MAX_CUTS, 2), np.nan)
 
+    gaps, labels = MIN_CUT_GAP * within / spread + 0.1, (examples.labels, examples.n_classes)
+    placing, held_out, cut = weights * (1 - held_out), weights * held_out, ~np.isnan(cuts)
+
     def optimise(block: slice) -> None:
         for g in range(block.start, block.stop):
-            problem = CutProblem(
-                standard[g],
-                cuts[g][~np.isnan(cuts[g])],
-                MIN_CUT_GAP * within[g] / spread[g] + 0.1,
-                examples.labels,
-                examples.n_classes,
-                weights[g] * (1 - held_out[g]),
-                weights[g] * held_out[g],
-            )
-            found = evolve(problem, seeds[g])
-            ramps[g, : len(found)] = found * spread[g]
+            own = standard[g], cuts[g][cut[g]], gaps[g]
+            found = evolve(CutProblem(*own, *labels, placing[g], held_out[g]), seeds[g])
+            ramps[g, : len(found)] = found
 
     map_threads(optimise, blocks(len(genes), 32), n_jobs)
-    return Partitions(genes, round_like(ramps, spread[:, None, None]))
+    return Partitions(genes, round_like(ramps * spread[:, None, None], spread[:, None, None]))
 
 
 def centred_cuts(means: Floats, gene_of: Ints, proposed: Floats) -> Floats:

@@ -7,13 +7,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from generules.learn.fuzzy.cut_points import draw_next, information
+from generules.learn.fuzzy.cut_points import draw_next
 from generules.learn.kernels import kernel, summing_kernel
 from generules.rules.arrays import Floats, Ints
 
 MAX_NODES = 127  # Each costs memory in every tree, and few trees grow this large.
 NEARLY_PURE = 0.95  # Ramps leave a trace of every class in a node, so none is quite pure.
-MIN_NODE_WEIGHT = 0.04  # as a share of the bag
 
 
 class Trees(NamedTuple):
@@ -51,12 +50,13 @@ def grow_trees(
     class_starts: Ints,
     bags: Floats,
     tries: int,
+    min_weight: float,
     seeds: Ints,
 ) -> None:
     """Algorithm 2, FDecisionTree: fill in the trees from `start` up to `stop`."""
     chi = np.empty((MAX_NODES, bags.shape[1]))  # the degree to which an example reaches a node
     parent = np.zeros(MAX_NODES, np.int64)
-    counts = np.empty((memberships.shape[1] + 1, len(class_starts) - 1))
+    counts = np.zeros(len(class_starts) - 1)
     for t in range(start, stop):
         np.random.seed(seeds[t])
         gene, pool = trees.gene[t], np.arange(len(memberships))
@@ -71,43 +71,52 @@ def grow_trees(
                 for c in range(len(classes)):
                     classes[c] = trees.classes[t, parent[node], c]
             full = trees.size[t] + memberships.shape[1] > MAX_NODES
-            if full or weight < MIN_NODE_WEIGHT or classes.max() >= NEARLY_PURE:
+            if full or weight < min_weight or classes.max() >= NEARLY_PURE:
                 continue
-            tried = 0
+            tried, here, best = 0, chi[node], 0.0
             for drawn in range(len(pool)):
                 g = draw_next(pool, drawn)
                 if _used_above(g, node, gene, parent):
                     continue
-                gain = information_gain(chi[node], memberships[g], n_terms[g], class_starts, counts)
-                if gain / weight > trees.gain[t, node] + 1e-12:
-                    gene[node], trees.gain[t, node] = g, gain / weight
+                gain = information_gain(here, memberships[g], n_terms[g], class_starts, counts)
+                if gain / weight > best + 1e-12:
+                    gene[node], best = g, gain / weight
                 tried += 1
                 if tried == tries:
                     break
             if gene[node] >= 0:
                 first, last = trees.size[t], trees.size[t] + n_terms[gene[node]]
                 trees.first_child[t, node], trees.size[t] = first, last
-                parent[first:last] = node
+                parent[first:last], trees.gain[t, node] = node, best
                 trees.depth[t, first:last] = trees.depth[t, node] + 1
                 terms, shares = memberships[gene[node]], trees.share[t, first:last]
                 _measured_shares(chi[node], terms, shares)
                 descend(chi[node], terms, shares, chi[first:last])
 
 
-@kernel
+@summing_kernel
 def information_gain(
     chi: Floats, terms: Floats, n_terms: int, class_starts: Ints, counts: Floats
 ) -> float:
     """The gain of a split among the measured examples, times their weight. `counts` is scratch."""
-    after = 0.0
-    for c in range(len(class_starts) - 1):
-        counts[-1, c] = 0.0
+    n_classes, gain, whole = len(class_starts) - 1, 0.0, 0.0
     for term in range(n_terms):
-        for c in range(len(class_starts) - 1):
-            counts[term, c] = _dot(chi, terms[term], class_starts[c], class_starts[c + 1])
-            counts[-1, c] += counts[term, c]
-        after += information(counts[term])
-    return information(counts[-1]) - after
+        total = 0.0
+        for c in range(n_classes):
+            count = 0.0
+            for i in range(np.uint64(class_starts[c]), np.uint64(class_starts[c + 1])):
+                count += chi[i] * terms[term, i]
+            counts[c] = count + counts[c] * (term > 0)
+            gain, total = gain + _x_log_x(count), total + count
+        gain, whole = gain - _x_log_x(total), whole + total
+    for c in range(n_classes):
+        gain -= _x_log_x(counts[c])
+    return gain + _x_log_x(whole)
+
+
+@kernel
+def _x_log_x(x: float) -> float:
+    return x * np.log(x) if x > 1e-12 else 0.0
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from generules.learn.compiling.rounding import between_values
 from generules.learn.data.examples import Examples
-from generules.learn.data.screening import class_moments, screen
+from generules.learn.data.screening import Moments, screen
 from generules.learn.kernels import kernel, map_threads
 from generules.learn.trunks.levels import (
     gather,
@@ -53,16 +53,17 @@ class Trunk:
     stability: list[dict[int, int]]  # per depth: how many folds chose each column as its last level
 
 
-def fit_trunk(examples: Examples, options: TrunkOptions, n_jobs: int | None = None) -> Trunk:
+def fit_trunk(
+    examples: Examples, moments: Moments, options: TrunkOptions, n_jobs: int | None = None
+) -> Trunk:
     """Fit a trunk to two-class examples."""
     robust = options.procedure == "robust"
-    columns, damping = np.arange(examples.matrix.shape[1]), 0.0
+    columns, damping = np.arange(examples.matrix.n_genes), 0.0
     if robust:
-        moments = class_moments(examples, n_jobs)
         columns, damping = screen(moments, ROBUST_CANDIDATES), np.sqrt(2) * moments.typical_spread
     # The original procedure breaks ties by the order of the samples, so restore that order.
     by_row = np.argsort(examples.rows)
-    matrix = np.ascontiguousarray(examples.matrix[np.ix_(examples.rows[by_row], columns)])
+    matrix = np.ascontiguousarray(examples.matrix.read(examples.rows[by_row], columns))
     labels = examples.labels[by_row]
     order = np.argsort(matrix.T.copy(), axis=1, kind="stable")
     by_t, weakest = options.score == "t", WEAKEST_GENE if options.depth is None else 0.0
@@ -89,7 +90,9 @@ def fit_trunk(examples: Examples, options: TrunkOptions, n_jobs: int | None = No
         cut = float(found[depth - 1, 3])
         levels[-1] = replace(levels[-1], low=cut, high=cut)
     if robust:
-        levels = [_rounded(level, examples.matrix[examples.rows, level.column]) for level in levels]
+        levels = [
+            _rounded(level, matrix[:, gene]) for level, gene in zip(levels, genes, strict=False)
+        ]
     return Trunk(levels, stability)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from generules.learn.data.cohort import Names
 from generules.learn.data.examples import Examples
+from generules.learn.data.screening import class_moments
 from generules.learn.kernels import map_sharing_threads
 from generules.learn.trunks.growth import Trunk, TrunkOptions, fit_trunk
 from generules.rules.arrays import Bools, Floats, Ints
@@ -44,7 +45,9 @@ def fit_trunks(
         for c in targets
     ]
     trunks = map_sharing_threads(
-        lambda sides, threads: fit_trunk(sides, options, threads), problems, n_jobs
+        lambda problem, threads: fit_trunk(*problem, options, threads),
+        list(zip(problems, class_moments(problems, n_jobs), strict=True)),
+        n_jobs,
     )
     other, rules = names.classes[0] if examples.n_classes == 2 else None, list[TrunkRule]()
     for c, sides, trunk in zip(targets, problems, trunks, strict=True):
@@ -60,7 +63,7 @@ def _spell_out(
     rules: list[TrunkRule] = []
     remaining = np.ones(len(sides), bool)
     for level in trunk.levels:
-        x = sides.matrix[sides.rows, level.column]
+        x = sides.values(np.array([level.column]))[0]
         branches: list[tuple[Literal["at_most", "at_least"], float, Bools, int]] = [
             ("at_most", level.low, x <= level.low, level.low_class),
             ("at_least", level.high, x >= level.high, 1 - level.low_class),

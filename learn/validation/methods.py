@@ -31,9 +31,9 @@ def _estimator_on_fold(
     estimator: FuzzyRandomForest | DamcClassifier, training: TrainingSet, held_out: Ints
 ) -> FoldResult:
     """An estimator has no checks and no indeterminate zone, so every sample counts as called."""
-    labels = training.cohort.labels
-    fitted = clone(estimator).fit(training.examples.matrix, labels[training.rows])
+    labels, rows = training.cohort.labels, training.rows
+    fitted = clone(estimator).fit(training.to_unit(rows, training.columns), labels[rows])
     shares = fitted.predict_proba(training.to_unit(held_out, training.columns))
-    status = np.full(len(held_out), CALLED)
+    called = np.full(len(held_out), CALLED), np.zeros(shares.shape, bool)
     genes = [str(training.names.genes[column]) for column in fitted.genes_]
-    return FoldResult(Predictions(labels[held_out], shares.argmax(axis=1), shares, status), genes)
+    return FoldResult(Predictions(labels[held_out], shares.argmax(axis=1), shares, *called), genes)

@@ -31,10 +31,17 @@ class Predictions:
     leader: Ints  # the class that the rules favour, before the checks
     probabilities: Floats  # (samples, classes)
     status: Ints
+    candidates: Bools  # (samples, classes)
 
     @classmethod
     def of(cls, found: Evaluation, truth: Ints) -> Self:
-        return cls(truth, found.verdict.leader, found.verdict.probabilities.T, found.status)
+        return cls(
+            truth,
+            found.verdict.leader,
+            found.verdict.probabilities.T,
+            found.status,
+            found.candidates.T,
+        )
 
     def take(self, samples: Bools) -> Self:
         return type(self)(*(getattr(self, f.name)[samples] for f in fields(self)))
@@ -46,6 +53,11 @@ class Predictions:
     @property
     def right(self) -> Bools:
         return self.leader == self.truth
+
+    @property
+    def candidates_right(self) -> Bools:
+        """For each sample that has candidates, whether its class is among them."""
+        return self.candidates[np.arange(len(self.truth)), self.truth][self.candidates.any(axis=1)]
 
     @property
     def leading_probability(self) -> Floats:
@@ -105,6 +117,7 @@ def summarise(
         auc=float(np.mean(areas)) if areas else None,
         called=proportion(called, repeats),
         right_when_called=_if_any(found.right[called], repeats),
+        candidates_right=_if_any(found.candidates_right, repeats),
         rejected=int(np.ceil(np.sum(found.status == REJECTED) / repeats)),
         calibration_error=found.calibration_error,
         calibration=[

@@ -11,6 +11,7 @@ from generules.rules.format.schema import Rule, RuleFile, TrunkRule
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 
+MOST_NAMED = 20  # The others are still marked where they stand.
 FEW_SAMPLES = 5  # With fewer, even a perfect record may be right under half the time.
 MIN_LIKELIHOOD_RATIO = 1.25  # A rule that raises the odds by less hardly singles out its class.
 
@@ -27,12 +28,17 @@ def concerns(model: Model) -> list[str]:
     return [
         *_edits(model),
         *(f"{file.title(name)} can never be called." for name in never_called(rules)),
-        *(f"Deciding rules that {why}: {', '.join(ids)}." for why, ids in weak.items()),
+        *(f"Deciding rules that {why}: {_heaviest(ids)}." for why, ids in weak.items()),
         *_backwards(rules),
         *_control_probes(rules),
         *(f"{rule} can never fire, whatever the sample." for rule in never_firing(rules)),
-        *_overlapping(rules),
+        *_overlapping(model),
     ]
+
+
+def _heaviest(ids: list[str]) -> str:
+    more = f", and {len(ids) - MOST_NAMED} of no more weight" * (len(ids) > MOST_NAMED)
+    return ", ".join(ids[:MOST_NAMED]) + more
 
 
 def base_rate(file: RuleFile, rule: Rule) -> float | None:
@@ -87,11 +93,13 @@ def _backwards(rules: RuleSet) -> Iterator[str]:
             )
 
 
-def _overlapping(rules: RuleSet) -> Iterator[str]:
+def _overlapping(model: Model) -> Iterator[str]:
+    rules = model.rules
     typical = rules.engine.fuzzy.firing(class_medians(rules.file))
-    # With four or more classes, two may rightly share a marker that the others lack.
+    # With three or more classes, two may rightly share a marker that the others lack.
     fitting = {
-        rule.id: len(rules.classes) > 3 and row[rules.classes.index(rule.then)] > row.mean()
+        rule.id: len(rules.classes) > 2
+        and (row[rules.classes.index(rule.then)] > row.mean() or bool(model.evidence(rule)))
         for rule, row in zip(rules.file.fuzzy_rules, typical, strict=True)
     }
     by_genes = defaultdict(list)

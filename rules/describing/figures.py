@@ -19,6 +19,7 @@ def design(figures: Validation) -> str:
 
 
 def overall(figures: Validation) -> list[Row]:
+    narrowed = figures.candidates_right
     return [
         ("Accuracy", wording.share(figures.right)),
         ("Balanced accuracy", f"{100 * figures.balanced_accuracy:.1f}%"),
@@ -26,6 +27,7 @@ def overall(figures: Validation) -> list[Row]:
         ("Calibration error", f"{figures.calibration_error:.3f}"),
         ("Called", wording.share(figures.called)),
         ("Right when called", wording.share(figures.right_when_called)),
+        *[("Narrowed rightly", wording.share(narrowed))] * bool(narrowed),
         ("Rejected", str(figures.rejected)),
     ]
 

@@ -83,11 +83,25 @@ def ramp(gene: Gene, condition: Condition) -> str:
     return f"from {a} to {d}, fully from {b} to {c}"
 
 
-def fuzzy_rule(rule: FuzzyRule, genes: Genes) -> str:
-    conditions = " and ".join(
-        f"{genes[c.gene].title} is {c.is_} ({ramp(genes[c.gene], c)})" for c in rule.if_
+def conditions(tests: Sequence[Condition], genes: Genes) -> str:
+    return " and ".join(
+        f"{genes[c.gene].title} is {c.is_} ({ramp(genes[c.gene], c)})" for c in tests
     )
-    return f"If {conditions}, then {rule.then} gains {counted(rule.weight, 'point')}."
+
+
+def fuzzy_rule(rule: FuzzyRule, genes: Genes) -> str:
+    gain = counted(rule.weight, "point")
+    return f"If {conditions(rule.if_, genes)}, then {rule.then} gains {gain}."
+
+
+def scorecard(
+    rules: Sequence[FuzzyRule],
+) -> dict[str, dict[tuple[Condition, ...], list[FuzzyRule]]]:
+    """A line for each gene that a rule names first, with its rules by their conditions."""
+    lines: dict[str, dict[tuple[Condition, ...], list[FuzzyRule]]] = {}
+    for rule in rules:
+        lines.setdefault(rule.if_[0].gene, {}).setdefault(tuple(rule.if_), []).append(rule)
+    return lines
 
 
 def comparison(test: Comparison) -> str:

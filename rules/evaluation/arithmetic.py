@@ -33,6 +33,8 @@ def ranks_among(values: Floats, reference: Floats) -> Floats:
 
     An equal value counts as half, and NaN stays NaN. Give one sample, or (genes, samples).
     """
+    if values.ndim == 2 and len(values) > 500:  # Then searching is quicker than comparing.
+        return np.array(list(map(ranks_among, values.T, reference.T))).T.reshape(values.shape)
     measured = np.count_nonzero(~np.isnan(reference), axis=0)
     if values.ndim == 1:
         ordered = np.sort(reference)[:measured]

@@ -7,6 +7,7 @@ import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT, probabilities
+from generules.rules.evaluation.candidates import candidates
 from generules.rules.evaluation.codes import (
     CALLED,
     INDETERMINATE,
@@ -52,7 +53,13 @@ class Evaluation:
     status: Ints
     codes: Ints
     unmet: Ints  # the masks of the needs that a sample does not meet
+    min_probability: float
     notes: Sequence[list[str]] = ()  # for each sample of a table, how its genes were matched
+
+    @property
+    def candidates(self) -> Bools:
+        """The (classes, samples) that remain for a sample with no call."""
+        return candidates(self.verdict.probabilities, self.codes, self.min_probability)
 
 
 class Engine:
@@ -110,7 +117,8 @@ class Engine:
         status = np.where(found.rejection, REJECTED, np.where(called, CALLED, INDETERMINATE))
         doubts = verdict.codes + found.withheld + (found.unmet & self._inspector.noted)
         codes = np.where(found.rejection, found.rejection, doubts)
-        return Evaluation(raw, library_size, values, verdict, status, codes, found.unmet, notes)
+        outcome = status, codes, found.unmet, self._decision.min_probability
+        return Evaluation(raw, library_size, values, verdict, *outcome, notes)
 
     def outcomes(self, found: Evaluation, sample: int) -> list[Outcome]:
         """Say of each check whether a sample passed it, failed it, or was not checked."""

@@ -70,6 +70,8 @@ class Validation(Record):
     auc: Share | None = None
     called: Proportion
     right_when_called: Proportion | None = None
+    candidates_right: Proportion | None = None
+    """Of the results that name two or three remaining classes, those that name the true one."""
     rejected: Count
     calibration_error: Share
     calibration: list[CalibrationBin]

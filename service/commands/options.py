@@ -47,7 +47,7 @@ MaxGenes = Annotated[
         min=1,
         max=MAX_RULE_GENES,
         metavar="N",
-        help="Genes in the fuzzy rules. Default: 6 per class, or 24 if portable.",
+        help="The most genes in the fuzzy rules. Default: 12 for two classes, else 12 a class.",
     ),
 ]
 if TYPE_CHECKING:

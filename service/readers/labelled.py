@@ -40,7 +40,7 @@ def read_labelled(
     else:
         labels = _by_name(tables, files, column, warnings)
     joined = [
-        Labelled(profiles_of(table), own, table.gene_details, table.counts)
+        Labelled(profiles_of(table), own, table.gene_details, table.counts, disposable=True)
         for table, own in zip(tables, labels, strict=True)
     ]
     return joined, warnings

@@ -43,10 +43,12 @@ class Entry(Record):
         attention += ["Its file has a warning"] * bool(report.origin and report.origin.warnings)
         attention += ["Its model has a warning"] * bool(report.model.cautions)
         raw = report.assessment.rules.raw[:, report.position]
+        either = wording.listed(list(map(file.title, result.candidates or [])), "or")
+        no_call = f"No call: {result.status}" + f", {either}" * bool(either)
         return cls(
             sample=result.sample,
             status=result.status,
-            result=file.title(result.call) if result.call else f"No call: {result.status}",
+            result=file.title(result.call) if result.call else no_call,
             probability=result.probability if result.call else None,
             attention=attention,
             model=f"{report.model.name} ({result.fingerprint[:8]})",

@@ -75,7 +75,7 @@ def _add_report(entries: list[Resource], report: SampleReport, device: Resource)
         for g, reading in enumerate(report.readings.values())
         if g in report.model.rules.engine.checks.deciding
     ]
-    sentences = [*report.first_page_warnings, report.headline, *report.details]
+    sentences = [*report.first_page_warnings, report.headline, report.remaining, *report.details]
     if report.suitable:
         sentences.append(report.opinions.by_method)
     if result.call:

@@ -1,9 +1,9 @@
 """One sample's values, and the rules that they fire."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
 
+from generules.rules.describing.wording import scorecard
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.format.schema import Condition, FuzzyRule, Gene
 from generules.rules.ruleset import RuleSet
@@ -51,11 +51,11 @@ def readings_of(rules: RuleSet, found: Evaluation, sample: int) -> dict[str, Rea
 
 def firings_of(rules: RuleSet, found: Evaluation, sample: int) -> dict[str, list[Firing]]:
     """Every fuzzy rule, under the first gene that it names."""
-    strengths = rules.engine.fuzzy.firing(found.values[:, [sample]])[:, 0].tolist()
-    alike, by_gene = dict[tuple[Condition, ...], Firing](), defaultdict(list)
-    for rule, strength in zip(rules.file.fuzzy_rules, strengths, strict=True):
-        if (tests := tuple(rule.if_)) not in alike:
-            alike[tests] = Firing(tests, None if math.isnan(strength) else strength, [])
-            by_gene[tests[0].gene].append(alike[tests])
-        alike[tests].rules.append(rule)
-    return by_gene
+    fuzzy, firing = rules.file.fuzzy_rules, rules.engine.fuzzy.firing(found.values[:, [sample]])
+    strength = {
+        r.id: None if math.isnan(x) else x for r, x in zip(fuzzy, firing[:, 0], strict=True)
+    }
+    return {
+        gene: [Firing(tests, strength[own[0].id], own) for tests, own in line.items()]
+        for gene, line in scorecard(fuzzy).items()
+    }

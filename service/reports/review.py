@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 from itertools import groupby
 
 from markupsafe import Markup
@@ -28,16 +27,13 @@ def review_page(model: Model) -> str:
     importance = file.selection.importance if file.selection else {}
     in_rules = {test.gene for rule in file.fuzzy_rules for test in rule.if_}
     ranking = enumerate(sorted(importance, key=lambda gene: -importance[gene]), start=1)
-    by_gene = defaultdict(list)
-    for rule in file.fuzzy_rules:
-        by_gene[rule.if_[0].gene].append(rule)
     return render(
         "review.html",
         model=model,
         # Odd parts are words, which the page links if they are a rule's id.
         concerns=[re.split(r"([^\s,.:]+)", text) for text in [*model.warnings, *concerns(model)]],
         anchors={rule: f"rule-{k}" for k, rule in enumerate(model.standings)},
-        by_gene=by_gene,
+        places={rule.id: k for k, rule in enumerate(file.fuzzy_rules)},
         trunks=[
             [list(level) for _, level in groupby(trunk, key=lambda rule: rule.if_[0].gene)]
             for trunk in group_trunks(file.trunk_rules)

@@ -175,6 +175,16 @@ class SampleReport:
         return f"No call, because {cause(reason.code for reason in result.reasons).headline}."
 
     @property
+    def remaining(self) -> str:
+        """The classes that remain where none is called."""
+        names, shares = self.result.candidates, self.result.probabilities
+        if not names or not shares:
+            return ""
+        either = wording.listed(list(map(self.model.rules.file.title, names)), "or")
+        chance = wording.leading_percent(sum(shares[name] for name in names)).replace(">", "over ")
+        return f"Of the model’s classes it is {either}, with a probability of {chance} together."
+
+    @property
     def details(self) -> list[str]:
         """The reasons in a clinician's words, but for one that would only repeat the headline."""
         codes = [reason.code for reason in self.result.reasons]
@@ -199,8 +209,11 @@ class SampleReport:
     def track_record(self) -> str:
         """How often calls like this one were right in validation."""
         call, figures = self.result.call, self.model.validation
+        if figures and figures.candidates_right and self.result.candidates:
+            held = wording.proportion(figures.candidates_right)
+            return f"In validation, such a short list held the true class in {held}."
         if figures is None or call is None or call not in figures.classes:
-            return "No validation figures apply to these rules, so the call has no track record."
+            return "No validation figures apply to such a result, so it has no track record."
         own, name = figures.classes[call], self.model.rules.file.full_name(call)
         where = "On a cohort scored after training" if figures.frozen else "In validation"
         high = (self.result.probability or 0) >= HIGH_PROBABILITY

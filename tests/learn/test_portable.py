@@ -17,7 +17,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("portable")
     cli(
         "train",
-        *write_cohort(folder, *synthetic(n_genes=400)),
+        *write_cohort(folder, *synthetic(per_class=30, n_genes=400)),
         "--portable",
         "--out",
         folder / "m",
@@ -81,7 +81,9 @@ def test_constant_missing_and_scrambled_samples_are_rejected(rules):
 
 
 def test_the_estimator_is_portable_too():
-    fitted = FuzzyRuleClassifier(portable=True, random_state=0).fit(*synthetic(n_genes=400))
+    fitted = FuzzyRuleClassifier(portable=True, random_state=0).fit(
+        *synthetic(per_class=30, n_genes=400)
+    )
     assert len(fitted.genes_) <= 24
     assert fitted.score(2**SAMPLES, LABELS) > 0.9
     assert np.array_equal(fitted.predict_proba(2**SAMPLES), fitted.predict_proba(SAMPLES))
@@ -96,13 +98,13 @@ def test_a_file_is_told_how_many_genes_it_lacks(folder, rules, tmp_path):
 
 
 def test_studies_in_different_units_train_together_and_are_left_out_in_turn(tmp_path):
-    first = write_cohort(tmp_path / "1", *synthetic(n_genes=400))
+    first = write_cohort(tmp_path / "1", *synthetic(per_class=30, n_genes=400))
     second = write_cohort(tmp_path / "2", 2 ** SAMPLES.iloc[:, :300], LABELS)
     assert "--portable" in cli("validate", *first, *second, expect=2).err
     figures = json.loads(
         cli("validate", *first, *second, "--portable", "--json", "--repeats", 1).out
     )
-    assert figures["leave_one_study_out"]["samples"] == 80
+    assert figures["leave_one_study_out"]["samples"] == 100
     assert figures["leave_one_study_out"]["balanced_accuracy"] > 0.9
 
 

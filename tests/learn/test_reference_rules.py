@@ -18,11 +18,11 @@ CASES = {
     "trunk": ("AB", lambda x: x, ["--primary=trunk"]),
 }
 DIGESTS = {
-    "log scale": "f9d6ed331d1a",
-    "intensities": "096ed48e169b",
-    "counts": "6a4e256a20be",
-    "portable": "997124393586",
-    "trunk": "f26930ae9e1a",
+    "log scale": "2243b6be80c0",
+    "intensities": "22734f2d856a",
+    "counts": "0c3b74a5fbd0",
+    "portable": "c9cda28be819",
+    "trunk": "5fc71c9c87f1",
 }
 LOGIC = ("input", "fuzzy_rules", "trunk_rules", "decision", "checks", "genes")
 

@@ -28,7 +28,7 @@ def stumps(leaves, accuracy):
 
 def test_information_gain_counts_by_membership():
     terms = RAMP.memberships(np.array([[2.0, 3.0, 3.0, 4.0]]))[0]
-    gain = information_gain(np.full(4, 0.25), terms, 2, np.array([0, 2, 4]), np.empty((4, 2)))
+    gain = information_gain(np.full(4, 0.25), terms, 2, np.array([0, 2, 4]), np.zeros(2))
     assert gain == pytest.approx(np.log(2) - entropy(0.75, 0.25))
 
 
@@ -44,6 +44,7 @@ def test_a_missing_value_descends_by_the_childrens_weights_in_training():
         np.array([0, 2, 5]),
         np.full((1, 5), 0.2),
         1,
+        0.04,
         np.array([0]),
     )
     assert trees.size[0] == 3  # The gene is not used a second time.
@@ -143,7 +144,7 @@ def test_importance_falls_with_depth_and_with_the_trees_accuracy():
     trees = Trees.empty(1, 2)
     trees.gene[0, :3], trees.depth[0, :3], trees.gain[0, :3] = [2, 0, 0], [0, 1, 1], [0.4, 0.1, 0.3]
     forest = Ensemble(trees, np.full(3, 2), np.array([0.8]), np.zeros((1, 1), bool))
-    assert imp_frf(forest)[0] == pytest.approx([0.8 * 0.2 / 0.4, 0, 0.8])
+    assert imp_frf(forest)[0] == pytest.approx([0.8 * 0.3 / 0.4, 0, 0.8])
 
 
 def test_owa_weighs_each_trees_genes_by_their_place():

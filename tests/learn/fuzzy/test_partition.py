@@ -55,7 +55,7 @@ def test_memberships_sum_to_one(value):
 
 def test_moments_skip_missing_values():
     matrix = np.array([[1.0], [3.0], [np.nan], [10.0], [14.0]])
-    moments = class_moments(Examples.of(matrix, np.array([0, 0, 0, 1, 1]), 2))
+    (moments,) = class_moments([Examples.of(matrix, np.array([0, 0, 0, 1, 1]), 2)])
     assert moments.means.ravel().tolist() == [2, 12]
     assert moments.spread[0] == pytest.approx(np.sqrt((2 + 8) / 2))
 
@@ -64,8 +64,8 @@ def test_trees_cut_between_separate_classes():
     values = np.array([[1.0] * 10 + [5.0] * 10])
     examples = Examples.of(values.T.copy(), np.repeat([0, 1], 10), 2)
     proposals = propose_cuts(values, examples, np.random.default_rng(0), None)
-    assert set(proposals.cut) == {3.0}
-    assert proposals.gain == pytest.approx(np.log(2))
+    assert 1 <= proposals.cut.min() <= proposals.cut.max() < 5
+    assert proposals.gain == pytest.approx(np.log(2), abs=0.002)
 
 
 def test_a_cut_moves_to_the_midpoint_of_the_means_beside_it():

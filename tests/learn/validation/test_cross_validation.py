@@ -73,6 +73,7 @@ def test_figures_of_a_small_case():
         leader=(second > 0.5).astype(int),
         probabilities=np.column_stack([1 - second, second]),
         status=np.array([0, 0, 1, 1, 0, 2]),
+        candidates=np.zeros((6, 2), bool),
     )
     figures = summarise(found, ["A", "B"], 1, "rules", "a test")
     assert (figures.accuracy, figures.balanced_accuracy) == pytest.approx((4 / 6, 4 / 6))

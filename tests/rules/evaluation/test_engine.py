@@ -170,7 +170,14 @@ def test_a_failed_library_is_rejected():
 def test_zero_is_no_measurement_on_a_platform_that_never_gives_it():
     values, labels = synthetic()
     rules = trained(values, labels)
-    for gene in ("GENE0", "GENE1", "GENE4", "GENE5"):
+    markers = {rule.if_[0].gene for rule in rules.file.fuzzy_rules} & {
+        "GENE0",
+        "GENE1",
+        "GENE4",
+        "GENE5",
+    }
+    assert markers
+    for gene in markers:
         filled = rules.classify(values.assign(**{gene: 0.0}))
         assert {reasons[0].code for reasons in filled["reasons"]} == {"out_of_range"}
         assert "0 stands for a missing value" in filled["reasons"].iloc[0][0].message

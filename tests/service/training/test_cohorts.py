@@ -42,8 +42,9 @@ def read(tmp_path, capsys):
 
 
 def assert_clean(cohort):
-    assert (cohort.genes, cohort.labels.tolist()) == (["A", "B"], [0, 0, 0, 1, 1, 1])
-    assert cohort.values[:, 0].tolist() == [1.5, 2, 3, 4, 5, 6]
+    order = cohort.values[:, 0].argsort()
+    assert (cohort.genes, cohort.labels[order].tolist()) == (["A", "B"], [0, 0, 0, 1, 1, 1])
+    assert cohort.values[order, 0].tolist() == [1.5, 2, 3, 4, 5, 6]
 
 
 LABEL_FORMS = {
