@@ -72,11 +72,12 @@ def threads(_folder: Path) -> None:
 
 def large_training(folder: Path) -> None:
     size = write_large(folder)
-    start = time.perf_counter()
     files = [folder / "matrix.tsv", "--labels", folder / "labels.csv"]
-    peak = run(GENERULES, "train", *files, "--out", folder / "model")
-    seconds = time.perf_counter() - start
-    print(f"train, validation included: {seconds:.0f} s, peaking at {peak / size:.2f} × the matrix")
+    for jobs in (2, 16):
+        start = time.perf_counter()
+        peak = run(GENERULES, "train", *files, "--out", folder / "model", "--jobs", jobs)
+        seconds = time.perf_counter() - start
+        print(f"train --jobs {jobs}: {seconds:.0f} s, peaking at {peak / size:.2f} × the matrix")
     rules = RuleSet.load(folder / "model")
     chosen = [int(rules.genes[g][1:]) for g in rules.engine.checks.deciding]
     markers = sum(g < 10 * MARKERS_PER_CLASS for g in chosen)
