@@ -1,36 +1,169 @@
 """Checking the options of a training run, from the command line or from Python."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from os import PathLike
 from typing import get_args
 
+import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from generules.learn.data.assembly import Choices
+from generules.learn.compiling.operating_point import samples_needed
+from generules.learn.data.assembly import assemble
+from generules.learn.data.choices import Choices
 from generules.learn.data.classes import class_key
-from generules.learn.data.cohort import Recipe
+from generules.learn.data.cohort import Aim, Cohort, Recipe
 from generules.learn.data.frames import annotation_table
-from generules.learn.data.labels import Columns
+from generules.learn.data.labels import Columns, Labelled
 from generules.learn.estimators import check_choice
+from generules.learn.given.file import GivenRules
+from generules.learn.job import Job
+from generules.learn.listener import Listener
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.transforms import TRANSFORM_CHOICES
 from generules.rules.format.schema import MAX_RULE_GENES, About, Primary
+from generules.rules.ruleset import RuleSet
 
 MAX_NAME = 200  # characters; a longer name would not fit a report's heading
+RAREST = 1e-6
+_DESCRIBED = "intended_use", "specimen", "platform"
 
 PerClass = Mapping[str, object] | Iterable[str] | None
 
 
-def about_of(
-    name: str, intended_use: str | None, specimen: str | None, platform: str | None
-) -> About:
-    try:
-        return About(name=name, intended_use=intended_use, specimen=specimen, platform=platform)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"--{str(fault['loc'][0]).replace('_', '-')}: {fault['msg']}.") from None
+@dataclass(frozen=True, kw_only=True)
+class Wishes:
+    """The keywords of `train`, as they were given."""
+
+    label_column: str | None = None
+    classes: Iterable[str] | str | None = None
+    genes: pd.DataFrame | Columns | None = None
+    panel: Iterable[str] | None = None
+    max_genes: int | None = None
+    transform: str = "auto"
+    portable: bool = False
+    primary: Primary = "fuzzy"
+    name: str = "model"
+    intended_use: str | None = None
+    specimen: str | None = None
+    platform: str | None = None
+    class_name: PerClass = None
+    no_validate: bool = False
+    seed: int = 0
+    jobs: int = -1
+    scheduler: str | None = None
+    housekeeping: Iterable[str] | str | None = None
+    sensitivity: PerClass = None
+    prevalence: PerClass = None
+    rules: RuleSet | str | PathLike[str] | None = None
+
+    def job(self, tables: Sequence[Labelled], listener: Listener) -> Job:
+        recipe, choices = self.recipe(), self.choices()
+        if not (given := recipe.given):
+            return self.job_on(assemble(tables, choices, listener), recipe, listener)
+        cohort = given.adopt(assemble(tables, given.choices(choices), listener))
+        return self.job_on(cohort, recipe, listener, given.rules.file.about)
+
+    def job_on(
+        self, cohort: Cohort, recipe: Recipe, listener: Listener, earlier: About | None = None
+    ) -> Job:
+        """What is not wished for anew is taken over from an `earlier` model's description."""
+        earlier = earlier or About(name=self.name)
+        texts = {key: getattr(self, key) or getattr(earlier, key) for key in _DESCRIBED}
+        try:
+            about = About(name=self.name, **texts)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            flag = str(fault["loc"][0]).replace("_", "-")
+            raise InputError(f"--{flag}: {fault['msg']}.") from None
+        about = with_class_names(about, self.class_name or earlier.class_names, cohort.classes)
+        aim = Aim(
+            _prevalence(self.prevalence, cohort.classes) or earlier.prevalence,
+            _sensitivity(self.sensitivity or earlier.sensitivity, cohort),
+        )
+        if aim.prevalence and recipe.primary == "trunk":
+            raise InputError("--prevalence moves the starting points, and a trunk has none.")
+        how = int(self.seed), not self.no_validate, self.jobs or -1, self.scheduler, listener
+        return Job(cohort, replace(recipe, aim=aim), about, *how)
+
+    def recipe(self) -> Recipe:
+        check_choice("primary", self.primary, get_args(Primary))
+        budget = self.max_genes
+        budget = None if budget is None else _whole("max_genes", budget, 1, MAX_RULE_GENES)
+        recipe = Recipe(budget, self.primary, _whole("seed", self.seed, 0, 2**32 - 1))
+        if self.rules is None:
+            return recipe
+        given = GivenRules.load(self.rules)
+        primary = "trunk" if self.primary == "trunk" else given.rules.file.decision.primary
+        if budget:
+            raise InputError("--rules has its genes already, so leave out --max-genes.")
+        if primary == "trunk" and not given.rules.file.trunk_rules:
+            raise InputError("--primary trunk: the file of --rules has no trunk rules.")
+        return replace(recipe, primary=primary, given=given)
+
+    def choices(self) -> Choices:
+        check_choice("transform", self.transform, TRANSFORM_CHOICES)
+        if isinstance(self.panel, str | PathLike):
+            raise InputError("panel must be a list of genes, not a file's name.")
+        names = (
+            name.strip() for entry in _texts(self.housekeeping) for name in re.split("[,;]", entry)
+        )
+        return Choices(
+            _texts(self.classes),
+            annotation_table(self.genes),
+            None if self.panel is None else _texts(self.panel),
+            self.transform,
+            self.portable,
+            list(filter(None, names)),
+        )
+
+
+def _texts(given: Iterable[str] | str | None) -> list[str]:
+    return [] if given is None else [given] if isinstance(given, str) else list(map(str, given))
+
+
+def _shares(flag: str, given: PerClass, classes: Sequence[str]) -> dict[str, float]:
+    shares = {}
+    for name, text in per_class(flag, given, classes).items():
+        try:
+            shares[name] = float(text.rstrip("% ").replace(",", ".")) / (100 if "%" in text else 1)
+        except ValueError:
+            shares[name] = math.nan
+        if not RAREST <= shares[name] <= 1 - RAREST:
+            raise InputError(f"{flag}: {quoted(text)} is not between 0 and 1, as 0.95 or 95% is.")
+    return {name: round(share, 9) for name, share in shares.items()}
+
+
+def _prevalence(given: PerClass, classes: Sequence[str]) -> dict[str, float] | None:
+    """The classes that are not named share the rest equally."""
+    if not (shares := _shares("--prevalence", given, classes)):
+        return None
+    total, unnamed = math.fsum(shares.values()), len(classes) - len(shares)
+    if (1 - total < RAREST * unnamed) if unnamed else (abs(total - 1) > 0.011):
+        raise InputError(
+            f"--prevalence: the shares add up to {total:g}. They must add up to 1, or leave some "
+            "for the classes that are not named."
+        )
+    return {name: shares.get(name) or round((1 - total) / unnamed, 9) for name in classes}
+
+
+def _sensitivity(given: PerClass, cohort: Cohort) -> dict[str, float] | None:
+    shares = _shares("--sensitivity", given, cohort.classes)
+    units = np.arange(len(cohort.labels)) if cohort.patients is None else cohort.patients
+    for name, share in shares.items():
+        n = len(np.unique(units[cohort.labels == cohort.classes.index(name)]))
+        if n < (needed := samples_needed(share)):
+            confident = math.ceil(math.log(0.05) / math.log(share))
+            raise InputError(
+                f"--sensitivity: {n} samples of {quoted(name)} are too few to show {share:g}. That "
+                f"takes {needed} samples from different patients, and {confident} to show it with "
+                f"95% confidence. These can show {math.floor(100 * n / (n + 1)) / 100:g}."
+            )
+    return shares or None
 
 
 def with_class_names(about: About, given: PerClass, classes: Sequence[str]) -> About:
@@ -59,27 +192,6 @@ def per_class(flag: str, given: PerClass, classes: Sequence[str]) -> dict[str, s
         if found.setdefault(name, value) != value:
             raise InputError(f"{flag}: {quoted(name)} is given twice.")
     return found
-
-
-def recipe_of(max_genes: int | None, primary: Primary, seed: int) -> Recipe:
-    check_choice("primary", primary, get_args(Primary))
-    budget = None if max_genes is None else _whole("max_genes", max_genes, 1, MAX_RULE_GENES)
-    return Recipe(budget, primary, _whole("seed", seed, 0, 2**32 - 1))
-
-
-def choices_of(
-    classes: Iterable[str] | str | None,
-    genes: pd.DataFrame | Columns | None,
-    panel: Iterable[str] | None,
-    transform: str,
-    portable: bool,
-) -> Choices:
-    check_choice("transform", transform, TRANSFORM_CHOICES)
-    if isinstance(panel, str | PathLike):
-        raise InputError("panel must be a list of genes, not a file's name.")
-    wanted = [] if classes is None else [classes] if isinstance(classes, str) else classes
-    listed = None if panel is None else list(map(str, panel))
-    return Choices(list(map(str, wanted)), annotation_table(genes), listed, transform, portable)
 
 
 def _whole(name: str, value: object, lowest: int, highest: int) -> int:

@@ -1,5 +1,7 @@
 """A model folder: the rules, with DAMC-MC and the validation figures where they are present."""
 
+import hashlib
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +17,7 @@ from generules.rules.describing.explanation import Explainer, Explanation
 from generules.rules.errors import InputError
 from generules.rules.evaluation.damc import DAMC_FORMAT, DamcFile, Neighbours, Support
 from generules.rules.evaluation.engine import Evaluation
-from generules.rules.evaluation.samples import Origin, Profiles
+from generules.rules.evaluation.samples import Origin, Profiles, Remark, remarks_in_words
 from generules.rules.format import documents
 from generules.rules.format.schema import Evidence, Rule
 from generules.rules.format.validation import VALIDATION_FORMAT, VALIDATION_VERSION, Validation
@@ -24,6 +26,7 @@ from generules.rules.genes.matching import GeneMatcher
 from generules.rules.ruleset import MAX_BYTES, RuleSet
 
 MAX_DAMC_BYTES = 500_000_000  # It holds training rows, so it grows with the cohort.
+EVIDENCE = "evidence"  # the folder of the figures from other cohorts
 NO_SIGNAL = (
     "No signal: on held-out samples the rules did no better than chance, so this model makes no "
     "calls. Check the labels, or train on more samples."
@@ -32,6 +35,13 @@ NO_SIGNAL_IN_VALIDATION = (
     "No signal: in validation this model did no better than chance. Do not rely on its calls or "
     "its probabilities."
 )
+
+
+def evidence_file(cohort: str) -> str:
+    """Within a model's folder. Any name gives a plain one of its own."""
+    plain = re.sub(r"[^a-z0-9_-]+", "-", cohort.lower()).strip("-")[:40]
+    digest = hashlib.sha256(cohort.encode()).hexdigest()[:8]
+    return f"{EVIDENCE}/{plain if plain == cohort else f'{plain}.{digest}'.lstrip('.')}.json"
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class Assessment:
     damc: Support | None
     origins: Sequence[Origin | None] = ()  # each sample's
     damc_raw: Floats | None = None  # (DAMC-MC's genes, samples), as given
+    remarks: Sequence[Sequence[Remark]] = ()  # each sample's
 
     @property
     def files(self) -> list[Origin]:
@@ -52,6 +63,7 @@ class Assessment:
     def notes(self) -> list[str]:
         """Warnings of how the files were read and the genes were matched, each once."""
         lists = [*(origin.warnings for origin in self.files), *self.rules.notes]
+        lists.append(remarks_in_words(zip(self.samples, self.remarks, strict=False)))
         return list(dict.fromkeys(note for own in lists for note in own))
 
 
@@ -59,13 +71,20 @@ class Model:
     """What `train` gives. Its public members are `rules`, `validation` and `save`."""
 
     def __init__(
-        self, rules: RuleSet, damc: DamcFile | None = None, validation: Validation | None = None
+        self,
+        rules: RuleSet,
+        damc: DamcFile | None = None,
+        validation: Validation | None = None,
+        cohorts: Sequence[Validation] = (),
     ) -> None:
         self.rules = rules
         self.name = rules.file.about.name
         own_figures = validation is not None and validation.fingerprint == rules.fingerprint
         self.validation = validation.migrated() if validation and own_figures else None
         self._other_figures = validation is not None and not own_figures
+        own = (figures for figures in cohorts if figures.fingerprint == rules.fingerprint)
+        self.other_cohorts = sorted(own, key=lambda figures: (-figures.samples, figures.cohort))
+        self.stale_cohorts = [f.cohort for f in cohorts if f.fingerprint != rules.fingerprint]
         self.damc = Neighbours(damc) if damc else None
         aliases = {gene: damc.aliases.get(gene, []) for gene in damc.genes} if damc else {}
         self._damc_matcher = GeneMatcher(aliases, rules.file.input.duplicates)
@@ -87,10 +106,11 @@ class Model:
                 f"{path / 'damc.json'}: $.classes: they differ from those in rules.json. "
                 "Restore the matching file, or remove this one."
             )
-        validation = _read(
-            path / "validation.json", Validation, VALIDATION_FORMAT, VALIDATION_VERSION, MAX_BYTES
+        validation, *cohorts = (
+            _read(file, Validation, VALIDATION_FORMAT, VALIDATION_VERSION, MAX_BYTES)
+            for file in (path / "validation.json", *sorted((path / EVIDENCE).glob("[!.]*.json")))
         )
-        return cls(rules, damc, validation)
+        return cls(rules, damc, validation, [own for own in cohorts if own and own.cohort])
 
     @property
     def warnings(self) -> list[str]:
@@ -135,17 +155,19 @@ class Model:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model's folder. Its files are replaced together, or not at all."""
-        out = Path(folder)
-        check_writable(out, folder=True)
+        check_writable(Path(folder), folder=True)
+        write_files(self.files_in(Path(folder)))
+
+    def files_in(self, out: Path) -> dict[Path, str | None]:
+        """What its folder is to hold. None stands for a file that it must not have."""
         parts = {
             "damc.json": self.damc.file if self.damc else None,
             "validation.json": self.validation,
-        }
-        files = {
+        } | {evidence_file(str(own.cohort)): own for own in self.other_cohorts}
+        return {
             out / name: documents.readable_json(documents.as_document(part)) if part else None
             for name, part in parts.items()
-        }
-        write_files(files | {out / "rules.json": documents.readable_json(self.rules.document)})
+        } | {out / "rules.json": documents.readable_json(self.rules.document)}
 
     def assess(self, tables: Sequence[Profiles]) -> Assessment:
         """Evaluate the samples of several tables, with DAMC-MC's opinion if there is one."""
@@ -158,7 +180,8 @@ class Model:
             support = self.damc.support(engine.to_unit(raw, found.raw, found.library_size).T)
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
-        return Assessment(samples, found, support, origins, raw)
+        remarks = [t.remarks.get(row, ()) for t in tables for row in range(len(t.samples))]
+        return Assessment(samples, found, support, origins, raw, remarks)
 
 
 def _read(

@@ -16,6 +16,7 @@ _MEANINGS = {
     "aliases": r"(gene)?(alias(es)?|synonyms?|previoussymbols?)",
     "gene number": r"(gene)?(entrez|ncbi)(gene)?(ids?)?|locuslink",
     "gene": _GENE + r"(accession)?(ids?(ref)?|identifiers?|names?|numbers?|uid)?|hybridizationref",
+    "probe class": r"codeclass|classname",
     "sample": _SAMPLE + _ID,
     "patient": _PATIENT + _ID,
     "label": r"(class)?labels?|class",
@@ -31,6 +32,9 @@ MISSING = frozenset([
     "", "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "#na", "null", "none", "missing", "\\n",
     "-", "--", "–", "—", ".", "?",
 ])  # fmt: skip
+UNDETECTED = frozenset(
+    ["undetermined", "undetected", "undet", "undet.", "not detected", "no ct", "no cq"]
+)
 LARGEST_VALUE = 1e12  # No expression value comes near this, so a larger one is a placeholder.
 
 _MONTH = r"(jan|feb|mar|mär|mrz|apr|may|mai|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)\.?"
@@ -65,6 +69,19 @@ def is_library_size(heading: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
+
+
+def is_undetected(cell: str) -> bool:
+    """A qPCR instrument's word for a target that never amplified."""
+    return cell.strip().lower() in UNDETECTED
+
+
+def names_cycles(heading: str) -> bool:
+    """Ct, or another maker's name for it. One writes its t in Cyrillic."""
+    return (
+        re.fullmatch(r"(mean|avg|average|raw)?c(t|т|q|p|rt)(mean|values?)?", plain(heading))
+        is not None
+    )
 
 
 def is_date(name: str) -> bool:

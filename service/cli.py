@@ -24,6 +24,8 @@ for command in (
     classifying.inspect,
     training.train,
     training.validate,
+    training.panel,
+    training.bridge,
     classifying.predict,
     classifying.report,
     sharing.review,

@@ -2,6 +2,7 @@
 // refuses; `generules predict` reads the rest.
 
 const MISSING = /^(|na|n\/a|n\.a\.|nan|<na>|#n\/?a|null|none|missing|\\n|--?|[–—.?])$/i;
+const UNDETECTED = /^(undet(\.|ermined|ected)?|no c[tq]|not detected)$/i;
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const NO_GENE = /^(__|N_(unmapped|multimapping|noFeature|ambiguous)$)|^(label|class)$/i;
 const TOTAL = /^((grand\W*)?totals?|sum)$/i;
@@ -13,6 +14,7 @@ const CLINICAL = /(^|[\W_])(mrn|age|date|year|batch|number|id|patient|sex|stage|
 function numberIn(cell, commas = false) {
   const text = cell.trim().replace("−", "-");
   if (MISSING.test(text)) return NaN;
+  if (input.transform === "delta-ct" && UNDETECTED.test(text)) return 40;
   const plain = commas && !text.includes(".") ? text.replace(",", ".") : text;
   if (NUMBER.test(plain) && !(commas && text.includes(".")) && Math.abs(plain) <= 1e12) return Number(plain);
   throw new RangeError(`“${text}” is not a plain number. Write it with a decimal point, and no separator.`);
@@ -64,6 +66,9 @@ function gridOf(text) {
 
 /** A table's columns of numbers: each one's heading, and a function that reads its sample. */
 function readTable(text) {
+  if (/^(<Header>|\* Block Type|\[Results\]|Chip Run)|(^|[,;\t])Well[,;\t]/m.test(text)) {
+    throw new RangeError("This page cannot check an instrument’s controls or wells. Use generules predict for this file.");
+  }
   const { rows, ids } = gridOf(text);
   const numeric = (cell) => /^[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?$/i.test(cell);
   const matched = matchGenes(rows.map((row) => row[ids]));
@@ -72,7 +77,7 @@ function readTable(text) {
   const body = rows.slice(+headed).filter((row, r, all) =>
     !NO_GENE.test(row[ids]) && (matched.has(row[ids]) || !CLINICAL.test(row[ids])) && !(r >= all.length - 3 && TOTAL.test(row[ids])));
   const columns = rows[0].map((heading, k) => ({ heading: (headed && heading) || `Column ${k + 1}`, k }));
-  return columns.filter(({ k }) => k !== ids && 2 * count(body, (row) => numeric(row[k]) || MISSING.test(row[k])) > body.length)
+  return columns.filter(({ k }) => k !== ids && 2 * count(body, (row) => numeric(row[k]) || MISSING.test(row[k]) || UNDETECTED.test(row[k])) > body.length)
     .map(({ heading, k }) => ({ heading, read: () => sampleOf(body.map((row) => [row[ids], row[k]]), matched) }));
 }
 

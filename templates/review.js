@@ -81,8 +81,9 @@ function load(text, name = "Pasted") {
   show("Choose the sample or column to read");
 }
 
-/** The raw value at which a gene has a value in the unit. Every transform rises, so halving finds it. */
+/** The raw value at which a gene has a value in the unit. Only Ct falls, so halving finds the others. */
 function rawAt(wanted, toUnit) {
+  if (input.transform === "delta-ct") return Number((1 + toUnit(1) - wanted).toFixed(2));
   let [low, high] = [-28, 28];
   for (let step = 0; step < 60; step++) {
     const middle = (low + high) / 2;

@@ -1,5 +1,6 @@
 """From points to probabilities and a call, fitted on out-of-fold predictions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,19 +26,44 @@ class Calibration:
     min_probability: float = 1.0
     marker_level: float = 0.5
     signal: bool = False
+    held_out: tuple[Floats, Ints] | None = None  # in the final rules' points, with the labels
 
 
-def calibrate(points: Floats, labels: Ints, worth: float, marker_levels: Floats) -> Calibration:
+def calibrate(
+    points: Floats, labels: Ints, worth: float, levels: Floats, in_folds: bool = True
+) -> Calibration:
     """Fit to held-out (classes, samples) points. One of the final rules' is worth `worth`."""
-    sharpening = min(SHARPENING + FOLD_HANDICAP / len(labels), MAX_SHARPENING)
+    sharpening = min(SHARPENING + FOLD_HANDICAP / len(labels), MAX_SHARPENING) if in_folds else 1
     scale = float(f"{min(sharpening * worth * fit_scale(points, labels), 100):.2g}")
     leaders = points.argmax(axis=0)
     sizes = np.bincount(labels)
     recalls = np.bincount(labels, leaders == labels)[sizes > 0] / sizes[sizes > 0]
     if not beats_chance(recalls.mean(), sizes[sizes > 0]):
         return Calibration(scale)
-    level = np.percentile(marker_levels[leaders == labels], MARKER_PERCENTILE)
-    return Calibration(scale, MIN_PROBABILITY, float(np.clip(level, 0.5, 0.8)), signal=True)
+    level = np.clip(np.percentile(levels[leaders == labels], MARKER_PERCENTILE), 0.5, 0.8)
+    return Calibration(scale, MIN_PROBABILITY, float(level), True, (points / worth, labels))
+
+
+def marker_scale(points: Floats, labels: Ints) -> Floats:
+    """Each class's usual points in samples of the other classes, and in its own."""
+    in_class = np.eye(len(points))[labels]
+    typical = points @ (in_class / in_class.sum(axis=0))
+    own = typical.diagonal()
+    others = (typical.sum(axis=1) - own) / (len(own) - 1)
+    return np.array([others, np.maximum(own, others + 1e-9)])
+
+
+def marker_levels(points: Floats, labels: Ints, scale: Floats) -> Floats:
+    """Each sample's points for its class: 1 is usual in that class, and 0 in the others."""
+    others, own = scale[:, labels]
+    return (points[labels, np.arange(len(labels))] - others) / (own - others)
+
+
+def min_points(scale: Floats, calibration: Calibration, classes: Sequence[str]) -> dict[str, float]:
+    """With two classes there are none, because one class's low is the other's high."""
+    others, own = scale
+    needed = np.round(others + calibration.marker_level * (own - others), 1).tolist()
+    return dict(zip(classes, needed, strict=True)) if len(classes) > 2 else {}
 
 
 def fit_scale(points: Floats, labels: Ints) -> float:

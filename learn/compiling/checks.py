@@ -28,6 +28,7 @@ NOT_ZERO = 0.01  # just above a 0 that was filled in, and under any real log int
 RARE = 0.001  # the share of training values at or under 0 that may be stray ones
 MAX_DISTANCE = 1.5  # in spreads; a lower limit rejects true samples from a study's later batches
 DISTANCE_MARGIN = 1.15  # Training samples lie nearer their own medians than new ones will.
+HOUSEKEEPER_MARGIN = 1.0  # doublings past its expected range; a faulty one shifts every gene
 MIN_ORDER = 0.2  # Reversed values could pass a tissue check with a lower limit.
 N_SCRAMBLED = 1000  # enough for a steady 1st percentile
 
@@ -44,7 +45,7 @@ def fit_checks(
     others = training.reference
     if not training.transform.portable:
         allowed[in_rules] = False
-        others = training.columns[steady_genes(moments, allowed)]
+        others = np.r_[others, training.columns[steady_genes(moments, allowed)]]
     ranged = np.array(list(dict.fromkeys([*training.columns[in_rules], *others])))
     genes, checks = _ranges(training, ranged, moments, likenesses.get("tissue"))
     if likenesses:
@@ -64,11 +65,28 @@ def _ranges(
     if training.transform.portable:
         # Where genes have no usual order, only their signs tell log ratios from Ct values.
         orderless = tissue is not None and tissue.limits.min() < MIN_ORDER
-        signs = _min_negative(raw, raw) if orderless else 0.0
+        signs = _min_negative(raw) if orderless else 0.0
         return portable_limits(genes, values, _scrambled(training, columns), signs)
-    if not training.transform.logarithmic:
-        genes = excluding_zero(genes, inspected(training.cohort.values, training.rows))
+    genes = as_the_unit_allows(genes, training)
     return genes, range_limits(genes, raw, values)
+
+
+def as_the_unit_allows(genes: list[Gene], training: TrainingSet) -> list[Gene]:
+    """Fit the possible ranges to what a 0, an undetected gene or a housekeeper means."""
+    transform, cohort = training.transform, training.cohort
+    if not transform.inexact:
+        return excluding_zero(genes, inspected(cohort.values, training.rows))
+    if not transform.needs_housekeepers:
+        return genes
+    housekeepers = {cohort.genes[column] for column in training.reference}
+
+    def possible(gene: Gene) -> Range:
+        if gene.id not in housekeepers:
+            return Range(low=min(gene.possible.low, transform.lowest), high=gene.possible.high)
+        low, high = gene.expected.low - HOUSEKEEPER_MARGIN, gene.expected.high + HOUSEKEEPER_MARGIN
+        return Range(low=round(low, 1), high=round(high, 1))
+
+    return [gene.model_copy(update={"possible": possible(gene)}) for gene in genes]
 
 
 def steady_genes(moments: Moments, allowed: Bools) -> Ints:
@@ -99,12 +117,12 @@ def excluding_zero(genes: list[Gene], values: Floats) -> list[Gene]:
 
 def range_limits(genes: Sequence[Gene], raw: Floats, values: Floats) -> Checks:
     """Set the limits from the (genes, samples) training values, before and after the transform."""
-    usual = np.percentile(_distances(genes, values), 95)
+    usual = np.percentile(distances(genes, values), 95)
     return Checks(
         max_missing=MAX_MISSING,
         max_one_sided=MAX_ONE_SIDED,
         max_unusual=MAX_UNUSUAL,
-        min_negative=_min_negative(raw, values),
+        min_negative=_min_negative(values) if np.array_equal(raw, values, equal_nan=True) else 0.0,
         max_negative=1.0 if (raw < 0).any() else 0.15,
         max_distance=round(max(MAX_DISTANCE, DISTANCE_MARGIN * usual), 2),
     )
@@ -115,8 +133,8 @@ def portable_limits(
 ) -> tuple[list[Gene], Checks]:
     """Another platform may put a gene at any rank, so reject only what looks scrambled."""
     usual, random = (
-        np.percentile(_distances(genes, ranks), 97),
-        np.percentile(_distances(genes, scrambled), 1),
+        np.percentile(distances(genes, ranks), 97),
+        np.percentile(distances(genes, scrambled), 1),
     )
     any_rank = Range(low=0, high=100)
     return [
@@ -130,10 +148,10 @@ def portable_limits(
     )
 
 
-def _min_negative(raw: Floats, values: Floats) -> float:
-    """Ask for some negative values if nearly all training samples had many, and no floor."""
+def _min_negative(values: Floats) -> float:
+    """Ask for some negative values if nearly all training samples had many."""
     measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
-    negative = ((raw < 0) & (values == raw)).sum(axis=0) / measured
+    negative = (values < 0).sum(axis=0) / measured
     return 0.01 if np.percentile(negative, 5) >= 0.15 else 0.0
 
 
@@ -145,7 +163,7 @@ def _scrambled(training: TrainingSet, columns: Ints) -> Floats:
     return training.transform.apply(drawn, drawn[np.isin(columns, training.reference)], None)
 
 
-def _distances(genes: Sequence[Gene], values: Floats) -> Floats:
+def distances(genes: Sequence[Gene], values: Floats) -> Floats:
     medians = np.array([[[summary.median] for summary in g.by_class.values()] for g in genes])
     spread = np.array([gene.spread for gene in genes])[:, None, None]
     measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from generules.learn.compiling.calibration import marker_scale
 from generules.learn.compiling.points import award_points, balancing_baseline
 from generules.learn.data.cohort import Names
 from generules.learn.data.examples import Examples
@@ -49,12 +50,7 @@ class Scorecard:
         return self.baseline[:, None] + np.einsum("sac,sae->ce", self.weights, sides)
 
     def marker_scale(self, examples: Examples) -> Floats:
-        """Each class's usual points in samples of the other classes, and in its own."""
-        in_class = np.eye(examples.n_classes)[examples.labels]
-        typical = self.points(examples) @ (in_class / in_class.sum(axis=0))
-        own = typical.diagonal()
-        others = (typical.sum(axis=1) - own) / (len(own) - 1)
-        return np.array([others, np.maximum(own, others + 1e-9)])
+        return marker_scale(self.points(examples), examples.labels)
 
 
 def compile_scorecard(attributes: Attributes, separation: Separation) -> Scorecard:

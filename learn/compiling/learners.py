@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from generules.learn.compiling.calibration import Calibration, calibrate
+from generules.learn.compiling.calibration import Calibration, calibrate, marker_levels, min_points
 from generules.learn.compiling.compiler import RuleList, Scorecard, compile_scorecard
 from generules.learn.compiling.markers import compile_markers
 from generules.learn.compiling.sizes import smallest_as_good
@@ -22,7 +22,7 @@ from generules.rules.arrays import Floats
 class Learned:
     """The fuzzy rules, the ranking that they came from, and the way from points to a call."""
 
-    ranking: Ranking
+    ranking: Ranking | None  # None for rules that were given
     rules: RuleList
     calibration: Calibration
     min_points: dict[str, float]
@@ -47,11 +47,8 @@ def learn_fuzzy_rules(
     k = smallest_as_good(evidence, splits.labels)
     levels = np.concatenate([_marker_levels(own[k], fold) for fold, (_, own) in folds])
     calibration = calibrate(evidence[k], splits.labels, cards[k].worth, levels)
-    others, own = cards[k].marker_scale(examples)
-    needed = np.round(others + calibration.marker_level * (own - others), 1).tolist()
-    # With two classes there are none, because one class's low is the other's high.
-    min_points = dict(zip(names.classes, needed, strict=True)) if examples.n_classes > 2 else {}
-    return Learned(ranking, RuleList.of(cards[k], examples, names), calibration, min_points)
+    needed = min_points(cards[k].marker_scale(examples), calibration, names.classes)
+    return Learned(ranking, RuleList.of(cards[k], examples, names), calibration, needed)
 
 
 def scorecards(
@@ -85,7 +82,5 @@ def calibrate_trunks(splits: Splits, names: Names, n_jobs: int | None) -> Calibr
 
 
 def _marker_levels(card: Scorecard, fold: Split) -> Floats:
-    """Each held-out sample's points for its class: 1 is usual in that class, and 0 in others."""
-    labels = fold.held_out.labels
-    others, own = card.marker_scale(fold.train)[:, labels]
-    return (card.points(fold.held_out)[labels, np.arange(len(labels))] - others) / (own - others)
+    held_out = fold.held_out
+    return marker_levels(card.points(held_out), held_out.labels, card.marker_scale(fold.train))

@@ -7,7 +7,8 @@ import numpy as np
 from generules.learn.compiling.calibration import DOUBT
 from generules.learn.compiling.compiler import RuleList
 from generules.learn.compiling.learners import Learned
-from generules.learn.data.cohort import Names, Recipe
+from generules.learn.compiling.operating_point import aimed
+from generules.learn.data.cohort import Cohort, Names, Recipe
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.describing.edits import rule_digests
@@ -22,41 +23,55 @@ def freeze(
     recipe: Recipe,
     about: schema.About,
     learned: Learned,
+    offered: Names,
     trunks: TrunkList,
     genes: list[schema.Gene],
     checks: schema.Checks,
 ) -> RuleSet:
     fuzzy, calibration, names = learned.rules, learned.calibration, training.names
     sizes = np.diff(training.examples.class_starts).tolist()
-    provenance = {
+    found = {
         "training_samples": dict(zip(names.classes, sizes, strict=True)),
         "signal": calibration.signal,
-        "warnings": list(training.cohort.warnings) or None,
-        "software": f"generules {version('generules')}",
-        "seed": recipe.seed,
     }
+    decision = schema.Decision(
+        primary=recipe.primary,
+        baseline=fuzzy.baseline,
+        min_points=learned.min_points,
+        scale=calibration.scale,
+        doubt=DOUBT,
+        min_probability=calibration.min_probability,
+    )
     file = schema.RuleFile(
         format=schema.FORMAT,
         format_version=schema.FORMAT_VERSION,
-        about=about.model_copy(update=provenance),
+        about=about.model_copy(update=provenance(training.cohort, recipe) | found),
         classes=list(names.classes),
         input=training.transform.settings,
         fuzzy_rules=fuzzy.rules,
         trunk_rules=trunks.rules,
-        decision=schema.Decision(
-            primary=recipe.primary,
-            baseline=fuzzy.baseline,
-            min_points=learned.min_points,
-            scale=calibration.scale,
-            doubt=DOUBT,
-            min_probability=calibration.min_probability,
-        ),
+        decision=aimed(decision, recipe.aim, names.classes, calibration.held_out),
         checks=checks,
         genes=_described(genes, training, fuzzy),
-        selection=_selection(learned, names),
+        selection=_selection(learned, offered),
     )
+    return sealed(file)
+
+
+def provenance(cohort: Cohort, recipe: Recipe) -> dict[str, object]:
+    return {
+        "warnings": list(cohort.warnings) or None,
+        "prevalence": recipe.aim.prevalence,
+        "sensitivity": recipe.aim.sensitivity,
+        "software": f"generules {version('generules')}",
+        "seed": recipe.seed,
+    }
+
+
+def sealed(file: schema.RuleFile) -> RuleSet:
+    """Add the digests by which a later edit is noticed."""
     document = as_document(file)
-    if about.training_run:  # A fold's rules have none, and are not worth the time.
+    if file.about.training_run:  # A fold's rules have none, and are not worth the time.
         document["about"]["trained_logic"] = logic_fingerprint(document)
         document["about"]["trained_rules"] = rule_digests(file)
     return RuleSet(document)
@@ -77,7 +92,9 @@ def _described(
     return described
 
 
-def _selection(learned: Learned, names: Names) -> schema.GeneSelection:
+def _selection(learned: Learned, names: Names) -> schema.GeneSelection | None:
+    if learned.ranking is None:
+        return None
     ranked = learned.ranking.by_gene
     return schema.GeneSelection(
         offered=len(names.genes),

@@ -13,8 +13,10 @@ from generules.learn.data.annotation import (
     under_shared_ids,
     with_symbols,
 )
+from generules.learn.data.choices import Choices, chosen_transform
 from generules.learn.data.classes import check_sizes, chosen_classes, diagnoses, one_spelling
 from generules.learn.data.cohort import Cohort
+from generules.learn.data.housekeepers import housekeepers_of, without_failures
 from generules.learn.data.labels import Columns, Label, Labelled, unlabelled
 from generules.learn.data.order import by_content, rearrange
 from generules.learn.data.pitfalls import (
@@ -24,30 +26,16 @@ from generules.learn.data.pitfalls import (
     mixed_scales,
     number_patients,
 )
-from generules.learn.data.transforms import could_be_counts, could_be_logs, detect_transform
 from generules.learn.kernels import blocks
 from generules.learn.listener import Listener
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles, total_count
 from generules.rules.evaluation.transforms import TRANSFORMS
-from generules.rules.format.schema import TransformName
-from generules.rules.genes.hgnc import are_genes
 from generules.rules.genes.matching import GeneNote, combine
 from generules.rules.vocabulary import is_date
 
 MIN_STUDY = 5  # Smaller files are parts of one cohort, not studies.
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What the user chose about a cohort."""
-
-    classes: Sequence[str] = ()
-    genes: Columns | None = None
-    panel: Sequence[str] | None = None
-    transform: str = "auto"
-    portable: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,38 +46,50 @@ class _Member:
     label: Label
 
 
-def assemble(parts: Sequence[Labelled], choices: Choices, listener: Listener) -> Cohort:
-    """Join the tables, ordering the samples by their values and the genes by their names."""
+def assemble(
+    parts: Sequence[Labelled], choices: Choices, listener: Listener, to_learn: bool = True
+) -> Cohort:
+    """Join the tables, ordering the samples by their values and the genes by their names.
+
+    Unless rules are `to_learn` from it, its classes may be of any number and size.
+    """
     with listener.collecting() as warnings:
         warnings += unlabelled(parts)
         parts = under_shared_ids(parts, warnings)
-        members, labels, classes = _members(parts, choices.classes, warnings)
-        transform, why = _transform(parts, choices, warnings)
+        transform, why = chosen_transform(parts, choices, warnings)
         kind = TRANSFORMS[transform]
+        steady = housekeepers_of(parts, choices.housekeeping) if kind.needs_housekeepers else []
+        parts = without_failures(parts, kind, steady, warnings)
+        members, labels, classes = _members(parts, choices.classes, warnings)
         genes = _shared_genes(parts, kind.duplicates, warnings)
         library = _library_sizes(parts, members) if kind.needs_library_size else None
         values = _matrix(parts, members, genes, kind.duplicates)
         rearrange(values, order := by_content(values, labels))
         members, labels = [members[k] for k in order], labels[order]
         patients = _patients(members, values, warnings)
-        check_sizes(classes, labels, patients, warnings)
+        if to_learn:
+            check_sizes(classes, labels, patients, warnings)
         if not kind.portable and (mixed := mixed_scales(values, [m.name for m in members])):
             if choices.transform == "auto":
                 raise InputError(mixed)
             warnings.append(mixed)
         notes = _notes(parts, genes, choices.genes)
-        eligible = _eligible(genes, notes, choices.panel, warnings)
-        if leaks := [genes[g] for g in np.intersect1d(label_columns(values, labels), eligible)]:
+        eligible = _eligible(genes, notes, choices.panel, steady, warnings)
+        leaks = [genes[g] for g in np.intersect1d(label_columns(values, labels), eligible)]
+        if leaks and to_learn:
             warnings.append(
                 f"{listing(leaks)} has one value in each class. If it is the label and not a gene, "
                 "remove it, or the accuracy will mean nothing."
             )
-        findings = _confounding(members, labels, classes, patients)
+        findings = _confounding(members, labels, classes, patients) if to_learn else []
         warnings += findings
     sizes = ", ".join(f"{n} {c}" for c, n in zip(classes, np.bincount(labels), strict=True))
     listener.tell(f"{len(labels):,} samples ({sizes}) and {len(eligible):,} genes.")
     listener.tell(f"Transform: {transform}, because {why}.")
+    if steady:
+        listener.tell(f"Housekeepers: {listing(steady, 30)}.")
     files = np.array([member.file for member in members])
+    starts = np.cumsum([0, *(len(part.labels) for part in parts)])
     return Cohort(
         values,
         genes,
@@ -104,6 +104,8 @@ def assemble(parts: Sequence[Labelled], choices: Choices, listener: Listener) ->
         has_panel=choices.panel is not None,
         notes=notes,
         warnings=findings,
+        reference=[genes.index(gene) for gene in steady],
+        places=starts[files] + [member.row for member in members],
     )
 
 
@@ -154,54 +156,6 @@ def _confounding(
         for what, batches in groupings.items()
         if (found := confounded(batches, labels, patients))
     ]
-
-
-def _transform(
-    parts: Sequence[Labelled], choices: Choices, warnings: list[str]
-) -> tuple[TransformName, str]:
-    given = None if choices.transform == "auto" else choices.transform
-    if choices.portable:
-        if given not in (None, "none"):
-            warnings.append(
-                f"--transform {given} is not used: it would not change a portable model's ranks."
-            )
-        return "rank", "a portable model uses only the order of the genes within a sample"
-    found = [detect_transform(part.profiles.values, _why_counts(part)) for part in parts]
-    transform = Counter(kind for kind, _ in found).most_common(1)[0][0]
-    why = next(reason for kind, reason in found if kind == transform)
-    if len({kind == "none" for kind, _ in found}) > 1:
-        message = (
-            "Some of the files look logged and others do not. Convert them, or use --portable."
-        )
-        if given is None:
-            raise InputError(message)
-        warnings.append(message)
-    if given not in (None, transform) and f"give --transform {given}" not in why:
-        warnings.append(f"--transform {given} is used, although {why}.")
-    counts = TRANSFORMS[given or transform].needs_library_size
-    if counts and any((part.profiles.values < 0).any() for part in parts):
-        raise InputError(
-            f"{given or transform} needs read counts, but some values are negative. Choose another "
-            "--transform."
-        )
-    return (given, "you chose it") if given else (transform, why)
-
-
-def _why_counts(part: Labelled) -> str | None:
-    """Evidence of read counts that does not rest on their zeros, which may be filtered out."""
-    profiles = part.profiles
-    sizes = profiles.library_size
-    if part.counts and not could_be_logs(profiles.values):
-        return "the file's format or its heading says that it holds read counts"
-    if not could_be_counts(profiles.values):
-        return None
-    if sizes is not None and not np.isnan(sizes).all():
-        return "the values are whole numbers, with library sizes"
-    if are_genes(profiles.genes, profiles.entrez):
-        return (
-            "the values are whole numbers with no floor, for genes and not probes, like read counts"
-        )
-    return None
 
 
 def _shared_genes(parts: Sequence[Labelled], policy: str, warnings: list[str]) -> list[str]:
@@ -261,7 +215,11 @@ def _notes(
 
 
 def _eligible(
-    genes: list[str], notes: dict[str, GeneNote], panel: Sequence[str] | None, warnings: list[str]
+    genes: list[str],
+    notes: dict[str, GeneNote],
+    panel: Sequence[str] | None,
+    housekeepers: list[str],
+    warnings: list[str],
 ) -> Ints:
     usable = {gene for gene in genes if 0 < len(gene) <= 200 and not is_date(gene)}
     if panel is not None:
@@ -269,4 +227,6 @@ def _eligible(
         usable &= on_panel(panel, aliases, warnings)
     if not usable:
         raise InputError("No gene has a usable identifier. Name the genes in the first column.")
+    if not (usable := usable.difference(housekeepers)):
+        raise InputError("Every gene is a housekeeper, so the rules would have none.")
     return np.array([k for k, gene in enumerate(genes) if gene in usable])

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.schema import Primary, TransformName
 from generules.rules.genes.matching import GeneNote
+
+if TYPE_CHECKING:
+    from generules.learn.given.file import GivenRules
 
 RandomState = int | np.random.RandomState | None
 
@@ -31,6 +35,9 @@ class Cohort:
     has_panel: bool = False
     notes: Mapping[str, GeneNote] = field(default_factory=dict)
     warnings: Sequence[str] = ()  # those that stay with its model
+    reference: Sequence[int] = ()  # the columns of the reference genes, where they are given
+    settings: Mapping[str, object] = field(default_factory=dict)  # of the transform, likewise
+    places: Ints | None = None  # each sample's among all the rows of the tables
 
     @cached_property
     def digest(self) -> str:
@@ -41,7 +48,7 @@ class Cohort:
         arrays = self.labels, self.eligible, self.patients, self.library_size
         lists = [np.asarray(array).tolist() for array in arrays]
         rest = self.genes, self.classes, self.transform, self.has_panel, lists
-        digest.update(repr(rest).encode())
+        digest.update(repr((*rest, *self.reference, *self.settings.items())).encode())
         return digest.hexdigest()
 
     def profiles(self, rows: Ints, genes: list[str]) -> Profiles:
@@ -53,17 +60,29 @@ class Cohort:
 
 
 @dataclass(frozen=True)
+class Aim:
+    """The operating point: whom the test is for, and which classes it must not miss."""
+
+    prevalence: dict[str, float] | None = None  # of every class
+    sensitivity: dict[str, float] | None = None
+
+
+@dataclass(frozen=True)
 class Recipe:
     """Everything but the cohort that a model's results depend on."""
 
     max_genes: int | None = None
     primary: Primary = "fuzzy"
     seed: RandomState = 0  # a whole number, but for the estimator's
+    aim: Aim = Aim()
+    panel_size: int | None = None  # the most genes that the model may read, for any purpose
+    given: "GivenRules | None" = None  # whose logic is kept, instead of learning any
 
     def run_on(self, cohort: Cohort) -> str:
         """Name a training run. Only values are hashed, so that renaming a field changes nothing."""
-        run = f"{cohort.digest} {self.max_genes} {self.primary} {self.seed}"
-        return hashlib.sha256(run.encode()).hexdigest()[:32]
+        extras = self.aim.prevalence, self.aim.sensitivity, self.panel_size, self.given
+        parts = cohort.digest, self.max_genes, self.primary, self.seed, *filter(None, extras)
+        return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

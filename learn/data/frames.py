@@ -1,28 +1,19 @@
 """Turning a Python caller's DataFrames into labelled samples."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from generules.learn.data.labels import Columns, Labelled, labels_in
-from generules.learn.listener import Listener
 from generules.rules.describing.wording import number
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.samples import frame_profiles
 from generules.rules.vocabulary import LARGEST_VALUE, meaning
 
 
-def labelled_tables(X: Any, y: Any, label_column: str | None, listener: Listener) -> list[Labelled]:
-    """The command's tables come as an iterator, so that nothing keeps them once they are joined."""
-    if isinstance(X, Iterator):
-        return list(X)
-    with listener.collecting() as warnings:
-        return [_labelled_frame(X, y, label_column, warnings)]
-
-
-def _labelled_frame(X: Any, y: Any, label_column: str | None, warnings: list[str]) -> Labelled:
+def labelled_frame(X: Any, y: Any, label_column: str | None, warnings: list[str]) -> Labelled:
     """Join samples × genes to their labels: by name if both have names, or else by position."""
     if not isinstance(X, pd.DataFrame):
         raise InputError(

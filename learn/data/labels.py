@@ -38,6 +38,8 @@ class Labelled:
     gene_details: Columns = field(default_factory=dict)
     counts: bool = False  # True if the file's format says that the values are read counts
     disposable: bool = False  # True if training may overwrite the values, to save memory
+    assay: str | None = None  # for a qPCR or nCounter file, the transform that it calls for
+    housekeepers: Sequence[str] = ()  # that the file names
 
 
 def labels_in(columns: Columns, column: str | None) -> list[Label | None]:

@@ -25,8 +25,8 @@ class TrainingSet:
     @classmethod
     def of(cls, cohort: Cohort, rows: Ints) -> Self:
         transform = transform_of(fit_input(cohort, rows))
-        columns, reference = cohort.eligible, np.array([], np.int64)
-        if transform.portable:
+        columns, reference = cohort.eligible, np.array(cohort.reference, np.int64)
+        if transform.portable and not cohort.reference:
             positions, expressed = pick_reference(cohort.values, rows, columns)
             reference = columns[positions]
             # Without a panel, nothing says that another laboratory can measure a faint gene.

@@ -1,12 +1,12 @@
 """Telling what kind of values a cohort holds, and freezing their transform. No label is seen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from generules.learn.data.cohort import Cohort
 from generules.rules.arrays import Floats, Ints
-from generules.rules.evaluation.transforms import HIGHEST_LOG, TRANSFORMS
+from generules.rules.evaluation.transforms import HIGHEST_LOG, TRANSFORMS, Housekeeping
 from generules.rules.format.schema import SMALLEST, Input, TransformName
 
 FLOOR_PERCENTILE = 10  # A higher floor hides more background noise, and more faint markers.
@@ -14,6 +14,8 @@ WHOLE_PROFILE = 0.9  # of the training genes; a sum of fewer would understate th
 SHALLOW = 0.05  # of the median training library; lower accepts noisier counts
 DEEP_ENOUGH = 500_000  # reads, however deep the training libraries were
 FLOORED = 0.02  # of the values; counts that pass a filter put fewer on any one number
+LOWEST_PERCENTILE = 0.5  # of the detected values: about the limit of detection
+LEVEL_MARGIN = 4.0  # doublings past the training range: 16 times more or less RNA
 MAX_INSPECTED = 2_000_000  # values; enough for steady percentiles, and quick to sort
 
 
@@ -62,7 +64,7 @@ def fit_input(cohort: Cohort, rows: Ints) -> Input:
     name = cohort.transform
     fitted = SETTINGS[name](cohort, rows)
     return Input.model_validate(
-        {"transform": name, "duplicates": TRANSFORMS[name].duplicates} | fitted
+        {"transform": name, "duplicates": TRANSFORMS[name].duplicates, **fitted, **cohort.settings}
     )
 
 
@@ -82,11 +84,26 @@ def _library(cohort: Cohort, rows: Ints) -> dict[str, float]:
     }
 
 
-SETTINGS: dict[TransformName, Callable[[Cohort, Ints], dict[str, float]]] = {
+def _housekeeping(cohort: Cohort, rows: Ints) -> dict[str, object]:
+    kind = TRANSFORMS[cohort.transform]
+    assert issubclass(kind, Housekeeping)
+    level = kind.level(cohort.values[rows[:, None], cohort.reference].T)
+    step = 1 + len(rows) * len(cohort.genes) // MAX_INSPECTED
+    above = kind.direction * (kind.logged(cohort.values[rows[::step]]) - level[::step, None])
+    low, high = np.round([level.min() - LEVEL_MARGIN, level.max() + LEVEL_MARGIN], 1).tolist()
+    return {
+        "lowest": float(np.floor(np.nanpercentile(above, LOWEST_PERCENTILE))),
+        "housekeeping": {"low": low, "high": high},
+    }
+
+
+SETTINGS: dict[TransformName, Callable[[Cohort, Ints], Mapping[str, object]]] = {
     "none": lambda *_: {},
     "log2": _floor,
     "log2-cpm": _library,
     "rank": lambda *_: {},
+    "delta-ct": _housekeeping,
+    "log2-housekeeping": _housekeeping,
 }
 
 

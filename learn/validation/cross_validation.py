@@ -8,7 +8,7 @@ from joblib import Parallel, delayed
 
 from generules.learn.data.cohort import Cohort
 from generules.learn.data.training_set import TrainingSet
-from generules.learn.listener import Listener
+from generules.learn.job import Job
 from generules.learn.validation.cluster import workers
 from generules.learn.validation.folds import Design, Fold, leave_study_out
 from generules.learn.validation.metrics import Predictions, summarise
@@ -27,16 +27,9 @@ class FoldResult:
 OnFold = Callable[[TrainingSet, Ints], FoldResult]
 
 
-def cross_validate(
-    cohort: Cohort,
-    design: Design,
-    method: str,
-    on_fold: OnFold,
-    jobs: int,
-    scheduler: str | None,
-    listener: Listener,
-) -> Validation:
+def cross_validate(job: Job, design: Design, method: str, on_fold: OnFold) -> Validation:
     """Validate by a design and, if the cohort has several studies, by leaving each one out."""
+    cohort, listener = job.cohort, job.listener
 
     def run(design: Design) -> Validation:
         tasks = (delayed(_run_fold)(cohort, on_fold, fold) for fold in design.folds)
@@ -45,9 +38,9 @@ def cross_validate(
             for result in Parallel(n_jobs, prefer="threads", return_as="generator")(tasks):
                 results.append(result)
                 advance()
-        return _figures(results, cohort.classes, method, design)
+        return _figures(results, job, method, design)
 
-    with workers(scheduler, cohort, jobs) as n_jobs:
+    with workers(job.scheduler, cohort, job.n_jobs) as n_jobs:
         figures = run(design)
         if cohort.studies is None:
             return figures
@@ -64,11 +57,10 @@ def _run_fold(cohort: Cohort, on_fold: OnFold, fold: Fold) -> FoldResult:
     return on_fold(TrainingSet.of(cohort, rows), held_out)
 
 
-def _figures(
-    results: list[FoldResult], classes: list[str], method: str, design: Design
-) -> Validation:
+def _figures(results: list[FoldResult], job: Job, method: str, design: Design) -> Validation:
     pooled = Predictions.pooled([result.predictions for result in results])
     chosen = Counter(gene for result in results for gene in result.genes)
     selection = {gene: round(count / len(results), 3) for gene, count in chosen.most_common(500)}
-    figures = summarise(pooled, classes, design.repeats, method, design.description)
-    return figures.model_copy(update={"gene_selection": selection})
+    how = design.repeats, method, design.description, job.recipe.aim.prevalence
+    own = {"rules_from": "author"} if job.recipe.given else {"gene_selection": selection}
+    return summarise(pooled, job.cohort.classes, *how).model_copy(update=own)

@@ -1,6 +1,5 @@
 """The classifiers that `validate --method` can measure."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +19,7 @@ from generules.rules.evaluation.codes import CALLED
 def method_on_fold(method: str, recipe: Recipe) -> OnFold:
     methods: dict[str, OnFold] = {
         "rules": partial(rules_on_fold, recipe),
-        "trunk": partial(rules_on_fold, replace(recipe, primary="trunk")),
+        "trunk": partial(rules_on_fold, recipe),
         "forest": partial(_estimator_on_fold, FuzzyRandomForest(random_state=recipe.seed)),
         "damc": partial(_estimator_on_fold, DamcClassifier()),
     }

@@ -1,12 +1,14 @@
 """Summarising held-out predictions as the figures of `validation.json`."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import betaincinv
 from sklearn.metrics import confusion_matrix, roc_auc_score, roc_curve
 
+from generules.learn.validation.population import in_population
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.codes import CALLED, REJECTED
 from generules.rules.evaluation.engine import Evaluation
@@ -23,6 +25,7 @@ from generules.rules.format.validation import (
 
 N_BINS = 10  # the usual number for the expected calibration error
 ROC_GRID = np.linspace(0, 1, 51)  # fixed, so that no point of the curve stands for one patient
+THRESHOLDS = np.r_[np.linspace(0.5, 0.95, 10), 0.97, 0.98, 0.99, 0.995]
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,13 @@ class Predictions:
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def without(self, prevalence: Floats) -> Self:
+        """As if the classes were equally common."""
+        odds = self.probabilities / prevalence
+        return replace(
+            self, probabilities=odds / odds.sum(axis=1, keepdims=True), leader=odds.argmax(axis=1)
+        )
 
     @property
     def right(self) -> Bools:
@@ -96,12 +106,20 @@ def proportion(hits: Bools, repeats: int = 1) -> Proportion:
 
 
 def summarise(
-    found: Predictions, classes: list[str], repeats: int, method: str, design: str
+    found: Predictions,
+    classes: list[str],
+    repeats: int,
+    method: str,
+    design: str,
+    prevalence: Mapping[str, float] | None = None,
 ) -> Validation:
     """Compute every figure from the pooled predictions of all repeats."""
     called = found.status == CALLED
     sizes = np.maximum(np.unique(found.truth, return_counts=True)[1] // repeats, 1)
-    by_class = {name: _class_figures(found, c, repeats) for c, name in enumerate(classes)}
+    shares = np.array([prevalence[name] for name in classes]) if prevalence else None
+    by_class = {name: _class_figures(found, c, repeats, shares) for c, name in enumerate(classes)}
+    # The cohort is not that population, so its signal and calibration are judged without it.
+    even = found if shares is None else found.without(shares)
     areas = [figures.auc for figures in by_class.values() if figures.auc is not None]
     confusion = confusion_matrix(found.truth, found.leader, labels=range(len(classes))) / repeats
     return Validation(
@@ -112,20 +130,20 @@ def summarise(
         samples=len(found.truth) // repeats,
         accuracy=found.right.mean(),
         balanced_accuracy=found.balanced_accuracy,
-        signal=beats_chance(found.balanced_accuracy, sizes),
+        signal=beats_chance(even.balanced_accuracy, sizes),
         right=proportion(found.right, repeats),
         auc=float(np.mean(areas)) if areas else None,
         called=proportion(called, repeats),
         right_when_called=_if_any(found.right[called], repeats),
         candidates_right=_if_any(found.candidates_right, repeats),
         rejected=int(np.ceil(np.sum(found.status == REJECTED) / repeats)),
-        calibration_error=found.calibration_error,
+        calibration_error=even.calibration_error,
         calibration=[
             CalibrationBin(
-                probability=round(found.leading_probability[members].mean(), 3),
-                right=proportion(found.right[members], repeats),
+                probability=round(even.leading_probability[members].mean(), 3),
+                right=proportion(even.right[members], repeats),
             )
-            for members in found.bins()
+            for members in even.bins()
         ],
         classes=by_class,
         confusion={
@@ -135,7 +153,9 @@ def summarise(
     )
 
 
-def _class_figures(found: Predictions, c: int, repeats: int) -> ClassFigures:
+def _class_figures(
+    found: Predictions, c: int, repeats: int, prevalence: Floats | None
+) -> ClassFigures:
     is_c, led_c = found.truth == c, found.leader == c
     calls, high = led_c & (found.status == CALLED), found.leading_probability >= HIGH_PROBABILITY
     auc, roc = None, []
@@ -158,7 +178,23 @@ def _class_figures(found: Predictions, c: int, repeats: int) -> ClassFigures:
         calls=_if_any(is_c[calls], repeats),
         moderate_calls=_if_any(is_c[calls & ~high], repeats),
         high_calls=_if_any(is_c[calls & high], repeats),
+        missed=_if_any((~led_c & (found.status == CALLED))[is_c], repeats),
+        trade=_trade(found, c) if roc else [],
+        in_population=None
+        if prevalence is None
+        else in_population(found.truth, c, led_c, calls, repeats, prevalence),
     )
+
+
+def _trade(found: Predictions, c: int) -> list[list[float]]:
+    """By the probabilities alone, since the checks depend on the model's own threshold."""
+    is_c, led_c = found.truth == c, found.leader == c
+    passing = found.leading_probability >= THRESHOLDS[:, None]
+    parts = (passing & ~led_c)[:, is_c], (passing & led_c)[:, ~is_c], ~passing
+    rows: list[list[float]] = (
+        np.c_[THRESHOLDS, *(own.mean(axis=1) for own in parts)].round(3).tolist()
+    )
+    return rows
 
 
 def _if_any(hits: Bools, repeats: int) -> Proportion | None:

@@ -23,6 +23,8 @@ _SETTINGS = {
         "transform": "The transform",
         "floor": "The floor",
         "profile_genes": "The size of a whole profile",
+        "lowest": "The value of an undetected gene",
+        "housekeeping": "The range of the housekeepers' mean",
         "duplicates": "The policy for repeated genes",
     },
     "decision": {
@@ -32,6 +34,7 @@ _SETTINGS = {
         "scale": "The log-odds of one point",
         "doubt": "The share of probability spread evenly",
         "min_probability": "The probability needed for a call",
+        "class_min_probability": "The probability that single classes need for a call",
     },
 }
 

@@ -20,6 +20,8 @@ def rule_digests(file: RuleFile) -> dict[str, str]:
         {gene.id: gene.terms for gene in file.genes},
         [file.input.transform, file.input.floor],
     )
+    if file.input.housekeeping:
+        unit += [file.input.lowest, *(gene.id for gene in file.genes if gene.reference)]
     digests = {}
     for rule in file.fuzzy_rules:
         tests = [[test.gene, test.is_, terms[test.gene][test.is_]] for test in rule.if_]

@@ -112,7 +112,7 @@ def lead_needed(rules: RuleSet, found: Evaluation, sample: int) -> float | None:
     """The lead at which the rules would call the leader, with every other class's points fixed."""
     decision, (leader, *others) = rules.file.decision, found.verdict.order(sample)
     points, even = found.verdict.points[others, sample], decision.doubt / len(rules.classes)
-    odds_against = (1 - decision.doubt) / (decision.min_probability - even) - 1
+    odds_against = (1 - decision.doubt) / (rules.engine.thresholds[leader] - even) - 1
     if odds_against <= 0 or decision.scale == 0:
         return None
     rivals = np.exp(decision.scale * (points - points[0])).sum()

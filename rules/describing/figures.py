@@ -1,7 +1,7 @@
 """Validation figures as tables of text, so that the terminal and the pages say the same."""
 
 from generules.rules.describing import wording
-from generules.rules.format.validation import Validation
+from generules.rules.format.validation import Proportion, Validation
 
 Row = tuple[str, ...]
 
@@ -12,9 +12,38 @@ def design(figures: Validation) -> str:
             f"The finished model was scored on {figures.samples} samples, with no learning. That "
             "is a fair test only if none of them was used in training."
         )
+    repeated = {
+        None: "Every learned step was repeated without the held-out samples.",
+        "author": "Only the calibration and the checks were repeated without the held-out samples: "
+        "the rules were given, and not chosen inside the folds.",
+        "parent": "Each was classified by a bridge that was built without it.",
+    }
+    truth = (
+        " Their true classes are not known, so 'right' means that the parent had the same leading "
+        "class on its own platform."
+    )
     return (
-        f"By {figures.design}, on {figures.samples} samples. Every learned step was repeated "
-        "without the held-out samples."
+        f"By {figures.design}, on {figures.samples} samples. {repeated[figures.rules_from]}"
+        + truth * bool(figures.truth)
+    )
+
+
+def source(figures: Validation) -> str:
+    """Begins a sentence that quotes the figures."""
+    if figures.frozen:
+        return (
+            f"On the cohort “{figures.cohort}”"
+            if figures.cohort
+            else "On a cohort scored after training"
+        )
+    return "On held-out bridging samples" if figures.rules_from == "parent" else "In validation"
+
+
+def headline(figures: Validation) -> str:
+    called, right = f"{figures.called.count} of {figures.samples}", figures.right_when_called
+    verb = "agreed with its parent" if figures.truth else "was right"
+    return f"{source(figures)} it called {called} samples" + (
+        f", and {verb} in {wording.proportion(right)}." if right else "."
     )
 
 
@@ -34,17 +63,27 @@ def overall(figures: Validation) -> list[Row]:
 
 def by_class(figures: Validation) -> list[Row]:
     """With a header. The counts behind these shares stand once, in the confusion table."""
-    header: Row = ("Class", "Sensitivity", "Specificity", "PPV", "NPV")
-    return [header] + [
+    weighted = any(own.in_population for own in figures.classes.values())
+    where, missed = (
+        " at its prevalence" * weighted,
+        any(own.missed for own in figures.classes.values()),
+    )
+    header = "Class", "Sensitivity", "Specificity", f"PPV{where}", f"NPV{where}"
+    return [header + ("Called as another",) * missed] + [
         (
             name,
             wording.share(own.sensitivity),
             wording.share(own.specificity),
-            wording.share(own.positive_predictive_value),
-            wording.share(own.negative_predictive_value),
+            wording.share((own.in_population or own).positive_predictive_value),
+            wording.share((own.in_population or own).negative_predictive_value),
+            *[_misses(own.missed)] * missed,
         )
         for name, own in figures.classes.items()
     ]
+
+
+def _misses(missed: Proportion | None) -> str:
+    return f"{missed.value:.1%} (up to {missed.high:.0%})" if missed else "n/a"
 
 
 def confusion(figures: Validation) -> list[Row]:

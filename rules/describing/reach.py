@@ -17,7 +17,7 @@ def never_called(rules: RuleSet) -> list[str]:
         return []
     leads, possible = _by_trunk(rules) if decision.primary == "trunk" else _by_fuzzy_rules(rules)
     best = probabilities(-leads.T, decision.scale, decision.doubt).diagonal()
-    reached = possible & (best >= decision.min_probability)
+    reached = possible & (best >= rules.engine.thresholds)
     return [name for name, can in zip(rules.classes, reached, strict=True) if not can]
 
 

@@ -36,7 +36,7 @@ def general_messages(file: RuleFile) -> dict[str, str]:
         "fewest_reads": f"{file.input.fewest_reads:,.0f}",
         "portable": ""
         if transform_of(file.input).portable
-        else " For another laboratory's samples, train a model with --portable.",
+        else " For another laboratory's samples, bridge the model, or train one with --portable.",
         "weak": "The evidence does not favour one class strongly enough."
         if file.about.signal
         else "This model did no better than chance on its own training cohort, so it makes no "

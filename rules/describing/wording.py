@@ -6,15 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from generules.rules.describing.edits import Standing
+from generules.rules.evaluation.transforms import Housekeeping, transform_of
 from generules.rules.format.schema import (
     Comparison,
     Condition,
     FuzzyRule,
     Gene,
+    Input,
     Rule,
     TrunkRule,
 )
-from generules.rules.format.validation import Proportion
+from generules.rules.format.validation import Estimate, Proportion
 
 Genes = Mapping[str, Gene]
 
@@ -60,12 +62,12 @@ def counted(n: float, noun: str) -> str:
     return f"{n:,.15g} {noun}{'' if n == 1 else 's'}"
 
 
-def interval(figure: Proportion) -> str:
+def interval(figure: Estimate) -> str:
     low, high = math.floor(100 * figure.low), math.ceil(100 * figure.high)
     return f"{low}% to {'over 99' if high == 100 else high}%"
 
 
-def share(figure: Proportion | None) -> str:
+def share(figure: Estimate | None) -> str:
     return f"{percent(figure.value)} ({interval(figure)})" if figure else "n/a"
 
 
@@ -147,3 +149,15 @@ def measured(value: float, gene: Gene, thresholds: Sequence[float] = ()) -> str:
     rounded = round(value, max(0, 2 - math.floor(math.log10(gene.spread))))
     # Rounding must not put a value on a threshold that it only came near.
     return number(value if rounded in thresholds else rounded)
+
+
+def as_given(raw: float, settings: Input) -> str:
+    """A raw value, to stand beside the transformed one."""
+    transform = transform_of(settings)
+    if not isinstance(transform, Housekeeping):
+        return f"given: {raw:.7g}"
+    return (
+        f"{transform.given}: {round(raw, 3):.7g}"
+        if transform.detected(np.array(raw))
+        else "not detected"
+    )

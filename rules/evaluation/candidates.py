@@ -11,7 +11,7 @@ MOST = 3  # A longer list hardly narrows a diagnosis.
 _UNFIT = sum(check.mask for check in CHECKS) + MISSING_GENES.mask
 
 
-def candidates(shares: Floats, codes: Ints, min_probability: float) -> Bools:
+def candidates(shares: Floats, codes: Ints, min_probability: Floats | float) -> Bools:
     """Mark the fewest of (classes, samples) that together reach the probability of a call.
 
     None is marked after a failed check, or if that takes all of the classes.

@@ -10,10 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from generules.rules.arrays import Bools, Floats
+from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.codes import DOUBTS, INDETERMINATE, REJECTED, Code, only
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.measures import Measures, class_distance, lead
+from generules.rules.evaluation.transforms import Housekeeping
 
 MIN_GENES = 5  # With fewer values, shares and distances say too little to reject a sample.
 MIN_GENES_FOR_SIGN = 20  # Fewer log ratios may well all be positive.
@@ -33,9 +34,32 @@ class Check(Code):
     fails: Callable[[Measures], Bools]  # It counts only where the check's need is met.
     status: int = REJECTED  # of a sample that fails
     need: Need | None = None
-    likeness: str | None = None  # its key in the file's `checks`; a model without it cannot run it
+    has_means: Callable[[Layout], bool] = lambda _: True  # False if a model cannot run it
     calls_only: bool = False  # True if it has nothing to test where the rules make no call
     applies: Callable[[Layout], bool] = lambda _: True  # False where it would mean nothing
+
+
+def _bad_housekeepers(m: Measures) -> Bools:
+    transform, rows = m.model.transform, m.model.reference
+    assert isinstance(transform, Housekeeping)
+    level = transform.level(m.raw[rows])
+    usual = (level >= transform.levels.low) & (level <= transform.levels.high)
+    return ~usual | _beyond_possible(m.model, m.values, rows).any(axis=0)
+
+
+def _housekeepers_at_fault(model: Layout, raw: Floats, _values: Floats) -> Bools:
+    """Those that are missing or undetected. With none such, each is measured against all."""
+    assert isinstance(model.transform, Housekeeping)
+    absent = only(model.reference, ~model.transform.detected(raw))
+    return only(model.reference, absent | ~absent.any(axis=0))
+
+
+def _has_housekeepers(model: Layout) -> bool:
+    return model.transform.needs_housekeepers
+
+
+def _beyond_possible(model: Layout, values: Floats, rows: Ints | slice) -> Bools:
+    return (values[rows] < model.lowest[rows]) | (values[rows] > model.highest[rows])
 
 
 def _too_many_missing(m: Measures) -> Bools:
@@ -62,13 +86,11 @@ def _platform_shift(m: Measures) -> Bools:
 
 
 def _out_of_range(m: Measures) -> Bools:
-    rows = m.model.deciding
-    values = m.values[rows]
-    return np.logical_or.reduce((values < m.model.lowest[rows]) | (values > m.model.highest[rows]))
+    return np.logical_or.reduce(_beyond_possible(m.model, m.values, m.model.deciding))
 
 
 def _impossible(model: Layout, _raw: Floats, values: Floats) -> Bools:
-    return only(model.deciding, (values < model.lowest) | (values > model.highest))
+    return only(model.deciding, _beyond_possible(model, values, slice(None)))
 
 
 def _unlike_every_class(m: Measures) -> Bools:
@@ -118,6 +140,19 @@ NEEDS = (RANGED_GENES, TISSUE_GENES, CONFIRMING_GENES)
 
 # The first of these that rejects a sample is its only reason. The others only withhold a call.
 CHECKS = (
+    Check(
+        name="bad_housekeepers",
+        bit=15,
+        fails=_bad_housekeepers,
+        has_means=_has_housekeepers,
+        applies=_has_housekeepers,
+        title="housekeepers",
+        headline="the housekeeping genes are missing or out of range: measure the sample again",
+        message="A housekeeper is missing, undetected or far outside its training range, so the "
+        "sample cannot be normalised. The model expects {expects}. Check the amount and the "
+        "quality of the RNA, and measure the sample again.",
+        blames=_housekeepers_at_fault,
+    ),
     Check(
         name="too_many_missing",
         bit=0,
@@ -199,7 +234,7 @@ CHECKS = (
         fails=partial(_unlike, "tissue"),
         status=INDETERMINATE,
         need=TISSUE_GENES,
-        likeness="tissue",
+        has_means=lambda model: "tissue" in model.likenesses,
         title="tissue",
         headline="the tissue is unlike the samples that the model was trained on: check the "
         "specimen",
@@ -213,7 +248,7 @@ CHECKS = (
         fails=lambda m: m.rules.called & _unlike("confirmation", m),
         status=INDETERMINATE,
         need=CONFIRMING_GENES,
-        likeness="confirmation",
+        has_means=lambda model: "confirmation" in model.likenesses,
         calls_only=True,
         title="confirming markers",
         headline="further markers do not confirm the leading class: use another method",
@@ -222,8 +257,32 @@ CHECKS = (
         "sample by another method.",
     ),
 )
+# An instrument's file shows these, and a sample's values do not. So a reader runs them, before the
+# others, and no export can.
+RUN_CONTROLS: Check = Check(
+    name="failed_run_controls",
+    bit=16,
+    fails=lambda m: m.run_faults & RUN_CONTROLS.mask > 0,
+    title="the run’s controls",
+    headline="the run failed its imaging or control checks: measure the sample again",
+    message="The sample's lane failed the instrument maker's checks on imaging or on the control "
+    "probes, so its counts cannot be trusted. Measure the sample again.",
+)
+NO_TEMPLATE: Check = Check(
+    name="no_template_signal",
+    bit=17,
+    fails=lambda m: m.run_faults & NO_TEMPLATE.mask > 0,
+    title="no-template wells",
+    headline="a no-template well has a signal: find the contamination and repeat the run",
+    message="A well with no template amplified, so the plate may be contaminated. Find the source, "
+    "and repeat the run.",
+)
+RUN_CHECKS: tuple[Check, ...] = (RUN_CONTROLS, NO_TEMPLATE)
 # Every reason by name, in the order in which results list them.
-CODES = {code.name: code for code in sorted((*CHECKS, *NEEDS, *DOUBTS), key=lambda code: code.bit)}
+CODES = {
+    code.name: code
+    for code in sorted((*CHECKS, *RUN_CHECKS, *NEEDS, *DOUBTS), key=lambda code: code.bit)
+}
 
 
 def cause(names: Iterable[str]) -> Code:

@@ -9,7 +9,7 @@ from typing import Annotated, Final, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from generules.rules.arrays import Floats, Ints
+from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.format.schema import Count, Name, Number, Positive, Record, Text
 
 DAMC_FORMAT: Final = "generules-damc"
@@ -93,6 +93,12 @@ class Neighbours:
                 )
         own = counts[:, self._search_of[:-1], np.arange(counts.shape[2])]
         return Support(own, counts[:, self._search_of[-1]])
+
+    def has_seen(self, values: Floats) -> Bools:
+        """Whether each of (samples, genes) values is one of the training rows."""
+        rows, standard = np.array(self.file.rows), (values - self._centres) / self._spreads
+        gaps = (np.abs(np.nan_to_num(own) - rows).max(axis=1).min() for own in standard)
+        return np.fromiter(gaps, float) < 1e-6
 
     def _count(self, samples: Floats, rows: Floats) -> Floats:
         k = self.file.neighbours

@@ -8,6 +8,7 @@ import numpy as np
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT, probabilities
 from generules.rules.evaluation.candidates import candidates
+from generules.rules.evaluation.checks import CODES
 from generules.rules.evaluation.codes import (
     CALLED,
     INDETERMINATE,
@@ -24,6 +25,8 @@ from generules.rules.evaluation.samples import Profiles, total_count
 from generules.rules.evaluation.trunks import Descent, TrunkRules
 from generules.rules.format.schema import RuleFile
 from generules.rules.genes.matching import GeneMatcher
+
+_NO_FAULTS = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Evaluation:
     status: Ints
     codes: Ints
     unmet: Ints  # the masks of the needs that a sample does not meet
-    min_probability: float
+    min_probability: Floats  # that a call of each sample's leader needs
     notes: Sequence[list[str]] = ()  # for each sample of a table, how its genes were matched
 
     @property
@@ -79,18 +82,22 @@ class Engine:
         )
         self.trunks = TrunkRules(file.trunk_rules, [gene.id for gene in file.genes], file.classes)
         self.min_points = np.array([file.decision.min_points.get(c, -np.inf) for c in file.classes])
+        self.thresholds = np.array(list(map(file.decision.threshold, file.classes)))
 
     def assess(self, tables: Sequence[Profiles]) -> Evaluation:
         """Evaluate the samples of several tables. Each table's genes are matched on their own."""
         raw, sizes, notes = [], [], list[list[str]]()
+        faults = np.zeros(sum(len(table.values) for table in tables), np.int64)
         for table in tables:
+            for row in table.remarks:
+                faults[len(notes) + row] = sum(CODES[name].mask for name in table.faults(row))
             match = self.matcher.match(table.genes, table.entrez)
             raw.append(self.matcher.gather(table.values, match))
             notes += [match.notes] * len(table.values)
             if (size := self.library_sizes(table.values, table.library_size)) is not None:
                 sizes.append(size)
         joined = raw[0] if len(raw) == 1 else np.concatenate(raw, axis=1)
-        return self.evaluate(joined, np.concatenate(sizes) if sizes else None, notes)
+        return self.evaluate(joined, np.concatenate(sizes) if sizes else None, notes, faults)
 
     def library_sizes(self, values: Floats, given: Floats | None) -> Floats | None:
         """For counts: each (samples, genes) row's given size, else its sum if the row is whole."""
@@ -104,7 +111,11 @@ class Engine:
         return sizes
 
     def evaluate(
-        self, raw: Floats, library_size: Floats | None = None, notes: Sequence[list[str]] = ()
+        self,
+        raw: Floats,
+        library_size: Floats | None = None,
+        notes: Sequence[list[str]] = (),
+        run_faults: Ints = _NO_FAULTS,
     ) -> Evaluation:
         """Evaluate the raw (genes, samples) values of the model's genes, with NaN for missing."""
         values = self.to_unit(raw, raw, library_size)
@@ -112,12 +123,13 @@ class Engine:
         verdict = self.decide(values)
         nearest = np.where(verdict.called, verdict.leader, verdict.fuzzy.leader)
         leaning = Leaning(verdict.fuzzy.points, verdict.called, nearest)
-        found = self._inspector.inspect(Measures(self.checks, raw, values, no_library, leaning))
+        measures = Measures(self.checks, raw, values, no_library, leaning, run_faults)
+        found = self._inspector.inspect(measures)
         called = verdict.called & (found.withheld == 0)
         status = np.where(found.rejection, REJECTED, np.where(called, CALLED, INDETERMINATE))
         doubts = verdict.codes + found.withheld + (found.unmet & self._inspector.noted)
         codes = np.where(found.rejection, found.rejection, doubts)
-        outcome = status, codes, found.unmet, self._decision.min_probability
+        outcome = status, codes, found.unmet, self.thresholds[verdict.leader]
         return Evaluation(raw, library_size, values, verdict, *outcome, notes)
 
     def outcomes(self, found: Evaluation, sample: int) -> list[Outcome]:
@@ -154,12 +166,12 @@ class Engine:
             markers_off = descent.answer < 0
             no_markers = markers_off & ~missing
         shares = probabilities(points, decision.scale, decision.doubt)
-        weak = shares[leader, each] < decision.min_probability
+        weak = shares[leader, each] < self.thresholds[leader]
         called = ~(weak | markers_off)
         # Blame the evidence only where the missing genes could not have made up for it.
         if missing.any():
             at_best = probabilities(hopeful, decision.scale, decision.doubt)[leader, each]
-            weak = (at_best < decision.min_probability) & (decision.primary == "fuzzy" or ~missing)
+            weak = (at_best < self.thresholds[leader]) & (decision.primary == "fuzzy" or ~missing)
         doubts = (
             weak * WEAK_EVIDENCE.mask + no_markers * NO_MARKERS.mask + missing * MISSING_GENES.mask
         )

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from generules.rules.arrays import Ints
-from generules.rules.evaluation.checks import CHECKS, NEEDS, Check, Need
+from generules.rules.evaluation.checks import CHECKS, NEEDS, RUN_CHECKS, Check, Need
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.measures import Measures
@@ -17,7 +17,7 @@ State = Literal["passed", "failed", "not checked"]
 
 def runnable(model: Layout) -> list[Check]:
     """The checks that a model has the means for."""
-    return [c for c in CHECKS if c.likeness is None or c.likeness in model.likenesses]
+    return [c for c in CHECKS if c.has_means(model)]
 
 
 def noted(model: Layout) -> list[Need]:
@@ -44,7 +44,7 @@ class Outcome:
 
 class Inspector:
     def __init__(self, model: Layout) -> None:
-        self._checks = runnable(model)
+        self._checks = [*RUN_CHECKS, *runnable(model)]
         self._shown = [check for check in CHECKS if check.applies(model)]
         self._needs = list(dict.fromkeys(check.need for check in self._checks if check.need))
         self._masks = np.array([check.mask for check in self._checks])
@@ -68,7 +68,7 @@ class Inspector:
     def _outcomes(self, bits: int, called: bool) -> list[Outcome]:
         """From the sum of a sample's codes and unmet needs, and whether the rules would call it."""
         outcomes, stopped = [], False
-        for check in self._shown:
+        for check in [*(c for c in RUN_CHECKS if bits & c.mask), *self._shown]:
             why = "the sample was rejected first" if stopped else self._idle(check, bits, called)
             state: State = "failed" if bits & check.mask else "not checked" if why else "passed"
             outcomes.append(Outcome(check, state, why))

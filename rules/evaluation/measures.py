@@ -22,9 +22,16 @@ class Leaning:
 
 class Measures:
     def __init__(
-        self, model: Layout, raw: Floats, values: Floats, no_library: Bools, rules: Leaning
+        self,
+        model: Layout,
+        raw: Floats,
+        values: Floats,
+        no_library: Bools,
+        rules: Leaning,
+        run_faults: Ints,
     ) -> None:
         self.model, self.limits, self.rules = model, model.limits, rules
+        self.raw, self.run_faults = raw, run_faults  # the masks of the failed checks of the run
         self.values, self.missing, self.no_library = values, np.isnan(raw), no_library
         self.ranged_raw, self.ranged = raw[model.ranged], values[model.ranged]
         self.n = len(model.ranged) - self.missing[model.ranged].sum(axis=0)

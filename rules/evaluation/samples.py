@@ -1,15 +1,18 @@
 """Samples as a user gave them, from a file or from a DataFrame."""
 
 import math
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from generules.rules.arrays import Floats
-from generules.rules.errors import InputError
+from generules.rules.errors import InputError, listing
+from generules.rules.format.schema import Record, Text
 from generules.rules.vocabulary import is_library_size, names_entrez
 
 if TYPE_CHECKING:
@@ -31,6 +34,14 @@ class Origin:
         return "/".join(PurePath(self.file).parts[-2 if self.nameless else -1 :])
 
 
+class Remark(Record):
+    """What an instrument's file says of one sample."""
+
+    text: Text
+    fault: Literal["failed_run_controls", "no_template_signal"] | None = None
+    """The code with which it rejects the sample."""
+
+
 @dataclass(frozen=True)
 class Profiles:
     samples: list[str]
@@ -39,8 +50,13 @@ class Profiles:
     library_size: Floats | None = None  # NaN where not given
     entrez: bool = False  # True if bare numbers among the genes are Entrez ids
     origin: Origin | None = None
+    remarks: Mapping[int, Sequence[Remark]] = field(default_factory=dict)  # by the sample's row
+
+    def faults(self, row: int) -> set[str]:
+        return {remark.fault for remark in self.remarks.get(row, ()) if remark.fault}
 
     def part(self, rows: slice) -> Self:
+        assert not self.remarks
         sizes = None if self.library_size is None else self.library_size[rows]
         return replace(
             self, samples=self.samples[rows], values=self.values[rows], library_size=sizes
@@ -75,3 +91,12 @@ def frame_profiles(
 def total_count(counts: Floats) -> float:
     """Sum a profile exactly, so that the order of its genes cannot matter."""
     return max(math.fsum(np.minimum(counts[counts > 0], 1e20).tolist()), 1.0)
+
+
+def remarks_in_words(samples: Iterable[tuple[str, Sequence[Remark]]]) -> list[str]:
+    """Each remark once, with the samples that it is about."""
+    about = defaultdict(list)
+    for sample, remarks in samples:
+        for remark in remarks:
+            about[remark.text].append(sample)
+    return [f"{listing(own, 10)}: {text}" for text, own in about.items()]

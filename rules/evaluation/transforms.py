@@ -10,25 +10,28 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from generules.rules.arrays import Floats, Ints
-from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ranks_among
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ordered_sum, ranks_among
 
 if TYPE_CHECKING:  # The schema takes its list of names from this module.
-    from generules.rules.format.schema import Duplicates, Input
+    from generules.rules.format.schema import Duplicates, Input, Range
 
 HIGHEST_LOG = 40.0  # No log-scale expression value comes near this.
 USUAL_LIBRARY_SIZE = 20_000_000.0  # for made-up samples; deep enough for any model
+# Laboratories write the number of cycles for a target that never amplified: 40, 45 or 50.
+UNDETECTED_CT, LAST_CT = 40.0, 45.0
 
 
 class Transform(ABC):
     """One transform, with the settings that a rule file's `input` gives it."""
 
     unit: ClassVar[str]
-    required: ClassVar[tuple[str, ...]] = ()  # the keys of `input` that go with it alone
+    required: ClassVar[tuple[str, ...]] = ()  # the keys of `input` that it needs
     duplicates: ClassVar["Duplicates"] = "mean"  # how a new model combines repeated genes
     needs_library_size: ClassVar[bool] = False
     needs_reference: ClassVar[bool] = False
-    logarithmic: ClassVar[bool] = False  # so runtimes may differ in the last bit
+    needs_housekeepers: ClassVar[bool] = False  # They are its reference genes.
+    inexact: ClassVar[bool] = False  # Runtimes may differ in the last bit.
     portable: ClassVar[bool] = False  # only the order of a sample's values counts
 
     def __init__(self, settings: "Input") -> None:
@@ -72,7 +75,7 @@ class AsMeasured(Transform):
 class Log2(Transform):
     unit = "log2"
     required = ("floor",)
-    logarithmic = True
+    inexact = True
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
         assert self.settings.floor is not None
@@ -95,7 +98,7 @@ class Log2Cpm(Transform):
     required = ("profile_genes",)
     duplicates = "sum"
     needs_library_size = True
-    logarithmic = True
+    inexact = True
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
         assert library_size is not None
@@ -143,11 +146,105 @@ class Rank(Transform):
         return 100.0
 
 
+class Housekeeping(Transform):
+    """How far a gene's expression lies above the mean of the sample's housekeepers, in log2."""
+
+    required = ("lowest", "housekeeping")
+    needs_reference = True
+    needs_housekeepers = True
+    inexact = True
+    direction: ClassVar[float]  # in which the logged value moves as expression rises
+    given: ClassVar[str]  # what a raw value is called
+
+    @staticmethod
+    @abstractmethod
+    def detected(raw: Floats) -> Bools:
+        """False for NaN too."""
+
+    @classmethod
+    @abstractmethod
+    def logged(cls, raw: Floats) -> Floats:
+        """On a scale of doublings, with NaN unless detected."""
+
+    @staticmethod
+    @abstractmethod
+    def unlogged(logged: Floats) -> Floats:
+        """The raw values."""
+
+    @classmethod
+    def level(cls, reference: Floats) -> Floats:
+        """The housekeepers' mean. NaN unless all of them are detected."""
+        return ordered_sum(cls.logged(reference)) / len(reference)
+
+    @property
+    def levels(self) -> "Range":
+        assert self.settings.housekeeping is not None
+        return self.settings.housekeeping
+
+    @property
+    def lowest(self) -> float:
+        assert self.settings.lowest is not None
+        return self.settings.lowest
+
+    def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
+        level = self.level(reference)
+        values = np.fmax(self.direction * (self.logged(raw) - level), self.lowest)
+        return np.where(np.isnan(raw) | np.isnan(level), np.nan, values)
+
+    def undo(self, values: Floats, reference_rows: Ints) -> Floats:
+        values = values.copy()
+        values[reference_rows] -= np.nan_to_num(values[reference_rows]).mean(axis=0)
+        return self.unlogged((self.levels.low + self.levels.high) / 2 + self.direction * values)
+
+    def expects(self, low: float, high: float) -> str:
+        ends = self.unlogged(np.array([self.levels.low, self.levels.high]))
+        start, end = map(_rounded, ends.tolist())
+        return f"raw {self.given}s, not normalised, whose housekeepers average {start} to {end}"
+
+
+class DeltaCt(Housekeeping):
+    unit = "housekeepers’ mean Ct − Ct"
+    direction = -1.0
+    given = "Ct value"
+
+    @staticmethod
+    def detected(raw: Floats) -> Bools:
+        return (raw > 0) & (raw < LAST_CT) & (raw != UNDETECTED_CT)
+
+    @classmethod
+    def logged(cls, raw: Floats) -> Floats:
+        return np.where(cls.detected(raw), raw, np.nan)
+
+    @staticmethod
+    def unlogged(logged: Floats) -> Floats:
+        return logged
+
+
+class Log2Housekeeping(Housekeeping):
+    unit = "log2 of the ratio to the housekeepers"
+    direction = 1.0
+    given = "count"
+
+    @staticmethod
+    def detected(raw: Floats) -> Bools:
+        return raw > 0
+
+    @classmethod
+    def logged(cls, raw: Floats) -> Floats:
+        return np.log2(np.where(cls.detected(raw), np.minimum(raw, VALUE_LIMIT), np.nan))
+
+    @staticmethod
+    def unlogged(logged: Floats) -> Floats:
+        return np.exp2(np.clip(logged, -99, 99))
+
+
 TRANSFORMS: dict[str, type[Transform]] = {
     "none": AsMeasured,
     "log2": Log2,
     "log2-cpm": Log2Cpm,
     "rank": Rank,
+    "delta-ct": DeltaCt,
+    "log2-housekeeping": Log2Housekeeping,
 }
 # What --transform offers. A portable transform has --portable instead.
 TRANSFORM_CHOICES = ("auto", *(name for name, kind in TRANSFORMS.items() if not kind.portable))
@@ -157,11 +254,23 @@ def transform_of(settings: "Input") -> Transform:
     return TRANSFORMS[settings.transform](settings)
 
 
+def could_be_cycles(raw: Floats) -> bool:
+    """Mostly from the teens to the thirties. Logged expression lies lower, and counts wider."""
+    values = raw[raw > 0]
+    if len(values) <= 0.9 * np.count_nonzero(~np.isnan(raw)):
+        return False
+    low, middle, high = np.percentile(values, [2, 50, 99])
+    return bool(low >= 5 and 18 <= middle <= UNDETECTED_CT and high <= 50)
+
+
 def _clamp(raw: Floats, lowest: float) -> Floats:
     values = np.minimum(raw, VALUE_LIMIT)
     return np.maximum(values, lowest, out=values)
 
 
 def _typically(low: float, high: float) -> str:
-    start, end = (f"{float(f'{value:.2g}'):,.10g}" for value in (low, high))
-    return f"typically from {start} to {end}"
+    return f"typically from {_rounded(low)} to {_rounded(high)}"
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.10g}"

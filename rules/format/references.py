@@ -42,6 +42,8 @@ def _per_class_tables(file: RuleFile) -> Iterator[tuple[str, list[str]]]:
     yield "$.decision.baseline", list(file.decision.baseline)
     if file.decision.min_points:
         yield "$.decision.min_points", list(file.decision.min_points)
+    if file.about.prevalence is not None:
+        yield "$.about.prevalence", list(file.about.prevalence)
     for key, likeness in file.checks.likenesses.items():
         yield f"$.checks.{key}.min_correlation", list(likeness.min_correlation)
     for i, gene in enumerate(file.genes):
@@ -54,7 +56,12 @@ def _class_mentions(file: RuleFile) -> Iterator[tuple[str, str | None]]:
     for i, rule in enumerate(file.trunk_rules):
         yield f"$.trunk_rules[{i}].then", rule.then
         yield f"$.trunk_rules[{i}].trunk", rule.trunk
-    yield from (("$.about.class_names", name) for name in file.about.class_names or ())
+    for path, names in {
+        "$.about.class_names": file.about.class_names,
+        "$.about.sensitivity": file.about.sensitivity,
+        "$.decision.class_min_probability": file.decision.class_min_probability,
+    }.items():
+        yield from ((path, name) for name in names or ())
     for path, keys in _per_class_tables(file):
         yield from ((path, key) for key in keys)
 
@@ -86,7 +93,10 @@ def _version(file: RuleFile) -> Iterator[str]:
         f"$.genes[{i}].profile_only" for i, g in enumerate(file.genes) if g.profile_only
     ]
     if file.format_version == 1:
-        for path in [*(f"$.checks.{key}" for key in file.checks.likenesses), *profile_only]:
+        later = [*(f"$.checks.{key}" for key in file.checks.likenesses), *profile_only]
+        later += ["$.input.housekeeping"] * bool(file.input.housekeeping)
+        later += ["$.decision.class_min_probability"] * bool(file.decision.class_min_probability)
+        for path in later:
             yield f"{path}: this key needs format_version 2"
     elif file.checks.excusing_lead is not None:
         yield "$.checks.excusing_lead: since version 2, no lead excuses a failed check"

@@ -20,6 +20,7 @@ Text = Annotated[str, Field(max_length=5000)]
 Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Positive = Annotated[float, Field(ge=SMALLEST, le=LARGEST)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Threshold = Annotated[float, Field(gt=0.5, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Duplicates = Literal["mean", "sum", "max"]
 Primary = Literal["fuzzy", "trunk"]
@@ -63,6 +64,16 @@ Trapezoid = Annotated[
 Term = Literal["low", "medium", "high"]
 
 
+class Parent(Record):
+    """The model that a bridged one was moved from."""
+
+    name: Name
+    fingerprint: Text
+    bridging_samples: Count
+    lost_genes: dict[Name, Text] = {}
+    """The genes that did not carry over, each with the cause."""
+
+
 class About(Record):
     """Where the model came from and whom it is for. None of it affects a result."""
 
@@ -78,6 +89,11 @@ class About(Record):
     """False if the rules did no better than chance on held-out training samples."""
     warnings: list[Text] | None = None
     """What training found that every reader of a result should know."""
+    prevalence: dict[Name, Annotated[float, Field(gt=0, lt=1)]] | None = None
+    """Each class's share of those tested, which the baseline allows for. By default equal."""
+    sensitivity: dict[Name, Share] | None = None
+    """The share of a class that is not to be called as another. The thresholds are set for it."""
+    parent: Parent | None = None
     software: Text | None = None
     seed: int | None = None
     training_run: Text | None = None
@@ -86,6 +102,17 @@ class About(Record):
     """The fingerprint of all but `about` and `selection`, as trained. It differs after an edit."""
     trained_rules: dict[Name, Name] | None = None
     """For each rule's id, digests of the rule and of what its counts depend on, as trained."""
+
+
+class Range(Record):
+    low: Number
+    high: Number
+
+    @model_validator(mode="after")
+    def _ascending(self) -> Self:
+        if self.low > self.high:
+            raise ValueError("low is above high")
+        return self
 
 
 class Input(Record):
@@ -98,15 +125,21 @@ class Input(Record):
     """With log2-cpm: a sample with this many values may be summed to find its library size."""
     min_library_size: Annotated[float, Field(ge=1, le=1e7)] | None = None
     """With log2-cpm: a smaller library is rejected, because its counts are mostly chance."""
+    lowest: Number | None = None
+    """With housekeepers: the value of an undetected gene. Lower values are raised to it."""
+    housekeeping: Range | None = None
+    """With housekeepers: the range in which their mean Ct, or mean log2 count, must lie."""
     duplicates: Duplicates = "mean"
     """How several values of one gene in one sample are combined, before the transform."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        for name, kind in TRANSFORMS.items():
-            for key in kind.required:
-                if (self.transform == name) != (getattr(self, key) is not None):
-                    raise ValueError(f"{key} goes with the {name} transform, and with no other")
+        for key in type(self).model_fields:
+            names = [name for name, kind in TRANSFORMS.items() if key in kind.required]
+            if names and (self.transform in names) != (getattr(self, key) is not None):
+                raise ValueError(
+                    f"{key} goes with the {' or '.join(names)} transform, and with no other"
+                )
         return self
 
     @property
@@ -116,17 +149,6 @@ class Input(Record):
     @property
     def unit(self) -> str:
         return TRANSFORMS[self.transform].unit
-
-
-class Range(Record):
-    low: Number
-    high: Number
-
-    @model_validator(mode="after")
-    def _ascending(self) -> Self:
-        if self.low > self.high:
-            raise ValueError("low is above high")
-        return self
 
 
 class ClassSummary(Range):
@@ -143,7 +165,7 @@ class Gene(Record):
     description: Text | None = None
     aliases: list[Name] = []
     reference: bool | None = None
-    """With the rank transform: true for the genes that ranks are taken among."""
+    """True for a housekeeper, or for a gene that ranks are taken among."""
     profile_only: bool | None = None
     """True for a gene that the checks on ranges and scale pass over."""
     terms: dict[Term, Trapezoid] = {}
@@ -222,7 +244,13 @@ class Decision(Record):
     """The log-odds that a lead of one point is worth."""
     doubt: Annotated[float, Field(ge=1e-6, le=0.5)]
     """The share of probability that is spread evenly over the classes."""
-    min_probability: Annotated[float, Field(gt=0.5, le=1)]
+    min_probability: Threshold
+    class_min_probability: dict[Name, Threshold] | None = None
+    """For a call of these classes, it stands in for `min_probability`."""
+
+    def threshold(self, name: str) -> float:
+        """The probability that a call of a class needs."""
+        return (self.class_min_probability or {}).get(name, self.min_probability)
 
 
 class Likeness(Record):

@@ -21,14 +21,27 @@ def beats_chance(balanced_accuracy: float, class_sizes: Ints) -> bool:
     return bool(balanced_accuracy - chance > SIGNAL_Z * error)
 
 
-class Proportion(Record):
-    """A share with its exact 95% interval. With repeated folds, counts are means, rounded down."""
+class Estimate(Record):
+    """A share with its 95% interval."""
 
-    count: Count
-    of: Count
     value: Share
     low: Share
     high: Share
+
+
+class Proportion(Estimate):
+    """A counted share, whose interval is exact. With repeats, counts are means, rounded down."""
+
+    count: Count
+    of: Count
+
+
+class InPopulation(Record):
+    """A class's predictive values at the model's prevalence, where the others are the cohort's."""
+
+    positive_predictive_value: Estimate | None = None
+    negative_predictive_value: Estimate | None = None
+    calls: Estimate | None = None
 
 
 class ClassFigures(Record):
@@ -46,6 +59,11 @@ class ClassFigures(Record):
     """How many calls of this class were right."""
     moderate_calls: Proportion | None = None
     high_calls: Proportion | None = None
+    missed: Proportion | None = None
+    """How many of this class were called as another."""
+    trade: list[list[Share]] = []
+    """Rows of a threshold, with the shares missed, falsely called and not called at it."""
+    in_population: InPopulation | None = None
 
 
 class CalibrationBin(Record):
@@ -82,10 +100,29 @@ class Validation(Record):
     """The share of the folds that selected each gene."""
     leave_one_study_out: "Validation | None" = None
     """The same figures with each study held out in turn, if the cohort has several."""
+    rules_from: Literal["author", "parent"] | None = None
+    """Present if the rules were not learned in the folds."""
+    truth: Literal["parent"] | None = None
+    """Present if "right" means only that the parent had the same leader, on its own platform."""
+    parent: "Validation | None" = None
+    """For a bridged model, its parent's own figures."""
+    cohort: Name | None = None
+    """The name under which a frozen model's figures were saved."""
 
     @property
     def frozen(self) -> bool:
         return self.design == FROZEN
+
+    @property
+    def balanced(self) -> Estimate:
+        """With Agresti and Coull's interval, whose four added samples the classes share."""
+        own = [figures.sensitivity for figures in self.classes.values() if figures.sensitivity]
+        added, (shares, n) = 4 / len(own), np.array([[p.value, p.of] for p in own]).T
+        shares = (shares * n + added / 2) / (n + added)
+        reach = 1.96 * np.sqrt((shares * (1 - shares) / (n + added)).sum()) / len(own)
+        low, high = np.clip(shares.mean() + np.array([-reach, reach]), 0, 1)
+        value = self.balanced_accuracy
+        return Estimate(value=value, low=min(low, value), high=max(high, value))
 
     def migrated(self) -> Self:
         if self.signal is not None:

@@ -17,7 +17,7 @@ from generules.service.summaries import result_rows, result_table
 from generules.service.terminal import say, tell_read, tsv, warn
 
 
-@o.reads_tables
+@o.with_flags
 def predict(
     model_path: o.ModelPath,
     samples: o.Samples,
@@ -52,7 +52,7 @@ def predict(
         sys.stdout.write(text)
 
 
-@o.reads_tables
+@o.with_flags
 def report(
     model_path: o.ModelPath,
     samples: o.Samples,
@@ -71,7 +71,7 @@ def report(
     say(str(write_reports(model, assessment, out, pdf=pdf, fhir=fhir)))
 
 
-@o.reads_tables
+@o.with_flags
 def inspect(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Expression files.")],
     model: Annotated[

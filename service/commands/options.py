@@ -1,13 +1,15 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import wraps
-from inspect import signature
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+from generules.rules.errors import InputError
 from generules.rules.evaluation.transforms import TRANSFORM_CHOICES
 from generules.rules.format.schema import MAX_RULE_GENES
 from generules.service.readers.source import Options
@@ -23,57 +25,111 @@ OutFile = Annotated[Path, Option("--out", metavar="FILE", help="The file to writ
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write into.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
-Labels = Annotated[
-    list[Path] | None,
-    Option(metavar="FILE", help="Each sample's class. Not needed if the matrix's file has them."),
-]
-LabelColumn = Annotated[
-    str | None, Option(metavar="NAME", help="Default: 'label', or the only other column.")
-]
-Classes = Annotated[
-    list[str] | None, Option(metavar="A,B", help="Keep only these classes. May be repeated.")
-]
-Genes = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="A table of the genes' names, descriptions and aliases."),
-]
-Panel = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="The only genes that the model may use, one to a line."),
-]
-MaxGenes = Annotated[
-    int | None,
-    Option(
-        min=1,
-        max=MAX_RULE_GENES,
-        metavar="N",
-        help="The most genes in the fuzzy rules. Default: 12 for two classes, else 12 a class.",
-    ),
-]
 if TYPE_CHECKING:
     _Transforms = str
 else:
     _Transforms = Literal[*TRANSFORM_CHOICES]
-TransformChoice = Annotated[
-    _Transforms, Option(help="The way to the unit that rules are learned in.")
-]
-Portable = Annotated[
-    bool,
-    Option("--portable", help="Learn on ranks within each sample, for use in other laboratories."),
-]
-PrimaryChoice = Annotated[Literal["fuzzy", "trunk"], Option(help="The rules that make the call.")]
-Seed = Annotated[
-    int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same rules.")
-]
-Jobs = Annotated[
-    int,
-    Option(
-        min=-1, max=256, metavar="N", help="Threads; -1 is one per core. It never changes a result."
-    ),
-]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run the validation folds on this Dask cluster.")
-]
+_Text = Annotated[str | None, Option(metavar="TEXT", help="Printed on every report.")]
+
+
+@dataclass(frozen=True)
+class Learning:
+    """The flags of every command that learns from a cohort."""
+
+    labels: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="Each sample's class. Not needed if the matrix's file has them."
+        ),
+    ] = None
+    label_column: Annotated[
+        str | None, Option(metavar="NAME", help="Default: 'label', or the only other column.")
+    ] = None
+    classes: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Keep only these classes. May be repeated.")
+    ] = None
+    genes: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A table of the genes' names, descriptions and aliases."),
+    ] = None
+    panel: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The only genes that the model may use, one to a line."),
+    ] = None
+    max_genes: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=MAX_RULE_GENES,
+            metavar="N",
+            help="The most genes in the fuzzy rules. Default: 12 for two classes, else 12 a class.",
+        ),
+    ] = None
+    transform: Annotated[
+        _Transforms, Option(help="The way to the unit that rules are learned in.")
+    ] = "auto"
+    housekeeping: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A,B,C", help="The genes to normalise by. Default: those that the file names."
+        ),
+    ] = None
+    portable: Annotated[
+        bool,
+        Option(
+            "--portable", help="Learn on ranks within each sample, for use in other laboratories."
+        ),
+    ] = False
+    primary: Annotated[Literal["fuzzy", "trunk"], Option(help="The rules that make the call.")] = (
+        "fuzzy"
+    )
+    sensitivity: Annotated[
+        list[str] | None,
+        Option(
+            metavar="CLASS=0.98", help="Let at most the rest of this class be called as another."
+        ),
+    ] = None
+    prevalence: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=0.05", help="Its share of those who are tested. May be repeated."),
+    ] = None
+    rules: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Keep the logic of these rules, and fit only the rest."),
+    ] = None
+    seed: Annotated[
+        int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same rules.")
+    ] = 0
+    jobs: Annotated[
+        int,
+        Option(
+            min=-1,
+            max=256,
+            metavar="N",
+            help="Threads; -1 is one per core. It never changes a result.",
+        ),
+    ] = -1
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the validation folds on this Dask cluster.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Saving:
+    """The flags of every command that writes a model."""
+
+    out: OutFolder
+    name: Annotated[str | None, Option(metavar="TEXT", help="Default: the folder's name.")] = None
+    intended_use: _Text = None
+    specimen: _Text = None
+    platform: _Text = None
+    class_name: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=TEXT", help="A class's full name, for reports. May be repeated."),
+    ] = None
+    no_validate: Annotated[
+        bool, Option("--no-validate", help="Skip validation.json. The rules are the same.")
+    ] = False
 
 
 def model_files(path: Path) -> list[Path]:
@@ -103,16 +159,38 @@ def _reading(
     return Options(samples_in, gene_column, value_column or (), sheet, layer, entrez)
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the flags that settle a reader's questions, and pass them on as `reading`."""
-    flags, own = signature(_reading).parameters, signature(command)
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer a group of flags for each of the parameters `learning`, `saving` and `reading`."""
+    own = signature(command).parameters
+    makers: dict[str, Callable[..., object]] = {
+        "saving": Saving,
+        "learning": Learning,
+        "reading": _reading,
+    }
+    groups = {name: signature(make).parameters for name, make in makers.items() if name in own}
 
     @wraps(command)
-    def with_flags(**given: Any) -> None:
-        reading = _reading(**{name: given.pop(name) for name in flags})
-        command(**given, reading=reading)
+    def grouped(**given: Any) -> None:
+        for name, flags in groups.items():
+            given[name] = makers[name](**{flag: given.pop(flag) for flag in flags})
+        command(**given)
 
-    parameters = [p for p in own.parameters.values() if p.name != "reading"] + [*flags.values()]
-    with_flags.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {p.name: p.annotation for p in parameters}
-    return with_flags
+    flat = [p for p in own.values() if p.name not in groups]
+    flat += [p.replace(kind=p.KEYWORD_ONLY) for flags in groups.values() for p in flags.values()]
+    grouped.__signature__ = Signature(flat)  # type: ignore[attr-defined]
+    grouped.__annotations__ = {p.name: p.annotation for p in flat}
+    return grouped
+
+
+def refuse_flags(context: Context, names: Sequence[str], because: str) -> None:
+    if flags := given_flags(context, names):
+        raise InputError(f"{because}, so leave out {flags}.")
+
+
+def given_flags(context: Context, names: Sequence[str]) -> str:
+    """List those of some options that do not have their default."""
+    own = context.params
+    changed = {
+        p.name for p in context.command.params if own[str(p.name)] not in (p.default, (), [])
+    }
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names if name in changed)

@@ -27,7 +27,7 @@ def review(model_path: o.ModelPath, out: o.OutFile) -> None:
     tell(f"Wrote {out}.")
 
 
-@o.reads_tables
+@o.with_flags
 def diff(
     old: Annotated[Path, Argument(metavar="MODEL", help="The earlier model.")],
     new: Annotated[Path, Argument(metavar="MODEL", help="The later model.")],

@@ -8,6 +8,7 @@ import pandas as pd
 
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Model
+from generules.service.commands.options import Learning, Saving
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Source
 from generules.service.reports.folder import write_reports
@@ -45,8 +46,8 @@ def run_demo(out: Path) -> tuple[Path, Path, Path]:
     }
     write_files({out / name: table.to_csv(sep="\t") for name, table in tables.items()})
 
-    cohort = CohortFiles([out / "train.tsv"], [out / "labels.tsv"])
-    train_from_files(cohort, out / "srbct", **ABOUT)
+    cohort = CohortFiles([out / "train.tsv"], Learning(labels=[out / "labels.tsv"]))
+    train_from_files(cohort, Saving(out / "srbct", **ABOUT))
     model = Model.load(out / "srbct")
     batch = read_samples([Source.at(out / "test.tsv")], model.rules)
     index = write_reports(model, model.assess(batch), out / "reports")

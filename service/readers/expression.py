@@ -12,6 +12,8 @@ from generules.rules.vocabulary import is_date, is_library_size, meaning
 from generules.service.readers.axes import Axes, find_axes, is_entrez, is_label
 from generules.service.readers.formats import open_grid
 from generules.service.readers.grid import Grid
+from generules.service.readers.instruments.ncounter import set_aside_controls
+from generules.service.readers.instruments.qpcr import mark_cycles
 from generules.service.readers.plan import Known, Role
 from generules.service.readers.rows import sheet_names
 from generules.service.readers.shapes.columns import from_columns
@@ -121,7 +123,7 @@ def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
 
 
 def _table_of(grid: Grid, axes: Axes, known: Known) -> Table:
-    table = Table(grid, axes)
+    table = Table(grid, axes, run=grid.run)
     ids: dict[int | None, Role] = {axes.genes: "gene ids", axes.samples: "sample ids"}
     table.roles = {k: (role, axes.why) for k, role in ids.items() if k is not None}
     readers = {
@@ -134,6 +136,12 @@ def _table_of(grid: Grid, axes: Axes, known: Known) -> Table:
         if role in ("sample", "gene", "values") and k in grid.faults:
             raise grid.faults[k]
     _set_aside_non_genes(table, known)
+    set_aside_controls(table)
+    mark_cycles(table)
+    if table.run:  # Samples may yet be renamed.
+        table.remarks = {
+            s: own for s, name in enumerate(table.samples) if (own := table.run.remarks.get(name))
+        }
     return table
 
 
@@ -209,5 +217,11 @@ def profiles_of(table: Table) -> Profiles:
     nameless = table.samples == [source.sample_name] and not in_header
     origin = Origin(source.name, table.plan.summary, tuple(table.warnings), nameless)
     return Profiles(
-        table.samples, table.genes, table.values, table.library_size, table.entrez, origin
+        table.samples,
+        table.genes,
+        table.values,
+        table.library_size,
+        table.entrez,
+        origin,
+        table.remarks,
     )

@@ -6,6 +6,8 @@ from itertools import chain
 
 from generules.rules.vocabulary import plain
 from generules.service.readers.grid import Grid, read_grid
+from generules.service.readers.instruments.ncounter import is_rcc, read_rcc
+from generules.service.readers.instruments.qpcr import is_qpcr, read_qpcr
 from generules.service.readers.layout import Layout, find_layout
 from generules.service.readers.rows import Row, Rows, open_rows
 from generules.service.readers.source import Source
@@ -28,6 +30,10 @@ def open_grid(source: Source, sheet: str | None = None) -> Grid:
             return _gct(head, rows, source)
         if any(row.cells[0].startswith(("!Series_", "!Sample_", "!series_")) for row in head):
             return _geo(head, rows, source)
+        if is_rcc(head):
+            return read_rcc(chain(head, rows.stream), source)
+        if is_qpcr(head):
+            return read_qpcr(chain(head, rows.stream), source)
         if head[0].cells[0] == "N_unmapped" and len(head[0].cells) == len(_STAR_HEADER):
             head = [Row(0, _STAR_HEADER), *head]  # STAR writes none.
         head = _without_res_lines(head)

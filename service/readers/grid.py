@@ -2,17 +2,19 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, quoted
-from generules.rules.vocabulary import LARGEST_VALUE, is_missing, meaning
+from generules.rules.evaluation.samples import Remark
+from generules.rules.evaluation.transforms import UNDETECTED_CT
+from generules.rules.vocabulary import LARGEST_VALUE, is_missing, is_undetected, meaning
 from generules.service.readers.layout import Layout
 from generules.service.readers.numbers import NumberStyle, is_number
 from generules.service.readers.rows import Row, Rows
@@ -21,6 +23,15 @@ from generules.service.readers.source import Source
 MAX_TEXTS = 10_000_000  # different ones; each is a Python string, so this is about 600 MB
 CELLS_AT_ONCE = 4000  # Fewer cost more calls, and more no longer stay in the processor's cache.
 STYLE_CELLS = 2000  # enough to show how the file's numbers are written
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a file says of the qPCR or nCounter run that it came from."""
+
+    transform: Literal["delta-ct", "log2-housekeeping"]  # that its values call for
+    housekeepers: Sequence[str] = ()
+    remarks: Mapping[str, Sequence[Remark]] = field(default_factory=dict)  # by the sample's name
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,7 @@ class Grid:
     skipped: Counter[str] = field(default_factory=Counter)  # other rows, by their kind
     declared: bool = False  # True if the format says that every numeric column is a sample
     counts: bool = False  # True if the format says that the values are read counts
+    run: Run | None = None
 
     def heading(self, column: int) -> str:
         return self.headings[column] or f"column {column + 1}"
@@ -59,7 +71,16 @@ def read_grid(head: list[Row], rows: Rows, layout: Layout, source: Source) -> Gr
         raise source.fault("the table has a header, but no rows of values under it.")
     values = np.frombuffer(reader.values).reshape(-1, len(layout.numeric))
     found = reader.faults, reader.described, reader.skipped
-    return Grid(source, rows.format, layout.header, reader.texts, layout.numeric, values, *found)
+    return Grid(
+        source,
+        rows.format,
+        layout.header,
+        reader.texts,
+        layout.numeric,
+        values,
+        *found,
+        run=reader.run,
+    )
 
 
 class _Reader:
@@ -77,6 +98,7 @@ class _Reader:
         self.faults: dict[int, InputError] = {}
         self.described: dict[str, list[str]] = {}
         self.skipped = Counter[str]()
+        self.run: Run | None = None
         self._width = max(layout.numeric + layout.text) + 1
         self._first: list[str] | None = None  # the first row of values
         self._resumed = False  # True after a remark among the values
@@ -149,7 +171,9 @@ class _Reader:
         cells, source = [self._numbers(row.cells) for row in rows], self._source
         values, faults = self._style_for(cells).parse(cells)
         for r, k, cause in faults:
-            if (column := self._layout.numeric[k]) not in self.faults:
+            if is_undetected(cells[r][k]):
+                values[r, k], self.run = UNDETECTED_CT, Run("delta-ct")
+            elif (column := self._layout.numeric[k]) not in self.faults:
                 heading = quoted(self._layout.header[column])
                 place = f"row {quoted(self._name(rows[r]))}, column {heading}"
                 fault = f"{place}: {quoted(cells[r][k])} {cause}."

@@ -39,11 +39,21 @@ def read_labelled(
         labels = _by_position(tables, files)
     else:
         labels = _by_name(tables, files, column, warnings)
-    joined = [
-        Labelled(profiles_of(table), own, table.gene_details, table.counts, disposable=True)
-        for table, own in zip(tables, labels, strict=True)
-    ]
+    joined = [as_labelled(table, own) for table, own in zip(tables, labels, strict=True)]
     return joined, warnings
+
+
+def as_labelled(table: Table, labels: list[Label | None]) -> Labelled:
+    run = table.run
+    return Labelled(
+        profiles_of(table),
+        labels,
+        table.gene_details,
+        table.counts,
+        disposable=True,
+        assay=run.transform if run else None,
+        housekeepers=run.housekeepers if run else (),
+    )
 
 
 def _own_labels(table: Table, column: str | None) -> list[Label | None]:

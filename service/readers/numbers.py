@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from generules.rules.arrays import Floats
-from generules.rules.vocabulary import LARGEST_VALUE, is_missing
+from generules.rules.vocabulary import LARGEST_VALUE, is_missing, is_undetected
 
 _TOO_LARGE = (
     "is infinite or too large. Write NA if it is missing, and add 1 before taking the logarithm of "
@@ -25,7 +25,7 @@ _GROUPED = {
 
 
 def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell.strip()) is not None
+    return _NUMBER.fullmatch(cell.strip()) is not None or is_undetected(cell)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class NumberStyle:
                 pass
         if is_missing(cell):
             return np.nan
-        if not is_number(cell):
+        if not _NUMBER.fullmatch(cell.strip()):
             raise ValueError("is not a number. Correct it, or write NA if it is missing")
         text = _plain(cell)
         if self.grouping and _GROUPED[self.grouping].fullmatch(text):

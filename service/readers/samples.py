@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from generules.rules.arrays import Floats
+from generules.rules.describing.reasons import expected_scale
 from generules.rules.errors import listing
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.ruleset import RuleSet
@@ -27,6 +28,8 @@ def read_samples(sources: Sequence[Source], rules: RuleSet) -> list[Profiles]:
 def tables_for(sources: Sequence[Source], rules: RuleSet) -> list[Table]:
     tables = read_tables(sources, Known(rules.engine.transform.needs_library_size, rules))
     tell_apart(tables)
+    for table in tables:
+        _check_instrument(table, rules)
     raws = [rules.matcher.gather(t.values, rules.matcher.match(t.genes, t.entrez)) for t in tables]
     overall = _always_zero(rules, np.hstack(raws))
     for table, raw in zip(tables, raws, strict=True):
@@ -35,6 +38,21 @@ def tables_for(sources: Sequence[Source], rules: RuleSet) -> list[Table]:
         elif overall:
             table.warnings.append(f"Every sample has 0 for {listing(overall)}. {_NOT_MEASURED}")
     return tables
+
+
+def _check_instrument(table: Table, rules: RuleSet) -> None:
+    """Ct falls as expression rises, and neither ranks nor housekeepers would show the mix-up."""
+    transform, cycles = rules.engine.transform, rules.file.input.transform == "delta-ct"
+    if table.run is None or (table.run.transform == "delta-ct") == cycles:
+        return
+    held = "nCounter counts" if cycles else "Ct values"
+    message = (
+        f"it holds {held}, but the model expects {expected_scale(rules.file)}. Use a model of "
+        f"{held}, or move this one with `generules bridge`."
+    )
+    if transform.needs_reference:
+        raise table.grid.source.fault(message)
+    table.warn(message)
 
 
 def _always_zero(rules: RuleSet, raw: Floats) -> list[str]:

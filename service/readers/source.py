@@ -13,6 +13,7 @@ from generules.rules.errors import InputError, listing
 _ENDINGS = {
     ".gz", ".txt", ".tsv", ".csv", ".tab", ".xlsx", ".sf", ".results", ".genes", ".isoforms",
     ".counts", ".count", ".htseq", ".bam", ".cel", ".out", ".fpkm_tracking", ".xprs", ".gpr",
+    ".rcc",
 }  # fmt: skip
 # Quantifiers that give every sample's file the same name, in a folder of its own.
 _NAMELESS = {"quant", "abundance", "ReadsPerGene"}

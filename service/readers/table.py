@@ -1,6 +1,7 @@
 """A file's samples × genes, with the account of how its grid gave them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from generules.rules.arrays import Floats, Ints
 from generules.rules.describing.wording import number
 from generules.rules.errors import quoted
+from generules.rules.evaluation.samples import Remark
 from generules.rules.evaluation.transforms import HIGHEST_LOG
 from generules.service.readers.axes import Axes, holds_transcripts, is_entrez
-from generules.service.readers.grid import Grid
+from generules.service.readers.grid import Grid, Run
 from generules.service.readers.headings import Heading
 from generules.service.readers.measurements import Choice
 from generules.service.readers.plan import Column, Plan, Role
@@ -32,6 +34,8 @@ class Table:
     gene_details: Details = field(default_factory=dict)
     measurement: str | None = None
     counts: bool = False
+    run: Run | None = None
+    remarks: dict[int, Sequence[Remark]] = field(default_factory=dict)  # by the sample's row
     roles: dict[int, tuple[Role, str]] = field(default_factory=dict)
     rows_left_out: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)

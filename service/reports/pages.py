@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from generules.rules.describing import wording
+from generules.rules.describing import purpose, wording
 
 
 @cache
@@ -46,7 +46,12 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"words": wording, "asset": asset, "policy": content_policy()}
+    environment.globals |= {
+        "words": wording,
+        "purpose": purpose,
+        "asset": asset,
+        "policy": content_policy(),
+    }
     environment.globals |= {"batch_policy": batch_policy()}
     environment.filters["number"] = wording.number
     return environment

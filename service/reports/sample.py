@@ -16,15 +16,13 @@ from generules.rules.evaluation.checks import CODES, cause
 from generules.rules.evaluation.codes import WEAK_EVIDENCE
 from generules.rules.evaluation.inspection import Outcome
 from generules.rules.evaluation.samples import Origin
-from generules.rules.format.validation import HIGH_PROBABILITY
 from generules.rules.model import Assessment, Model
 from generules.rules.results import Result, results
 from generules.service.reports.gauge import Gauge
 from generules.service.reports.opinions import Opinions
 from generules.service.reports.readings import Firing, Reading, firings_of, readings_of
+from generules.service.reports.track_record import track_record
 from generules.service.reports.waterfall import Waterfall
-
-FEWEST_ALIKE = 10  # With fewer validation calls at a similar probability, all of the class's count.
 
 _SENTENCE_END = re.compile(r"(?<=\.) ")
 _FLAG = re.compile(r"(^|\s)--[a-z]")
@@ -72,10 +70,11 @@ class SampleReport:
 
     @property
     def warnings(self) -> list[str]:
-        """Of the model, and of the file that the sample came in."""
+        """Of the model, of the file that the sample came in, and of its wells or lane."""
         own = self.origin
         of_file = [w.replace(own.file, self.file_name, 1) for w in own.warnings] if own else []
-        return [*self.model.cautions, *of_file]
+        of_run = [remark.text for remark in self.assessment.remarks[self.position]]
+        return [*self.model.cautions, *of_file, *of_run]
 
     @property
     def first_page_warnings(self) -> list[str]:
@@ -207,23 +206,7 @@ class SampleReport:
 
     @property
     def track_record(self) -> str:
-        """How often calls like this one were right in validation."""
-        call, figures = self.result.call, self.model.validation
-        if figures and figures.candidates_right and self.result.candidates:
-            held = wording.proportion(figures.candidates_right)
-            return f"In validation, such a short list held the true class in {held}."
-        if figures is None or call is None or call not in figures.classes:
-            return "No validation figures apply to such a result, so it has no track record."
-        own, name = figures.classes[call], self.model.rules.file.full_name(call)
-        where = "On a cohort scored after training" if figures.frozen else "In validation"
-        high = (self.result.probability or 0) >= HIGH_PROBABILITY
-        alike, band = (own.high_calls, "at least") if high else (own.moderate_calls, "less than")
-        if alike and alike.of >= FEWEST_ALIKE:
-            scope = f"calls of {name} with a probability of {band} {HIGH_PROBABILITY:.0%}"
-            return f"{where}, {scope} were right in {wording.proportion(alike)}."
-        if own.calls:
-            return f"{where}, calls of {name} were right in {wording.proportion(own.calls)}."
-        return f"{where}, no sample was called {name}, so such a call has no track record."
+        return track_record(self.model, self.result)
 
     @property
     def what_would_change(self) -> str:

@@ -1,48 +1,97 @@
 """The files that a command learns from or scores."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from generules.learn.data.labels import Columns, Labelled
+from generules.learn.data.labels import Labelled
+from generules.learn.job import Job
+from generules.learn.listener import Advance, Listener
+from generules.learn.options import Wishes
+from generules.rules.evaluation.samples import remarks_in_words
 from generules.rules.evaluation.transforms import TRANSFORMS
+from generules.rules.format.writing import check_writable
 from generules.rules.ruleset import RuleSet
+from generules.service.commands.options import Learning, Saving
 from generules.service.readers.annotation import read_annotation, read_panel
 from generules.service.readers.labelled import read_labelled
 from generules.service.readers.source import Options, Source
-from generules.service.terminal import progress, tell_read, warn
+from generules.service.terminal import progress, tell, tell_read, warn
+
+
+class Terminal(Listener):
+    def warn(self, message: str) -> None:
+        warn([message])
+
+    def tell(self, message: str) -> None:
+        tell(message)
+
+    def step(self, description: str, total: int | None = None) -> AbstractContextManager[Advance]:
+        return progress(description, total)
 
 
 @dataclass(frozen=True)
 class CohortFiles:
     expression: Sequence[Path]
-    labels: Sequence[Path] = ()
-    label_column: str | None = None
-    genes: Path | None = None
-    panel: Path | None = None
-    reading: Options | None = None
+    learning: Learning
+    reading: Options = field(default_factory=Options)
 
-    def read(
-        self, transform: str = "auto", portable: bool = False
-    ) -> tuple[Iterator[Labelled], Columns | None, list[str] | None]:
-        """Return the labelled tables, the genes' annotation and the panel, to learn from."""
-        counts = not portable and (transform == "auto" or TRANSFORMS[transform].needs_library_size)
-        with progress("Reading the cohort"):
-            tables = self._tables(counts, None)
-            genes = self.genes and read_annotation(Source.at(self.genes), tables[0].profiles.genes)
-            panel = read_panel(Source.at(self.panel)) if self.panel else None
-        return iter(tables), genes or None, panel
+    def job(self, saving: Saving | None = None, listener: Listener | None = None) -> Job:
+        if saving:
+            check_writable(saving.out, folder=True)
+        tables = self.labelled()
+        return self.wishes(tables, saving).job(tables, listener or Terminal())
 
-    def read_for(self, rules: RuleSet) -> list[Labelled]:
-        return self._tables(rules.engine.transform.needs_library_size, rules)
-
-    def _tables(self, prefer_counts: bool, rules: RuleSet | None) -> list[Labelled]:
-        expression = [Source.at(path, self.reading) for path in self.expression]
-        labels = list(map(Source.at, self.labels))
-        tables, warnings = read_labelled(
-            expression, labels, self.label_column, prefer_counts, rules
+    def wishes(self, tables: Sequence[Labelled], saving: Saving | None) -> Wishes:
+        """The flags as the keywords of `train`, with their files read."""
+        own = self.learning
+        wished: dict[str, Any] = asdict(own) | {
+            "genes": own.genes and read_annotation(Source.at(own.genes), tables[0].profiles.genes),
+            "panel": own.panel and read_panel(Source.at(own.panel)),
+        }
+        if saving:
+            wished |= asdict(saving) | {"name": saving.name or saving.out.resolve().name}
+        return Wishes(
+            **{key: value for key, value in wished.items() if key not in ("labels", "out")}
         )
-        origins = [table.profiles.origin for table in tables]
-        tell_read(origins)
-        warn([*(w for origin in origins if origin for w in origin.warnings), *warnings])
+
+    @property
+    def sources(self) -> list[Source]:
+        return [Source.at(path, self.reading) for path in self.expression]
+
+    @property
+    def prefer_counts(self) -> bool:
+        kind = TRANSFORMS.get(self.learning.transform)
+        return not self.learning.portable and (
+            not kind or kind.needs_library_size or kind.needs_housekeepers
+        )
+
+    def labelled(self, rules: RuleSet | None = None) -> list[Labelled]:
+        """Read the tables to learn from, or to score some `rules` on."""
+        counts = rules.engine.transform.needs_library_size if rules else self.prefer_counts
+        labels, column = (
+            list(map(Source.at, self.learning.labels or ())),
+            self.learning.label_column,
+        )
+        with progress("Reading the cohort"):
+            tables, warnings = read_labelled(self.sources, labels, column, counts, rules)
+        tell_of(tables, warnings)
         return tables
+
+
+def tell_of(tables: Sequence[Labelled], warnings: Sequence[str]) -> None:
+    """Say what was read, with every warning."""
+    profiles = [table.profiles for table in tables]
+    tell_read([own.origin for own in profiles])
+    of_files = [w for own in profiles if own.origin for w in own.origin.warnings]
+    warn(
+        [
+            *of_files,
+            *remarks_in_words(
+                (own.samples[s], own.remarks[s]) for own in profiles for s in own.remarks
+            ),
+            *warnings,
+        ]
+    )

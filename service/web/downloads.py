@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from generules.rules.errors import InputError
-from generules.rules.evaluation.samples import Origin, Profiles
+from generules.rules.evaluation.samples import Origin, Profiles, Remark
 from generules.rules.format.documents import parse_document, validated
 from generules.rules.format.schema import Record
 from generules.rules.model import Model
@@ -32,6 +32,7 @@ class Ticket(Record):
     summary: str
     warnings: list[str]
     notes: list[str]
+    remarks: list[Remark]
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
@@ -50,6 +51,7 @@ class Ticket(Record):
             summary=origin.summary if origin else "",
             warnings=list(origin.warnings) if origin else [],
             notes=report.notes,
+            remarks=list(assessment.remarks[s]),
         )
 
     @classmethod
@@ -67,7 +69,9 @@ class Ticket(Record):
             np.array([self.library_size], float),
         )
         origin = Origin(self.file, self.summary, tuple(self.warnings)) if self.file else None
-        profiles = Profiles([self.sample], list(self.values), values, size, origin=origin)
+        profiles = Profiles(
+            [self.sample], list(self.values), values, size, origin=origin, remarks={0: self.remarks}
+        )
         found = service().assess(model, [profiles])
         noted = replace(found, rules=replace(found.rules, notes=[self.notes]))
         return sample_reports(model, noted)[0]

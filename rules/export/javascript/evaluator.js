@@ -23,6 +23,18 @@ function measuredValues(sample) {
   return raw;
 }
 
+/** Step 2, with housekeepers. `logged` gives NaN for a gene that is not detected. */
+function aboveHousekeepers(raw, logged, direction) {
+  const level = sum(references.map((gene) => logged(raw.get(gene.id)))) / references.length;
+  if (!(level >= input.housekeeping.low && level <= input.housekeeping.high)) return null;
+  return (x) => (Number.isNaN(logged(x)) ? input.lowest : Math.max(direction * (logged(x) - level), input.lowest));
+}
+
+const LOGGED = {
+  "delta-ct": (x) => (x > 0 && x < 45 && x !== 40 ? x : NaN),
+  "log2-housekeeping": (x) => (x > 0 ? Math.log2(Math.min(x, 1e30)) : NaN),
+};
+
 /** Step 2. Each gives the function from a sample's raw values to the unit, or null if it has none. */
 const TRANSFORMS = {
   "none": () => (x) => clamp(x, -1e30, 1e30),
@@ -39,6 +51,8 @@ const TRANSFORMS = {
     const others = references.filter((gene) => raw.has(gene.id)).map((gene) => raw.get(gene.id));
     return (x) => ((count(others, (r) => r < x) + count(others, (r) => r <= x)) * 50) / others.length;
   },
+  "delta-ct": (raw) => aboveHousekeepers(raw, LOGGED["delta-ct"], -1),
+  "log2-housekeeping": (raw) => aboveHousekeepers(raw, LOGGED["log2-housekeeping"], 1),
 };
 
 /** Step 3. */
@@ -109,6 +123,7 @@ function measure(raw, values, hasUnit, result) {
   };
 }
 
+const extremes = (list, v) => list.filter((g) => v(g) < g.possible.low || v(g) > g.possible.high);
 const listed = (key) => checks[key].genes.map((id) => geneById.get(id));
 const middle = (gene) => sum(classes.map((name) => gene.by_class[name].median)) / classes.length;
 
@@ -138,6 +153,10 @@ const NEEDS = {
 
 /** Step 7. Each gives false if the sample passes, and else true or the genes at fault. */
 const CHECKS = {
+  "bad_housekeepers": ({ hasUnit, x, v }) => {
+    const absent = references.filter((gene) => Number.isNaN(LOGGED[input.transform](x(gene))));
+    return (!hasUnit || extremes(references, v).length > 0) && (absent.length ? absent : references);
+  },
   "too_many_missing": ({ lacking }) =>
     (lacking(deciding).length > checks.max_missing * deciding.length ||
       2 * lacking(references).length > references.length) &&
@@ -150,10 +169,7 @@ const CHECKS = {
     return Math.max(under, over) > checks.max_one_sided * n || (n >= 20 && signs);
   },
   "platform_shift": ({ n, under, over }) => under + over > checks.max_unusual * n,
-  "out_of_range": ({ v }) => {
-    const extreme = deciding.filter((g) => v(g) < g.possible.low || v(g) > g.possible.high);
-    return extreme.length > 0 && extreme;
-  },
+  "out_of_range": ({ v }) => extremes(deciding, v).length > 0 && extremes(deciding, v),
   "unlike_every_class": ({ n, measured, v, lead }) => {
     const distance = Math.min(...classes.map((name) =>
       sum(measured.map((g) => Math.min(Math.abs(v(g) - g.by_class[name].median) / g.spread, 4)))));
@@ -192,9 +208,9 @@ function decide(values, fuzzy, trunk) {
   const byTrunk = decision.primary === "trunk";
   const { leader, points } = byTrunk ? trunk : fuzzy;
   const shares = probabilitiesOf(points);
-  const strong = (p) => p[leader] >= decision.min_probability;
-  const needed = Object.hasOwn(decision.min_points ?? {}, classes[leader])
-    ? decision.min_points[classes[leader]] : -Infinity;
+  const leaders = (table, otherwise) => (Object.hasOwn(table ?? {}, classes[leader]) ? table[classes[leader]] : otherwise);
+  const strong = (p) => p[leader] >= leaders(decision.class_min_probability, decision.min_probability);
+  const needed = leaders(decision.min_points, -Infinity);
   const doubts = byTrunk
     ? [!trunk.blocked && !strong(shares), !trunk.blocked && trunk.answer === null, trunk.blocked]
     : [!strong(probabilitiesOf(fuzzy.hopeful)), fuzzy.hopeful[leader] < needed, absent.length > 0];

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from generules.rules.arrays import Ints
 from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.likeness import FLAT
 from generules.rules.evaluation.measures import DISTANCE_CAP
 from generules.rules.export.onnx.graph import Tensor
-from generules.rules.export.onnx.transforms import Given
+from generules.rules.export.onnx.transforms import Given, housekeeping_level
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,15 @@ class Measures:
         self.over = (self.ranged_known & (self.ranged > model.high)).count()
 
 
+def _bad_housekeepers(m: Measures) -> Tensor:
+    (detected, level), levels = (
+        housekeeping_level(m.model, m.given),
+        m.model.file.input.housekeeping,
+    )
+    assert levels is not None
+    return ~detected | (level < levels.low) | (level > levels.high) | _extreme(m, m.model.reference)
+
+
 def _too_many_missing(m: Measures) -> Tensor:
     deciding, reference = m.model.deciding, m.model.reference
     failed = (~m.known[deciding]).count() > m.limits.max_missing * len(deciding)
@@ -51,9 +61,9 @@ def _wrong_scale(m: Measures) -> Tensor:
     return one_sided | ((m.n >= float(MIN_GENES_FOR_SIGN)) & signs)
 
 
-def _out_of_range(m: Measures) -> Tensor:
+def _extreme(m: Measures, rows: Ints) -> Tensor:
     extreme = m.known & ((m.values < m.model.lowest) | (m.values > m.model.highest))
-    return extreme[m.model.deciding].count() > 0.0
+    return extreme[rows].count() > 0.0
 
 
 def _unlike_every_class(m: Measures) -> Tensor:
@@ -85,12 +95,13 @@ def _lacks_genes(key: str, m: Measures) -> Tensor:
 
 
 CHECKS: dict[str, Callable[[Measures], Tensor]] = {
+    "bad_housekeepers": _bad_housekeepers,
     "too_many_missing": _too_many_missing,
     "library_size_needed": lambda m: m.given.no_library,
     "constant_profile": _constant_profile,
     "wrong_scale": _wrong_scale,
     "platform_shift": lambda m: m.under + m.over > m.n * m.limits.max_unusual,
-    "out_of_range": _out_of_range,
+    "out_of_range": lambda m: _extreme(m, m.model.deciding),
     "unlike_every_class": _unlike_every_class,
     "unfamiliar_tissue": lambda m: _unlike("tissue", m),
     "class_not_confirmed": lambda m: m.rules.called & _unlike("confirmation", m),

@@ -86,11 +86,12 @@ def _results(rules: RuleSet, graph: Graph) -> dict[str, Tensor]:
     answered = trunk.points.max() > 0.0
     primary = fuzzy if decision.primary == "fuzzy" else trunk
     shares = _probabilities(rules, primary.points)
-    weak = shares.pick(primary.leader) < decision.min_probability
+    threshold = graph.constant(rules.engine.thresholds)[primary.leader]
+    weak = shares.pick(primary.leader) < threshold
     if decision.primary == "fuzzy":
         needed = graph.constant(rules.engine.min_points)[fuzzy.leader]
         called = ~weak & (fuzzy.points.pick(fuzzy.leader) >= needed)
-        weak = _probabilities(rules, hopeful).pick(fuzzy.leader) < decision.min_probability
+        weak = _probabilities(rules, hopeful).pick(fuzzy.leader) < threshold
         no_markers = hopeful.pick(fuzzy.leader) < needed
         missing = (~sample.known[layout.deciding]).count() > 0.0
     else:

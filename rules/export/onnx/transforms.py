@@ -7,6 +7,7 @@ import numpy as np
 
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT
 from generules.rules.evaluation.layout import Layout
+from generules.rules.evaluation.transforms import LAST_CT, UNDETECTED_CT, Housekeeping
 from generules.rules.export.onnx.graph import Graph, Tensor
 
 
@@ -56,11 +57,40 @@ def _rank(model: Layout, given: Given) -> Tensor:
     return halves * 50.0 / given.known[model.reference].count().at_least(1.0)
 
 
+def _cycles(raw: Tensor) -> tuple[Tensor, Tensor]:
+    detected = (raw > 0.0) & (raw < LAST_CT) & ~raw.equals(UNDETECTED_CT)
+    return detected, detected.choose(raw, 0.0)
+
+
+def _log2_counts(raw: Tensor) -> tuple[Tensor, Tensor]:
+    return raw > 0.0, _exact_log2((raw > 0.0).choose(raw.at_most(VALUE_LIMIT), 1.0))
+
+
+# Each gives whether a value is detected, and its logged value if so.
+_LOGGED = {"delta-ct": _cycles, "log2-housekeeping": _log2_counts}
+
+
+def housekeeping_level(model: Layout, given: Given) -> tuple[Tensor, Tensor]:
+    """Whether every housekeeper is detected, and their mean if so."""
+    detected, logged = _LOGGED[model.file.input.transform](given.raw[model.reference])
+    return (~detected).count() < 0.5, logged.ordered_sum() / float(len(model.reference))
+
+
+def _above_housekeepers(model: Layout, given: Given) -> Tensor:
+    transform = model.transform
+    assert isinstance(transform, Housekeeping)
+    detected, logged = _LOGGED[model.file.input.transform](given.raw)
+    above = (logged - housekeeping_level(model, given)[1]) * transform.direction
+    return detected.choose(above.at_least(transform.lowest), transform.lowest)
+
+
 TRANSFORMS: dict[str, Callable[[Layout, Given], Tensor]] = {
     "none": _as_measured,
     "log2": _log2,
     "log2-cpm": _log2_cpm,
     "rank": _rank,
+    "delta-ct": _above_housekeepers,
+    "log2-housekeeping": _above_housekeepers,
 }
 
 

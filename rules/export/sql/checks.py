@@ -14,6 +14,7 @@ def measures(model: Layout) -> dict[str, str]:
     """Aggregates over a sample's rows of `gr_values a`, `gr_genes m` and `gr_samples s`."""
     usable = f"{num(model.file.input.fewest_reads)} AND {num(VALUE_LIMIT)}"
     raw = "CASE WHEN m.ranged = 1 THEN a.x END"
+    extreme = "(a.v < m.lowest OR a.v > m.highest)"
     columns = {
         "n": double(count_of("m.ranged = 1")),
         "has_library": f"COALESCE(MAX(s.library_size), 0) BETWEEN {usable}",
@@ -22,9 +23,12 @@ def measures(model: Layout) -> dict[str, str]:
         "n_under": count_of("m.ranged = 1 AND a.v < m.low"),
         "n_over": count_of("m.ranged = 1 AND a.v > m.high"),
         "n_negative": count_of("m.ranged = 1 AND a.x < 0"),
-        "n_extreme": count_of("m.deciding = 1 AND (a.v < m.lowest OR a.v > m.highest)"),
+        "n_extreme": count_of(f"m.deciding = 1 AND {extreme}"),
         "is_constant": f"MIN({raw}) = MAX({raw})",
     }
+    if levels := model.file.input.housekeeping:
+        usual = f"a.level BETWEEN {num(levels.low)} AND {num(levels.high)}"
+        columns["n_housekeepers"] = count_of(f"m.is_reference = 1 AND {usual} AND NOT {extreme}")
     for c in range(len(model.file.classes)):
         apart, cap = f"ABS(a.v - m.median{c}) / m.spread", f"{DISTANCE_CAP:g}"
         capped = case([("m.ranged = 0", "NULL"), (f"{apart} > {cap}", cap)], apart)
@@ -106,6 +110,7 @@ def _lacks_genes(key: str, model: Layout) -> str:
 
 
 CHECKS: dict[str, Callable[[Layout], str]] = {
+    "bad_housekeepers": lambda model: f"n_housekeepers < {len(model.reference)}",
     "too_many_missing": _too_many_missing,
     "library_size_needed": lambda _: "NOT has_library",
     "constant_profile": lambda _: "n >= 2 AND is_constant",

@@ -172,8 +172,8 @@ def _softmax(query: Query, rules: RuleSet, points: str, top: str, stem: str) -> 
 
 
 def _decide(query: Query, rules: RuleSet) -> None:
-    decision = rules.file.decision
-    primary, threshold = decision.primary, num(decision.min_probability)
+    primary = rules.file.decision.primary
+    threshold = by_index(f"{primary}_leader", list(map(num, rules.engine.thresholds)))
     _softmax(query, rules, primary, f"{primary}_top", "share")
     weak = f"{by_index(f'{primary}_leader', per_class(rules, 'share'))} < {threshold}"
     if primary == "trunk":

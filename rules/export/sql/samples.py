@@ -28,7 +28,7 @@ def samples_query(rules: RuleSet, table: str) -> Query:
     query = Query()
     _genes(query, rules)
     _read(query, rules, ".".join(map(identifier, table.split("."))))
-    TRANSFORMS[rules.file.input.transform](query, rules.file.input)
+    TRANSFORMS[rules.file.input.transform](query, rules.engine.checks)
     _one_row_per_sample(query, rules)
     return query
 

@@ -9,7 +9,12 @@ import numpy as np
 from generules.rules.arrays import Floats
 from generules.rules.describing.made_up import as_given, class_medians
 from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN
-from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE
+from generules.rules.evaluation.transforms import (
+    LAST_CT,
+    UNDETECTED_CT,
+    USUAL_LIBRARY_SIZE,
+    Housekeeping,
+)
 from generules.rules.format.schema import TrunkRule
 from generules.rules.ruleset import RuleSet
 
@@ -47,6 +52,7 @@ class Cases:
             self._term_boundaries(),
             self._trunk_boundaries(),
             self._check_boundaries(),
+            self._housekeepers(),
             self._few_genes(),
             self._missing(),
         ):
@@ -105,7 +111,9 @@ class Cases:
         for rule in earlier:
             test = rule.if_[0]
             g, way = self._rules.genes.index(test.gene), 1 if test.is_ == "at_most" else -1
-            smallest_step = 100 / len(self._checks.reference) if len(self._checks.reference) else 0
+            smallest_step = (
+                100 / len(self._checks.reference) if self._checks.transform.portable else 0
+            )
             if (base[g] - test.value) * way <= smallest_step:
                 base[g] = test.value + way * max(self._spread[g] * 0.0137, smallest_step)
         return base
@@ -132,6 +140,21 @@ class Cases:
             least = self._rules.file.input.fewest_reads
             for size in (np.nan, 0.0, least * 0.99, least, USUAL_LIBRARY_SIZE * 1.3, 1e30, 1.01e30):
                 yield Case("another library size, or none", self._case("", base).raw, size)
+
+    def _housekeepers(self) -> Iterator[Case]:
+        transform, checks = self._checks.transform, self._checks
+        if not isinstance(transform, Housekeeping):
+            return
+        raw, first = self._case("", self._typical[0]).raw, checks.reference[0]
+        logged, reach = transform.logged(raw), (transform.levels.high - transform.levels.low) / 2
+        for shift in np.outer([-reach, reach], [0.999, 1.001]).ravel():
+            yield Case("the housekeepers near a limit", transform.unlogged(logged + shift))
+        for shift in (-9.137, -3.137, 3.137, 9.137):
+            moved = _with(logged, first, logged[first] + shift)
+            yield Case("one housekeeper moved", transform.unlogged(moved))
+        for value in (-1.0, 0.0, 0.01, 39.99, UNDETECTED_CT, 40.01, 44.99, LAST_CT, 999.0):
+            for g in (checks.deciding[0], first):
+                yield Case(f"{self._genes[g].id} may be undetected", _with(raw, g, value))
 
     def _few_genes(self) -> Iterator[Case]:
         """Samples with just enough genes, and one too few, for the checks that count them."""

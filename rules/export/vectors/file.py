@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from generules.rules.arrays import Floats
+from generules.rules.evaluation.transforms import Housekeeping
 from generules.rules.export.vectors.cases import Cases
 from generules.rules.format.documents import readable_json
 from generules.rules.model import Assessment, Model
@@ -12,7 +13,7 @@ from generules.rules.results import results
 from generules.rules.ruleset import RuleSet
 
 PROBABILITY_TOLERANCE = 1e-9  # far above the error of exp, and far under any real fault
-BOUNDARY_TOLERANCE = 1e-12  # relative, in the user's unit; only after a logarithm
+BOUNDARY_TOLERANCE = 1e-12  # relative, in the user's unit; only for an inexact transform
 
 Expected = dict[str, Any]
 
@@ -21,10 +22,12 @@ def as_vectors(rules: RuleSet) -> str:
     cases, transform = list(Cases(rules)), rules.engine.transform
     raw = np.column_stack([case.raw for case in cases])
     sizes = np.array([case.library_size for case in cases])
-    tolerance = BOUNDARY_TOLERANCE if transform.logarithmic else 0.0
-    exact, lower, higher = (
-        _expected(rules, raw * (1 + way * tolerance), sizes) for way in (0, -1, 1)
-    )
+    tolerance = BOUNDARY_TOLERANCE if transform.inexact else 0.0
+    steps = np.full(raw.shape, tolerance)
+    if isinstance(transform, Housekeeping):  # Moving all of them would cancel out.
+        steps[rules.engine.checks.reference] *= -1
+        steps[~transform.detected(raw)] = 0.0
+    exact, lower, higher = (_expected(rules, raw * (1 + way * steps), sizes) for way in (0, -1, 1))
     listed, ranged = [], {rules.genes[g] for g in rules.engine.checks.ranged}
     for k, case in enumerate(cases):
         entry: dict[str, Any] = {"id": f"V{k + 1}", "note": case.note, "expected": exact[k]}

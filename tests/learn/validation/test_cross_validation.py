@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 from generules.learn.data.cohort import Cohort, Recipe
 from generules.learn.data.transforms import detect_transform
 from generules.learn.listener import Listener
+from generules.learn.options import Wishes
 from generules.learn.validation import folds
 from generules.learn.validation.cross_validation import cross_validate
 from generules.learn.validation.methods import method_on_fold
@@ -30,7 +31,9 @@ def cohort_of(values, labels, patients=None):
 
 def validated(cohort, method, n_folds):
     design, on_fold = folds.repeated_folds(cohort, n_folds, 1), method_on_fold(method, Recipe())
-    return cross_validate(cohort, design, method, on_fold, 1, None, Listener())
+    return cross_validate(
+        Wishes(jobs=1).job_on(cohort, Recipe(), Listener()), design, method, on_fold
+    )
 
 
 @pytest.mark.parametrize("method", ["rules", "forest", "trunk", "damc"])

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from generules.learn.data.assembly import Choices, assemble
 from generules.learn.listener import Listener
 from generules.rules.errors import InputError
+from generules.service.commands.options import Learning
 from generules.service.training.files import CohortFiles
 from tests.support import shared
 
@@ -20,9 +20,9 @@ class Heard(Listener):
         self.warnings.append(message)
 
 
-def cohort_in(*paths, classes=(), listener=None, **options):
-    tables, genes, panel = CohortFiles(*paths, **options).read()
-    return assemble(list(tables), Choices(classes, genes, panel), listener or Heard())
+def cohort_in(expression, labels=(), label_column=None, listener=None, **options):
+    files = CohortFiles(expression, Learning(labels, label_column, **options))
+    return files.job(listener=listener or Heard()).cohort
 
 
 @pytest.fixture

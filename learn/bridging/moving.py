@@ -1,0 +1,155 @@
+"""Writing a parent's genes and rules in the new unit."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+import numpy as np
+
+from generules.learn.bridging.gene_map import GeneMap
+from generules.learn.compiling.checks import as_the_unit_allows, range_limits
+from generules.learn.compiling.likeness import MIN_GENES
+from generules.learn.compiling.operating_point import evened
+from generules.learn.compiling.rounding import round_like
+from generules.learn.compiling.summaries import EXPECTED_MARGIN, POSSIBLE_MARGIN
+from generules.learn.data.training_set import TrainingSet
+from generules.rules.arrays import Floats
+from generules.rules.describing.made_up import class_medians
+from generules.rules.format.schema import (
+    FORMAT_VERSION,
+    SMALLEST,
+    ClassSummary,
+    Decision,
+    Gene,
+    Range,
+    RuleFile,
+    TrunkRule,
+)
+from generules.rules.ruleset import RuleSet
+
+OPEN_RANGE = 4.0  # spreads beyond the classes, for a portable parent, whose ranges are open
+STEADIEST = 0.25  # doublings. A few samples may well understate a housekeeper's spread.
+
+
+@dataclass(frozen=True)
+class Line:
+    offset: float
+    slope: float
+    error: float
+    spread: float  # the gene's, in the new unit
+
+    def __call__(self, *values: float, digits: int = 2) -> list[float]:
+        moved = self.offset + self.slope * np.array(values)
+        return list(map(float, round_like(moved, self.spread, digits)))
+
+
+def moved_file(
+    parent: RuleSet, training: TrainingSet, lines: GeneMap, new: Floats, lost: Container[str]
+) -> RuleFile:
+    """`new` has the bridging samples' values of the parent's genes. The housekeepers come last."""
+    file, cohort, rows = parent.file, training.cohort, training.rows
+    numbers = zip(file.genes, lines.offset, lines.slope, lines.error, strict=True)
+    line = {
+        g.id: Line(a, b, e, max(float(np.hypot(b * g.spread, e / 2)), SMALLEST))
+        for g, a, b, e in numbers
+    }
+    kept = [g for g, gene in enumerate(parent.genes) if gene not in lost]
+    portable = parent.engine.transform.portable
+    genes = [_gene(file.genes[g], line[parent.genes[g]], new[g], portable) for g in kept]
+    housekeepers = training.to_unit(rows, training.reference).T
+    for column, seen in zip(training.reference, housekeepers, strict=True):
+        genes.append(_housekeeper(cohort.genes[column], file.classes, seen))
+    ranged = [k for k, gene in enumerate(genes) if not gene.profile_only]
+    values = np.r_[new[kept], housekeepers][ranged]
+    raw = cohort.values[rows].T if training.transform.inexact else values
+    likenesses = {
+        key: own.model_copy(update={"genes": left})
+        for key, own in file.checks.likenesses.items()
+        if len(left := [gene for gene in own.genes if gene not in lost]) >= MIN_GENES
+    }
+    checks = range_limits([genes[k] for k in ranged], raw, values)
+    uncounted = {"evidence": None}
+    moved = {
+        "format_version": FORMAT_VERSION,
+        "input": training.transform.settings,
+        "fuzzy_rules": [
+            rule.model_copy(update=uncounted)
+            for rule in file.fuzzy_rules
+            if not any(test.gene in lost for test in rule.if_)
+        ],
+        "trunk_rules": [
+            _branch(rule, line[rule.if_[0].gene]).model_copy(update=uncounted)
+            for rule in file.trunk_rules
+            if rule.if_[0].gene not in lost
+        ],
+        "decision": _decision(parent, lost),
+        "checks": checks.model_copy(update=likenesses),
+        "genes": as_the_unit_allows(genes, training),
+        "selection": None,
+    }
+    return file.model_copy(update=moved)
+
+
+def _gene(gene: Gene, line: Line, seen: Floats, open_ranges: bool) -> Gene:
+    """`seen` has the bridging samples' values, which the expected range takes in."""
+    low, high = gene.expected.low, gene.expected.high
+    if open_ranges:
+        low = min(own.low for own in gene.by_class.values()) - OPEN_RANGE * gene.spread
+        high = max(own.high for own in gene.by_class.values()) + OPEN_RANGE * gene.spread
+    ends = np.array(line(low, high)) + np.array([-2, 2]) * line.error
+    by_class = {
+        name: dict(zip(("low", "median", "high"), line(own.low, own.median, own.high), strict=True))
+        for name, own in gene.by_class.items()
+    }
+    moved = {
+        "terms": {term: _trapezoid(corners, line) for term, corners in gene.terms.items()},
+        "by_class": {name: ClassSummary(**own) for name, own in by_class.items()},
+        "reference": None,
+    }
+    return gene.model_copy(update=moved | _ranges(np.r_[ends, seen], line.spread))
+
+
+def _housekeeper(name: str, classes: list[str], seen: Floats) -> Gene:
+    spread = float(np.hypot(seen.std(), STEADIEST))
+    low, median, high = round_like(np.percentile(seen, [5, 50, 95]), spread).tolist()
+    ends = np.array([seen.min(), seen.max()]) + np.array([-2, 2]) * EXPECTED_MARGIN * spread
+    by_class = dict.fromkeys(classes, ClassSummary(low=low, median=median, high=high))
+    return Gene.model_validate(
+        {"id": name, "reference": True, "by_class": by_class} | _ranges(ends, spread)
+    )
+
+
+def _branch(rule: TrunkRule, line: Line) -> TrunkRule:
+    (value,) = line(rule.if_[0].value, digits=3)
+    return rule.model_copy(update={"if_": [rule.if_[0].model_copy(update={"value": value})]})
+
+
+def _decision(parent: RuleSet, lost: Container[str]) -> Decision:
+    """A lost rule is taken to fire as it does on average, so that no boundary moves."""
+    file, decision = parent.file, evened(parent.file.decision, parent.file.about.prevalence)
+    baseline, needed = dict(decision.baseline), dict(decision.min_points)
+    typical = parent.engine.fuzzy.firing(class_medians(file))
+    for rule, firing in zip(file.fuzzy_rules, typical, strict=True):
+        if any(test.gene in lost for test in rule.if_):
+            gains, name = rule.weight * firing, rule.then
+            baseline[name] = round(baseline[name] + float(gains.mean()), 2)
+            if needed:  # Its own class loses the rest, and needs about half of that less.
+                rest = float(gains[file.classes.index(name)] - gains.mean())
+                needed[name] = round(needed[name] - rest / 2, 2)
+    return decision.model_copy(update={"baseline": baseline, "min_points": needed})
+
+
+def _trapezoid(corners: list[float | None], line: Line) -> list[float | None]:
+    """With as few digits as keep different corners apart."""
+    given = sorted({corner for corner in corners if corner is not None})
+    for digits in range(3, 16):
+        if len(set(moved := line(*given, digits=digits))) == len(given):
+            break
+    return [None if corner is None else moved[given.index(corner)] for corner in corners]
+
+
+def _ranges(reached: Floats, spread: float) -> dict[str, object]:
+    expected = np.array([np.nanmin(reached), np.nanmax(reached)])
+    possible = expected + np.array([-1, 1]) * POSSIBLE_MARGIN * np.ptp(expected)
+    (a, b), (c, d) = round_like(np.array([expected, possible]), spread).tolist()
+    rounded = float(round_like(np.array(spread), spread))
+    return {"expected": Range(low=a, high=b), "possible": Range(low=c, high=d), "spread": rounded}

@@ -1,0 +1,1 @@
+"""Rules that an expert wrote or edited, whose logic training keeps."""

@@ -1,0 +1,1 @@
+"""Models that read no more than a given number of genes, and what a laboratory orders for one."""

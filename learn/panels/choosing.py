@@ -1,0 +1,37 @@
+"""Choosing every gene of a panel: the reference genes, then the rules', then the checks'."""
+
+from dataclasses import replace
+from itertools import chain, zip_longest
+
+import numpy as np
+
+from generules.learn.compiling.checks import steady_genes
+from generules.learn.compiling.learners import Learned
+from generules.learn.compiling.likeness import confirming_genes, tissue_genes
+from generules.learn.data.screening import Moments
+from generules.learn.data.training_set import TrainingSet
+from generules.rules.describing.wording import is_control_probe
+
+
+def with_room(training: TrainingSet, size: int) -> TrainingSet:
+    """A portable model's reference genes take no more than half of a panel."""
+    if not training.transform.portable or len(training.reference) <= size // 2:
+        return training
+    spaced = np.linspace(0, len(training.reference) - 1, size // 2 + 2)[1:-1].round().astype(int)
+    return replace(training, reference=training.reference[spaced])
+
+
+def on_panel(
+    training: TrainingSet, learned: Learned, moments: Moments, size: int
+) -> tuple[TrainingSet, Learned]:
+    """Narrow a training set to its panel. Places that the rules leave go to each check in turn."""
+    allowed = np.array([not is_control_probe(str(gene)) for gene in training.names.genes])
+    allowed[learned.rules.columns] = False
+    kinds = (pick(moments, allowed) for pick in (steady_genes, confirming_genes, tissue_genes))
+    mixed = (np.random.default_rng(0).permutation(own).tolist() for own in kinds)
+    spare = [g for g in chain.from_iterable(zip_longest(*mixed)) if g is not None]
+    columns = training.columns[[*learned.rules.columns, *spare]].tolist()
+    panel = list(dict.fromkeys([*training.reference.tolist(), *columns]))[:size]
+    kept = np.flatnonzero(np.isin(training.columns, panel))
+    rules = replace(learned.rules, columns=kept.searchsorted(learned.rules.columns))
+    return replace(training, columns=training.columns[kept]), replace(learned, rules=rules)

@@ -1,0 +1,1 @@
+"""The files of qPCR and nCounter instruments: their wells, their controls and their checks."""

@@ -1,0 +1,135 @@
+"""nCounter's RCC files, and the control probes in those and in any table of their counts.
+
+The limits are the defaults in NanoString's "Gene Expression Data Analysis Guidelines".
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from generules.rules.arrays import Floats
+from generules.rules.errors import quoted
+from generules.rules.evaluation.samples import Remark
+from generules.rules.vocabulary import meaning, plain
+from generules.service.readers.grid import Grid, Run
+from generules.service.readers.rows import Row
+from generules.service.readers.source import Source
+from generules.service.readers.table import Table
+
+MIN_IMAGED = 0.75  # of the fields of view
+BINDING_DENSITY = 0.05, 2.25  # spots to a square micron
+MIN_LINEARITY = 0.95  # R² of the positive controls against their concentrations, in log2
+POSITIVES = {"POS_A": 128, "POS_B": 32, "POS_C": 8, "POS_D": 2, "POS_E": 0.5}  # fM
+
+_CONTROL = re.compile(r"((POS|NEG)_[A-H])([ (.][\d.() ]*)?")
+_GENE_CLASSES = "endogenous", "housekeeping"
+
+
+def is_rcc(head: list[Row]) -> bool:
+    return any(row.cells[0].strip().lower() == "<header>" for row in head[:5])
+
+
+def read_rcc(rows: Iterator[Row], source: Source) -> Grid:
+    sections, name, closed = defaultdict[str, list[Row]](list), "", set[str]()
+    for n, row in enumerate(rows):
+        source.check(n, source.limits.genes, "lines")
+        if not (tag := re.fullmatch(r"<(/?)(\w+)>", row.cells[0].strip().lower())):
+            sections[name].append(row)
+        elif tag[1]:
+            closed.add(tag[2])
+        elif (name := tag[2]) in closed:
+            raise source.fault("it holds several lanes. Give each its own RCC file.", row.line)
+    if "code_summary" not in closed or len(sections["code_summary"]) < 2:
+        raise source.fault("the RCC file has no counts, or was cut short. Copy it again.")
+    sample, lane = (
+        {plain(row.cells[0]): ",".join(row.cells[1:]).strip(" ,") for row in sections[part]}
+        for part in ("sample_attributes", "lane_attributes")
+    )
+    header, *probes = sections["code_summary"]
+    if list(map(plain, header.cells[:4])) != ["codeclass", "name", "accession", "count"]:
+        raise source.fault("expected CodeClass, Name, Accession and Count.", header.line)
+    for row in probes:
+        if len(row.cells) < 4 or not re.fullmatch(r"\d{1,12}", row.cells[3].strip(), re.ASCII):
+            raise source.fault(f"{quoted(','.join(row.cells))} has no count.", row.line)
+    name = sample.get("id") or source.sample_name
+    return Grid(
+        source,
+        "nCounter RCC",
+        ["CodeClass", "Name", "Accession", name],
+        {k: [row.cells[k].strip() for row in probes] for k in range(3)},
+        [3],
+        np.array([[float(row.cells[3])] for row in probes]),
+        declared=True,
+        run=Run("log2-housekeeping", remarks={name: list(map(_fault, _lane_faults(lane)))}),
+    )
+
+
+def _lane_faults(lane: dict[str, str]) -> Iterator[str]:
+    try:
+        imaged = float(lane["fovcounted"]) / float(lane["fovcount"])
+        density = float(lane["bindingdensity"].replace(",", "."))
+    except (KeyError, ValueError, ZeroDivisionError):
+        yield "The file does not say how its lane was imaged."
+        return
+    if not imaged >= MIN_IMAGED:
+        yield f"Only {imaged:.1%} of the lane's fields were counted; {MIN_IMAGED:.0%} are needed."
+    if not BINDING_DENSITY[0] <= density <= BINDING_DENSITY[1]:
+        yield "The binding density is {:g}, outside {:g} to {:g}.".format(density, *BINDING_DENSITY)
+
+
+def set_aside_controls(table: Table) -> None:
+    """If the table is nCounter's, check each sample by its control probes, and drop those."""
+    details = table.gene_details
+    kinds = next((details[h] for h in details if meaning(h) == "probe class"), [])
+    kinds = (
+        list(map(plain, kinds))
+        if any(plain(k).startswith(_GENE_CLASSES) for k in kinds[:50])
+        else []
+    )
+    controls = {
+        g: found[1]
+        for g, gene in enumerate(table.genes if len(table.genes) < 5000 else ())
+        if (found := _CONTROL.fullmatch(gene))
+    }
+    if not (kinds or controls):
+        return
+    run = table.run or Run("log2-housekeeping")
+    remarks = {}
+    for sample, values in zip(table.samples, table.values, strict=True):
+        counts = {name: values[g] for g, name in controls.items() if not math.isnan(values[g])}
+        remarks[sample] = [*run.remarks.get(sample, ()), *map(_fault, _control_faults(counts))]
+    kinds = kinds or ["endogenous"] * len(table.genes)
+    housekeepers = [g for g, kind in zip(table.genes, kinds, strict=True) if kind == "housekeeping"]
+    table.run = replace(run, housekeepers=housekeepers, remarks=remarks)
+    kept = [
+        g for g, kind in enumerate(kinds) if kind.startswith(_GENE_CLASSES) and g not in controls
+    ]
+    if not kept:
+        raise table.grid.source.fault("the table has control probes, but no genes.")
+    table.rows_left_out += {"control probe": len(table.genes) - len(kept)}
+    table.keep_genes(kept)
+
+
+def _control_faults(counts: dict[str, float]) -> Iterator[str]:
+    if not POSITIVES.keys() <= counts.keys():
+        return
+    found: Floats = np.log2(np.maximum([counts[name] for name in POSITIVES], 1))
+    r = np.corrcoef(found, np.log2([*POSITIVES.values()]))[0, 1] if np.ptp(found) else 0.0
+    if r < math.sqrt(MIN_LINEARITY):
+        yield f"The positive controls' R² is {max(r, 0) ** 2:.3f}; {MIN_LINEARITY} is needed."
+    negatives = [count for name, count in counts.items() if name.startswith("NEG")]
+    if len(negatives) > 1:
+        limit = np.mean(negatives) + 2 * np.std(negatives, ddof=1)
+        if counts["POS_E"] <= limit:
+            yield (
+                f"The 0.5 fM positive control has {counts['POS_E']:g} counts, which is not above "
+                f"the background's limit of {limit:.0f}."
+            )
+
+
+def _fault(text: str) -> Remark:
+    return Remark(text=text, fault="failed_run_controls")

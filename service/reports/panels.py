@@ -1,0 +1,105 @@
+"""The answer to "how many genes do we need?": its table, and its page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from generules.rules.describing import figures as tables
+from generules.rules.describing import wording
+from generules.rules.evaluation.checks import CHECKS, MIN_GENES, RANGED_GENES
+from generules.rules.format.schema import Gene
+from generules.rules.format.validation import Estimate, Validation
+from generules.rules.model import Model
+from generules.service.reports import charts
+from generules.service.reports.pages import render
+
+if TYPE_CHECKING:
+    from generules.learn.panels.advice import Suggestion
+
+AS_GOOD = 0.02  # of balanced accuracy; a smaller gap is noise in any cohort of the usual size
+
+
+@dataclass(frozen=True)
+class Panel:
+    size: int  # the limit that was asked for
+    model: Model
+    substitutes: Mapping[str, "Suggestion"]
+
+    @property
+    def figures(self) -> Validation:
+        assert self.model.validation is not None
+        return self.model.validation
+
+    @property
+    def estimates(self) -> dict[str, Estimate | None]:
+        own = self.figures
+        return {
+            "balanced_accuracy": own.balanced,
+            "called": own.called,
+            "right_when_called": own.right_when_called,
+        }
+
+    @property
+    def not_run(self) -> list[str]:
+        """The checks that it has too few genes for."""
+        layout = self.model.rules.engine.checks
+        few = len(layout.ranged) < MIN_GENES
+        return [
+            check.title
+            for check in CHECKS
+            if check.applies(layout)
+            and (not check.has_means(layout) or (few and check.need is RANGED_GENES))
+        ]
+
+    def role(self, gene: Gene) -> str:
+        rules = self.model.rules
+        if rules.genes.index(gene.id) in rules.engine.checks.deciding:
+            return "decides"
+        if gene.reference:
+            return "reference for ranks" if rules.engine.transform.portable else "housekeeper"
+        return "checks the sample"
+
+
+def curve_rows(panels: Sequence[Panel]) -> list[list[str]]:
+    """With a header. Shares run from 0 to 1."""
+    parts = {"": "value", "_low": "low", "_high": "high"}
+    header = [name + ending for name in panels[0].estimates for ending in parts]
+    return [["genes", *header, "genes_used"]] + [
+        [
+            str(panel.size),
+            *(
+                f"{getattr(own, part):.4f}" if own else ""
+                for own in panel.estimates.values()
+                for part in parts.values()
+            ),
+            str(len(panel.model.rules.genes)),
+        ]
+        for panel in panels
+    ]
+
+
+def summary_rows(panels: Sequence[Panel]) -> list[tuple[str, ...]]:
+    header = "Size", "Balanced accuracy", "Called", "Right when called", "Checks that cannot run"
+    return [header] + [
+        (str(p.size), *map(wording.share, p.estimates.values()), ", ".join(p.not_run) or "none")
+        for p in panels
+    ]
+
+
+def panel_page(name: str, panels: Sequence[Panel], housekeepers: Sequence["Suggestion"]) -> str:
+    best = max(panel.figures.balanced_accuracy for panel in panels)
+    curves = {
+        label: [(panel.size, own) for panel in panels if (own := panel.estimates[key])]
+        for label, key in {"Balanced accuracy": "balanced_accuracy", "Called": "called"}.items()
+    }
+    return render(
+        "panel.html",
+        name=name,
+        panels=panels,
+        enough=next(p for p in panels if p.figures.balanced_accuracy >= best - AS_GOOD),
+        as_good=AS_GOOD,
+        summary=summary_rows(panels),
+        design=tables.design(panels[0].figures),
+        chart=charts.size_chart(curves),
+        housekeepers=housekeepers,
+    )
