@@ -177,6 +177,7 @@ def codesets_trial(direction: str, seed: int) -> dict[str, float]:
         rows.append(
             {
                 "same leader": 100 * after.right.mean(),
+                "same, where called": 100 * after.right[after.status == CALLED].mean(),
                 "without a bridge": 100 * unmoved.right.mean(),
                 "called": 100 * np.mean(after.status == CALLED),
                 "by the parent": 100 * np.mean(before.status == CALLED),

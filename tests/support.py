@@ -162,3 +162,16 @@ def node_tool(path):
     return require(
         next((ROOT / "tests/node_modules").glob(path), None), f"tests/node_modules/{path}"
     )
+
+
+HOUSEKEEPERS = ["GENE147", "GENE148", "GENE149"]
+
+
+def as_measured(logged, transform):
+    """Log-scale values as a transform takes them, and the options that choose it."""
+    options = {"portable": True} if transform == "rank" else {"transform": transform}
+    if transform in ("delta-ct", "log2-housekeeping"):
+        options["housekeeping"] = HOUSEKEEPERS
+    if transform == "delta-ct":
+        return 35 - logged, options
+    return (2**logged * 10).round() if transform.startswith("log2") else logged, options

@@ -40,13 +40,16 @@ MEMBERS = {
         library_sizes(values,given) reasons(found,sample) require_genes(found,match)""",
 }
 LEARNING = """--labels --label-column --classes --genes --panel --max-genes --transform --portable
-    --primary --seed --jobs --scheduler"""
+    --primary --seed --jobs --scheduler --housekeeping --sensitivity --prevalence --rules"""
+SAVING = "--out --name --intended-use --specimen --platform --no-validate --class-name"
 READING = "--samples-in --gene-column --value-column --sheet --layer --entrez"
 FLAGS = {
     "demo": "--out --no-serve --port",
-    "train": f"{LEARNING} --out --name --intended-use --specimen --platform --no-validate"
-    " --class-name",
-    "validate": f"{LEARNING} --method --model --folds --repeats --leave-one-out --split --json",
+    "train": f"{LEARNING} {SAVING}",
+    "panel": f"{LEARNING} {SAVING} --sizes",
+    "bridge": f"{LEARNING} {SAVING} --originals",
+    "validate": f"{LEARNING} --method --model --folds --repeats --leave-one-out --split --json"
+    " --save-as",
     "predict": "--out --json --explain",
     "report": "--out --pdf --fhir",
     "review": "--out",
@@ -107,7 +110,7 @@ def test_train_takes_the_commands_options():
 def test_commands_and_flags(command):
     offered = {flag for p in get_command(app).commands[command].params for flag in p.opts}
     assert offered >= set(FLAGS[command].split())
-    if command in ("inspect", "train", "validate", "predict", "report", "diff"):
+    if command in ("inspect", "train", "validate", "panel", "bridge", "predict", "report", "diff"):
         assert offered >= set(READING.split())
 
 

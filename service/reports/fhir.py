@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
+from generules.rules.describing.purpose import origin_and_aim
 from generules.service.reports.sample import SampleReport
 
 Resource = dict[str, Any]
@@ -80,6 +81,7 @@ def _add_report(entries: list[Resource], report: SampleReport, device: Resource)
         sentences.append(report.opinions.by_method)
     if result.call:
         sentences.append(report.track_record)
+    sentences += origin_and_aim(file)
     _add(
         entries,
         "DiagnosticReport",

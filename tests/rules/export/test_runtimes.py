@@ -21,7 +21,16 @@ from generules.rules.export.vectors.file import as_vectors
 from generules.rules.model import Model
 from generules.rules.results import results
 from tests import engines
-from tests.support import ROOT, codes, node_tool, shared, small_document, small_sample, synthetic
+from tests.support import (
+    ROOT,
+    as_measured,
+    codes,
+    node_tool,
+    shared,
+    small_document,
+    small_sample,
+    synthetic,
+)
 
 HOSTILE = [
     'O\'Neil "x"',
@@ -61,9 +70,10 @@ def example(kind):
     if kind == "hostile":
         values.columns = [*HOSTILE, *values.columns[len(HOSTILE) :]]
         labels = labels.map({"A": HOSTILE[5], "B": "".join(HOSTILE[:5])})
-    options = {"trunk": {"primary": "trunk"}, "rank": {"portable": True}, "hostile": {}}
-    values = (2**values).round() if kind.startswith("log2") else values
-    rules = trained(values, labels, **options.get(kind, {"transform": kind}))
+    values, options = as_measured(values, kind if kind in TRANSFORMS else "none")
+    if kind == "none":
+        options |= {"sensitivity": {"A": 0.95}, "prevalence": {"A": 0.1}}
+    rules = trained(values, labels, primary="trunk" if kind == "trunk" else "fuzzy", **options)
     return rules, vectors(rules)
 
 
@@ -98,8 +108,8 @@ def generated(seed):
         [f"c{k}" for k in range(rng.integers(2, 5))],
         [f"g{k}" for k in range(rng.choice([3, 8, 24]))],
     )
-    transform = str(rng.choice(["none", "none", "log2", "log2-cpm", "rank"]))
-    size = 8 if transform == "rank" else 1
+    transform = str(rng.choice(["none", *TRANSFORMS]))
+    size, kind = 8 if transform == "rank" else 1, TRANSFORMS[transform]
 
     def pick(options):
         return options[rng.integers(len(options))]
@@ -108,7 +118,8 @@ def generated(seed):
         a, b, c, d = (np.sort(rng.choice(24, 4, replace=False)) / 2 * size).tolist()
         return {
             "id": name,
-            "reference": transform == "rank" and (name == "g0" or bool(rng.random() < 0.6)),
+            "reference": kind.needs_reference
+            and (name == "g0" or bool(rng.random() < (0.6 if kind.portable else 0.1))),
             "terms": {
                 "low": [None, None, a, b],
                 "medium": [a, b, c, d],
@@ -135,11 +146,12 @@ def generated(seed):
 
     trunks = pick([[None], classes, []])
     counts = {"profile_genes": pick([3, 99]), "min_library_size": pick([1, 5e5])}
+    steady = {"lowest": pick([-9, 1.3]), "housekeeping": {"low": 20, "high": 30}}
+    settings = {"log2": {"floor": 1.7}, "log2-cpm": counts}.get(transform, {})
     document = small_document() | {
         "classes": classes,
         "genes": [gene(name) for name in genes],
-        "input": {"transform": transform}
-        | {"log2": {"floor": 1.7}, "log2-cpm": counts}.get(transform, {}),
+        "input": {"transform": transform} | (steady if kind.needs_housekeepers else settings),
         "fuzzy_rules": [
             {
                 "id": f"F{k}",
@@ -171,8 +183,9 @@ def generated(seed):
             "excusing_lead": pick([None, 1]),
         },
     }
-    if rng.random() < 0.6:
+    if kind.needs_housekeepers or rng.random() < 0.6:
         document["format_version"], document["checks"]["excusing_lead"] = 2, None
+        document["decision"]["class_min_probability"] = pick([None, {classes[1]: 0.97}])
         for key in pick([["tissue", "confirmation"]] * 3 + [["tissue"], []]):
             document["checks"][key] = {
                 "genes": rng.permutation(genes)[: max(3, len(genes) * 2 // 3)].tolist(),
@@ -182,7 +195,7 @@ def generated(seed):
             entry["profile_only"] = bool(rng.random() < 0.3)
     rules = RuleSet(document)
     values = rng.integers(-1, 27, (len(genes), 150)) / 2 * size
-    if transform.startswith("log2"):
+    if kind.inexact:
         values += rng.uniform(0.01, 0.02, values.shape)  # Engines may differ right on a boundary.
     values[rng.random(values.shape) < rng.choice([0, 0.1, 0.6], 150)] = np.nan
     rows = [
@@ -198,7 +211,7 @@ def generated(seed):
     return rules, with_expected(rules, cases)
 
 
-@settings(max_examples=25)
+@settings(max_examples=30)
 @given(st.integers(0, 2**32 - 1))
 def test_every_engine_agrees_on_generated_rule_files(engine, seed):
     rules, cases = generated(seed)
@@ -308,10 +321,11 @@ def test_the_vectors_catch_a_changed_limit_on_a_correlation(key, step):
 
 
 def test_the_vectors_cover_every_status_and_reason():
-    cases = [case for kind in ("none", "log2-cpm") for case in example(kind)[1]]
+    cases = [case for kind in ("none", "log2-cpm", "delta-ct") for case in example(kind)[1]]
     cases += vectors(RuleSet(small_document() | {"format_version": 2}))
     assert {case["expected"]["status"] for case in cases} == set(engines.STATUSES)
-    assert {code for case in cases for code in case["expected"]["reasons"]} == set(CODES)
+    of_values = set(CODES) - {"failed_run_controls", "no_template_signal"}  # Those are a file's.
+    assert {code for case in cases for code in case["expected"]["reasons"]} == of_values
     assert any(case["note"] == "a tie in points" for case in cases)
     assert not any("also_permitted" in case for case in example("none")[1])
     assert any("also_permitted" in case for case in example("log2")[1])

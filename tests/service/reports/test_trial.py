@@ -11,23 +11,19 @@ from generules.learn import train
 from generules.rules.describing.wording import chance
 from generules.rules.evaluation.transforms import TRANSFORMS
 from tests.pages import opened
-from tests.support import cli, small_document, small_sample, synthetic
-
-
-def as_measured(values, transform):
-    return (2**values * 10).round() if transform.startswith("log2") else values
+from tests.support import as_measured, cli, small_document, small_sample, synthetic
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_a_loaded_file_gets_the_results_of_predict(browser, transform, tmp_path):
     values, labels = synthetic(shift=1.5)
-    options = {"portable": True} if transform == "rank" else {"transform": transform}
-    train(as_measured(values, transform), labels, no_validate=True, **options).save(tmp_path)
+    values, options = as_measured(values, transform)
+    train(values, labels, no_validate=True, **options).save(tmp_path)
     samples = synthetic(per_class=4, seed=3, shift=1.5)[0]
     samples.iloc[0] = samples.iloc[[0, -1]].mean()
     samples.iloc[1] = samples.iloc[1].to_numpy()[::-1]
     samples.iloc[2, 0] = samples.iloc[3, :100] = np.nan
-    as_measured(samples, transform).rename(columns=str.lower).T.to_csv(tmp_path / "samples.csv")
+    as_measured(samples, transform)[0].rename(columns=str.lower).T.to_csv(tmp_path / "samples.csv")
     wanted = json.loads(cli("predict", tmp_path, tmp_path / "samples.csv", "--json").out)["results"]
     assert {"called", "rejected"} <= {result["status"] for result in wanted}
 

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from generules.learn import train
+from generules.rules.describing.purpose import origin_and_aim
+from tests.support import synthetic
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return synthetic(per_class=100, n_genes=60, shift=0.45)
+
+
+def fitted(cohort, **aim):
+    return train(*cohort, no_validate=True, **aim).rules
+
+
+def test_a_sensitivity_bounds_the_missed_cases():
+    """The bound is on the mean over cohorts. That of six has a standard error of 0.4%."""
+    new, missed = synthetic(per_class=3000, n_genes=60, shift=0.45, seed=9)[0][:3000], []
+    for seed in range(6):
+        cohort = synthetic(per_class=100, n_genes=60, shift=0.45, seed=seed)
+        plain, careful = (fitted(cohort, sensitivity=aim) for aim in (None, ["A=99%"]))
+        missed.append([(own.classify(new)["call"] == "B").mean() for own in (plain, careful)])
+    by_default, aimed = np.mean(missed, axis=0)
+    assert aimed <= 0.01 + 2 * 0.004 < by_default
+    assert origin_and_aim(careful.file) == ["It is set to call at most 1% of A as another class."]
+
+
+def test_too_few_samples_are_told_how_many_would_do():
+    with pytest.raises(ValueError, match=r"20 samples of 'A' .* takes 49 samples"):
+        train(*synthetic(), sensitivity={"A": 0.98})
+
+
+def test_a_prevalence_moves_the_odds_by_bayes_rule(cohort):
+    even, rare = (fitted(cohort, prevalence=aim).classify(cohort[0]) for aim in (None, "A=0.2"))
+    middling = even["p_A"].between(0.4, 0.8)
+    odds = [(own["p_A"] / own["p_B"])[middling] for own in (even, rare)]
+    assert np.median(odds[1] / odds[0]) == pytest.approx(0.25, rel=0.1)
+
+
+def test_predictive_values_are_for_the_population(cohort):
+    own = train(*cohort, prevalence={"A": 0.05}).validation.classes["A"]
+    found, false = 0.05 * own.sensitivity.value, 0.95 * (1 - own.specificity.value)
+    value = own.in_population.positive_predictive_value
+    assert value.value == pytest.approx(found / (found + false), abs=0.01)
+    assert value.low < value.value <= value.high
+
+
+@pytest.mark.parametrize("given", ["A=1.5", "A=many", "Z=0.1", ["A=0.5", "B=0.9"], "0.1"])
+def test_a_wrong_prevalence_is_refused(given):
+    with pytest.raises(ValueError, match="--prevalence"):
+        train(*synthetic(), prevalence=given)

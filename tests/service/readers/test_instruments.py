@@ -1,0 +1,150 @@
+"""qPCR exports and nCounter files, from their wells to a model's result."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from generules.learn import train
+from generules.service.readers.expression import read_table
+from generules.service.readers.plan import Known
+from generules.service.readers.source import Source
+from tests.support import HOUSEKEEPERS, as_measured, cli, shared, synthetic
+
+POSITIVES = {"POS_A(128)": 25600, "POS_B(32)": 6400, "POS_C(8)": 1600, "POS_D(2)": 400}
+CONTROLS = POSITIVES | {"POS_E(0.5)": 100, "NEG_A(0)": 8, "NEG_B(0)": 12}
+
+
+def frame(path):
+    table = read_table(Source.at(path), Known())
+    return pd.DataFrame(table.values, table.samples, table.genes)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("files/nanostring/example.RCC", (1, 340)),
+        ("files/nanostring/20140604_C1-unstim_C1-unstim_01.RCC", (1, 18)),
+        ("files/qpcr/appbio_quantstudio_example06.txt", (2, 2)),
+        ("files/qpcr/appbio_quantstudio_example08.xlsx", (6, 7)),
+        ("files/qpcr/CFX_sample.txt", (47, 3)),
+        ("files/qpcr/BioMark_sample.csv", (5, 4)),
+    ],
+)
+def test_real_files(name, shape):
+    assert frame(shared(name)).shape == shape
+
+
+def test_replicates_are_averaged_from_their_own_wells():
+    found = frame(shared("files/qpcr/appbio_quantstudio_example06.txt"))
+    assert found.loc["Lung", "TGF-B"] == pytest.approx(30.149, abs=5e-4)
+
+
+def test_a_table_of_counts_loses_its_controls():
+    path = shared("cohorts/ovarian_ncounter/counts.tsv")
+    kinds = pd.read_csv(path, sep="\t", index_col="Name")["Code.Class"]
+    assert list(frame(path)) == [gene.strip() for gene in kinds.index[kinds.isin(["Endogenous", "Housekeeping"])]]
+
+
+@pytest.fixture(scope="module")
+def assay(tmp_path_factory):
+    """For each of the two transforms, a model's folder and a sample of class A."""
+    found = {}
+    for transform in ("delta-ct", "log2-housekeeping"):
+        (values, labels), folder = synthetic(), tmp_path_factory.mktemp("assay")
+        values, options = as_measured(values, transform)
+        train(values, labels, no_validate=True, **options).save(folder)
+        found[transform] = folder, as_measured(synthetic(seed=1, shift=3)[0], transform)[0].iloc[0]
+    return found
+
+
+def plate(path, cycles, extra=()):
+    wells = [("S1", gene, "UNKNOWN", ct + d) for gene, ct in cycles.items() for d in (-0.1, 0.1)]
+    rows = pd.DataFrame([*wells, *extra], columns=["Sample Name", "Target Name", "Task", "CT"])
+    path.write_text("* Block Type = 384\n\n[Results]\n" + rows.rename_axis("Well").to_csv(sep="\t"))
+    return path
+
+
+def lane(path, counts, counted=550, density=0.8, controls=CONTROLS):
+    kinds = {"POS": "Positive", "NEG": "Negative"}
+    probes = [f"{kinds[name[:3]]},{name},ERCC,{n}" for name, n in controls.items()] + [
+        f"{'Housekeeping' if gene in HOUSEKEEPERS else 'Endogenous'},{gene},NM_1,{n:.0f}"
+        for gene, n in counts.items()
+    ]
+    sections = {
+        "Header": ["FileVersion,1.7"],
+        "Sample_Attributes": ["ID,S1"],
+        "Lane_Attributes": [
+            f"ID,3\nFovCount,555\nFovCounted,{counted}\nBindingDensity,{density}",
+        ],
+        "Code_Summary": ["CodeClass,Name,Accession,Count", *probes],
+    }
+    path.write_text("".join("\n".join([f"<{k}>", *v, f"</{k}>\n\n"]) for k, v in sections.items()))
+    return path
+
+
+def outcome(model, path):
+    done = cli("predict", model, path, "--json")
+    (result,) = json.loads(done.out)["results"]
+    return result["call"] or " ".join(reason["code"] for reason in result["reasons"]), done.err
+
+
+@pytest.mark.parametrize(
+    ("well", "wanted"),
+    [
+        (("", "GENE148", "NTC", "Undetermined"), "A"),
+        (("", "GENE148", "NTC", 31.5), "no_template_signal"),
+        (("H2O", "GENE148", "UNKNOWN", 31.5), "no_template_signal"),
+        (("S1", "GENE148", "UNKNOWN", 999), "A"),
+        (("S9", "GENE148", "STANDARD", 12), "A"),
+    ],
+)
+def test_control_and_failed_wells(assay, tmp_path, well, wanted):
+    model, cycles = assay["delta-ct"]
+    assert outcome(model, plate(tmp_path / "run.txt", cycles, [well]))[0] == wanted
+
+
+def test_an_undetected_target_is_low_and_a_failed_one_is_missing(tmp_path):
+    wells = [("S1", "OFF", "UNKNOWN", "Undetermined"), ("S1", "LOST", "UNKNOWN", 999)]
+    found = frame(plate(tmp_path / "run.txt", {"ON": 25}, wells))
+    np.testing.assert_equal(found.loc["S1"].to_numpy(), [25, 40, np.nan])
+
+
+def test_replicates_that_disagree_are_named_on_the_report(assay, tmp_path):
+    model, cycles = assay["delta-ct"]
+    run = plate(tmp_path / "run.txt", cycles, [("S1", "GENE0", "UNKNOWN", cycles["GENE0"] + 1.5)])
+    assert "'GENE0' disagree" in outcome(model, run)[1]
+    cli("report", model, run, "--out", tmp_path)
+    page = (tmp_path / "S1.html").read_text()
+    assert "disagree" in page
+    assert f"{cycles['GENE0'] + 0.5:.1f}" in page
+
+
+@pytest.mark.parametrize(
+    ("fault", "wanted"),
+    [
+        ({}, "A"),
+        ({"counted": 300}, "failed_run_controls"),
+        ({"density": 2.6}, "failed_run_controls"),
+        ({"controls": CONTROLS | {"POS_B(32)": 90}}, "failed_run_controls"),
+        ({"controls": CONTROLS | {"NEG_A(0)": 200}}, "failed_run_controls"),
+    ],
+)
+def test_the_makers_checks(assay, tmp_path, fault, wanted):
+    model, counts = assay["log2-housekeeping"]
+    assert outcome(model, lane(tmp_path / "a.RCC", counts, **fault))[0] == wanted
+
+
+def test_one_instruments_file_is_refused_by_the_others_model(assay, tmp_path):
+    (ct_model, cycles), (count_model, counts) = assay.values()
+    run, rcc = plate(tmp_path / "run.txt", cycles), lane(tmp_path / "a.RCC", counts)
+    assert "holds nCounter counts" in cli("predict", ct_model, rcc, expect=2).err
+    assert "holds Ct values" in cli("predict", count_model, run, expect=2).err
+
+
+def test_a_file_that_was_cut_short_is_refused(assay, tmp_path):
+    model, counts = assay["log2-housekeeping"]
+    path = lane(tmp_path / "a.RCC", counts)
+    path.write_text(path.read_text()[:-400])
+    assert "cut short" in cli("predict", model, path, expect=2).err
