@@ -13,7 +13,10 @@ from tests.support import ROOT, cli, program
 
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("files", "training", "assay", "reports", "review", "embedding")),
+    *(
+        f"docs/{name}.md"
+        for name in ("files", "training", "assay", "reports", "review", "embedding")
+    ),
 ]
 
 

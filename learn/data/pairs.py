@@ -74,7 +74,9 @@ def _correlated(examples: Examples, moments: Moments, genes: Ints) -> list[Pair]
     between = offsets.T @ (offsets * sizes[:, None])
     alone = np.add.outer(between.diagonal(), between.diagonal())
     joint = (alone - 2 * np.sign(correlation) * between) / (2.02 - 2 * np.abs(correlation))
-    gains = np.triu(joint - 2 * alone, 1)
+    # A gene that is a marker alone keeps its own rules, which are easier to believe than a pair's.
+    faint = between.diagonal() <= _beyond_chance(len(genes), len(sizes))
+    gains = np.triu(joint - 2 * alone, 1) * np.outer(faint, faint)
     each, partners = np.arange(len(genes)), gains.argmax(axis=1) if len(genes) else genes
     ways = np.where(correlation[each, partners] > 0, Way.APART, Way.IN_STEP)
     return _proven(gains[each, partners], genes, partners, ways, len(sizes))
@@ -82,11 +84,14 @@ def _correlated(examples: Examples, moments: Moments, genes: Ints) -> list[Pair]
 
 def _proven(scores: Floats, genes: Ints, partners: Ints, ways: Ints, n_classes: int) -> list[Pair]:
     """The genes and their best partners whose scores are beyond the chance of so many tries."""
-    needed = chdtri(n_classes - 1, FALSE_PAIRS / (1 + len(genes) ** 2 / 2))
     return [
         Pair(scores[g], genes[g], genes[partners[g]], Way(ways[g]))
-        for g in np.flatnonzero(scores > needed)
+        for g in np.flatnonzero(scores > _beyond_chance(len(genes), n_classes))
     ]
+
+
+def _beyond_chance(n_genes: int, n_classes: int) -> float:
+    return float(chdtri(n_classes - 1, FALSE_PAIRS / (1 + n_genes**2 / 2)))
 
 
 @kernel

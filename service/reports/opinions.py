@@ -18,6 +18,7 @@ class Opinions:
     backed: dict[str, list[str]]  # by each method that has a clear answer; the primary one is first
     primary: str
     called: bool
+    present: tuple[str, ...] = ()  # the methods that the model has
 
     @classmethod
     def of(cls, model: Model, assessment: Assessment, sample: int, called: bool) -> Self:
@@ -34,7 +35,8 @@ class Opinions:
             backed["damc"] = classes[majority].tolist()
         primary = model.rules.file.decision.primary
         order = sorted(backed, key=lambda method: method != primary)
-        return cls({_METHODS[m]: backed[m] for m in order if backed[m]}, _METHODS[primary], called)
+        clear = {_METHODS[m]: backed[m] for m in order if backed[m]}
+        return cls(clear, _METHODS[primary], called, tuple(_METHODS[m] for m in order))
 
     @property
     def answers(self) -> dict[str, str]:
@@ -56,12 +58,14 @@ class Opinions:
         all_three = len(answers) == len(_METHODS)
         who = "All three methods" if all_three else listed([*answers]).replace("the", "The", 1)
         how = "agree" if self.called else "lean the same way, but that is not enough for a call"
-        return f"{who} {how}." + " The third gave no clear answer." * (not all_three)
+        return f"{who} {how}." + " The third gave no clear answer." * (
+            len(answers) < len(self.present)
+        )
 
     def cross_check(self, leader: str, titles: dict[str, str]) -> str:
         """The same for a clinician, who need not know the methods by name."""
         views = []
-        for method in (method for method in _METHODS.values() if method != self.primary):
+        for method in self.present[1:]:
             names = self.backed.get(method, [])
             others = listed([titles.get(name, name) for name in names if name != leader])
             if others:
@@ -70,5 +74,7 @@ class Opinions:
                 views.append("agrees" if self.called else "leans the same way")
             else:
                 views.append("gives no clear answer")
+        if len(views) == 1:
+            return f"Another method serves as a cross-check, and {views[0]}."
         said = f"each {views[0]}" if views[0] == views[1] else "one {}, and one {}".format(*views)
         return f"Two other methods serve as a cross-check: {said}."

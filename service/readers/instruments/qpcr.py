@@ -210,6 +210,8 @@ def mark_cycles(table: Table) -> None:
     """Notice a plain table of Ct values by its heading, and make its failed wells missing."""
     if not table.run and names_cycles(table.measurement or ""):
         table.run = Run("delta-ct")
+    elif table.run and table.run.transform == "delta-ct":
+        table.measurement = table.measurement or "Ct"
     if table.values.size <= MAX_WELLS and (failed := table.values == FAILED_WELL).any():
         others = np.where(failed, np.nan, table.values)
         if (table.run and table.run.transform == "delta-ct") or could_be_cycles(others):

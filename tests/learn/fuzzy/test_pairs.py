@@ -35,6 +35,14 @@ def test_two_genes_that_matter_only_together_are_selected_and_make_the_call(kind
     assert (evaluated(rules, unseen).verdict.leader == truth).mean() > 0.8
 
 
+def test_clear_markers_are_not_paired():
+    values, labels = cohort("apart", 0)
+    values[["g7", "g900"]] += 12 * labels[:, None]
+    values["g7"] += 3 * labels
+    examples = Examples.of(np.asarray(values), labels, 2)
+    assert screen_pairs(examples, *class_moments([examples])) == []
+
+
 def test_noise_has_no_pairs():
     examples = Examples.of(*map(np.asarray, cohort("noise", 0)), 2)
     assert screen_pairs(examples, *class_moments([examples])) == []

@@ -44,7 +44,9 @@ def test_replicates_are_averaged_from_their_own_wells():
 def test_a_table_of_counts_loses_its_controls():
     path = shared("cohorts/ovarian_ncounter/counts.tsv")
     kinds = pd.read_csv(path, sep="\t", index_col="Name")["Code.Class"]
-    assert list(frame(path)) == [gene.strip() for gene in kinds.index[kinds.isin(["Endogenous", "Housekeeping"])]]
+    assert list(frame(path)) == [
+        gene.strip() for gene in kinds.index[kinds.isin(["Endogenous", "Housekeeping"])]
+    ]
 
 
 @pytest.fixture(scope="module")
