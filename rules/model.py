@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -85,6 +85,7 @@ class Model:
         own = (figures for figures in cohorts if figures.fingerprint == rules.fingerprint)
         self.other_cohorts = sorted(own, key=lambda figures: (-figures.samples, figures.cohort))
         self.stale_cohorts = [f.cohort for f in cohorts if f.fingerprint != rules.fingerprint]
+        self.signature_notes: list[str] = []  # what a key does not vouch for, if one was given
         self.damc = Neighbours(damc) if damc else None
         aliases = {gene: damc.aliases.get(gene, []) for gene in damc.genes} if damc else {}
         self._damc_matcher = GeneMatcher(aliases, rules.file.input.duplicates)
@@ -92,10 +93,21 @@ class Model:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a model folder, or a rule file alone."""
-        rules = RuleSet.load(path)
-        if not path.is_dir():
-            return cls(rules)
-        damc = _read(path / "damc.json", DamcFile, DAMC_FORMAT, 1, MAX_DAMC_BYTES)
+        return cls.of(RuleSet.load(path), path, companions(path) if path.is_dir() else {})
+
+    @classmethod
+    def of(cls, rules: RuleSet, path: Path, beside: Mapping[str, documents.Document]) -> Self:
+        """From the rules, and some of their `companions` in the folder `path`."""
+
+        def read(
+            name: str, schema: type[documents.Schema], kind: str, newest: int
+        ) -> documents.Schema | None:
+            if name not in beside:
+                return None
+            documents.check_format(beside[name], kind, newest, str(path / name))
+            return documents.validated(schema, beside[name], str(path / name))
+
+        damc = read("damc.json", DamcFile, DAMC_FORMAT, 1)
         if damc and damc.training_run != rules.file.about.training_run:
             raise InputError(
                 f"{path / 'damc.json'}: $.training_run: it comes from another training run than "
@@ -107,8 +119,8 @@ class Model:
                 "Restore the matching file, or remove this one."
             )
         validation, *cohorts = (
-            _read(file, Validation, VALIDATION_FORMAT, VALIDATION_VERSION, MAX_BYTES)
-            for file in (path / "validation.json", *sorted((path / EVIDENCE).glob("[!.]*.json")))
+            read(name, Validation, VALIDATION_FORMAT, VALIDATION_VERSION)
+            for name in ("validation.json", *(name for name in beside if name.startswith(EVIDENCE)))
         )
         return cls(rules, damc, validation, [own for own in cohorts if own and own.cohort])
 
@@ -139,7 +151,7 @@ class Model:
 
     @property
     def cautions(self) -> list[str]:
-        return [*self.warnings, *filter(None, [self.caveat])]
+        return [*self.warnings, *filter(None, [self.caveat]), *self.signature_notes]
 
     @cached_property
     def standings(self) -> dict[str, Standing]:
@@ -184,11 +196,13 @@ class Model:
         return Assessment(samples, found, support, origins, raw, remarks)
 
 
-def _read(
-    path: Path, schema: type[documents.Schema], kind: str, newest: int, max_bytes: int
-) -> documents.Schema | None:
-    if not path.exists():
-        return None
-    document = documents.read_document(path, max_bytes)
-    documents.check_format(document, kind, newest, str(path))
-    return documents.validated(schema, document, str(path))
+def companions(folder: Path) -> dict[str, documents.Document]:
+    """Every file but the rules that a report draws on, by its name within the model's folder."""
+    limits = {"damc.json": MAX_DAMC_BYTES, "validation.json": MAX_BYTES}
+    for file in sorted((folder / EVIDENCE).glob("[!.]*.json")):
+        limits[f"{EVIDENCE}/{file.name}"] = MAX_BYTES
+    return {
+        name: documents.read_document(folder / name, limit)
+        for name, limit in limits.items()
+        if (folder / name).exists()
+    }

@@ -1,6 +1,10 @@
-"""Detached Ed25519 signatures: a JSON Web Signature whose payload is the model's fingerprint."""
+"""Detached Ed25519 signatures: a JSON Web Signature whose payload is the rules' fingerprint.
+
+Its protected header has the fingerprints of the model's other files.
+"""
 
 import base64
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
@@ -8,13 +12,59 @@ from joserfc import jws
 from joserfc.errors import JoseError
 from joserfc.jwk import OKPKey
 
-from generules.rules.errors import InputError
-from generules.rules.format.documents import parse_document
+from generules.rules.errors import InputError, listing
+from generules.rules.format.documents import Document, fingerprint, parse_document
 from generules.rules.format.writing import write_files
+from generules.rules.model import Model, companions
 from generules.rules.ruleset import RuleSet, rule_file
 
 ALGORITHM: Final = "Ed25519"
-MAX_BYTES = 10_000  # A key or a signature has a few hundred.
+MAX_BYTES = 100_000  # A key has a few hundred, and a signature about 150 for each file.
+UNSIGNED = (
+    "The validation figures and DAMC-MC's opinion are unsigned: the model's signature covers only "
+    "its rules."
+)
+
+
+class _Registry(jws.JWSRegistry):
+    max_header_length = MAX_BYTES
+
+
+_REGISTRY = _Registry(algorithms=[ALGORITHM], strict_check_header=False)
+
+
+@dataclass(frozen=True)
+class Verified:
+    """A model's files, as they were read when its signature was checked."""
+
+    rules: RuleSet
+    beside: dict[str, Document]
+    covered: list[str] | None  # None for a signature of format version 1, which lists no files
+
+    @property
+    def left_out(self) -> list[str]:
+        return [
+            name for name in self.beside if self.covered is not None and name not in self.covered
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        """For a report's reader. damc.json holds training rows, so it is often held back."""
+        if self.covered is None:
+            return [UNSIGNED] * bool(self.beside)
+        lost = [name for name in self.covered if name not in (*self.beside, "damc.json")]
+        return [f"Figures that were signed with the model are absent: {listing(lost)}."] * bool(
+            lost
+        )
+
+    def model(self, path: Path) -> Model:
+        """With only the files that may be shown."""
+        if not path.is_dir():
+            return Model(self.rules)
+        shown = {name: own for name, own in self.beside.items() if name not in self.left_out}
+        model = Model.of(self.rules, path, shown)
+        model.signature_notes = self.notes
+        return model
 
 
 def signature_file(model: Path) -> Path:
@@ -33,35 +83,58 @@ def create_key(private: Path) -> Path:
     return public
 
 
-def write_signature(rules: RuleSet, model: Path, key_file: Path) -> Path:
+def write_signature(rules: RuleSet, model: Path, key_file: Path) -> list[str]:
+    """Sign a model, and return the names of its files."""
     key = _read_key(key_file)
     if not key.is_private:
         raise InputError(f"{key_file}: this is a public key. Sign with the private one.")
-    signed = jws.serialize_compact({"alg": ALGORITHM}, rules.fingerprint, key, [ALGORITHM])
+    files = {name: fingerprint(document) for name, document in _beside(model).items()}
+    header = {"alg": ALGORITHM, "files": files}
+    signed = jws.serialize_compact(header, rules.fingerprint, key, registry=_REGISTRY)
     write_files({signature_file(model): jws.detach_content(signed) + "\n"})
-    return signature_file(model)
+    return [rule_file(model).name, *files]
 
 
-def check_signature(rules: RuleSet, model: Path, key_file: Path) -> None:
-    """Refuse rules that the key did not sign."""
-    key, path = _read_key(key_file), signature_file(model)
+def verified(model: Path, key_file: Path) -> Verified:
+    """Refuse a model that the key did not sign, or of which a signed file has changed."""
+    rules, key, path = RuleSet.load(model), _read_key(key_file), signature_file(model)
     header, _, signature = _read(path, "Sign the model first.").strip().partition(b"..")
     payload = base64.urlsafe_b64encode(rules.fingerprint.encode()).rstrip(b"=")
     try:
-        jws.deserialize_compact(b".".join([header, payload, signature]), key, [ALGORITHM])
+        signed = jws.deserialize_compact(
+            b".".join([header, payload, signature]), key, registry=_REGISTRY
+        )
     except (JoseError, ValueError, TypeError):
         raise InputError(
             f"{path}: the signature is not valid. The rules were changed after signing, or "
             "another key signed them."
         ) from None
+    files, beside = signed.headers().get("files"), _beside(model)
+    if changed := [
+        n for n, was in (files or {}).items() if n in beside and fingerprint(beside[n]) != was
+    ]:
+        raise InputError(
+            f"{path}: the signature is not valid. {listing(changed)} was changed after signing. "
+            "Restore it, or sign the model again."
+        )
+    return Verified(rules, beside, None if files is None else list(files))
+
+
+def _beside(model: Path) -> dict[str, Document]:
+    """A rules.json stands for its folder, since both have the same signature."""
+    rules = rule_file(model)
+    return companions(rules.parent) if rules.name == "rules.json" else {}
 
 
 def _read_key(path: Path) -> OKPKey:
     data = _read(path, "Check the path, or make a key with `sign --new-key`.")
     try:
-        key = OKPKey.import_key(
-            parse_document(data, str(path)) if data.lstrip()[:1] == b"{" else data
-        )
+        if data.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{":
+            # Its "alg" may be EdDSA, the older name, which joserfc takes for another algorithm.
+            jwk = parse_document(data, str(path))
+            key = OKPKey.import_key({k: jwk[k] for k in ("kty", "crv", "x", "d") if k in jwk})
+        else:
+            key = OKPKey.import_key(data)
         if key.curve_name == ALGORITHM:
             return key
     except (JoseError, ValueError, TypeError, KeyError):

@@ -9,7 +9,8 @@ const { title } = document;
 /** Name whatever is in view in the tab's title, and on each printed page. */
 function nameTheView() {
   const view = upload?.hidden === false ? null : $(".report:target") ?? $(".results > [data-whose]");
-  document.title = document.documentElement.dataset.whose = view?.dataset.whose ?? title;
+  document.title = view?.dataset.title ?? title;
+  document.documentElement.dataset.whose = view?.dataset.whose ?? title;
 }
 
 addEventListener("input", ({ target }) => {
@@ -134,6 +135,8 @@ async function submit(event) {
     const asked = (name) => $(`[data-answer][name=${name}]`, answer);
     const settled = [...form.querySelectorAll("fieldset:has(:checked)")].filter((set) => !asked($("input", set).name));
     tell(...$("#trouble", answer).children, ...settled);
+  } else if ($(".warning", answer)) {
+    tell($(".warning", answer));
   } else {
     tell(warning(`Nothing was classified. ${status ? `The answer was HTTP ${status}` : "The service did not answer"}. ` +
       "Choose the files again if they have changed, and try again. If that fails too, tell the service's operator."));

@@ -51,19 +51,19 @@ FLAGS = {
     "validate": f"{LEARNING} --method --model --folds --repeats --leave-one-out --split --json"
     " --save-as",
     "predict": "--out --json --explain",
-    "report": "--out --pdf --fhir",
+    "report": "--out --pdf --fhir --hl7 --subjects",
     "review": "--out",
     "diff": "",
     "export": "--to --out --table",
     "inspect": "--model --json",
     "sign": "--key --new-key",
     "verify": "--key",
-    "serve": "--host --port --allow-open --key --audit-log",
+    "serve": "--host --port --allow-open --key --audit-log --allow-host --allow-origin --cds-keys",
 }
 ROUTES = {
     "GET": """/ /example /example.tsv /healthz /openapi.json /api/v1/models
-        /api/v1/models/m/rules""",
-    "POST": "/ /download /api/v1/models/m/classify /api/v1/models/m/report",
+        /api/v1/models/m/rules /metrics /cds-services""",
+    "POST": "/ /download /api/v1/models/m/classify /api/v1/models/m/report /cds-services/m",
 }
 
 
@@ -115,8 +115,8 @@ def test_commands_and_flags(command):
 
 
 def test_routes(model):
-    assert list(inspect.signature(create_app).parameters)[:4] == [
-        "models", "key", "audit_log", "example",
+    assert list(inspect.signature(create_app).parameters)[:7] == [
+        "models", "key", "audit_log", "example", "allow_host", "allow_origin", "cds_keys",
     ]  # fmt: skip
     urls = create_app(model).url_map.bind("localhost")
     for method, paths in ROUTES.items():

@@ -1,24 +1,29 @@
-"""Running validation folds on a Dask cluster, with the dask extra."""
+"""Running validation folds on threads or, with the dask extra, on a cluster."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
 
-from joblib import parallel_config
+from joblib import Parallel, delayed
 
 from generules.learn.data.cohort import Cohort
+from generules.learn.validation.folds import Fold
 from generules.rules.errors import InputError
 
 CONNECT_SECONDS = 15  # time for a busy scheduler, without a long wait on a wrong address
+MAX_LOSSES = 5  # in a row, with no fold finished. Then it is the work that kills the workers.
+
+Work = Callable[[Cohort, Fold], Any]
+# Yields each fold's position with its result, in any order.
+Runner = Callable[[Work, Sequence[Fold]], Iterator[tuple[int, Any]]]
 
 
 @contextmanager
-def workers(scheduler: str | None, cohort: Cohort, jobs: int) -> Iterator[int]:
-    """Point joblib at a cluster, if one is given. Yields the `n_jobs` to use.
-
-    Every worker gets the cohort once, so losing one of them loses only the folds that it was on.
-    """
+def workers(scheduler: str | None, cohort: Cohort, jobs: int) -> Iterator[Runner]:
     if scheduler is None:
-        yield jobs
+        yield partial(_on_threads, jobs, cohort)
         return
     try:
         from distributed import Client
@@ -33,5 +38,35 @@ def workers(scheduler: str | None, cohort: Cohort, jobs: int) -> Iterator[int]:
     with client:
         if not client.nthreads():
             raise InputError(f"--scheduler: {scheduler} has no workers. Start some first.")
-        with parallel_config("dask", client=client, scatter=[cohort]):
-            yield -1
+        yield partial(_on_cluster, client, cohort)
+
+
+def _on_threads(
+    jobs: int, cohort: Cohort, work: Work, folds: Sequence[Fold]
+) -> Iterator[tuple[int, Any]]:
+    tasks = (delayed(work)(cohort, fold) for fold in folds)
+    return enumerate(Parallel(jobs, prefer="threads", return_as="generator")(tasks))
+
+
+def _on_cluster(
+    client: Any, cohort: Cohort, work: Work, folds: Sequence[Fold]
+) -> Iterator[tuple[int, Any]]:
+    """The cluster may keep only one copy of the cohort. If that is lost, it is sent again."""
+    from distributed import KilledWorker, as_completed
+
+    left, losses = dict(enumerate(folds)), 0
+    while left:
+        if (losses := losses + 1) > MAX_LOSSES:
+            raise InputError("--scheduler: its workers keep dying. Check their logs and memory.")
+        try:
+            (shared,) = client.scatter([cohort], hash=False, timeout=CONNECT_SECONDS)
+            tasks = {client.submit(work, shared, fold, pure=False): k for k, fold in left.items()}
+        except (TimeoutError, CancelledError):
+            raise InputError("--scheduler: it has no workers left, or has stopped.") from None
+        except OSError:  # The worker that was to get it has just died.
+            continue
+        for task in as_completed(tasks):
+            with suppress(CancelledError, KilledWorker):
+                yield tasks[task], task.result()
+                del left[tasks[task]]
+                losses = 0

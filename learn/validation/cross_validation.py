@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-
-from joblib import Parallel, delayed
+from functools import partial
 
 from generules.learn.data.cohort import Cohort
 from generules.learn.data.training_set import TrainingSet
@@ -32,15 +31,14 @@ def cross_validate(job: Job, design: Design, method: str, on_fold: OnFold) -> Va
     cohort, listener = job.cohort, job.listener
 
     def run(design: Design) -> Validation:
-        tasks = (delayed(_run_fold)(cohort, on_fold, fold) for fold in design.folds)
-        results = []
+        results = {}
         with listener.step(f"Validating by {design.description}", len(design.folds)) as advance:
-            for result in Parallel(n_jobs, prefer="threads", return_as="generator")(tasks):
-                results.append(result)
+            for k, result in on_each(partial(_run_fold, on_fold), design.folds):
+                results[k] = result
                 advance()
-        return _figures(results, job, method, design)
+        return _figures([results[k] for k in sorted(results)], job, method, design)
 
-    with workers(job.scheduler, cohort, job.n_jobs) as n_jobs:
+    with workers(job.scheduler, cohort, job.n_jobs) as on_each:
         figures = run(design)
         if cohort.studies is None:
             return figures
@@ -52,7 +50,7 @@ def cross_validate(job: Job, design: Design, method: str, on_fold: OnFold) -> Va
         return figures.model_copy(update={"leave_one_study_out": run(by_study)})
 
 
-def _run_fold(cohort: Cohort, on_fold: OnFold, fold: Fold) -> FoldResult:
+def _run_fold(on_fold: OnFold, cohort: Cohort, fold: Fold) -> FoldResult:
     rows, held_out = fold
     return on_fold(TrainingSet.of(cohort, rows), held_out)
 

@@ -5,7 +5,8 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,11 +40,19 @@ def read_document(path: Path, max_bytes: int) -> Document:
     return parse_document(data, str(path))
 
 
-def parse_document(data: bytes, source: str, max_depth: int = MAX_DEPTH) -> Document:
-    """Parse a JSON object with no repeated key, NaN, infinity, broken text or deep nesting."""
+def parse_document(
+    data: bytes,
+    source: str,
+    max_depth: int = MAX_DEPTH,
+    each: Callable[[Document], Document] = lambda found: found,
+) -> Document:
+    """Parse a JSON object with no repeated key, NaN, infinity, broken text or deep nesting.
+
+    `each` may replace every object as soon as it is parsed.
+    """
     try:
         document = json.loads(
-            data.decode("utf-8-sig"), object_pairs_hook=_object, parse_int=_integer
+            data.decode("utf-8-sig"), object_pairs_hook=partial(_object, each), parse_int=_integer
         )
     except RecursionError:
         raise InputError(f"{source}: $: nested deeper than the limit of {max_depth}.") from None
@@ -61,11 +70,11 @@ def _integer(text: str) -> int | float:
     return int(text) if len(text) < 16 else float(text)
 
 
-def _object(pairs: list[tuple[str, Any]]) -> Document:
+def _object(each: Callable[[Document], Document], pairs: list[tuple[str, Any]]) -> Document:
     found = dict(pairs)
     if len(found) == len(pairs):
-        return found
-    repeated = _Repeated(found)
+        return each(found)
+    repeated = _Repeated(each(found))
     repeated.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
     return repeated
 

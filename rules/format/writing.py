@@ -1,46 +1,64 @@
 """Writing files so that a failure or an interruption loses nothing."""
 
+import errno
 import os
 import secrets
 import signal
 import threading
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from generules.rules.errors import InputError
+
+_STOPS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
 
 
 def write_files(files: Mapping[Path, str | bytes | None], private: Container[Path] = ()) -> None:
     """Write all the files, or none. A content of None removes the file.
 
-    Only their owner may read the `private` ones.
+    Only their owner may read the `private` ones. A symbolic link is written through.
     """
     staged: dict[Path, Path] = {}
-    try:
-        for path, content in files.items():
-            check_writable(path, folder=False)
-            if content is not None:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                staged[path] = path.with_name(f".{secrets.token_hex(6)}.tmp")
-                staged[path].touch(0o600 if path in private else 0o666, exist_ok=False)
-                with staged[path].open("wb") as file:
-                    file.write(content.encode() if isinstance(content, str) else content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                if path.exists():
-                    staged[path].chmod(path.stat().st_mode)
-        with _uninterrupted():
+    with _held_back() as stops:
+        try:
+            for path, content in files.items():
+                check_writable(path, folder=False)
+                if stops:  # A program's own handler may let it go on, so it must learn of this.
+                    raise InterruptedError(errno.EINTR, "interrupted")
+                if content is not None:
+                    # Not hidden, since a process that is killed outright leaves it behind.
+                    staged[path] = _target(path).with_name(f"unfinished-{secrets.token_hex(6)}.tmp")
+                    _stage(staged[path], content, path, private=path in private)
             for path in files:
                 if path in staged:
-                    staged[path].replace(path)
+                    staged[path].replace(_target(path))
                 else:
                     path.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write: {error.strerror}. Choose another --out.") from None
-    finally:
-        for temporary in staged.values():
-            temporary.unlink(missing_ok=True)
+        except OSError as error:
+            message = f"{path}: cannot write: {error.strerror}. Choose another --out."
+            raise InputError(message) from None
+        finally:
+            for temporary in staged.values():
+                with suppress(OSError):
+                    temporary.unlink()
+
+
+def _target(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _stage(temporary: Path, content: str | bytes, path: Path, *, private: bool) -> None:
+    temporary.parent.mkdir(parents=True, exist_ok=True)
+    temporary.touch(0o600 if private else 0o666, exist_ok=False)
+    with temporary.open("wb") as file:
+        if path.exists():
+            temporary.chmod(path.stat().st_mode)
+        file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def check_writable(path: Path, *, folder: bool, inputs: Iterable[Path] = ()) -> None:
@@ -51,25 +69,26 @@ def check_writable(path: Path, *, folder: bool, inputs: Iterable[Path] = ()) -> 
         )
     if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
         raise InputError(f"{path}: this is one of the inputs. Choose another --out.")
-    start = path if folder else path.parent
-    nearest = next(parent for parent in (start, *start.absolute().parents) if parent.exists())
+    start = _target(path) if folder else _target(path).parent
+    nearest = next(parent for parent in (start, *start.parents) if parent.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{path}: cannot write in {nearest}. Choose another --out.")
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C and SIGTERM, so that a model's files are replaced together."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
+def _held_back() -> Iterator[list[int]]:
+    """Put off the signals that stop a process, and yield the list of those that have come."""
     received: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield received
+        return
     before = {
         kind: signal.signal(kind, lambda number, _: received.append(number))
-        for kind in (signal.SIGINT, signal.SIGTERM)
+        for kind in _STOPS
+        if signal.getsignal(kind) not in (signal.SIG_IGN, None)
     }
     try:
-        yield
+        yield received
     finally:
         for kind, handler in before.items():
             signal.signal(kind, handler)

@@ -59,16 +59,28 @@ def report(
     out: o.OutFolder,
     pdf: Annotated[bool, Option("--pdf", help="Also write each report as PDF.")] = False,
     fhir: Annotated[bool, Option("--fhir", help="Also write each as a FHIR R4 Bundle.")] = False,
+    hl7: Annotated[bool, Option("--hl7", help="Also write each as an HL7 v2.5.1 ORU^R01.")] = False,
+    subjects: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A table of each sample's patient, specimen and order."),
+    ] = None,
     *,
     reading: Options,
 ) -> None:
     """Write an HTML report for each sample, and an index page for a batch."""
     from generules.service.reports.folder import write_reports
+    from generules.service.reports.sample import sample_reports
+    from generules.service.subjects.table import read_subjects
 
     model = Model.load(model_path)
     check_writable(out, folder=True)
     assessment = assess_files(model, samples, reading)
-    say(str(write_reports(model, assessment, out, pdf=pdf, fhir=fhir)))
+    whose, warnings = (
+        read_subjects(Source.at(subjects), assessment.samples) if subjects else ([], [])
+    )
+    warn(warnings)
+    endings = [".pdf"] * pdf + [".fhir.json"] * fhir + [".hl7"] * hl7
+    say(str(write_reports(sample_reports(model, assessment, whose), out, endings)))
 
 
 @o.with_flags

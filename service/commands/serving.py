@@ -25,12 +25,32 @@ def serve(
     audit_log: Annotated[
         Path | None, Option(metavar="FILE", help="Append a JSON line for each result.")
     ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Another name that the service goes by. May be repeated."),
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="A site whose pages may use the service. May be repeated."),
+    ] = None,
+    cds_keys: Annotated[
+        Path | None, Option(metavar="FILE", help="The JWK Set of the EHR that calls CDS Hooks.")
+    ] = None,
 ) -> None:
     """Serve models over HTTP, with an upload page."""
+    from generules.service.web.access import ANY_HOST
     from generules.service.web.app import create_app
     from generules.service.web.server import run
 
-    run(create_app(*models, key=key, audit_log=audit_log), host, port, allow_open=allow_open)
+    app = create_app(
+        *models,
+        key=key,
+        audit_log=audit_log,
+        allow_host=[*filter(None, [host]), *(allow_host or [ANY_HOST] * allow_open)],
+        allow_origin=allow_origin or (),
+        cds_keys=cds_keys,
+    )
+    run(app, host, port, allow_open=allow_open)
 
 
 def demo(

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from generules.rules.errors import listing
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
@@ -88,19 +89,22 @@ def sign(
         bool, Option("--new-key", help="First create FILE and its public half, FILE.pub.")
     ] = False,
 ) -> None:
-    """Sign a model's rules. The signature goes beside them, in rules.json.sig."""
-    from generules.service.signatures import create_key, write_signature
+    """Sign a model with all its files. The signature goes into rules.json.sig."""
+    from generules.service.signatures import create_key, signature_file, write_signature
 
     rules = RuleSet.load(model_path)
     if new_key:
         tell(f"Wrote the private key {key}, and the public key {create_key(key)}.")
-    say(f"Signed {rules.fingerprint} in {write_signature(rules, model_path, key)}.")
+    tell(f"The signature covers {listing(write_signature(rules, model_path, key), 20)}.")
+    say(f"Signed {rules.fingerprint} in {signature_file(model_path)}.")
 
 
 def verify(model_path: o.ModelPath, key: Key) -> None:
-    """Check that a key signed a model's rules. Exits 2 if it did not."""
-    from generules.service.signatures import check_signature
+    """Check that a key signed a model as it is now. Exits 2 if it did not."""
+    from generules.service.signatures import verified
 
-    rules = RuleSet.load(model_path)
-    check_signature(rules, model_path, key)
-    say(f"The signature of {rules.fingerprint} is valid.")
+    found = verified(model_path, key)
+    say(f"The signature of {found.rules.fingerprint} is valid.")
+    warn(found.notes)
+    if found.left_out:
+        warn([f"Unsigned, and so not shown under this key: {listing(found.left_out, 20)}."])

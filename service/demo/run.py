@@ -12,6 +12,7 @@ from generules.service.commands.options import Learning, Saving
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Source
 from generules.service.reports.folder import write_reports
+from generules.service.reports.sample import sample_reports
 from generules.service.training.files import CohortFiles
 from generules.service.training.runs import train_from_files
 
@@ -50,5 +51,5 @@ def run_demo(out: Path) -> tuple[Path, Path, Path]:
     train_from_files(cohort, Saving(out / "srbct", **ABOUT))
     model = Model.load(out / "srbct")
     batch = read_samples([Source.at(out / "test.tsv")], model.rules)
-    index = write_reports(model, model.assess(batch), out / "reports")
+    index = write_reports(sample_reports(model, model.assess(batch)), out / "reports")
     return out / "srbct", out / "test.tsv", index

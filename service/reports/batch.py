@@ -29,6 +29,7 @@ class Entry(Record):
     nameless: bool
     digest: str
     """Of the sample's values, so that a report that is replaced by other ones is noticed."""
+    patient: str = ""
 
     @property
     def owner(self) -> tuple[str, str]:
@@ -56,6 +57,7 @@ class Entry(Record):
             issued=report.issued.date().isoformat(),
             nameless=bool(report.origin and report.origin.nameless),
             digest=hashlib.sha256(raw.tobytes()).hexdigest()[:12],
+            patient=report.subject.who if report.subject else "",
         )
 
 
@@ -74,10 +76,11 @@ def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **conte
         "batch.html",
         rows=rows,
         whose=reports[0].whose if len(rows) == 1 else whose,
+        title=reports[0].title if len(rows) == 1 else whose,
         models=models,
         read=read_alike(assessment.files),
         warnings=[*model.cautions, *assessment.notes],
-        **{"key": "samples", "inline": [], "downloads": None} | context,
+        **{"key": "samples", "inline": [], "downloads": None, "of_subjects": []} | context,
     )
 
 

@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -15,16 +15,21 @@ from pydantic import ValidationError
 
 from generules.rules.errors import listing
 from generules.rules.format.writing import write_files
-from generules.rules.model import Assessment, Model
+from generules.service.chart.fhir import bundle
+from generules.service.chart.hl7 import message
 from generules.service.reports.batch import Entry, list_page, report_page
-from generules.service.reports.fhir import bundle
 from generules.service.reports.pdf import as_pdf
-from generules.service.reports.sample import sample_reports
+from generules.service.reports.sample import SampleReport
 from generules.service.terminal import progress, warn
 
 INDEX = "index.html"
 _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
-_KINDS = ".html", ".pdf", ".fhir.json"
+_BESIDE: dict[str, Callable[[SampleReport], str | bytes]] = {
+    ".pdf": lambda report: as_pdf([report_page(report)]),
+    ".fhir.json": lambda report: json.dumps(bundle([report]), indent=2),
+    ".hl7": message,
+}
+_KINDS = ".html", *_BESIDE
 _WINDOWS_PORTS = [f"{device}{n}" for device in ("com", "lpt") for n in range(10)]
 _RESERVED = ["index", "con", "prn", "aux", "nul", *_WINDOWS_PORTS]
 _HEAD_BYTES = 200_000  # of a report, far more than its title and its entry take
@@ -41,27 +46,33 @@ class Saved:
     owner: Owner | None  # None if it is no report
     entry: Entry | None  # None if it is a report of an earlier release
 
+    def yields_to(self, batch: Mapping[Owner, Entry]) -> bool:
+        """Another patient and other values under the same name are another sample."""
+        old, new = self.entry, self.owner and batch.get(self.owner)
+        if not (old and new and old.patient and new.patient):
+            return True
+        return old.patient == new.patient or old.digest == new.digest
 
-def write_reports(
-    model: Model, assessment: Assessment, out: Path, *, pdf: bool = False, fhir: bool = False
-) -> Path:
-    """Write every report, and an index of all in the folder. Returns the page to open first."""
-    reports, saved = sample_reports(model, assessment), _saved(out)
-    new = list(map(Entry.of, reports))
-    stems = file_stems([e.owner for e in new], {stem: own.owner for stem, own in saved.items()})
+
+def write_reports(reports: Sequence[SampleReport], out: Path, endings: Container[str] = ()) -> Path:
+    """Write every report, and an index of all in the folder. Returns the page to open first.
+
+    `endings` are those of the files that are wanted beside each page.
+    """
+    saved, new = _saved(out), {entry.owner: entry for entry in map(Entry.of, reports)}
+    owners = {stem: own.owner if own.yields_to(new) else None for stem, own in saved.items()}
+    stems = file_stems(new, owners)
     earlier = {stem: own.entry for stem, own in saved.items() if own.entry}
-    entries = earlier | dict(zip(stems, new, strict=True))
+    entries = earlier | dict(zip(stems, new.values(), strict=True))
     indexed = len(entries) > 1 or (out / INDEX).exists()
     files: dict[Path, str | bytes] = {}
     with progress("Writing the reports", len(reports)) as advance:
         for report, stem in zip(reports, stems, strict=True):
-            page, printed, coded = (out / f"{stem}{kind}" for kind in _KINDS)
-            files[page] = text = report_page(report, _LINK if indexed else _NO_LINK)
-            # A sample's other files are renewed too, or they would keep its old result.
-            if pdf or printed.exists():
-                files[printed] = as_pdf([text])
-            if fhir or coded.exists():
-                files[coded] = json.dumps(bundle([report]), indent=2)
+            files[out / f"{stem}.html"] = report_page(report, _LINK if indexed else _NO_LINK)
+            for ending, written in _BESIDE.items():
+                # A sample's other files are renewed too, or they would keep its old result.
+                if ending in endings or (out / f"{stem}{ending}").exists():
+                    files[out / f"{stem}{ending}"] = written(report)
             advance()
     if indexed and not (out / INDEX).exists():  # A report that was alone now has a batch.
         for page in (out / f"{stem}.html" for stem in earlier if stem not in stems):
@@ -73,7 +84,7 @@ def write_reports(
     if others := [stem for stem in saved if stem not in entries]:
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
     if changed := [e.sample for stem, e in earlier.items() if _differs(e, entries[stem])]:
-        warn([f"Reports with other values or another result were replaced for {listing(changed)}."])
+        warn([f"Another result, patient or values replaced the reports on {listing(changed)}."])
     return out / (f"{stems[0]}.html" if len(reports) == 1 else INDEX)
 
 
@@ -96,7 +107,10 @@ def _folded(stem: str) -> str:
 
 
 def _differs(old: Entry, new: Entry) -> bool:
-    return (old.result, old.digest) != (new.result, new.digest)
+    return (old.result, old.digest) != (new.result, new.digest) or old.patient not in (
+        "",
+        new.patient,
+    )
 
 
 def _saved(folder: Path) -> dict[str, Saved]:

@@ -1,7 +1,8 @@
-"""What one sample's report says. The HTML, the PDF and the FHIR Bundle all come from this."""
+"""What one sample's report says. Its page, and each form for the chart, come from this."""
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from generules.rules.describing import wording
 from generules.rules.describing.changes import smallest_change
 from generules.rules.describing.explanation import Explanation, TrunkStep, lead_needed, trunk_paths
+from generules.rules.describing.purpose import origin_and_aim
 from generules.rules.describing.reasons import GENES_FOLLOW, MAX_LISTED, Reason
 from generules.rules.evaluation.checks import CODES, cause
 from generules.rules.evaluation.codes import WEAK_EVIDENCE
@@ -23,7 +25,9 @@ from generules.service.reports.opinions import Opinions
 from generules.service.reports.readings import Firing, Reading, firings_of, readings_of
 from generules.service.reports.track_record import track_record
 from generules.service.reports.waterfall import Waterfall
+from generules.service.subjects.subject import Subject
 
+RESEARCH_USE = "For research use only."
 _SENTENCE_END = re.compile(r"(?<=\.) ")
 _FLAG = re.compile(r"(^|\s)--[a-z]")
 
@@ -41,6 +45,7 @@ class SampleReport:
     position: int
     result: Result
     issued: datetime
+    subject: Subject | None = None  # empty if other samples of the batch have one
 
     @cached_property
     def readings(self) -> dict[str, Reading]:
@@ -59,10 +64,31 @@ class SampleReport:
         return self.origin.short if self.origin else ""
 
     @property
-    def whose(self) -> str:
-        """What each printed page says of itself."""
+    def title(self) -> str:
+        """Without the patient, because a browser keeps titles in its history."""
         model = f"{self.model.name} ({self.result.fingerprint[:8]})"
         return f"Sample {self.result.sample} · model {model}"
+
+    @property
+    def whose(self) -> str:
+        """What each printed page says of itself."""
+        entries = self.subject.entries if self.subject else {}
+        return " · ".join([self.title, *(f"{k.lower()} {text}" for k, text in entries.items())])
+
+    @property
+    def given(self) -> dict[str, float | None]:
+        """Every value that the model read, as measured, under the model's own ids."""
+        model, found, s = self.model, self.assessment, self.position
+        values = dict(zip(model.rules.genes, found.rules.raw[:, s].tolist(), strict=True))
+        if model.damc and found.damc_raw is not None:
+            own = zip(model.damc.file.genes, found.damc_raw[:, s].tolist(), strict=True)
+            values |= {gene: value for gene, value in own if gene not in values}
+        return {gene: _known(value) for gene, value in values.items()}
+
+    @property
+    def library_size(self) -> float | None:
+        sizes = self.assessment.rules.library_size
+        return None if sizes is None else _known(float(sizes[self.position]))
 
     @property
     def notes(self) -> list[str]:
@@ -209,6 +235,17 @@ class SampleReport:
         return track_record(self.model, self.result)
 
     @property
+    def conclusion(self) -> str:
+        """The first page in a paragraph."""
+        status = self.result.status
+        sentences = [f"{status.capitalize()}."] * (status != "called")
+        sentences += [*self.first_page_warnings, self.headline, self.remaining, *self.details]
+        sentences += [self.opinions.by_method] if self.suitable else []
+        sentences += [self.track_record] if self.result.call else []
+        sentences += [*origin_and_aim(self.model.rules.file), RESEARCH_USE]
+        return " ".join(filter(None, sentences))
+
+    @property
     def what_would_change(self) -> str:
         rules, values = self.model.rules, self.assessment.rules.values[:, self.position].copy()
         changes = smallest_change(rules, values)
@@ -232,8 +269,15 @@ class SampleReport:
         return f"No single gene could alter the result. {together}"
 
 
-def sample_reports(model: Model, assessment: Assessment) -> list[SampleReport]:
-    now = datetime.now(UTC).replace(microsecond=0)
+def sample_reports(
+    model: Model, assessment: Assessment, subjects: Sequence[Subject | None] = ()
+) -> list[SampleReport]:
+    now, whose = datetime.now(UTC).replace(microsecond=0), dict(enumerate(subjects))
     return [
-        SampleReport(model, assessment, s, r, now) for s, r in enumerate(results(model, assessment))
+        SampleReport(model, assessment, s, result, now, whose.get(s))
+        for s, result in enumerate(results(model, assessment))
     ]
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value

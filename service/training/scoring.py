@@ -17,6 +17,7 @@ from generules.rules.format.validation import FROZEN, Validation
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Model, evidence_file
 from generules.rules.ruleset import RuleSet, rule_file
+from generules.service.signatures import signature_file
 from generules.service.terminal import tell, warn
 from generules.service.training.files import CohortFiles
 
@@ -41,6 +42,8 @@ def score_from_files(model_path: Path, files: CohortFiles, save_as: str | None) 
     figures = figures.model_copy(update={"cohort": name})
     write_files({out: readable_json(as_document(figures))})
     tell(f"Saved the figures as {out}. Reports and the review of {folder} now show them.")
+    if signature_file(folder).exists():
+        warn(["The model's signature does not cover these figures. Sign it again."])
     return figures
 
 

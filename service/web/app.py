@@ -1,24 +1,30 @@
-"""Building the Flask app: its models, its token, its headers and its errors."""
+"""Building the Flask app: its models, and what surrounds every request."""
 
-import hashlib
-import hmac
-import os
+import re
 import secrets
+import time
 import traceback
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
 from flask import Flask, Response, current_app, g, request
-from werkzeug.exceptions import HTTPException, InternalServerError, Unauthorized
+from werkzeug.exceptions import HTTPException, InternalServerError
 
-from generules.rules.errors import InputError, quoted
+from generules.rules.errors import InputError, listing
 from generules.rules.model import Model
 from generules.service.reports.pages import batch_policy, render
-from generules.service.signatures import check_signature
+from generules.service.signatures import verified
+from generules.service.terminal import warn
+from generules.service.web.access import Access
 from generules.service.web.api import api, json_response
 from generules.service.web.audit import AuditLog
 from generules.service.web.browser import browser, form_page
+from generules.service.web.cds import cds
+from generules.service.web.ehr_tokens import EhrTokens
 from generules.service.web.inputs import InMemoryRequest
+from generules.service.web.lane import QUICK_BYTES, RETRY_SECONDS
+from generules.service.web.metrics import Metrics
 from generules.service.web.problems import MAX_BODY_BYTES, Trouble, wants_page
 from generules.service.web.state import Service, service
 
@@ -30,6 +36,12 @@ HEADERS = [
     ("X-Content-Type-Options", "nosniff"),
     ("Referrer-Policy", "no-referrer"),
 ]
+_SHARING = [
+    ("Access-Control-Allow-Headers", "Authorization, Content-Type, X-Request-Id"),
+    ("Access-Control-Expose-Headers", "Retry-After, X-Request-Id"),
+    ("Vary", "Origin"),
+]
+_REQUEST_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 def create_app(
@@ -37,72 +49,65 @@ def create_app(
     key: Location | None = None,
     audit_log: Location | None = None,
     example: Path | None = None,
+    allow_host: Iterable[str] | str = (),
+    allow_origin: Iterable[str] | str = (),
+    cds_keys: Location | None = None,
 ) -> Flask:
     """Build the WSGI app for the given model folders or rule files.
 
-    With `key`, only models that it has signed are loaded.
-    If the environment has GENERULES_TOKEN, every route but /healthz asks for it.
+    The keywords are the options of `generules serve`. If the environment has GENERULES_TOKEN,
+    every route but /healthz asks for it.
     """
+    if not models:
+        raise InputError("Give at least one model.")
+    loaded = [_load(Path(model), Path(key) if key else None) for model in models]
+    hosts, origins = ([own] if isinstance(own, str) else own for own in (allow_host, allow_origin))
     app = Flask(__name__, static_folder=None)
     app.request_class = InMemoryRequest
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
-    app.extensions["generules"] = Service(
-        models=_load([Path(model) for model in models], Path(key) if key else None),
-        token=_token(),
+    app.extensions["generules"] = running = Service(
+        given=loaded,
+        access=Access(hosts, origins, EhrTokens(Path(cds_keys)) if cds_keys else None),
+        metrics=Metrics(loaded),
         audit=AuditLog(Path(audit_log)) if audit_log else None,
         example=example,
     )
-    app.before_request(_admit)
-    app.after_request(_add_headers)
+    app.before_request(_begin)
+    app.after_request(_finish)
+    app.teardown_request(running.lane.leave)
     app.register_error_handler(Exception, _as_problem)
-    app.register_blueprint(api)
-    app.register_blueprint(browser)
+    for routes in (api, browser, cds):
+        app.register_blueprint(routes)
     return app
 
 
-def _load(paths: list[Path], key: Path | None) -> dict[str, Model]:
-    if not paths:
-        raise InputError("Give at least one model.")
-    models: dict[str, Model] = {}
-    for path in paths:
-        model = Model.load(path)
-        if key:
-            check_signature(model.rules, path, key)
-        if models.setdefault(model.name, model) is not model:
-            raise InputError(
-                f"{path}: another model is named {quoted(model.name)} too. Train one with --name."
-            )
-    return models
+def _load(path: Path, key: Path | None) -> Model:
+    if key is None:
+        return Model.load(path)
+    found = verified(path, key)
+    if found.left_out and path.is_dir():
+        warn([f"{path}: unsigned, and so not shown: {listing(found.left_out, 20)}."])
+    return found.model(path)
 
 
-def _token() -> str | None:
-    token = os.environ.get("GENERULES_TOKEN")
-    if token is not None and not token.strip():
-        raise InputError("GENERULES_TOKEN is set but empty. Give it a value, or unset it.")
-    return token and token.strip()
+def _begin() -> None:
+    given, g.started = request.headers.get("X-Request-Id", ""), time.perf_counter()
+    g.request_id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
+    service().access.admit()
+    unsized = request.content_length is None and "Transfer-Encoding" in request.headers
+    if unsized or QUICK_BYTES < (request.content_length or 0) <= MAX_BODY_BYTES:
+        service().lane.enter()
+    g.admitted = True
 
 
-def _admit() -> None:
-    g.request_id = secrets.token_hex(8)
-    token = service().token
-    if token is None or request.endpoint == "api.health":
-        return
-    given = request.authorization
-    offered = "" if given is None else given.password if given.type == "basic" else given.token
-    if given is not None and given.type == "bearer":  # werkzeug splits a token that holds "="
-        offered = request.headers["Authorization"].partition(" ")[2].strip()
-    # Comparing digests hides the token's length as well.
-    if not hmac.compare_digest(_digest(offered or ""), _digest(token)):
-        raise Unauthorized("The token is missing or wrong.")
-
-
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode(errors="replace")).digest()
-
-
-def _add_headers(response: Response) -> Response:
+def _finish(response: Response) -> Response:
+    running = service()
     response.headers.remove("Cache-Control")  # which a download comes with
-    response.headers.extend([*HEADERS, ("X-Request-Id", g.get("request_id", ""))])
+    response.headers.extend([*HEADERS, ("X-Request-Id", g.request_id)])
+    if origin := running.access.shared_with:
+        response.headers.extend([("Access-Control-Allow-Origin", origin), *_SHARING])
+    route = request.url_rule.rule if request.url_rule else "other"
+    running.metrics.time(route, response.status_code, time.perf_counter() - g.started)
     return response
 
 
@@ -116,8 +121,9 @@ def _as_problem(error: Exception) -> Response:
         error = InternalServerError("The service failed on this request.")
     trouble = Trouble.of(error)
     status, as_page = trouble.status, wants_page(request.path, request.headers.get("Accept", ""))
-    if status != 401 and request.blueprint == "browser" and (as_page or request.method == "POST"):
-        chosen = g.chosen.name if "chosen" in g else request.args.get("model")
+    # The form describes the models, so it is only for those who were let in.
+    if "admitted" in g and request.blueprint == "browser" and (as_page or request.method == "POST"):
+        chosen = service().address(g.chosen) if "chosen" in g else request.args.get("model")
         response = Response(form_page(chosen, trouble), status)
     elif as_page:
         response = Response(render("trouble.html", trouble=trouble, path=request.path), status)
@@ -125,6 +131,8 @@ def _as_problem(error: Exception) -> Response:
         response = json_response(trouble.body, status)
     if isinstance(error, HTTPException):
         response.headers.extend([header for header in error.get_headers() if header[0] == "Allow"])
+    if status == 503:
+        response.headers["Retry-After"] = str(RETRY_SECONDS)
     if status == 401:  # The Basic challenge makes a browser ask for the token.
         response.headers.add("WWW-Authenticate", "Bearer")
         response.headers.add(

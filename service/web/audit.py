@@ -2,12 +2,23 @@
 
 import hashlib
 import json
+import os
+import sys
+from collections.abc import Container
+from contextlib import suppress
 from datetime import UTC, datetime
+from io import FileIO
 from pathlib import Path
 
 from generules.rules.errors import InputError
 from generules.rules.evaluation.codes import STATUSES
 from generules.rules.model import Assessment, Model
+
+
+def input_digests(assessment: Assessment) -> list[str]:
+    return [
+        hashlib.sha256(own.astype("<f8").tobytes()).hexdigest() for own in assessment.rules.raw.T
+    ]
 
 
 class AuditLog:
@@ -18,21 +29,48 @@ class AuditLog:
         except OSError as error:
             raise InputError(f"{path}: cannot write the audit log: {error.strerror}.") from None
 
-    def record(self, request_id: str, model: Model, assessment: Assessment) -> None:
-        found, now = assessment.rules, datetime.now(UTC).isoformat(timespec="milliseconds")
+    def record(
+        self, request_id: str, model: Model, assessment: Assessment, made_up: Container[str]
+    ) -> None:
+        """Raises OSError unless every line is on the disk."""
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
         entries = (
             {
                 "time": now,
                 "request_id": request_id,
                 "fingerprint": model.rules.fingerprint,
-                "input_digest": hashlib.sha256(values.astype("<f8").tobytes()).hexdigest(),
+                "input_digest": digest,
                 "status": STATUSES[status],
             }
-            for values, status in zip(found.raw.T, found.status, strict=True)
+            | ({"example": True} if digest in made_up else {})
+            for digest, status in zip(
+                input_digests(assessment), assessment.rules.status, strict=True
+            )
         )
         self._append("".join(json.dumps(entry) + "\n" for entry in entries))
 
     def _append(self, text: str) -> None:
-        # One write in append mode keeps workers' lines whole, and reopening follows log rotation.
-        with self._path.open("ab", buffering=0) as file:
-            file.write(text.encode())
+        with FileIO(self._path, "a") as file:  # Opening it each time follows log rotation.
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX)  # against other threads and other workers
+            size = os.fstat(file.fileno()).st_size
+            data = b"\n" * self._is_torn(size) + text.encode()
+            try:
+                while data:  # A disk that is nearly full takes a part, and raises nothing.
+                    data = data[os.write(file.fileno(), data) :]
+                if self._path.is_file():
+                    os.fsync(file.fileno())
+            except OSError:
+                with suppress(OSError):
+                    file.truncate(size)
+                raise
+
+    def _is_torn(self, size: int) -> bool:
+        with suppress(OSError):  # A log may be closed to reading.
+            if size:
+                with self._path.open("rb") as file:
+                    file.seek(size - 1)
+                    return file.read(1) != b"\n"
+        return False

@@ -5,7 +5,6 @@ import io
 from flask import Blueprint, Response, g, request, send_file
 
 from generules.rules.describing.reasons import expected_scale
-from generules.rules.evaluation.samples import Profiles
 from generules.rules.model import Model
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Source
@@ -14,9 +13,10 @@ from generules.service.reports.folder import file_stems
 from generules.service.reports.pages import render
 from generules.service.reports.pdf import as_pdf
 from generules.service.reports.sample import sample_reports
+from generules.service.subjects.subject import Subject
 from generules.service.web.downloads import Downloads, Ticket
 from generules.service.web.example import example_table
-from generules.service.web.inputs import MAX_REPORTS, request_samples
+from generules.service.web.inputs import MAX_REPORTS, QUICK_REPORTS, request_samples
 from generules.service.web.problems import MAX_BODY_BYTES, Trouble
 from generules.service.web.state import service
 
@@ -25,21 +25,25 @@ browser = Blueprint("browser", __name__)
 
 @browser.get("/")
 def upload_page() -> str:
-    return form_page(_chosen_model().name)
+    return form_page(service().address(_chosen_model()))
 
 
 @browser.post("/")
 def upload() -> str:
     g.chosen = model = _chosen_model()
-    return _batch_page(model, request_samples(request, model.rules, MAX_REPORTS)[0])
+    given = request_samples(request, model.rules, MAX_REPORTS, QUICK_REPORTS)
+    reports = sample_reports(model, service().assess(model, given.batch), given.subjects)
+    return batch_page(reports, downloads=Downloads(reports), of_subjects=given.of_subjects)
 
 
 @browser.post("/download")
 def download() -> Response:
     g.chosen = model = _chosen_model()
+    if printed := request.form.get("as") == "pdf":
+        service().lane.enter()
     report = Ticket.read(request.form.get("ticket", "")).report(model)
     page, (stem,) = report_page(report), file_stems([(report.result.sample, "")], {})
-    if request.form.get("as") == "pdf":
+    if printed:
         return send_file(
             io.BytesIO(as_pdf([page])), as_attachment=True, download_name=f"{stem}.pdf"
         )
@@ -48,8 +52,13 @@ def download() -> Response:
 
 @browser.get("/example")
 def example_reports() -> str:
+    """They are nobody's results, so they are neither logged nor counted."""
     model = _chosen_model()
-    return _batch_page(model, read_samples([Source("example.tsv", _example(model))], model.rules))
+    batch = read_samples([Source("example.tsv", _example(model))], model.rules)
+    if len(batch[0].samples) > 2 * QUICK_REPORTS:
+        service().lane.enter()
+    reports = sample_reports(model, model.assess(batch))
+    return batch_page(reports, downloads=Downloads(reports))
 
 
 @browser.get("/example.tsv")
@@ -71,17 +80,13 @@ def _example(model: Model) -> bytes:
     return real.read_bytes() if real else example_table(model.rules).encode()
 
 
-def _batch_page(model: Model, batch: list[Profiles]) -> str:
-    reports = sample_reports(model, service().assess(model, batch))
-    return batch_page(reports, downloads=Downloads(reports))
-
-
 def form_page(chosen: str | None, trouble: Trouble | None = None) -> str:
     """The upload form, with the model and the options that the request had."""
     readable = trouble is None or trouble.status not in (400, 413)
     return render(
         "upload.html",
-        models=service().models.values(),
+        models=service().models,
+        subject_keys=list(Subject.model_fields),
         chosen=chosen,
         given=request.values if readable else {},
         trouble=trouble,

@@ -1,7 +1,6 @@
 """Downloads from a page of results. The service keeps nothing, so the page sends a sample back."""
 
 import base64
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,6 +13,7 @@ from generules.rules.format.schema import Record
 from generules.rules.model import Model
 from generules.service.reports.pdf import can_print
 from generules.service.reports.sample import SampleReport, sample_reports
+from generules.service.subjects.subject import Subject
 from generules.service.summaries import result_rows
 from generules.service.terminal import tsv
 from generules.service.web.state import service
@@ -26,6 +26,7 @@ class Ticket(Record):
 
     fingerprint: str
     sample: str
+    subject: Subject | None = None
     values: dict[str, float | None]  # under the model's own ids, so that they match as before
     library_size: float | None
     file: str | None
@@ -36,22 +37,18 @@ class Ticket(Record):
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
-        model, assessment, s = report.model, report.assessment, report.position
-        values = dict(zip(model.rules.genes, assessment.rules.raw[:, s].tolist(), strict=True))
-        if model.damc and assessment.damc_raw is not None:
-            own = assessment.damc_raw[:, s].tolist()
-            values = dict(zip(model.damc.file.genes, own, strict=True)) | values
-        sizes, origin = assessment.rules.library_size, report.origin
+        origin, remarks = report.origin, report.assessment.remarks[report.position]
         return cls(
-            fingerprint=model.rules.fingerprint,
+            fingerprint=report.result.fingerprint,
             sample=report.result.sample,
-            values={gene: _known(value) for gene, value in values.items()},
-            library_size=None if sizes is None else _known(sizes[s]),
+            subject=report.subject,
+            values=report.given,
+            library_size=report.library_size,
             file=origin.file if origin else None,
             summary=origin.summary if origin else "",
             warnings=list(origin.warnings) if origin else [],
             notes=report.notes,
-            remarks=list(assessment.remarks[s]),
+            remarks=list(remarks),
         )
 
     @classmethod
@@ -72,9 +69,9 @@ class Ticket(Record):
         profiles = Profiles(
             [self.sample], list(self.values), values, size, origin=origin, remarks={0: self.remarks}
         )
-        found = service().assess(model, [profiles])
+        found = service().assess(model, [profiles], again=True)
         noted = replace(found, rules=replace(found.rules, notes=[self.notes]))
-        return sample_reports(model, noted)[0]
+        return sample_reports(model, noted, [self.subject])[0]
 
 
 @dataclass(frozen=True)
@@ -91,12 +88,12 @@ class Downloads:
         return f"data:text/tab-separated-values;charset=utf-8;base64,{encoded}"
 
     @property
+    def address(self) -> str:
+        return service().address(self.reports[0].model)
+
+    @property
     def pdf(self) -> bool:
         return can_print()
 
     def ticket(self, report: SampleReport) -> str:
         return Ticket.of(report).model_dump_json()
-
-
-def _known(value: float) -> float | None:
-    return None if math.isnan(value) else value

@@ -1,38 +1,37 @@
 """Reading the samples in a request, within the service's limits."""
 
 import io
-from typing import IO, Annotated, Literal
+from dataclasses import dataclass, field
+from typing import IO, Literal
 
-import numpy as np
 from flask import Request
-from pydantic import Field
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
 
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.samples import Profiles
-from generules.rules.format.documents import parse_document, validated
-from generules.rules.format.schema import Name, Record
 from generules.rules.ruleset import RuleSet
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Limits, Options, Source
+from generules.service.subjects.subject import Subject, doubts
+from generules.service.subjects.table import read_subjects
+from generules.service.web.json_samples import MAX_SAMPLES, read_json
+from generules.service.web.state import service
 
-MAX_SAMPLES = 10_000  # Higher limits save a client requests, and hold a thread for longer.
 MAX_REPORTS = 200  # A report costs far more than a result.
-MAX_JSON_DEPTH = 4  # the body, its samples, a sample, and its values
+# Up to these, a request takes about 50 ms, and need not wait its turn.
+QUICK_RESULTS, QUICK_REPORTS, QUICK_FILES = 100, 3, 12
 UPLOAD_LIMITS = Limits(unpacked_bytes=200 * 10**6, samples=MAX_SAMPLES, values=20 * 10**6)
+SUBJECT_LIMITS = Limits(unpacked_bytes=4 * 10**6)
+_PACKED = b"\x1f\x8b", b"PK\x03\x04", b"\x89HDF"  # Such a file's size says nothing of its work.
 _ON = "true", "1", "on", "yes"
 
 
-class SampleValues(Record):
-    id: Name
-    values: dict[str, float | None]
-    """Gene to value, in the units of the training file. Null or absent is missing."""
-    library_size: Annotated[float, Field(ge=1)] | None = None
-    """The sample's total count, for a model of counts."""
-
-
-class Batch(Record):
-    samples: list[SampleValues] = Field(min_length=1, max_length=MAX_SAMPLES)
+@dataclass(frozen=True)
+class Given:
+    batch: list[Profiles]
+    warnings: list[str] = field(default_factory=list)
+    subjects: list[Subject] = field(default_factory=list)
+    of_subjects: list[str] = field(default_factory=list)  # warnings, which only reports need
 
 
 class InMemoryRequest(Request):
@@ -42,27 +41,48 @@ class InMemoryRequest(Request):
         return io.BytesIO()
 
 
-def request_samples(
-    request: Request, rules: RuleSet, max_samples: int
-) -> tuple[list[Profiles], list[str]]:
-    """Return the samples of a JSON body or of uploaded files, with warnings about them."""
+def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> Given:
+    """Read a JSON body or uploaded files. More than `quick` samples wait for their turn."""
     if request.is_json:
-        batch, warnings = _from_json(
-            request.get_data(cache=False), rules, reading_options(request).entrez
-        )
-    elif request.mimetype == "multipart/form-data":
-        uploads = [upload for upload in request.files.getlist("file") if upload.filename]
-        if not uploads:
-            raise BadRequest("No file named 'file' was uploaded.")
-        limits, options = UPLOAD_LIMITS.shared_by(len(uploads)), reading_options(request)
-        sources = [Source(str(u.filename), u.read(), limits, options) for u in uploads]
-        batch, warnings = read_samples(sources, rules), []
-    else:
+        batch, subjects = read_json(request.get_data(cache=False), reading_options(request).entrez)
+        _admit(batch, most, quick)
+        names = [own.samples[0] for own in batch]
+        return Given(batch, _unmatched(batch, rules), subjects, doubts(names, subjects))
+    if request.mimetype != "multipart/form-data":
         raise UnsupportedMediaType("The body is neither JSON nor a file upload.")
+    if not (sources := _uploads(request, "file", UPLOAD_LIMITS)):
+        raise BadRequest("No file named 'file' was uploaded.")
+    _admit(batch := read_samples(sources, rules), most, quick)
+    if len(tables := _uploads(request, "subjects", SUBJECT_LIMITS)) > 1:
+        raise InputError("Upload one table as 'subjects'.")
+    names = [name for own in batch for name in own.samples]
+    return Given(batch, [], *read_subjects(tables[0], names)) if tables else Given(batch)
+
+
+def _uploads(request: Request, name: str, limits: Limits) -> list[Source]:
+    files = [(own.filename, own.read()) for own in request.files.getlist(name) if own.filename]
+    if len(files) > QUICK_FILES or any(data.startswith(_PACKED) for _, data in files):
+        service().lane.enter()
+    limits, options = limits.shared_by(len(files) or 1), reading_options(request)
+    return [Source(filename, data, limits, options) for filename, data in files]
+
+
+def _admit(batch: list[Profiles], most: int, quick: int) -> None:
     n = sum(len(profiles.samples) for profiles in batch)
-    if n > max_samples:
-        raise RequestEntityTooLarge(f"There are {n:,} samples, and the limit is {max_samples:,}.")
-    return batch, warnings
+    if n > most:
+        raise RequestEntityTooLarge(f"There are {n:,} samples, and the limit is {most:,}.")
+    if n > quick:
+        service().lane.enter()
+
+
+def _unmatched(batch: list[Profiles], rules: RuleSet) -> list[str]:
+    for own in batch:
+        if own.genes and not len(rules.matcher.match(own.genes, own.entrez).columns):
+            return [
+                "A sample has none of the model's genes. "
+                f"Expected such as {listing(rules.genes, 4)}; found {listing(own.genes, 4)}."
+            ]
+    return []
 
 
 def reading_options(request: Request) -> Options:
@@ -95,27 +115,3 @@ def switch(name: str, given: str) -> bool:
     if given.lower() not in (*_ON, "false", "0", "off", "no"):
         raise InputError(f"{name} must be 'true' or 'false'.")
     return given.lower() in _ON
-
-
-def _from_json(body: bytes, rules: RuleSet, entrez: bool) -> tuple[list[Profiles], list[str]]:
-    # Each sample has two objects, so this bounds the work before any parsing.
-    if body.count(b"{") + body.count(b"[") > 4 * MAX_SAMPLES:
-        raise InputError(
-            f"The request: too many samples or nested values. The limit is {MAX_SAMPLES:,} samples."
-        )
-    document = parse_document(body, "The request", MAX_JSON_DEPTH)
-    batch, warnings = [], list[str]()
-    for sample in validated(Batch, document, "The request").samples:
-        genes = list(sample.values)
-        size = None if sample.library_size is None else np.array([sample.library_size])
-        batch.append(
-            Profiles(
-                [sample.id], genes, np.array([list(sample.values.values())], float), size, entrez
-            )
-        )
-        if not warnings and genes and not len(rules.matcher.match(genes, entrez).columns):
-            warnings.append(
-                "A sample has none of the model's genes. "
-                f"Expected such as {listing(rules.genes, 4)}; found {listing(genes, 4)}."
-            )
-    return batch, warnings

@@ -7,10 +7,13 @@ from pydantic.json_schema import models_json_schema
 
 from generules.rules.format.schema import Record, RuleFile
 from generules.rules.results import Classification, ModelSummary
-from generules.service.web.inputs import MAX_REPORTS, Batch
+from generules.service.web.inputs import MAX_REPORTS
+from generules.service.web.json_samples import Batch
 from generules.service.web.problems import ProblemBody
 
 Part = dict[str, Any]
+
+REPORT_FORMATS = "text/html", "application/pdf", "application/fhir+json", "x-application/hl7-v2+er7"
 
 
 class ModelList(Record):
@@ -22,7 +25,12 @@ def _json(schema: str) -> Part:
 
 
 def _operation(name: str, summary: str, content: Part, errors: dict[int, str], **more: Any) -> Part:
-    errors = {401: "The token is missing or wrong.", **errors}
+    errors = {
+        401: "The token is missing or wrong.",
+        403: "The host or the origin is not allowed.",
+        503: "The service is busy, or cannot write its audit log.",
+        **errors,
+    }
     responses = {
         str(s): {"description": why, "content": _json("ProblemBody")} for s, why in errors.items()
     }
@@ -42,6 +50,7 @@ def openapi_document(model_names: list[str], *, protected: bool) -> Part:
         "name": "name",
         "in": "path",
         "required": True,
+        "description": "A model's name, or its fingerprint.",
         "schema": {"type": "string", "enum": model_names},
     }
     explain = {
@@ -55,6 +64,7 @@ def openapi_document(model_names: list[str], *, protected: bool) -> Part:
         "required": ["file"],
         "properties": {
             "file": {"type": "string", "format": "binary"},
+            "subjects": {"type": "string", "format": "binary"},
             "samples_in": {"type": "string", "enum": ["rows", "columns"]},
             **{
                 name: {"type": "string"}
@@ -79,9 +89,7 @@ def openapi_document(model_names: list[str], *, protected: bool) -> Part:
     }
     anything = {"application/json": {"schema": {"type": "object"}}}
     reports = {
-        "text/html": {},
-        "application/pdf": {},
-        "application/fhir+json": {"schema": {"type": "object"}},
+        kind: {"schema": {"type": "object"}} if "json" in kind else {} for kind in REPORT_FORMATS
     }
     return {
         "openapi": "3.1.0",
@@ -94,6 +102,9 @@ def openapi_document(model_names: list[str], *, protected: bool) -> Part:
         "paths": {
             "/healthz": {
                 "get": _operation("health", "The service is up", anything, {}, security=[])
+            },
+            "/metrics": {
+                "get": _operation("metrics", "Counts and latencies", {"text/plain": {}}, {})
             },
             "/api/v1/models": {
                 "get": _operation("models", "The loaded models", _json("ModelList"), {})

@@ -20,24 +20,32 @@ _BY_STATUS = {
         "unauthorized",
         "Send 'Authorization: Bearer TOKEN'. In a browser, give the token as the password.",
     ),
+    403: ("forbidden", "Use the service's own address, or ask its operator to allow yours."),
     404: ("not_found", "See /api/v1/models for the models, and /openapi.json for the routes."),
     405: ("method_not_allowed", "See /openapi.json for each route's methods."),
-    406: ("not_acceptable", "Accept text/html, application/pdf or application/fhir+json."),
+    406: (
+        "not_acceptable",
+        "Accept text/html, application/pdf, application/fhir+json or x-application/hl7-v2+er7.",
+    ),
+    412: ("prefetch_needed", "Send the prefetch that /cds-services asks for."),
     413: (
         "too_large",
         f"Send at most {MAX_BODY_BYTES // 10**6} MB, in several requests if need be.",
     ),
     415: ("unsupported_media_type", "Send application/json, or a multipart upload named 'file'."),
     422: ("invalid_input", "Correct the input as the message says, and send it again."),
+    503: ("unavailable", "Send it again after the seconds in Retry-After."),
 }
 _IN_A_BROWSER = {
     401: "Reload this page, and give the service's token as the password, with any user name. "
     "The service's operator has the token.",
+    403: "Use the service's own address, or ask its operator to allow this one.",
     404: "Check the address, or choose one of the models on the upload page.",
     413: "Upload fewer samples at a time, or gzip the files. "
     f"The limit is {MAX_BODY_BYTES // 10**6} MB.",
     422: "Correct each fault as its message says, and try again.",
     500: "Try again, and tell the service's operator if it happens again.",
+    503: "Try again in a little while, and tell the service's operator if it lasts.",
 }
 
 

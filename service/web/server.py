@@ -2,53 +2,36 @@
 
 import ipaddress
 import logging
+import select
 import signal
 import socket
+import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 from flask import Flask
 from waitress import wasyncore
-from waitress.channel import HTTPChannel
 from waitress.server import create_server
-from waitress.task import ErrorTask
 
 from generules.rules.errors import InputError
-from generules.service.reports.pages import render
 from generules.service.terminal import tell
-from generules.service.web.problems import MAX_BODY_BYTES, Trouble, wants_page
+from generules.service.web.connections import MAX_CONNECTIONS, Channel, make_room
+from generules.service.web.lane import PLACES
+from generules.service.web.problems import MAX_BODY_BYTES
 
 GRACE_SECONDS = 30  # as long as Kubernetes waits by default
-MAX_CONNECTIONS = 100  # Each may hold a whole body in memory.
-
-
-class _ErrorTask(ErrorTask):
-    """Answers as the app would where waitress refuses a request before the app sees it."""
-
-    def execute(self) -> None:
-        request: Any = self.request
-        error, path = request.error, getattr(request, "path", "")
-        trouble = Trouble(error.code, [f"{error.reason}."])
-        body, kind = trouble.body.model_dump_json().encode(), "application/json"
-        if wants_page(path, request.headers.get("ACCEPT", "")):
-            body = render("trouble.html", trouble=trouble, path=path).encode()
-            kind = "text/html; charset=utf-8"
-        self.status = f"{error.code} {error.reason}"
-        self.response_headers = [("Content-Type", kind)]
-        self.set_close_on_finish()
-        self.content_length = len(body)
-        self.write(body)
-
-
-class _Channel(HTTPChannel):
-    error_task_class = _ErrorTask
+LINGER_SECONDS = 3  # for a keep-alive client's next request, which is told to close
+QUICK_THREADS = 4  # beside those of the slow requests
+# A quick request gives up the interpreter some hundred times, and waits this long to get it back.
+SWITCH_SECONDS = 0.0005
 
 
 def run(
     app: Flask, host: str, port: int, *, allow_open: bool = False, start_page: str = ""
 ) -> None:
     """Serve until SIGTERM or Ctrl-C. After SIGTERM, requests in flight are finished first."""
-    protected = app.extensions["generules"].token is not None
+    protected = bool(app.extensions["generules"].access.token)
     listener = _listen(host, port, may_be_public=protected or allow_open)
     connections: dict[int, Any] = {}
     server: Any = create_server(
@@ -56,36 +39,47 @@ def run(
         map=connections,
         sockets=[listener],
         ident="generules",
+        threads=PLACES + QUICK_THREADS,
         connection_limit=MAX_CONNECTIONS,
         max_request_body_size=MAX_BODY_BYTES,
+        recv_bytes=2**18,
         # Past these sizes waitress would spool uploads and reports to disk.
         inbuf_overflow=2 * MAX_BODY_BYTES,
         outbuf_overflow=2**31 - 1,
     )
-    server.channel_class = _Channel
+    server.channel_class = Channel
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    sys.setswitchinterval(SWITCH_SECONDS)
     stopping: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stopping.append(number))
     shown = f"[{host}]" if ":" in host else host
     tell(f"Serving on http://{shown}:{listener.getsockname()[1]}/{start_page} (Ctrl-C stops it)")
+
+    def turn() -> None:
+        wasyncore.loop(timeout=0.1, use_poll=True, map=connections, count=1)
+        make_room(server)
+
     try:
         while not stopping:
-            wasyncore.loop(timeout=0.25, map=connections, count=1)
-        wasyncore.dispatcher.close(server)  # Only the listening socket: the workers go on.
-        deadline = time.monotonic() + GRACE_SECONDS
-        while True:
-            wasyncore.loop(timeout=0.05, map=connections, count=1)
-            if time.monotonic() > deadline or not any(map(_busy, server.active_channels.values())):
-                break
+            turn()
+        _drain(server, turn)
     except KeyboardInterrupt:
         tell("Stopped.")
     finally:
         server.task_dispatcher.shutdown(timeout=1)
 
 
-def _busy(channel: Any) -> bool:
-    """Whether a request is still arriving, being worked on, or being answered."""
-    return bool(channel.request or channel.requests or channel.total_outbufs_len)
+def _drain(server: Any, turn: Callable[[], None]) -> None:
+    """Stop listening, and answer those who have connected already."""
+    for _ in range(MAX_CONNECTIONS):
+        if select.select([server.socket], [], [], 0)[0]:
+            server.handle_accept()
+    wasyncore.dispatcher.close(server)  # Only the listening socket: the workers go on.
+    start, channels = time.time(), server.active_channels.values()
+    while time.time() < start + GRACE_SECONDS and any(
+        own.busy or time.time() < max(start, own.last_activity) + LINGER_SECONDS for own in channels
+    ):
+        turn()
 
 
 def _listen(host: str, port: int, *, may_be_public: bool) -> socket.socket:

@@ -1,34 +1,70 @@
 """What a running service holds."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from flask import current_app, g
-from werkzeug.exceptions import NotFound
+from werkzeug.exceptions import NotFound, ServiceUnavailable
 
 from generules.rules.errors import quoted
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.model import Assessment, Model
-from generules.service.web.audit import AuditLog
+from generules.service.web.access import Access
+from generules.service.web.audit import AuditLog, input_digests
+from generules.service.web.example import example_samples
+from generules.service.web.lane import Lane
+from generules.service.web.metrics import Metrics
 
 
 @dataclass(frozen=True)
 class Service:
-    models: dict[str, Model]
-    token: str | None
+    given: Sequence[Model]
+    access: Access
+    metrics: Metrics
     audit: AuditLog | None
     example: Path | None  # real samples to offer in place of made-up ones
+    lane: Lane = field(default_factory=Lane)
 
-    def model(self, name: str) -> Model:
-        if name not in self.models:
-            raise NotFound(f"There is no model {quoted(name)}.")
-        return self.models[name]
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        """Each under its name or, if a later one has taken that, under its fingerprint."""
+        last = {model.name: model.rules.fingerprint for model in self.given}
+        return {
+            own.name if last[own.name] == own.rules.fingerprint else own.rules.fingerprint: own
+            for own in self.given
+        }
 
-    def assess(self, model: Model, batch: list[Profiles]) -> Assessment:
+    def address(self, model: Model) -> str:
+        return model.name if self.models.get(model.name) is model else model.rules.fingerprint
+
+    def model(self, address: str) -> Model:
+        by_fingerprint = (m for m in self.models.values() if m.rules.fingerprint == address.lower())
+        if model := self.models.get(address) or next(by_fingerprint, None):
+            return model
+        raise NotFound(f"There is no model {quoted(address)}.")
+
+    def assess(self, model: Model, batch: list[Profiles], *, again: bool = False) -> Assessment:
+        """Evaluate samples, and log each result. One that is given `again` is counted once."""
         assessment = model.assess(batch)
         if self.audit:
-            self.audit.record(g.request_id, model, assessment)
+            try:
+                self.audit.record(g.request_id, model, assessment, self._made_up)
+            except OSError as error:
+                current_app.logger.error("The audit log cannot be written: %s.", error.strerror)
+                raise ServiceUnavailable(
+                    "The audit log cannot be written, so no result is given."
+                ) from None
+        if not again:
+            self.metrics.count(model, assessment)
         return assessment
+
+    @cached_property
+    def _made_up(self) -> set[str]:
+        """So that the example's file is known when it is uploaded."""
+        examples = (model.assess([example_samples(model.rules)]) for model in self.given)
+        return {digest for assessment in examples for digest in input_digests(assessment)}
 
 
 def service() -> Service:

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -41,6 +40,31 @@ def test_ctrl_c_leaves_the_old_model_whole(model, tmp_path):
     }
 
 
+STOPPED = """
+import os, pathlib, signal, sys
+from generules.rules.format.writing import write_files
+os.fsync = lambda _: os.kill(os.getpid(), getattr(signal, sys.argv[1]))
+write_files({pathlib.Path(name): "new" for name in ("old", "other", "third")})
+"""
+
+
+@pytest.mark.parametrize("stop", ["SIGTERM", "SIGHUP"])
+def test_a_stopped_command_leaves_nothing_behind(tmp_path, stop):
+    (tmp_path / "old").write_text("old")
+    restore = lambda: signal.signal(getattr(signal, stop), signal.SIG_DFL)  # noqa: E731
+    done = subprocess.run([sys.executable, "-c", STOPPED, stop], cwd=tmp_path, preexec_fn=restore)
+    assert done.returncode == -getattr(signal, stop)
+    assert {own.name: own.read_text() for own in tmp_path.iterdir()} == {"old": "old"}
+
+
+def test_a_symbolic_link_is_written_through(model, unseen_file, tmp_path):
+    (tmp_path / "link.tsv").symlink_to("share/calls.tsv")
+    for _ in range(2):  # The target is absent at first.
+        cli("predict", model, unseen_file, "--out", tmp_path / "link.tsv")
+        assert (tmp_path / "link.tsv").is_symlink()
+        assert (tmp_path / "share/calls.tsv").read_text().startswith("sample")
+
+
 def test_kernels_are_cached_where_the_package_cannot_be_written(tmp_path):
     # Root may write anywhere, so a file stands in the way of the cache's usual folder.
     shutil.copy(ROOT / "learn/kernels.py", tmp_path)
@@ -55,9 +79,27 @@ def test_kernels_are_cached_where_the_package_cannot_be_written(tmp_path):
         assert any(home.glob(".cache/numba/*/*.nbi")) == cached
 
 
+FRAIL = """
+import os
+
+def dask_setup(worker):
+    async def dies(*_, **__):
+        os._exit(1)
+
+    def update_data(*arguments, **options):
+        if not os.path.exists("died"):
+            open("died", "w").close()
+            worker.handlers["get_data"] = worker.execute = dies
+        return worker.update_data(*arguments, **options)
+
+    worker.handlers["update_data"] = update_data
+"""
+
+
 @pytest.fixture
 def cluster(tmp_path):
-    """A scheduler and two worker processes on loopback."""
+    """A scheduler and two workers on loopback. The first to hold a cohort dies as it is used."""
+    (tmp_path / "frail.py").write_text(FRAIL)
     with contextlib.ExitStack() as stack:
 
         def start(*arguments, ready):
@@ -72,34 +114,31 @@ def cluster(tmp_path):
 
         start("scheduler", "--port", "0", ready="Scheduler at")
         workers = [
-            start("worker", "--nthreads", "1", "--no-nanny", ready="Registered to")
+            start(
+                "worker",
+                "--nthreads",
+                "1",
+                "--no-nanny",
+                "--preload",
+                "frail.py",
+                ready="Registered to",
+            )
             for _ in range(2)
         ]
         yield json.loads((tmp_path / "scheduler.json").read_text())["address"], workers
 
 
-def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed(cluster, tmp_path):
+def test_a_cluster_gives_the_local_result_even_if_the_cohorts_only_holder_is_killed(
+    cluster, tmp_path
+):
     address, workers = cluster
     cohort = write_cohort(tmp_path, *synthetic("AB", shift=0.8))
     cli("train", *cohort, "--out", tmp_path / "local/m")
-    subprocess.run(
-        [GENERULES, "train", *cohort, "--out", tmp_path / "remote/m", "--scheduler", address],
-        check=True,
-        capture_output=True,
+    command = [GENERULES, "train", *cohort, "--out", tmp_path / "remote/m", "--scheduler", address]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    assert sorted(str(own.poll()) for own in workers) == ["1", "None"]
+    local, remote = (
+        (tmp_path / own / "m/validation.json").read_text() for own in ("local", "remote")
     )
-    assert (tmp_path / "remote/m/validation.json").read_text() == (
-        tmp_path / "local/m/validation.json"
-    ).read_text()
-
-    arguments = ["validate", *cohort, "--json", "--repeats", "6"]
-    with subprocess.Popen(
-        [GENERULES, *arguments, "--scheduler", address],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as process:
-        read_until(process.stderr, "Validating")
-        time.sleep(0.3)
-        assert process.poll() is None
-        workers[0].kill()
-        assert process.communicate(timeout=200)[0] == cli(*arguments).out
+    assert remote == local

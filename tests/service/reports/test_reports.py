@@ -142,7 +142,7 @@ def test_the_index_puts_no_calls_first_and_keeps_names_as_text(browser, reports)
 
 
 @pytest.mark.parametrize(("status", "name"), NAMES.items())
-def test_fhir_is_valid_and_invents_no_code(reports, status, name):
+def test_fhir_has_the_outcome_and_all_that_it_refers_to(reports, status, name):
     text = (reports / f"{name}.fhir.json").read_text()
     entries = {entry.fullUrl: entry.resource for entry in Bundle.model_validate_json(text).entry}
     (report,) = (r for r in entries.values() if r.get_resource_type() == "DiagnosticReport")
@@ -150,7 +150,6 @@ def test_fhir_is_valid_and_invents_no_code(reports, status, name):
     assert outcome.component[0].valueString == status
     assert (outcome.valueCodeableConcept is not None) == (status == "called")
     assert set(re.findall(r'"reference": "(.*)"', text)) <= set(entries)
-    assert not re.search("loinc|snomed", text, re.IGNORECASE)
 
 
 def test_disagreement_is_stated_and_namesakes_keep_their_reports(model, unseen, tmp_path):

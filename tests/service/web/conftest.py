@@ -5,6 +5,7 @@ import pytest
 from tests.support import small_document
 
 ODD_NAME = "a/b <i>ü"
+CLASSIFY, REPORT = "/api/v1/models/tumours/classify", "/api/v1/models/tumours/report"
 
 
 @pytest.fixture(scope="module")
@@ -13,3 +14,10 @@ def odd_model(tmp_path_factory):
     counts = {"transform": "log2-cpm", "profile_genes": 100}
     path.write_text(json.dumps(small_document() | {"about": {"name": ODD_NAME}, "input": counts}))
     return path
+
+
+@pytest.fixture
+def body(unseen):
+    return {
+        "samples": [{"id": name, "values": row.to_dict()} for name, row in unseen[0].iterrows()]
+    }

@@ -1,11 +1,9 @@
 import gzip
-import http.client
 import io
 import json
-import signal
+import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -14,22 +12,13 @@ from openapi_spec_validator import validate
 from benchmarks.running import serving
 from generules.rules import RuleSet
 from generules.service.web.app import create_app
-from tests.service.web.conftest import ODD_NAME
+from tests.service.web.conftest import CLASSIFY, ODD_NAME, REPORT
 from tests.support import cli, small_sample
-
-CLASSIFY, REPORT = "/api/v1/models/tumours/classify", "/api/v1/models/tumours/report"
 
 
 @pytest.fixture
 def client(model, odd_model):
     return create_app(model, odd_model).test_client()
-
-
-@pytest.fixture
-def body(unseen):
-    return {
-        "samples": [{"id": name, "values": row.to_dict()} for name, row in unseen[0].iterrows()]
-    }
 
 
 def test_json_upload_and_command_line_agree(client, body, model, unseen_file):
@@ -79,7 +68,10 @@ def test_counts_take_a_library_size(client):
     ("accept", "start"),
     [
         ("*/*", b"<!DOCTYPE"),
+        ("text/html; charset=UTF-8", b"<!DOCTYPE"),
         ("application/pdf", b"%PDF"),
+        ("x-application/hl7-v2+er7;charset=utf-8", b"MSH|"),
+        ("text/html;q=0.1, application/fhir+json;charset=utf-8;fhirVersion=4.0", b'{"resourceType'),
         ("application/fhir+json", b'{"resourceType'),
     ],
 )
@@ -94,6 +86,12 @@ def test_a_report_in_each_format(client, body, accept, start):
 
 def as_json(text):
     return {"data": text, "content_type": "application/json"}
+
+
+def many_genes(n, *prefixes, last="1"):
+    own = (", ".join(f'"{prefix}{g}": 1' for g in range(n))[:-1] for prefix in prefixes or "g")
+    samples = ", ".join(f'{{"id": "s", "values": {{{values}{last}}}}}' for values in own)
+    return as_json(f'{{"samples": [{samples}]}}')
 
 
 @pytest.mark.parametrize(
@@ -120,6 +118,12 @@ def as_json(text):
             422,
             "repeated",
         ),
+        (CLASSIFY, many_genes(250_001), 413, "250,000 genes"),
+        (CLASSIFY, many_genes(250_001, '}\\"'), 413, "250,000 genes"),
+        (CLASSIFY, many_genes(130_000, "a", "b"), 413, "250,000 genes"),
+        (CLASSIFY, many_genes(9, last="NaN"), 422, "values.g8: NaN"),
+        (CLASSIFY, many_genes(9, last='"7"'), 422, "values.g8"),
+        (CLASSIFY, many_genes(9, last='1, "g2": 1'), 422, "repeated"),
         (CLASSIFY, as_json("[" * 5000), 422, "nested"),
         (CLASSIFY, {"json": {"samples": [{"id": "s", "values": {}}] * 10_001}}, 422, "10000"),
         (REPORT, {"json": {"samples": [{"id": "s", "values": {}}] * 201}}, 413, "limit is 200"),
@@ -150,7 +154,7 @@ def test_the_token_guards_every_route_but_health(model, monkeypatch):
     client = app.test_client()
     for rule in app.url_map.iter_rules():
         path, method = (
-            rule.rule.replace("<path:name>", "tumours"),
+            re.sub("<.*>", "tumours", rule.rule),
             min(rule.methods - {"HEAD", "OPTIONS"}),
         )
         for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic ???"}):
@@ -164,20 +168,9 @@ def test_the_token_guards_every_route_but_health(model, monkeypatch):
 def test_start_up_refuses_bad_models_and_open_addresses(model, tmp_path, monkeypatch):
     (tmp_path / "rules.json").write_text("{}")
     assert "$.format" in cli("serve", model, tmp_path, expect=2).err
-    assert "another model is named" in cli("serve", model, model, expect=2).err
     assert "GENERULES_TOKEN" in cli("serve", model, "--host", "0.0.0.0", expect=2).err
     monkeypatch.setenv("GENERULES_TOKEN", "")
     assert "empty" in cli("serve", model, expect=2).err
-
-
-def test_the_audit_log_has_a_line_per_result_and_no_names(model, body, tmp_path):
-    response = create_app(model, audit_log=tmp_path / "log").test_client().post(CLASSIFY, json=body)
-    lines = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
-    assert {tuple(line) for line in lines} == {
-        ("time", "request_id", "fingerprint", "input_digest", "status")
-    }
-    assert len({line["input_digest"] for line in lines}) == len(lines) == 9
-    assert lines[0]["request_id"] == response.headers["X-Request-Id"]
 
 
 def test_a_crash_logs_no_data(client, body, monkeypatch, caplog):
@@ -211,28 +204,3 @@ def test_the_openapi_document_is_valid_and_true(client, model, tmp_path):
             text=True,
         )
     assert done.returncode == 0, done.stdout[-3000:]
-
-
-def start_request(address, length):
-    connection = http.client.HTTPConnection(address.removeprefix("http://"), timeout=20)
-    connection.putrequest("POST", CLASSIFY)
-    connection.putheader("Content-Type", "application/json")
-    connection.putheader("Content-Length", length)
-    connection.endheaders()
-    return connection
-
-
-def test_a_large_body_is_refused_unread_and_sigterm_lets_a_request_finish(model, body):
-    data = json.dumps(body).encode()
-    with serving(model) as (address, process):
-        large, slow = start_request(address, 10**9), start_request(address, len(data))
-        with large.getresponse() as refusal:
-            assert (refusal.status, json.load(refusal)["error"]["code"]) == (413, "too_large")
-        slow.send(data[:100])
-        time.sleep(0.5)
-        process.send_signal(signal.SIGTERM)
-        time.sleep(1)
-        slow.send(data[100:])
-        assert len(json.load(slow.getresponse())["results"]) == 9
-        slow.close()
-        assert process.wait(20) == 0

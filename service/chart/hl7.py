@@ -1,0 +1,84 @@
+"""A report as an HL7 v2.5.1 ORU^R01 message."""
+
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+
+from generules.service.chart.concepts import GENETIC_REPORT
+from generules.service.reports.sample import SampleReport
+from generules.service.subjects.subject import Subject, name_parts, one_line
+
+Field = str | None | Sequence[str]  # a text, or its components
+
+_ESCAPES = {ord(mark): f"\\{letter}\\" for mark, letter in zip("\\|^~&", "EFSRT", strict=True)}
+_NULL = '""'  # for a required field that is not known
+MAX_STRING = 190  # characters in a name or an id; the type ST allows 199
+
+
+def message(report: SampleReport) -> str:
+    """Each sample has its own, or one without a patient would fall to the patient before it."""
+    result, subject = report.result, report.subject or Subject()
+    issued, collected = _moment(report.issued.isoformat()), _moment(subject.collected)
+    status, sample = "X" if result.status == "rejected" else "P", result.sample[:MAX_STRING]
+    requester = subject.requester and ["", *name_parts(subject.requester)]
+    header: dict[int, Field] = {
+        3: "generules",
+        7: issued,
+        9: ["ORU", "R01", "ORU_R01"],
+        10: secrets.token_hex(10),
+        11: "P",
+        12: "2.5.1",
+        18: "UNICODE UTF-8",
+    }
+    segments = [_segment("MSH|^~\\&", header, first=3)]
+    if any(subject.patient):
+        name = name_parts(subject.patient_name or _NULL)
+        born, sex = _moment(subject.birth_date), subject.sex and subject.sex[0].upper()
+        patient = {1: "1", 3: subject.patient_id or _NULL, 5: name, 7: born, 8: sex}
+        segments.append(_segment("PID", patient))
+    order: dict[int, Field] = {2: subject.order_id, 3: sample}
+    test: dict[int, Field] = {1: "1", 4: [*GENETIC_REPORT, "LN"], 7: collected, 16: requester}
+    segments += [
+        _segment("ORC", {1: "RE", **order, 12: requester}),
+        _segment("OBR", {**test, **order, 22: issued, 24: "LAB", 25: status}),
+        _segment("NTE", {1: "1", 2: "L", 3: report.conclusion}),
+    ]
+    for k, (kind, code, title, value) in enumerate(_observations(report), start=1):
+        what = [code, title[:MAX_STRING], "99GR"]
+        fields = {1: str(k), 2: kind, 3: what, 4: str(k), 5: value, 14: collected}
+        segments.append(_segment("OBX", fields | {11: "P" if value or status == "P" else "X"}))
+    material = ["", (report.model.rules.file.about.specimen or "Not stated")[:MAX_STRING]]
+    specimen = [subject.specimen_id or "", sample]
+    segments.append(_segment("SPM", {1: "1", 2: specimen, 4: material, 17: collected}))
+    return "".join(segment + "\r" for segment in segments)
+
+
+def _observations(report: SampleReport) -> Iterator[tuple[str, str, str, Field]]:
+    """Each one's type, code, title and value."""
+    result = report.result
+    yield (
+        "TX",
+        "class",
+        "Class by gene expression",
+        result.call or ("Indeterminate" if result.status == "indeterminate" else None),
+    )
+    yield "ST", "status", "Status", result.status
+    for reason in result.reasons:
+        yield "ST", "reason", "Reason", reason.code
+    for name, share in (result.probabilities or {}).items():
+        yield "NM", "probability", f"Probability of {name}", f"{share:.6f}"
+    yield "TX", "model", "Model", report.model.name[:MAX_STRING]
+    yield "ST", "fingerprint", "SHA-256 of the rule file", result.fingerprint
+
+
+def _segment(name: str, fields: Mapping[int, Field], first: int = 1) -> str:
+    written = [name]
+    for number in range(first, max(fields) + 1):
+        field = fields.get(number) or ""
+        parts = [field] if isinstance(field, str) else field
+        written.append("^".join(one_line(part).translate(_ESCAPES) for part in parts))
+    return "|".join(written).rstrip("|")
+
+
+def _moment(iso: str | None) -> str | None:
+    return iso and datetime.fromisoformat(iso).strftime("%Y%m%d" + "%H%M%S%z" * ("T" in iso))

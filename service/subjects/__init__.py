@@ -1,0 +1,1 @@
+"""Whose a sample is. No message made here quotes an identity, since it may be logged."""

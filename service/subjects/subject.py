@@ -1,0 +1,138 @@
+"""A sample's patient, specimen and order."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from generules.rules.errors import InputError, listing, quoted
+from generules.rules.format.schema import Record
+from generules.rules.vocabulary import is_missing, plain
+from generules.service.subjects.dates import Dates
+
+MAX_LENGTH = 150  # characters, so that they all fit a page's footer and HL7's fields
+_Entry = Annotated[str, Field(max_length=MAX_LENGTH)] | None
+_SUFFIXES = "jr", "sr", "ii", "iii", "md", "phd"
+_SEXES = {
+    "female": ("f", "female", "w", "woman"),
+    "male": ("m", "male", "man"),
+    "other": ("o", "other", "x", "diverse", "intersex", "nonbinary"),
+    "unknown": ("u", "unk", "unknown", "notknown", "unspecified"),
+}
+
+
+class Subject(Record):
+    """Whose a sample is. It goes on reports, and is neither stored nor logged."""
+
+    patient_id: _Entry = None
+    patient_name: _Entry = None
+    """FHIR and HL7 split it into its parts if it is written as "Family, Given"."""
+    birth_date: _Entry = None
+    sex: _Entry = None
+    specimen_id: _Entry = None
+    collected: _Entry = None
+    """A date, with or without a time."""
+    order_id: _Entry = None
+    requester: _Entry = None
+
+    @property
+    def patient(self) -> tuple[str | None, ...]:
+        return self.patient_id, self.patient_name, self.birth_date, self.sex
+
+    @property
+    def who(self) -> str:
+        """The patient's name and id."""
+        both = self.patient_name and self.patient_id
+        return (
+            f"{self.patient_name} ({self.patient_id})"
+            if both
+            else self.patient_name or self.patient_id or ""
+        )
+
+    @property
+    def entries(self) -> dict[str, str]:
+        """What is known, under the labels that a page gives it."""
+        known = {
+            "Patient": self.who,
+            "Born": self.birth_date,
+            "Sex": self.sex,
+            "Specimen": self.specimen_id,
+            "Collected": self.collected and self.collected.replace("T", " "),
+            "Order": self.order_id,
+            "Requested by": self.requester,
+        }
+        return {label: text for label, text in known.items() if text}
+
+
+def name_parts(name: str) -> list[str]:
+    """The family name and the given names, or else the whole: only a comma tells them apart."""
+    parts = [part.strip() for part in name.split(",")]
+    return parts if len(parts) == 2 and all(parts) and plain(parts[1]) not in _SUFFIXES else [name]
+
+
+def one_line(text: str) -> str:
+    return " ".join(re.sub("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text).split())
+
+
+def subjects_of(
+    rows: Sequence[tuple[str, Mapping[str, str | None]]], *, alike: bool
+) -> list[Subject]:
+    """From each sample's name and entries as typed. If the rows are `alike`, so are their dates."""
+    typed = [{key: text for key in row if (text := _text(key, row[key]))} for _, row in rows]
+
+    def readers(among: list[dict[str, str]]) -> dict[str, Dates]:
+        return {
+            key: Dates((row[key] for row in among if key in row), of_birth=key == "birth_date")
+            for key in ("birth_date", "collected")
+        }
+
+    dates, found = readers(typed if alike else []), []
+    for (sample, _), row in zip(rows, typed, strict=True):
+        for key, text in row.items():
+            try:
+                row[key] = _read(key, text, dates)
+            except InputError as error:
+                raise InputError(f"{key} of the sample {quoted(sample)}: {error}") from None
+        if row.get("birth_date", "") > row.get("collected", "9999"):
+            raise InputError(f"the sample {quoted(sample)} was collected before its birth_date.")
+        found.append(Subject(**row))
+    return found
+
+
+def _text(key: str, cell: str | None) -> str:
+    text = one_line(cell or "")
+    is_name = key == "patient_name" and text.isalpha() and text.istitle()  # such as Na, or Null
+    return "" if is_missing(text) and not is_name else text
+
+
+def _read(key: str, text: str, dates: Mapping[str, Dates]) -> str:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"it is longer than the limit of {MAX_LENGTH} characters.")
+    if key in dates:
+        return dates[key].iso(text)
+    if key == "sex":
+        if sex := next((sex for sex, words in _SEXES.items() if plain(text) in words), None):
+            return sex
+        raise InputError(f"write one of {listing(_SEXES)}.")
+    if re.fullmatch(r"\d([.,]\d+)?E\+\d+", text, re.IGNORECASE):
+        raise InputError("a spreadsheet has rounded it. Export the column again, as text.")
+    return text
+
+
+def doubts(samples: Sequence[str], subjects: Sequence[Subject]) -> list[str]:
+    """Warnings about a batch, if any of its samples was meant to have a subject."""
+    pairs, first, found = list(zip(samples, subjects, strict=False)), dict[str, Subject](), []
+    if unnamed := [sample for sample, subject in pairs if subject == Subject()]:
+        found.append(f"No patient, specimen or order is given for {listing(unnamed, 200)}.")
+    for sample, own in pairs:
+        other = first.setdefault(own.patient_id, own) if own.patient_id else own
+        if any(
+            a and b and plain(a) != plain(b)
+            for a, b in zip(own.patient, other.patient, strict=True)
+        ):
+            found.append(
+                f"{quoted(sample)} has the patient_id of an earlier sample, but another name, "
+                "birth date or sex. Check both."
+            )
+    return found

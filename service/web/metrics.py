@@ -1,0 +1,53 @@
+"""Counts and latencies for Prometheus. No label comes from a request."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+
+from generules.rules.evaluation.checks import CODES
+from generules.rules.evaluation.codes import STATUSES
+from generules.rules.model import Assessment, Model
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+SECONDS = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120
+
+
+class Metrics:
+    def __init__(self, models: Iterable[Model]) -> None:
+        own, whose = CollectorRegistry(), ("model", "fingerprint")
+        self._registry = own
+        results = Counter("generules_results", "Results", [*whose, "status"], registry=own)
+        self._reasons = Counter(
+            "generules_reasons", "Reasons given", [*whose, "reason"], registry=own
+        )
+        self._seconds = Histogram(
+            "generules_request_seconds",
+            "Time to answer",
+            ["route", "code"],
+            registry=own,
+            buckets=SECONDS,
+        )
+        # Every series starts at 0, so that a rate shows its first rise.
+        self._results = {}
+        for model in models:
+            labels = model.name, model.rules.fingerprint
+            self._results[labels] = [results.labels(*labels, status) for status in STATUSES]
+            for code in CODES:
+                self._reasons.labels(*labels, code)
+
+    def count(self, model: Model, assessment: Assessment) -> None:
+        labels, found = (model.name, model.rules.fingerprint), assessment.rules
+        for status, n in enumerate(np.bincount(found.status).tolist()):
+            self._results[labels][status].inc(n)
+        if given := int(np.bitwise_or.reduce(found.codes)):
+            for code in (code for code in CODES.values() if code.mask & given):
+                self._reasons.labels(*labels, code.name).inc(
+                    int(np.count_nonzero(found.codes & code.mask))
+                )
+
+    def time(self, route: str, status: int, seconds: float) -> None:
+        self._seconds.labels(route, status).observe(seconds)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)

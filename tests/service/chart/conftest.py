@@ -1,0 +1,47 @@
+import pytest
+
+from generules.service.web.app import create_app
+
+SUBJECT = {
+    "patient_id": "P|1^2",
+    "patient_name": "山田~&\\, Zoë\rOBX|",
+    "birth_date": "25 March 1960",
+    "sex": "F",
+    "specimen_id": "SP-1",
+    "collected": "2024-03-09 14:30",
+    "order_id": "O-1",
+    "requester": "Ward 3",
+}
+
+
+@pytest.fixture(scope="module")
+def client(model):
+    return create_app(model).test_client()
+
+
+@pytest.fixture(scope="module")
+def samples(unseen):
+    """One of each status. The last has no patient."""
+    values = unseen[0]
+    rows = {
+        "called": values.iloc[0],
+        "indeterminate": values.iloc[[0, 4, 8]].mean(),
+        "rejected": 2 ** values.iloc[0],
+    }
+    found = [
+        {"id": name, "values": row.to_dict(), "subject": SUBJECT} for name, row in rows.items()
+    ]
+    found[2]["subject"] = {"order_id": "O-3"}
+    return found
+
+
+def written(client, samples, kind="application/fhir+json", model="tumours"):
+    found = client.post(
+        f"/api/v1/models/{model}/report", json={"samples": samples}, headers={"Accept": kind}
+    )
+    assert found.status_code == 200, found.text
+    return found
+
+
+def resources(bundle, kind):
+    return [e["resource"] for e in bundle["entry"] if e["resource"]["resourceType"] == kind]

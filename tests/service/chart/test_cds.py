@@ -1,0 +1,111 @@
+import json
+import time
+
+import pytest
+from joserfc import jwt
+from joserfc.jwk import ECKey, KeySet, OctKey, RSAKey
+
+from generules.service.web.app import create_app
+from tests.service.chart.conftest import SUBJECT, resources, written
+from tests.support import small_document, small_sample
+
+
+def cards(client, observations, model="tumours"):
+    """Call the service as an EHR would, with the Observations that its query selects."""
+    (service,) = (s for s in client.get("/cds-services").json["services"] if s["id"] == model)
+    ((key, query),) = service["prefetch"].items()
+    system, code = query.split("code=")[1].split("&")[0].split("|")
+    found = [o for o in observations if {"system": system, "code": code} in o["code"]["coding"]]
+    prefetch = {key: {"resourceType": "Bundle", "entry": [{"resource": o} for o in found]}}
+    call = {"hook": service["hook"], "context": {"patientId": "7"}, "prefetch": prefetch}
+    return client.post(f"/cds-services/{model}", json=call).json["cards"]
+
+
+def charted(client, samples, **options):
+    return resources(written(client, samples, **options).json, "Observation")
+
+
+def test_a_card_has_the_call_and_its_track_record(client, samples):
+    called, unsure, rejected = (cards(client, charted(client, [own]))[0] for own in samples)
+    assert called["summary"].startswith("A, probability")
+    assert "research use" in called["summary"]
+    assert "calls of A" in called["detail"]
+    assert [own["summary"][:17] for own in (unsure, rejected)] == [
+        "No call (indeterm",
+        "No call (rejected",
+    ]
+    assert [own["indicator"] for own in (called, unsure, rejected)] == [
+        "info",
+        "warning",
+        "warning",
+    ]
+
+
+def test_specimens_never_mix_and_the_latest_is_shown(client, samples, unseen):
+    later = SUBJECT | {"specimen_id": "[x](http://a)", "collected": "2025-01-01"}
+    some = {"id": "new", "values": unseen[0].iloc[8].to_dict(), "subject": later}
+    (card,) = cards(client, charted(client, [some, samples[0]]))
+    assert card["summary"].startswith("C,")
+    assert card["detail"].startswith(
+        r"Specimen \[x\](http:\//a), collected 2025-01-01. Not shown: 1 other"
+    )
+    some["values"] = {"GENE8": 12.0, "GENE9": 12.0, "GENE10": 12.0, "GENE11": 12.0}
+    assert cards(client, charted(client, [samples[0], some]))[0]["summary"].startswith("No call")
+
+
+def test_no_data_gives_no_card_and_no_prefetch_412(client, samples):
+    own = charted(client, samples[:1])
+    assert cards(client, []) == []
+    assert cards(client, [o | {"status": "entered-in-error"} for o in own]) == []
+    assert cards(client, [o | {"subject": {"reference": "Patient/8"}} for o in own]) == []
+    assert cards(client, [o | {"subject": {"reference": "Patient/7"}} for o in own])
+    call = {"hook": "patient-view", "context": {"patientId": "7"}}
+    failed = {"expression": {"resourceType": "OperationOutcome"}}
+    for prefetch, status in ((None, 412), ({}, 412), (failed, 412), ({"expression": None}, 200)):
+        assert (
+            client.post("/cds-services/tumours", json=call | {"prefetch": prefetch}).status_code
+            == status
+        )
+
+
+def test_the_library_size_and_a_failed_run_reach_the_card(model, tmp_path):
+    counts = {"transform": "log2-cpm", "profile_genes": 100}
+    (tmp_path / "rules.json").write_text(json.dumps(small_document() | {"input": counts}))
+    client = create_app(tmp_path, model).test_client()
+    sample = {"id": "s", "values": (2 ** small_sample()).iloc[0].to_dict(), "library_size": 1e6}
+    own = charted(client, [sample], model="small")
+    assert cards(client, own, "small")[0]["summary"].startswith("pos,")
+    assert cards(client, own, "tumours") == []
+    fault = {"system": "urn:generules:observation", "code": "failed_run_controls"}
+    own[-1]["component"].append({"code": {"coding": [fault]}, "valueString": "Too dense."})
+    assert cards(client, own, "small")[0]["summary"].startswith("No call (rejected)")
+
+
+@pytest.mark.parametrize("token", [None, "t"])
+def test_the_ehrs_jwt(model, tmp_path, monkeypatch, token):
+    keys = {"ES384": ECKey.generate_key("P-384"), "RS384": RSAKey.generate_key(2048)}
+    (tmp_path / "keys").write_text(json.dumps(KeySet(list(keys.values())).as_dict(private=False)))
+    if token:
+        monkeypatch.setenv("GENERULES_TOKEN", token)
+    client = create_app(model, cds_keys=tmp_path / "keys", allow_host="lab.example").test_client()
+    now, here = int(time.time()), "http://localhost/cds-services"
+
+    def status(jti, alg="ES384", key=None, path="/cds-services", **changes):
+        claims = {"iss": "ehr", "aud": here, "iat": now, "exp": now + 300, "jti": jti} | changes
+        signed = jwt.encode({"alg": alg}, claims, key or keys[alg], algorithms=[alg])
+        return client.get(path, headers={"Authorization": f"Bearer {signed}"}).status_code
+
+    assert client.get("/cds-services").status_code == 401
+    assert [status("1"), status("2", "RS384"), status("1")] == [200, 200, 401]
+    assert status("3", aud=["x", "https://lab.example/cds-services"]) == 200
+    refused = [
+        {"aud": "https://other.example/cds-services"},
+        {"aud": f"{here}/tumours"},
+        {"exp": now - 1},
+        {"exp": None},
+        {"iat": now + 900},
+        {"key": ECKey.generate_key("P-384")},
+        {"alg": "HS384", "key": OctKey.generate_key(512)},
+    ]
+    assert {status("4", **changes) for changes in refused} == {401}
+    assert status("5", path="/metrics", aud="http://localhost/metrics") == (401 if token else 200)
