@@ -84,7 +84,8 @@ def write_reports(reports: Sequence[SampleReport], out: Path, endings: Container
     if others := [stem for stem in saved if stem not in entries]:
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
     if changed := [e.sample for stem, e in earlier.items() if _differs(e, entries[stem])]:
-        warn([f"Another result, patient or values replaced the reports on {listing(changed)}."])
+        names = listing(changed)
+        warn([f"The result, patient or values differ, so reports were replaced for {names}."])
     return out / (f"{stems[0]}.html" if len(reports) == 1 else INDEX)
 
 

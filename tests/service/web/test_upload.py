@@ -100,7 +100,7 @@ def test_searching_sorting_and_saving_one_report_alone(page, model, unseen_file,
     upload(page, unseen_file)
     names = page.locator(".samples tbody th:visible")
     for first in ("patient-1-000", "patient-1-008"):
-        page.get_by_role("button", name="Sample").press("Enter")
+        page.locator(".samples").get_by_role("button", name="Sample").press("Enter")
         expect(names.first).to_have_text(first)
     assert_readable(page)
     table = saved(page, "Download the table", "link").path().read_text("utf-8-sig")
