@@ -15,7 +15,7 @@ PAGES = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ("files", "training", "assay", "reports", "review", "embedding")
+        for name in ("files", "training", "assay", "reports", "chart", "review", "embedding")
     ),
 ]
 
@@ -57,5 +57,10 @@ def test_the_examples_run(page, demo, tmp_path):
 
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings]
+                assert anchor in anchors, f"{page.name}: {name}#{anchor}"
