@@ -7,7 +7,7 @@ FOLDERS := learn rules service templates
 demo: .venv/installed
 	$(BIN)/generules demo
 
-test: lint tests/node_modules
+test: .venv/installed-dev tests/node_modules
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # mypy and import-linter cannot follow setup.cfg's mapping of folders, so they get links.

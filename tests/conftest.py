@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # One of scikit-learn's checks needs it before scipy loads.
@@ -9,6 +10,12 @@ from tests.support import cli, program, synthetic, write_cohort
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """The collector would walk the libraries' million objects again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,6 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import psycopg
-import pytest
 
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.export.javascript.module import as_module
@@ -174,8 +173,9 @@ OTHERS = {"python": in_python, "onnx": in_onnx, "node": in_node}
 
 
 def agrees(found, wanted):
-    shares = wanted["probabilities"] and pytest.approx(wanted["probabilities"], abs=1e-9, rel=0)
-    return found == wanted | {"probabilities": shares}
+    ours, theirs = (own["probabilities"] or {} for own in (found, wanted))
+    close = ours.keys() == theirs.keys() and all(abs(ours[c] - theirs[c]) <= 1e-9 for c in ours)
+    return close and found == wanted | {"probabilities": found["probabilities"]}
 
 
 def failures(cases, answers):

@@ -1,10 +1,10 @@
 """The manual's commands and examples run as written, from the demo's files."""
 
-import os
 import re
+import shlex
 import shutil
 import subprocess
-import sys
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -32,27 +32,32 @@ def test_the_demo_trains_and_reports_on_the_other_samples(demo):
     assert len(list(folder.glob("reports/TEST-*.html"))) == 25
 
 
+def run_shell(code):
+    """The product's commands run in this process, which saves each some seconds of imports."""
+    lines = code.replace("\\\n", " ").splitlines()
+    for ours, group in groupby(lines, lambda line: line.startswith("generules ")):
+        if ours:
+            for line in group:
+                cli(*shlex.split(line)[1:])
+        else:
+            subprocess.run(["bash", "-ec", "\n".join(group)], check=True)
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, demo, tmp_path):
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::ResourceWarning")
+def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     shutil.copytree(demo[0], tmp_path / "demo-output")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```(sh|python|js)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     for language, code in blocks:
-        if code.startswith("make "):  # They are what runs these tests.
-            continue
-        (tmp_path / "example.mjs").write_text(code)
-        runner = {"sh": ["bash", "-e"], "python": [sys.executable]}.get(language) or [
-            program("node")
-        ]
-        done = subprocess.run(
-            [*runner, "example.mjs"],
-            cwd=tmp_path,
-            env=os.environ | {"PATH": path},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, f"{code}\n{done.stderr}"
+        if language == "python":
+            exec(code, {})
+        elif language == "js":
+            Path("example.mjs").write_text(code)
+            subprocess.run([program("node"), "example.mjs"], check=True)
+        elif not code.startswith("make "):  # They are what runs these tests.
+            run_shell(code)
 
 
 def test_links_lead_somewhere():

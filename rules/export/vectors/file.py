@@ -1,5 +1,6 @@
 """Conformance vectors: made-up samples with the results that every evaluator must give."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -77,4 +78,4 @@ def _outcome(expected: Expected) -> tuple[Any, ...]:
 
 
 def _or_null(value: float) -> float | None:
-    return None if np.isnan(value) else value
+    return None if math.isnan(value) else value

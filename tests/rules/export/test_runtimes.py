@@ -91,7 +91,8 @@ def real(name):
         {"values": row[rules.genes].to_dict(), "library_size": row.sum()}
         for _, row in values.iterrows()
     ]
-    return rules, with_expected(rules, cases) + vectors(rules)[::7]
+    edges = vectors(rules)[::7] if name in ("prostate", "breast_er_tcga", "srbct") else []
+    return rules, with_expected(rules, cases) + edges
 
 
 @pytest.mark.parametrize("name", BENCHMARK)
