@@ -23,6 +23,7 @@ HEAD_LINES = 300  # enough to get past a long preamble, to the lines that show t
 HEAD_CHARACTERS = 2_000_000  # ends the head sooner in a wide table
 CHARACTERS_AT_ONCE = 100_000  # Fewer cost more calls, and more no longer stay in the cache.
 
+_PREAMBLE = "#", "!", "* "  # Such lines say nothing of the delimiter. The last is QuantStudio's.
 _ZIP = b"PK\x03\x04"
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls)",
@@ -142,7 +143,7 @@ def _text_rows(lines: Lines, delimiters: str, source: Source) -> Rows:
 
 def _delimiter(head: list[str], delimiters: str) -> str:
     """The first delimiter that cuts the lines about as evenly as any does."""
-    lines = [line for line in head if line.strip() and not line.startswith(("#", "!"))][-40:]
+    lines = [line for line in head if line.strip() and not line.startswith(_PREAMBLE)][-40:]
 
     def evenness(delimiter: str) -> int:
         try:

@@ -49,10 +49,12 @@ class Header:
         if not 3 <= len(row.cells) <= 200:
             return None
         keys = list(map(plain, row.cells))
-        if keys[:4] == ["id", "name", "type", "rconc"] and {"value", "call"} <= set(keys):
+        if {"rconc", "value", "call"} <= set(keys) and keys.count("name") == 2:
             # BioMark has a Name and a Type for the sample, and then for the assay.
-            target = keys.index("name", 2) if keys.count("name") > 1 else 1
-            places = {"well": 0, "sample": 1, "task": 2, "target": target}
+            k = keys.index("name")
+            if keys[k + 1 : k + 3] != ["type", "rconc"]:
+                return None
+            places = {"sample": k, "task": k + 1, "target": keys.index("name", k + 1)}
             return cls(row.cells, places | {"ct": keys.index("value"), "call": keys.index("call")})
         places = {
             role: keys.index(own[0])
@@ -73,7 +75,8 @@ class Header:
 def is_qpcr(head: list[Row]) -> bool:
     """QuantStudio's results may lie far below the head, but its preamble shows."""
     return any(
-        _QUANTSTUDIO.match(row.cells[0].strip().lower()) or Header.of(row) for row in head[:80]
+        _QUANTSTUDIO.match(row.cells[0].strip().lower()) or "rConc" in row.cells or Header.of(row)
+        for row in head[:80]
     )
 
 
@@ -90,7 +93,8 @@ def read_qpcr(rows: Iterator[Row], source: Source) -> Grid:
             plate.add(row, header)
     if header is None:
         raise source.fault(
-            "it has no results. Export them too, with each well's sample, target and Ct."
+            "it has no results, or their columns were moved. Export them, with each well's sample, "
+            "target and Ct."
         )
     return plate.grid()
 

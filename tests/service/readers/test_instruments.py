@@ -41,6 +41,21 @@ def test_replicates_are_averaged_from_their_own_wells():
     assert found.loc["Lung", "TGF-B"] == pytest.approx(30.149, abs=5e-4)
 
 
+def test_a_long_preamble_does_not_hide_the_separator_of_a_few_wells(tmp_path):
+    lines = ["* Block Type = Fast", *(f"* Setting {k} = on" for k in range(30)), "[Results]"]
+    lines += ["Well\tSample Name\tTarget Name\tCT", "1\tLung\tESR1\t30.5", "2\tLung\tACTB\t20"]
+    (tmp_path / "run.txt").write_text("\n".join(lines))
+    assert frame(tmp_path / "run.txt").loc["Lung"].to_dict() == {"ESR1": 30.5, "ACTB": 20}
+
+
+def test_a_biomark_export_needs_no_chambers_but_its_own_order(tmp_path):
+    path, rows = tmp_path / "chip.csv", "s1,Unknown,1,ESR1,Test,30.5,Pass\n"
+    path.write_text("Name,Type,rConc,Name,Type,Value,Call\n" + rows)
+    assert frame(path).to_dict() == {"ESR1": {"s1": 30.5}}
+    path.write_text("Name,Type,Name,rConc,Type,Value,Call\n" + rows)
+    assert "columns were moved" in cli("inspect", path, expect=2).err
+
+
 def test_a_table_of_counts_loses_its_controls():
     path = shared("cohorts/ovarian_ncounter/counts.tsv")
     kinds = pd.read_csv(path, sep="\t", index_col="Name")["Code.Class"]
