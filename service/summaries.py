@@ -89,7 +89,7 @@ def result_rows(
             r.trunk or "",
             r.damc or "",
             " | ".join(f"{reason.code}: {reason.message}" for reason in r.reasons)
-            + f" It is {_either(r)}." * bool(r.candidates),
+            + f" Of the model's classes it is {_either(r)}." * bool(r.candidates),
             *(repr(r.probabilities[name]) if r.probabilities else "" for name in classes),
             r.fingerprint,
             *[explanation_in_words(r.explanation)] * explain,

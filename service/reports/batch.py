@@ -45,7 +45,7 @@ class Entry(Record):
         attention += ["Its model has a warning"] * bool(report.model.cautions)
         raw = report.assessment.rules.raw[:, report.position]
         either = wording.listed(list(map(file.title, result.candidates or [])), "or")
-        no_call = f"No call: {result.status}" + f", {either}" * bool(either)
+        no_call = f"No call: {result.status}" + f". If of a known class: {either}" * bool(either)
         return cls(
             sample=result.sample,
             status=result.status,
