@@ -53,9 +53,8 @@ class Verified:
         if self.covered is None:
             return [UNSIGNED] * bool(self.beside)
         lost = [name for name in self.covered if name not in (*self.beside, "damc.json")]
-        return [f"Figures that were signed with the model are absent: {listing(lost)}."] * bool(
-            lost
-        )
+        note = f"Figures that were signed with the model are absent: {listing(lost)}."
+        return [note] if lost else []
 
     def model(self, path: Path) -> Model:
         """With only the files that may be shown."""

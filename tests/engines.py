@@ -62,6 +62,13 @@ def in_python(rules, cases):
     ]
 
 
+def with_expected(rules, cases):
+    return [
+        case | {"expected": found}
+        for case, found in zip(cases, in_python(rules, cases), strict=True)
+    ]
+
+
 def in_onnx(rules, cases, export=None):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

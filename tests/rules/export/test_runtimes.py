@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from benchmarks.cohorts import BENCHMARK, load, trained
 from generules.rules import RuleSet
-from generules.rules.describing.made_up import as_given
 from generules.rules.evaluation.checks import CODES
-from generules.rules.evaluation.transforms import TRANSFORMS, USUAL_LIBRARY_SIZE
+from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.export.javascript.module import as_declarations, as_module
 from generules.rules.export.onnx.model import as_onnx
 from generules.rules.export.sql.query import as_sql
@@ -21,6 +20,8 @@ from generules.rules.export.vectors.file import as_vectors
 from generules.rules.model import Model
 from generules.rules.results import results
 from tests import engines
+from tests.engines import with_expected
+from tests.generated_rules import generated
 from tests.support import (
     ROOT,
     as_measured,
@@ -54,13 +55,6 @@ def engine(request):
 
 def vectors(rules):
     return json.loads(as_vectors(rules))["cases"]
-
-
-def with_expected(rules, cases):
-    return [
-        case | {"expected": found}
-        for case, found in zip(cases, engines.in_python(rules, cases), strict=True)
-    ]
 
 
 @functools.cache
@@ -100,116 +94,6 @@ def test_every_engine_agrees_on_the_benchmark_cohorts(engine, name):
     shared(f"cohorts/{name}")
     rules, cases = real(name)
     assert engines.failures(cases, engine(rules, cases))[:2] == []
-
-
-def generated(seed):
-    """A rule file with everything that the format allows, and samples that often hit its edges."""
-    rng = np.random.default_rng(seed)
-    classes, genes = (
-        [f"c{k}" for k in range(rng.integers(2, 5))],
-        [f"g{k}" for k in range(rng.choice([3, 8, 24]))],
-    )
-    transform = str(rng.choice(["none", *TRANSFORMS]))
-    size, kind = 8 if transform == "rank" else 1, TRANSFORMS[transform]
-
-    def pick(options):
-        return options[rng.integers(len(options))]
-
-    def gene(name):
-        a, b, c, d = (np.sort(rng.choice(24, 4, replace=False)) / 2 * size).tolist()
-        return {
-            "id": name,
-            "reference": kind.needs_reference
-            and (name == "g0" or bool(rng.random() < (0.6 if kind.portable else 0.1))),
-            "terms": {
-                "low": [None, None, a, b],
-                "medium": [a, b, c, d],
-                "high": [c, d, None, None],
-            },
-            "expected": {"low": 0.5 * size, "high": 11.5 * size},
-            "possible": {"low": -1, "high": 13 * size},
-            "spread": pick([1, 2, 4]) * size,
-            "by_class": {
-                k: {"low": 0, "median": pick([3, 6, 9]) * size, "high": 99} for k in classes
-            },
-        }
-
-    def branch(k, trunk):
-        test = {
-            "gene": pick(genes),
-            "is": pick(["at_most", "at_least"]),
-            "value": pick(range(12)) * size,
-        }
-        outcome = (
-            {"trunk": trunk, "then": pick([trunk, None])} if trunk else {"then": pick(classes)}
-        )
-        return {"id": f"T{k}", "if": [test], "weight": pick([1, 2.5])} | outcome
-
-    trunks = pick([[None], classes, []])
-    counts = {"profile_genes": pick([3, 99]), "min_library_size": pick([1, 5e5])}
-    steady = {"lowest": pick([-9, 1.3]), "housekeeping": {"low": 20, "high": 30}}
-    settings = {"log2": {"floor": 1.7}, "log2-cpm": counts}.get(transform, {})
-    document = small_document() | {
-        "classes": classes,
-        "genes": [gene(name) for name in genes],
-        "input": {"transform": transform} | (steady if kind.needs_housekeepers else settings),
-        "fuzzy_rules": [
-            {
-                "id": f"F{k}",
-                "if": [
-                    {"gene": pick(genes), "is": pick(["low", "medium", "high"])}
-                    for _ in range(pick([1, 1, 2, 3]))
-                ],
-                "then": pick(classes),
-                "weight": pick([0.1, 1, 1, 3]),
-            }
-            for k in range(rng.integers(1, 12))
-        ],
-        "trunk_rules": [branch(k, pick(trunks)) for k in range(8 if trunks else 0)],
-        "decision": {
-            "primary": pick(["fuzzy", "fuzzy", "trunk"]) if trunks else "fuzzy",
-            "baseline": {k: pick([0, 0, 0.3]) for k in classes},
-            "min_points": pick([{}, {k: pick([0.3, 1]) for k in classes}]),
-            "scale": pick([0, 1, 3, 900]),
-            "doubt": 0.01,
-            "min_probability": pick([0.6, 0.9]),
-        },
-        "checks": {
-            "max_missing": pick([0.34, 1]),
-            "max_one_sided": 0.25,
-            "max_unusual": 0.25,
-            "max_distance": pick([1.5, 4]),
-            "min_negative": pick([0, 0, 0, 0.04]),
-            "max_negative": pick([1, 0.04]),
-            "excusing_lead": pick([None, 1]),
-        },
-    }
-    if kind.needs_housekeepers or rng.random() < 0.6:
-        document["format_version"], document["checks"]["excusing_lead"] = 2, None
-        document["decision"]["class_min_probability"] = pick([None, {classes[1]: 0.97}])
-        for key in pick([["tissue", "confirmation"]] * 3 + [["tissue"], []]):
-            document["checks"][key] = {
-                "genes": rng.permutation(genes)[: max(3, len(genes) * 2 // 3)].tolist(),
-                "min_correlation": {k: pick([-0.537, -0.137, 0.137]) for k in classes},
-            }
-        for entry in document["genes"][1:]:
-            entry["profile_only"] = bool(rng.random() < 0.3)
-    rules = RuleSet(document)
-    values = rng.integers(-1, 27, (len(genes), 150)) / 2 * size
-    if kind.inexact:
-        values += rng.uniform(0.01, 0.02, values.shape)  # Engines may differ right on a boundary.
-    values[rng.random(values.shape) < rng.choice([0, 0.1, 0.6], 150)] = np.nan
-    rows = [
-        [None if np.isnan(x) else x for x in row] for row in as_given(values, rules.file).T.tolist()
-    ]
-    cases = [
-        {
-            "values": dict(zip(genes, row, strict=True)),
-            "library_size": pick([USUAL_LIBRARY_SIZE] * 9 + [4e5, None]),
-        }
-        for row in rows
-    ]
-    return rules, with_expected(rules, cases)
 
 
 @settings(max_examples=30)
