@@ -14,7 +14,7 @@ from generules.service.reports.sample import RESEARCH_USE, SampleReport
 
 HOOK, PREFETCH = "patient-view", "expression"
 MAX_FETCHED = 20  # of a patient's measurements, the newest first
-MAX_CARDS = 3  # for specimens of one day
+MAX_CARDS = 3  # for measurements of one day
 MAX_SUMMARY = 139  # characters, by the specification
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&!]|(?<=:)/|(?<=www)\.|@")
 
@@ -25,22 +25,24 @@ def description(model: Model, key: str) -> Resource:
     return {
         "hook": HOOK,
         "id": key,
-        "title": string(f"Gene-expression classification by {model.name}"),
+        "title": string(f"Gene-expression classification by {_titled(model)}"),
         "description": string(f"Classifies the patient's latest specimen. {RESEARCH_USE} {use}"),
         "prefetch": {PREFETCH: "Observation?patient={{context.patientId}}&" + query},
     }
 
 
 def latest(model: Model, found: Sequence[Measured], patient: str) -> tuple[list[Measured], int]:
-    """The specimens of the last day that has any with the rules' genes, and how many others do."""
-    rules, by_specimen = model.rules, dict[object, Measured]()
+    """The last day's measurements that have the rules' genes, and how many others have them."""
+    rules, distinct = model.rules, dict[object, Measured]()
     for own in sorted(found, key=lambda own: own.moment, reverse=True):
         if own.suits(rules, patient):
-            match = rules.matcher.match(own.profiles().genes)
+            given = own.profiles()
+            match = rules.matcher.match(given.genes)
             if np.isin(rules.engine.checks.deciding, match.positions).any():
-                name = own.specimen.display or own.specimen.reference or id(own)
-                by_specimen.setdefault((name, own.effectiveDateTime), own)
-    usable = list(by_specimen.values())
+                # One that was filed twice counts once, but two blocks of a specimen may disagree.
+                key = own.specimen.display, own.effectiveDateTime, given.values.tobytes()
+                distinct.setdefault(key, own)
+    usable = list(distinct.values())
     shown = [own for own in usable if own.moment[0] == usable[0].moment[0]][:MAX_CARDS]
     return shown, len(usable) - len(shown)
 
@@ -55,7 +57,7 @@ def card(report: SampleReport, measured: Measured, others: int) -> Resource:
         outcome = outcome[: MAX_SUMMARY - len(ending) - 1] + "…"
     day = measured.effectiveDateTime[:10]
     whose = f"Specimen {result.sample}" + f", collected {day}" * bool(day) + "."
-    whose += f" Not shown: {wording.counted(others, 'other specimen')}." * bool(others)
+    whose += f" Not shown: {wording.counted(others, 'other measurement')}." * bool(others)
     doubtful = not result.call or report.warnings or report.opinions.disagree
     paragraphs = whose, report.conclusion
     return {
@@ -63,7 +65,9 @@ def card(report: SampleReport, measured: Measured, others: int) -> Resource:
         "summary": outcome + ending,
         "indicator": "warning" if doubtful else "info",
         "detail": "\n\n".join(_MARKDOWN.sub(r"\\\g<0>", string(text)) for text in paragraphs),
-        "source": {
-            "label": string(f"generules, model {report.model.name} ({result.fingerprint[:8]})")
-        },
+        "source": {"label": string(f"generules, model {_titled(report.model)}")},
     }
+
+
+def _titled(model: Model) -> str:
+    return f"{model.name} ({model.rules.fingerprint[:8]})"

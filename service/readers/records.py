@@ -16,9 +16,9 @@ class Records:
     columns: dict[str, list[str]]
 
 
-def text_rows(source: Source, delimiters: str = DELIMITERS) -> list[Row]:
+def text_rows(source: Source, delimiters: str = DELIMITERS, as_shown: bool = False) -> list[Row]:
     rows, n_cells = [], 0
-    with open_rows(source, delimiters) as opened:
+    with open_rows(source, delimiters, as_shown=as_shown) as opened:
         for row in opened.stream:
             rows.append(Row(row.line, [cell.strip() for cell in row.cells]))
             n_cells += len(row.cells)

@@ -7,6 +7,7 @@ word, and the row's values would then belong to the wrong samples.
 import csv
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from collections import Counter, deque
@@ -88,7 +89,7 @@ class Rows:
 
 @contextmanager
 def open_rows(
-    source: Source, delimiters: str = DELIMITERS, sheet: str | None = None
+    source: Source, delimiters: str = DELIMITERS, sheet: str | None = None, as_shown: bool = False
 ) -> Iterator[Rows]:
     """Open a file by its content, whatever its name. Faults met while reading become InputError."""
     with source.open() as file:
@@ -99,7 +100,7 @@ def open_rows(
         if magic == _ZIP:
             sheet = sheet or next(iter(sheet_names(source)), "")
             yield Rows(
-                _filled(_sheet_rows(file, source, sheet), source),
+                _filled(_sheet_rows(file, source, sheet, as_shown), source),
                 None,
                 f"the sheet {quoted(sheet)}",
             )
@@ -180,14 +181,29 @@ def sheet_names(source: Source) -> list[str]:
             return [name for name, rows in heads.items() if any(map(any, rows))]
 
 
-def _sheet_rows(file: BinaryIO, source: Source, sheet: str) -> Iterator[Row]:
+def _sheet_rows(file: BinaryIO, source: Source, sheet: str, as_shown: bool) -> Iterator[Row]:
     with _workbook(file, source) as book:
         width = 0
-        for line, cells in enumerate(book[sheet].iter_rows(values_only=True) if sheet else (), 1):
+        for line, row in enumerate(
+            book[sheet].iter_rows(values_only=not as_shown) if sheet else (), 1
+        ):
+            cells = list(map(_shown, row)) if as_shown else row
             # A sheet does not store the empty cells at the end of a row.
             width = max(width, len(cells))
             padding = [""] * (width - len(cells)) if cells else []
             yield Row(line, ["" if cell is None else str(cell) for cell in cells] + padding)
+
+
+def _shown(cell: Any) -> object:
+    """An id as its sheet shows it: 123 in the format "P"00000 is P00123."""
+    if type(cell.value) is not int or not re.fullmatch(
+        r'(0|"[^"0]*"|\\[^0]|[ /-])+', cell.number_format
+    ):
+        return cell.value
+    first, *rest = re.sub(r'["\\]', "", cell.number_format).split("0")
+    digits = str(cell.value).zfill(len(rest))
+    extra = len(digits) - len(rest)
+    return first + digits[:extra] + "".join(map(str.__add__, digits[extra:], rest))
 
 
 @contextmanager

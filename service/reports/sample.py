@@ -25,7 +25,7 @@ from generules.service.reports.opinions import Opinions
 from generules.service.reports.readings import Firing, Reading, firings_of, readings_of
 from generules.service.reports.track_record import track_record
 from generules.service.reports.waterfall import Waterfall
-from generules.service.subjects.subject import Subject
+from generules.service.subjects.subject import CLASH, Subject, clashing
 
 RESEARCH_USE = "For research use only."
 _SENTENCE_END = re.compile(r"(?<=\.) ")
@@ -46,6 +46,7 @@ class SampleReport:
     result: Result
     issued: datetime
     subject: Subject | None = None  # empty if other samples of the batch have one
+    clashes: bool = False  # with the subject of another sample of the batch
 
     @cached_property
     def readings(self) -> dict[str, Reading]:
@@ -96,11 +97,11 @@ class SampleReport:
 
     @property
     def warnings(self) -> list[str]:
-        """Of the model, of the file that the sample came in, and of its wells or lane."""
+        """Of the model, of the sample's file, of its wells or lane, and of its patient."""
         own = self.origin
         of_file = [w.replace(own.file, self.file_name, 1) for w in own.warnings] if own else []
         of_run = [remark.text for remark in self.assessment.remarks[self.position]]
-        return [*self.model.cautions, *of_file, *of_run]
+        return [*self.model.cautions, *of_file, *of_run, *[CLASH] * self.clashes]
 
     @property
     def first_page_warnings(self) -> list[str]:
@@ -242,6 +243,7 @@ class SampleReport:
         sentences += [*self.first_page_warnings, self.headline, self.remaining, *self.details]
         sentences += [self.opinions.by_method] if self.suitable else []
         sentences += [self.track_record] if self.result.call else []
+        sentences += ["No patient is named for this sample."] * (self.subject == Subject())
         sentences += [*origin_and_aim(self.model.rules.file), RESEARCH_USE]
         return " ".join(filter(None, sentences))
 
@@ -273,8 +275,10 @@ def sample_reports(
     model: Model, assessment: Assessment, subjects: Sequence[Subject | None] = ()
 ) -> list[SampleReport]:
     now, whose = datetime.now(UTC).replace(microsecond=0), dict(enumerate(subjects))
+    ids = clashing(subjects)
+    mixed = {s for s, own in whose.items() if own and own.patient_id in ids}
     return [
-        SampleReport(model, assessment, s, result, now, whose.get(s))
+        SampleReport(model, assessment, s, result, now, whose.get(s), s in mixed)
         for s, result in enumerate(results(model, assessment))
     ]
 

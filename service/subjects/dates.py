@@ -75,6 +75,8 @@ def _readings(text: str) -> dict[tuple[bool, bool], datetime]:
 
 def _parsed(text: str, order: tuple[bool, bool], default: datetime) -> datetime:
     day, year = order
+    # As in POSIX, dateutil takes UTC+2 for two hours behind.
+    text = re.sub(r"(UTC|GMT) ?(?=[+-])", "", text, flags=re.IGNORECASE)
     return parser.parse(
         text, default=default, dayfirst=day, yearfirst=year, tzinfos=lambda _, offset: offset
     )

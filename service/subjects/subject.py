@@ -1,6 +1,7 @@
 """A sample's patient, specimen and order."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from generules.rules.vocabulary import is_missing, plain
 from generules.service.subjects.dates import Dates
 
 MAX_LENGTH = 150  # characters, so that they all fit a page's footer and HL7's fields
+CLASH = "Another sample has this patient id, with another name, birth date or sex. Check both."
 _Entry = Annotated[str, Field(max_length=MAX_LENGTH)] | None
 _SUFFIXES = "jr", "sr", "ii", "iii", "md", "phd"
 _SEXES = {
@@ -120,19 +122,23 @@ def _read(key: str, text: str, dates: Mapping[str, Dates]) -> str:
     return text
 
 
+def clashing(subjects: Sequence[Subject | None]) -> set[str]:
+    """The patient ids that come with more than one name, birth date or sex."""
+    entries = {
+        (own.patient_id, k, plain(text))
+        for own in subjects
+        if own and own.patient_id
+        for k, text in enumerate(own.patient)
+        if text
+    }
+    return {key for (key, _), n in Counter(entry[:2] for entry in entries).items() if n > 1}
+
+
 def doubts(samples: Sequence[str], subjects: Sequence[Subject]) -> list[str]:
     """Warnings about a batch, if any of its samples was meant to have a subject."""
-    pairs, first, found = list(zip(samples, subjects, strict=False)), dict[str, Subject](), []
+    pairs, ids, found = list(zip(samples, subjects, strict=False)), clashing(subjects), []
     if unnamed := [sample for sample, subject in pairs if subject == Subject()]:
         found.append(f"No patient, specimen or order is given for {listing(unnamed, 200)}.")
-    for sample, own in pairs:
-        other = first.setdefault(own.patient_id, own) if own.patient_id else own
-        if any(
-            a and b and plain(a) != plain(b)
-            for a, b in zip(own.patient, other.patient, strict=True)
-        ):
-            found.append(
-                f"{quoted(sample)} has the patient_id of an earlier sample, but another name, "
-                "birth date or sex. Check both."
-            )
+    if mixed := [sample for sample, subject in pairs if subject.patient_id in ids]:
+        found.append(f"{listing(mixed, 200)}: {CLASH}")
     return found

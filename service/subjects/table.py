@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from generules.rules.errors import listing, quoted
 from generules.rules.vocabulary import plain
 from generules.service.readers.records import text_rows
-from generules.service.readers.rows import Row
+from generules.service.readers.rows import Row, sheet_names
 from generules.service.readers.source import Source
 from generules.service.subjects.subject import Subject, doubts, subjects_of
 
@@ -28,10 +28,14 @@ _HEADINGS = {
 def read_subjects(source: Source, samples: Sequence[str]) -> tuple[list[Subject], list[str]]:
     """Each sample's subject, which is empty if it has no row, and warnings."""
     rows, warnings = _rows(source)
-    known: dict[str, Subject] = {}
+    present, known = set(samples), dict[str, Subject]()
+    # Only letter case is forgiven, since a looser match could name the wrong patient.
+    spellings = Counter(sample.casefold() for sample in present)
+    by_case = {own.casefold(): own for own in present if spellings[own.casefold()] == 1}
     with source.blamed():
         subjects = subjects_of(rows, alike=True)
-    for (name, _), subject in zip(rows, subjects, strict=True):
+    for (typed, _), subject in zip(rows, subjects, strict=True):
+        name = by_case.get(typed.casefold(), typed)
         old, new = (
             own.model_dump(exclude_none=True) for own in (known.get(name, subject), subject)
         )
@@ -40,14 +44,9 @@ def read_subjects(source: Source, samples: Sequence[str]) -> tuple[list[Subject]
                 f"two rows for the sample {quoted(name)} disagree on {listing(clashes)}. Keep one."
             )
         known[name] = Subject(**old | new)
-
-    # Only letter case is forgiven, since a looser match could name the wrong patient.
-    by_case = {name.casefold(): subject for name, subject in known.items()}
-    spellings = Counter(name.casefold() for name in (*known, *samples))
-    present, found = set(samples), []
+    found = []
     for sample in samples:
-        folded, twin = sample.casefold(), f"{sample} (2)"
-        own = known.get(sample) or (by_case.get(folded) if spellings[folded] == 2 else None)
+        own, twin = known.get(sample), f"{sample} (2)"
         if own and twin in present and twin not in known:
             warnings.append(f"Two samples are named {quoted(sample)}, so neither gets its row.")
             own = None
@@ -56,7 +55,7 @@ def read_subjects(source: Source, samples: Sequence[str]) -> tuple[list[Subject]
 
 
 def _rows(source: Source) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:
-    rows = text_rows(source, "\t;,|")
+    rows = text_rows(source, "\t;,|", as_shown=True)
     header = next(
         (row for row in rows if "sample" in _keys(row) and len(set(_keys(row)) - {None}) > 1), None
     )
@@ -67,10 +66,13 @@ def _rows(source: Source) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:
     keys, found = _keys(header), []
     if twice := [key for key, n in Counter(keys).items() if key and n > 1]:
         raise source.fault(f"two columns stand for {listing(twice)}. Keep one.", header.line)
+    width = max(k for k, cell in enumerate(header.cells, start=1) if cell)
+    is_text = not sheet_names(source)
     for row in rows:
         if row.line <= header.line or row.cells == header.cells or sum(map(bool, row.cells)) < 2:
             continue
-        if any(row.cells[len(keys) :]):
+        # In text even an empty extra cell shows a shift. A sheet's rows have such cells anyway.
+        if any(row.cells[width:]) or (is_text and len(row.cells) > len(keys)):
             raise source.fault(
                 "the row has more cells than the header. Put a name that holds the separator in "
                 "quotation marks.",

@@ -71,7 +71,7 @@ def example_file() -> Response:
 
 def _chosen_model() -> Model:
     """The form's choice comes before the address's, which may be from an earlier one."""
-    name = request.form.get("model", request.args.get("model", next(iter(service().models))))
+    name = request.form.get("model", request.args.get("model", service().given[0].name))
     return service().model(name)
 
 

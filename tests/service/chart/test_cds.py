@@ -53,6 +53,12 @@ def test_specimens_never_mix_and_the_latest_is_shown(client, samples, unseen):
     assert cards(client, charted(client, [samples[0], some]))[0]["summary"].startswith("No call")
 
 
+def test_two_blocks_of_a_specimen_each_get_a_card_but_a_copy_does_not(client, samples, unseen):
+    other = samples[0] | {"id": "block 2", "values": unseen[0].iloc[8].to_dict()}
+    found = cards(client, charted(client, [samples[0], other]) + charted(client, [other]))
+    assert sorted(card["summary"][0] for card in found) == ["A", "C"]
+
+
 def test_no_data_gives_no_card_and_no_prefetch_412(client, samples):
     own = charted(client, samples[:1])
     assert cards(client, []) == []

@@ -30,7 +30,11 @@ def read(text, samples=("S1",)):
         *((typed, "2024-03-25") for typed in ("25/03/2024", "3/25/24", "25.3.2024", "03-25-2024")),
         ("3/3/2024", "2024-03-03"),
         ("25/03/2024 2:30 pm", "2024-03-25T14:30:00"),
-        ("2024-03-09T14:30+01:00", "2024-03-09T14:30:00+01:00"),
+        *(
+            (typed, "2024-03-09T14:30:00+01:00")
+            for typed in ("2024-03-09T14:30+01:00", "2024-03-09 14:30 UTC+1",
+                          "Sat Mar 09 2024 14:30:00 GMT+0100")
+        ),
     ],
 )  # fmt: skip
 def test_dates_as_people_type_them(typed, wanted):
@@ -91,8 +95,37 @@ def test_rows_go_by_name_and_never_by_guess():
     assert "is given for 'S-1', 'S4', 'S4 (2)'" in warnings[-1]
     with pytest.raises(InputError, match="'S2' disagree on 'patient_id'"):
         read(text + "S2,P9")
-    with pytest.raises(InputError, match="more cells than the header"):
-        read("sample,patient_name,order_id\nS1,Family, Given,O1")
+    with pytest.raises(InputError, match="'S1' disagree on 'patient_id'"):
+        read("sample,patient_id\nS1,P1\ns1,P2")
+    assert read("sample,patient_id\nS1,P1\ns1,P2", ["s1", "S1"])[0][0].patient_id == "P2"
+    for rest in ("\nS1,Family, Given,O1", "\nS1,Family, Given,", ",\nS1,Family, Given,O1"):
+        with pytest.raises(InputError, match="more cells than the header"):
+            read("sample,patient_name,order_id" + rest)
+
+
+@pytest.mark.parametrize(
+    ("style", "shown"),
+    [("General", "123"), ("00", "123"), ("000000", "000123"), ('"P"00\\-000', "P00-123")],
+)
+def test_an_id_is_read_as_its_workbook_shows_it(style, shown):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["sample", None, "MRN"])
+    book.active.append(["S1", None, 123])
+    book.active["C2"].number_format = style
+    book.save(saved)
+    assert read_subjects(Source("a.xlsx", saved.getvalue()), ["S1"])[0][0].patient_id == shown
+
+
+@pytest.mark.parametrize("kind", ["application/fhir+json", "x-application/hl7-v2+er7"])
+def test_doubts_about_a_patient_reach_the_chart(model, unseen, kind):
+    subjects = [{"patient_id": "P1", "sex": sex} for sex in "FM"] + [{"patient_id": "P2"}, None]
+    values = unseen[0].iloc[0].to_dict()
+    body = [{"id": f"S{k}", "values": values, "subject": own} for k, own in enumerate(subjects)]
+    client = create_app(model).test_client()
+    text = client.post(
+        "/api/v1/models/tumours/report", json={"samples": body}, headers={"Accept": kind}
+    ).text
+    assert (text.count("has this patient id"), text.count("No patient is named")) == (2, 1)
 
 
 @pytest.fixture
