@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -10,6 +11,8 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.cohorts import load, on_log_scale, print_table
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyGeneSelector, FuzzyRandomForest
 from generules.learn.data.examples import Examples
+from generules.learn.data.screening import class_moments
+from generules.learn.estimators import generator
 from generules.learn.fuzzy.ensemble import frf_learning
 from generules.learn.fuzzy.frf_fs import frf_fs
 from generules.learn.fuzzy.partition import Partitions
@@ -49,7 +52,12 @@ def forest_table(name: str) -> tuple[pd.DataFrame, str]:
     truth = pd.factorize(labels["label"], sort=True)[0]
     on_all, on_selected, genes = PUBLISHED[name]
     examples = Examples.of(matrix, truth, 2)
-    found = frf_fs(examples, len(genes), np.random.default_rng(0))
+    (moments,) = class_moments([examples])
+    partitions = frf_fs(examples, moments, generator(0)).partitions  # those of the selector
+    selector = FuzzyGeneSelector(max_genes=len(genes), random_state=0)
+    fitted = clone(selector).fit(matrix, truth)
+    ranking, subset = fitted.ranking_, fitted.genes_
+    selected = partitions.take(np.flatnonzero(np.isin(partitions.genes, subset)))
 
     def figures(shares: np.ndarray) -> tuple[int, float]:
         return int(np.sum(shares.argmax(axis=1) == truth)), roc_auc_score(truth, shares[:, 1])
@@ -60,12 +68,11 @@ def forest_table(name: str) -> tuple[pd.DataFrame, str]:
         )
 
     forest = FuzzyRandomForest(random_state=0)
-    selector = FuzzyGeneSelector(max_genes=len(genes), random_state=0)
     rows = {
         "paper": (*on_all, *on_selected),
         "ours, genes and partitions from all samples (optimistic)": (
-            *figures(with_fixed_partitions(examples, found.ranked)),
-            *figures(with_fixed_partitions(examples, found.ranked.take(found.subset))),
+            *figures(with_fixed_partitions(examples, partitions)),
+            *figures(with_fixed_partitions(examples, selected)),
         ),
         "ours, everything inside the folds": (
             *figures(inside_folds(forest)),
@@ -73,12 +80,12 @@ def forest_table(name: str) -> tuple[pd.DataFrame, str]:
         ),
     }
     columns = [f"right of {len(truth)}", "AUC", "right, selected genes", "AUC, selected genes"]
-    ranking = found.ranked.genes + 1
+    genes = np.subtract(genes, 1)
     overlap = (
         f"{name}: of the {len(genes)} published genes, "
         f"{np.isin(genes, ranking).sum()} are among our {len(ranking)} preselected, "
         f"{np.isin(genes, ranking[:20]).sum()} in our top 20, and "
-        f"{np.isin(genes, ranking[found.subset]).sum()} in our final {len(found.subset)}."
+        f"{np.isin(genes, subset).sum()} in our final {len(subset)}."
     )
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns), overlap
 

@@ -12,6 +12,7 @@ from generules.learn.data.cohort import Names
 from generules.learn.data.splits import Split, Splits
 from generules.learn.fuzzy.forward import Separation, forward_selection
 from generules.learn.fuzzy.frf_fs import Ranking, frf_fs
+from generules.learn.fuzzy.partition import screened_genes
 from generules.learn.kernels import map_sharing_threads
 from generules.learn.trunks.growth import TrunkOptions
 from generules.learn.trunks.rules import fit_trunks
@@ -58,7 +59,8 @@ def scorecards(
     examples = split.train
     ranking = frf_fs(examples, split.moments, np.random.default_rng(split.seed), n_jobs)
     if portable and examples.n_classes == 2:
-        columns = np.array(list(ranking.by_gene))
+        # The filter's chance losses would change these genes, and with them another lab's calls.
+        columns = screened_genes(split.moments)
         return ranking, [compile_markers(columns, examples, size) for size in sizes]
     attributes = ranking.attributes
     separation = Separation.of(attributes, examples, split.moments.typical_spread)

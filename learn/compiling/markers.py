@@ -16,7 +16,7 @@ RANK_NOISE = 20.0  # how far a gene's rank may well move between laboratories, i
 
 
 def compile_markers(columns: Ints, examples: Examples, max_genes: int) -> Scorecard:
-    """Pick from the genes that FRF-fs ranked, each with a ramp between the two class medians."""
+    """Pick from the genes at `columns`, each with a ramp between the two class medians."""
     values = np.ma.masked_invalid(examples.values(columns))
     medians = np.column_stack(
         [np.ma.median(values[:, examples.labels == c], axis=1).filled(50) for c in (0, 1)]

@@ -96,6 +96,8 @@ def _selection(learned: Learned, names: Names) -> schema.GeneSelection | None:
     if learned.ranking is None:
         return None
     ranked = learned.ranking.by_gene
+    # Portable rules may use a screened gene that the forest never saw.
+    ranked |= {column: 0.0 for column in learned.rules.columns.tolist() if column not in ranked}
     return schema.GeneSelection(
         offered=len(names.genes),
         importance={str(names.genes[column]): round(own, 2) for column, own in ranked.items()},

@@ -57,11 +57,15 @@ class Partitions:
         return above[:, :-1] - above[:, 1:]
 
 
+def screened_genes(moments: Moments) -> Ints:
+    return screen(moments, min(SCREENED_PER_CLASS * len(moments.means), MAX_SCREENED))
+
+
 def ofp_class(
     examples: Examples, moments: Moments, rng: np.random.Generator, n_jobs: int | None = None
 ) -> Partitions:
     """Partition the genes that the trees cut, and drop the others."""
-    screened = screen(moments, min(SCREENED_PER_CLASS * examples.n_classes, MAX_SCREENED))
+    screened = screened_genes(moments)
     examples = examples.take(examples.at_most(max(MAX_SAMPLES // examples.n_classes, 10)))
     values = examples.values(screened)
     proposals = propose_cuts(values, examples, rng, n_jobs)

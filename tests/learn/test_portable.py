@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generules.learn import FuzzyRuleClassifier
+from generules.learn import FuzzyRuleClassifier, train
 from generules.rules import RuleSet
 from generules.rules.evaluation.arithmetic import ranks_among
 from tests.support import cli, codes, synthetic, write_cohort
@@ -32,6 +32,15 @@ def rules(folder):
 
 
 SAMPLES, LABELS = synthetic(n_genes=400, seed=1)
+
+
+def test_no_seed_changes_the_rules_for_two_classes():
+    first, second = (
+        train(SAMPLES, LABELS, portable=True, no_validate=True, seed=seed).rules.file
+        for seed in (0, 1)
+    )
+    assert first.fuzzy_rules == second.fuzzy_rules
+    assert set(first.selection.subset) <= set(first.selection.importance)
 
 
 def test_a_rank_is_the_share_of_reference_genes_below():

@@ -21,7 +21,7 @@ DIGESTS = {
     "log scale": "2243b6be80c0",
     "intensities": "22734f2d856a",
     "counts": "0c3b74a5fbd0",
-    "portable": "c9cda28be819",
+    "portable": "d1a66094cfbb",
     "trunk": "5fc71c9c87f1",
 }
 LOGIC = ("input", "fuzzy_rules", "trunk_rules", "decision", "checks", "genes")
