@@ -8,7 +8,10 @@ def start() -> None:
     gc.set_threshold(100_000)
     from generules.service.cli import main
 
-    main()
+    try:
+        main()
+    finally:
+        gc.freeze()  # Nor does the exit need one.
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 
 from generules.learn.data.cohort import Cohort
 from generules.learn.validation.folds import Fold
@@ -14,6 +14,8 @@ from generules.rules.errors import InputError
 
 CONNECT_SECONDS = 15  # time for a busy scheduler, without a long wait on a wrong address
 MAX_LOSSES = 5  # in a row, with no fold finished. Then it is the work that kills the workers.
+FOLD_BYTES = 200  # that a running fold holds, for each gene and class, as measured
+MAX_BYTES = 300_000_000  # for the folds that run at once, so that --jobs cannot exhaust memory
 
 Work = Callable[[Cohort, Fold], Any]
 # Yields each fold's position with its result, in any order.
@@ -45,7 +47,9 @@ def _on_threads(
     jobs: int, cohort: Cohort, work: Work, folds: Sequence[Fold]
 ) -> Iterator[tuple[int, Any]]:
     tasks = (delayed(work)(cohort, fold) for fold in folds)
-    return enumerate(Parallel(jobs, prefer="threads", return_as="generator")(tasks))
+    each = FOLD_BYTES * len(cohort.classes) * len(cohort.genes)
+    threads = min(effective_n_jobs(jobs), max(MAX_BYTES // each, 2))
+    return enumerate(Parallel(threads, prefer="threads", return_as="generator")(tasks))
 
 
 def _on_cluster(
