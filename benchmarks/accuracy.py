@@ -73,10 +73,13 @@ def draw_chart(accuracy: pd.Series, genes: pd.Series, path: str) -> None:
     for method in accuracy.index:
         place, colour = (genes[method], accuracy[method]), "#666" if method in PEERS else "#14507a"
         axes.plot(*place, "s" if method in PEERS else "o", color=colour)
+        # A label goes under its point if another lies just above.
+        near = (genes / genes[method]).between(0.5, 2)
+        crowded = (near & (accuracy - accuracy[method]).between(0, 1.5, "right")).any()
         axes.annotate(
             method,
             place,
-            (0, -12 if method in ("CART", "SVM") else 6),
+            (0, -13 if crowded else 6),
             textcoords="offset points",
             ha="center",
             color=colour,
