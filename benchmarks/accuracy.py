@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -24,6 +23,7 @@ from benchmarks.cohorts import (
     evaluated,
     given_folds,
     load,
+    mean_accuracy,
     on_log_scale,
     print_table,
     trained,
@@ -113,8 +113,7 @@ def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Se
                 used.setdefault(method, []).append(genes_used(fitted, matrix.shape[1]))
         for method, classes in found.items():
             leaders.setdefault((method, split), np.empty(len(truth), int))[test] = classes
-    scores = pd.Series({key: 100 * balanced_accuracy_score(truth, p) for key, p in leaders.items()})
-    scores = scores.groupby(level=0, sort=False).mean()
+    scores = mean_accuracy(leaders, truth)
     scores["classes"] = truth.max() + 1
     scores["genes"], scores["of rules"] = np.mean(sizes, axis=0)
     for method, counts in used.items():

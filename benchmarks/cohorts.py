@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import balanced_accuracy_score
 
 from generules.learn import train
 from generules.learn.data.transforms import detect_transform
@@ -65,6 +66,12 @@ def given_folds(labels: pd.DataFrame) -> Iterator[tuple[str, Fold]]:
     for split in ("fold1", "fold2"):
         for k in sorted(set(labels[split])):
             yield split, (np.flatnonzero(labels[split] != k), np.flatnonzero(labels[split] == k))
+
+
+def mean_accuracy(leaders: dict[tuple[str, str], np.ndarray], truth: np.ndarray) -> pd.Series:
+    """From the held-out classes of each (method, split), each method's mean balanced accuracy."""
+    scores = pd.Series({key: 100 * balanced_accuracy_score(truth, p) for key, p in leaders.items()})
+    return scores.groupby(level=0, sort=False).mean()
 
 
 def trained(values: pd.DataFrame, labels: pd.Series, **options: object) -> RuleSet:

@@ -4,9 +4,17 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.cluster import AgglomerativeClustering
-from sklearn.metrics import balanced_accuracy_score
 
-from benchmarks.cohorts import BENCHMARK, LARGE, SEEDS, given_folds, load, on_log_scale, print_table
+from benchmarks.cohorts import (
+    BENCHMARK,
+    LARGE,
+    SEEDS,
+    given_folds,
+    load,
+    mean_accuracy,
+    on_log_scale,
+    print_table,
+)
 from generules.learn import FuzzyRuleClassifier
 from generules.learn.compiling.sizes import sizes_to_try
 from generules.learn.data.examples import Examples
@@ -56,8 +64,7 @@ def compared(name: str, seed: int) -> pd.Series:
     for split, (train, test) in given_folds(labels):
         for design, classes in leaders(matrix[train], truth[train], matrix[test], seed).items():
             found.setdefault((design, split), np.empty(len(truth), int))[test] = classes
-    scores = pd.Series({key: 100 * balanced_accuracy_score(truth, p) for key, p in found.items()})
-    return scores.groupby(level=0, sort=False).mean()
+    return mean_accuracy(found, truth)
 
 
 def main() -> None:

@@ -5,9 +5,17 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.metrics import balanced_accuracy_score
 
-from benchmarks.cohorts import BENCHMARK, LARGE, SEEDS, given_folds, load, on_log_scale, print_table
+from benchmarks.cohorts import (
+    BENCHMARK,
+    LARGE,
+    SEEDS,
+    given_folds,
+    load,
+    mean_accuracy,
+    on_log_scale,
+    print_table,
+)
 from generules.learn import FuzzyRuleClassifier
 from generules.learn.compiling.compiler import Scorecard, compile_scorecard
 from generules.learn.compiling.sizes import sizes_to_try
@@ -57,8 +65,7 @@ def ablation(name: str, seed: int) -> pd.Series:
         for variant, card in variants(train, seed).items():
             own = leaders.setdefault((variant, split), np.empty(len(truth), int))
             own[test.rows] = card.points(test).argmax(axis=0)
-    scores = pd.Series({key: 100 * balanced_accuracy_score(truth, p) for key, p in leaders.items()})
-    return scores.groupby(level=0, sort=False).mean()
+    return mean_accuracy(leaders, truth)
 
 
 def shared_genes(name: str) -> float:
