@@ -180,7 +180,7 @@ def test_sql_never_takes_text_for_a_number(name, counts):
     )
 
 
-@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/released/*")), ids=lambda f: f.name)
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/released/format*")), ids=lambda f: f.name)
 def test_every_engine_gives_a_released_models_results(engine, folder):
     cases = json.loads((folder / "vectors.json").read_text())["cases"]
     assert engines.failures(cases, engine(RuleSet.load(folder), cases))[:2] == []

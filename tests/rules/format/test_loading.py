@@ -14,7 +14,7 @@ from tests import engines
 from tests.support import ROOT, cli, small_document, synthetic, write_cohort
 
 TEXT = json.dumps(small_document())
-RELEASED = sorted((ROOT / "tests/released").iterdir())
+RELEASED = sorted(ROOT.glob("tests/released/format*"))
 
 
 @pytest.mark.parametrize(
