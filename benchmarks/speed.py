@@ -105,10 +105,7 @@ def large_batch(model: Path, values: pd.DataFrame) -> None:
     print(f"RuleSet.classify, 100,000 samples: {ours / peer:.2f} × onnxruntime ({ours:.3f} s)")
     few = Model(rules), [Profiles(list(batch.index[:200]), rules.genes, matrix[:200])]
     explained = best_time(
-        lambda: [
-            (r.waterfall, r.trunk_paths, r.what_would_change)
-            for r in sample_reports(few[0], few[0].assess(few[1]))
-        ]
+        lambda: [r.waterfall for r in sample_reports(few[0], few[0].assess(few[1]))]
     )
     print(f"A report's explanations: {explained / 200 * 1000:.1f} ms a sample")
 
@@ -116,7 +113,7 @@ def large_batch(model: Path, values: pd.DataFrame) -> None:
 def uploads(folder: Path) -> None:
     values, _ = load("breast_er_tcga")
     run(*train_command("breast_er_tcga", folder), "--no-validate")
-    client, table = create_app(folder).test_client(), values.T.astype(int)
+    client, table = create_app(folder, allow_open=True).test_client(), values.T.astype(int)
     matrix = [table.to_csv(sep="\t").encode()]
     singles = [table[[sample]].to_csv(sep="\t").encode() for sample in table]
 

@@ -60,6 +60,7 @@ class Wishes:
     sensitivity: PerClass = None
     prevalence: PerClass = None
     rules: RuleSet | str | PathLike[str] | None = None
+    accept_confounding: bool = False
 
     def job(self, tables: Sequence[Labelled], listener: Listener) -> Job:
         recipe, choices = self.recipe(), self.choices()
@@ -119,6 +120,7 @@ class Wishes:
             self.transform,
             self.portable,
             list(filter(None, names)),
+            self.accept_confounding,
         )
 
 

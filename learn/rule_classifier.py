@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from generules.learn.compiling.calibration import DOUBT
 from generules.learn.data.cohort import Cohort
 from generules.learn.data.order import by_content
-from generules.learn.data.pitfalls import copies, number_patients
+from generules.learn.data.patients import number_patients, replicates, sharing
 from generules.learn.data.splits import Splits
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.estimators import GeneEstimator, RandomState, generator
@@ -68,7 +68,7 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
             labels,
             list(names.classes),
             _by_name(names.genes) if named else np.arange(self.n_features_in_),
-            number_patients(patients.tolist(), copies(matrix)),
+            number_patients(len(labels), sharing(patients.tolist()) + replicates(matrix, labels)),
             "rank" if self.portable else "none",
         )
         training = TrainingSet.of(cohort, by_content(matrix, labels))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from generules.learn.compiling.checks import fit_checks
 from generules.learn.compiling.learners import Learned, calibrate_trunks, learn_fuzzy_rules
-from generules.learn.compiling.rule_file import freeze
+from generules.learn.compiling.rule_file import freeze, without_calls
 from generules.learn.compiling.sizes import sizes_to_try
 from generules.learn.damc import damc_file
 from generules.learn.data.cohort import Aim, Recipe
@@ -33,6 +33,7 @@ from generules.learn.validation.metrics import Predictions
 from generules.rules.arrays import Ints
 from generules.rules.describing.reach import never_called
 from generules.rules.errors import quoted
+from generules.rules.evaluation.checks import MIN_GENES
 from generules.rules.format.schema import MAX_RULE_GENES, About, Primary
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
@@ -63,6 +64,7 @@ def train(
     sensitivity: PerClass = None,
     prevalence: PerClass = None,
     rules: RuleSet | str | PathLike[str] | None = None,
+    accept_confounding: bool = False,
 ) -> Model:
     """Learn and validate the model that `generules train` writes.
 
@@ -102,9 +104,14 @@ def fit_model(job: Job) -> Model:
         damc = damc_file(training, run, job.n_jobs)
     for name in never_called(rules) if recipe.aim != Aim() or recipe.given else ():
         listener.warn(f"No sample can reach the probability that a call of {quoted(name)} needs.")
+    if len(rules.engine.checks.ranged) < MIN_GENES:
+        listener.warn(f"The checks on a sample need {MIN_GENES} genes, so no sample gets a call.")
     if design is None:
         return Model(rules, damc)
-    figures = cross_validate(job, design, "rules", partial(rules_on_fold, recipe))
+    figures = cross_validate(
+        job, design, "rules", partial(rules_on_fold, recipe), needs_signal=True
+    )
+    rules = rules if figures.signal else without_calls(rules)
     return Model(rules, damc, figures.model_copy(update={"fingerprint": rules.fingerprint}))
 
 
@@ -150,5 +157,4 @@ def learn_scorecard(
 def rules_on_fold(recipe: Recipe, training: TrainingSet, held_out: Ints) -> FoldResult:
     (rules, _), cohort = learn_rules(training, recipe, About(name="fold")), training.cohort
     found = rules.engine.assess([cohort.profiles(held_out, rules.genes)])
-    genes = [rules.genes[g] for g in rules.engine.checks.deciding]
-    return FoldResult(Predictions.of(found, cohort.labels[held_out]), genes)
+    return FoldResult(Predictions.of(found, cohort.labels[held_out]), rules.deciding_genes)

@@ -3,8 +3,10 @@
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -12,29 +14,25 @@ from typing import Self
 import numpy as np
 
 from generules.rules.arrays import Floats
+from generules.rules.describing import warnings
 from generules.rules.describing.edits import Standing, standings
 from generules.rules.describing.explanation import Explainer, Explanation
 from generules.rules.errors import InputError
 from generules.rules.evaluation.damc import DAMC_FORMAT, DamcFile, Neighbours, Support
 from generules.rules.evaluation.engine import Evaluation
-from generules.rules.evaluation.samples import Origin, Profiles, Remark, remarks_in_words
+from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format import documents
-from generules.rules.format.schema import Evidence, Rule
+from generules.rules.format.bridging import BRIDGING_FORMAT, BridgingFile, SampleRows
+from generules.rules.format.schema import Evidence, ResultWarning, Rule
 from generules.rules.format.validation import VALIDATION_FORMAT, VALIDATION_VERSION, Validation
-from generules.rules.format.writing import check_writable, write_files
+from generules.rules.format.writing import check_writable, locked, write_files
 from generules.rules.genes.matching import GeneMatcher
 from generules.rules.ruleset import MAX_BYTES, RuleSet
 
-MAX_DAMC_BYTES = 500_000_000  # It holds training rows, so it grows with the cohort.
+MAX_PRIVATE_BYTES = 500_000_000  # Such a file holds training rows, so it grows with the cohort.
 EVIDENCE = "evidence"  # the folder of the figures from other cohorts
-NO_SIGNAL = (
-    "No signal: on held-out samples the rules did no better than chance, so this model makes no "
-    "calls. Check the labels, or train on more samples."
-)
-NO_SIGNAL_IN_VALIDATION = (
-    "No signal: in validation this model did no better than chance. Do not rely on its calls or "
-    "its probabilities."
-)
+PRIVATE = "damc.json", "bridging.json"  # They hold patients' values.
+SIGNATURE = "rules.json.sig"
 
 
 def evidence_file(cohort: str) -> str:
@@ -51,20 +49,18 @@ class Assessment:
     samples: list[str]
     rules: Evaluation
     damc: Support | None
-    origins: Sequence[Origin | None] = ()  # each sample's
-    damc_raw: Floats | None = None  # (DAMC-MC's genes, samples), as given
-    remarks: Sequence[Sequence[Remark]] = ()  # each sample's
+    origins: Sequence[Origin | None]  # each sample's
+    damc_raw: Floats | None  # (DAMC-MC's genes, samples), as given
+    warnings: Sequence[Sequence[ResultWarning]]  # that each sample came with
 
     @property
     def files(self) -> list[Origin]:
         return list(dict.fromkeys(filter(None, self.origins)))
 
-    @property
-    def notes(self) -> list[str]:
-        """Warnings of how the files were read and the genes were matched, each once."""
-        lists = [*(origin.warnings for origin in self.files), *self.rules.notes]
-        lists.append(remarks_in_words(zip(self.samples, self.remarks, strict=False)))
-        return list(dict.fromkeys(note for own in lists for note in own))
+    def warned(self, further: Sequence[Sequence[ResultWarning]]) -> Self:
+        """With further warnings for each sample, such as those about its patient."""
+        both = zip_longest(self.warnings, further, fillvalue=())
+        return replace(self, warnings=[[*first, *second] for first, second in both])
 
 
 class Model:
@@ -76,19 +72,22 @@ class Model:
         damc: DamcFile | None = None,
         validation: Validation | None = None,
         cohorts: Sequence[Validation] = (),
+        bridging: BridgingFile | None = None,
     ) -> None:
         self.rules = rules
         self.name = rules.file.about.name
         own_figures = validation is not None and validation.fingerprint == rules.fingerprint
         self.validation = validation.migrated() if validation and own_figures else None
-        self._other_figures = validation is not None and not own_figures
+        self.warnings = list(rules.warnings)  # which go with every result
+        if validation and not own_figures and not rules.edited:
+            self.warnings.append(warnings.STALE_VALIDATION)
+        if self.validation and rules.file.about.signal and not self.validation.signal:
+            self.warnings.insert(0, warnings.NO_SIGNAL_IN_VALIDATION)  # from before version 3
         own = (figures for figures in cohorts if figures.fingerprint == rules.fingerprint)
         self.other_cohorts = sorted(own, key=lambda figures: (-figures.samples, figures.cohort))
         self.stale_cohorts = [f.cohort for f in cohorts if f.fingerprint != rules.fingerprint]
-        self.signature_notes: list[str] = []  # what a key does not vouch for, if one was given
-        self.damc = Neighbours(damc) if damc else None
-        aliases = {gene: damc.aliases.get(gene, []) for gene in damc.genes} if damc else {}
-        self._damc_matcher = GeneMatcher(aliases, rules.file.input.duplicates)
+        self.damc, self.bridging = Neighbours(damc) if damc else None, bridging
+        self._damc_matcher = damc and self.matcher_of(damc)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -108,11 +107,13 @@ class Model:
             return documents.validated(schema, beside[name], str(path / name))
 
         damc = read("damc.json", DamcFile, DAMC_FORMAT, 1)
-        if damc and damc.training_run != rules.file.about.training_run:
-            raise InputError(
-                f"{path / 'damc.json'}: $.training_run: it comes from another training run than "
-                "rules.json. Restore the matching file, or remove this one."
-            )
+        bridging = read("bridging.json", BridgingFile, BRIDGING_FORMAT, 1)
+        for name, file in zip(PRIVATE, (damc, bridging), strict=True):
+            if file and file.training_run != rules.file.about.training_run:
+                raise InputError(
+                    f"{path / name}: $.training_run: it comes from another training run than "
+                    "rules.json. Restore the matching file, or remove this one."
+                )
         if damc and damc.classes != rules.classes:
             raise InputError(
                 f"{path / 'damc.json'}: $.classes: they differ from those in rules.json. "
@@ -122,36 +123,20 @@ class Model:
             read(name, Validation, VALIDATION_FORMAT, VALIDATION_VERSION)
             for name in ("validation.json", *(name for name in beside if name.startswith(EVIDENCE)))
         )
-        return cls(rules, damc, validation, [own for own in cohorts if own and own.cohort])
+        return cls(
+            rules, damc, validation, [own for own in cohorts if own and own.cohort], bridging
+        )
 
     @property
-    def warnings(self) -> list[str]:
-        """What training found, which goes with every result."""
-        about, found = self.rules.file.about, []
-        if not about.signal:
-            found.append(NO_SIGNAL)
-        elif self.validation and not self.validation.signal:
-            found.append(NO_SIGNAL_IN_VALIDATION)
-        return [*found, *(about.warnings or ())]
+    def seen_samples(self) -> list[SampleRows]:
+        """Those that it was trained or bridged on, as far as its private files are present."""
+        if self.bridging:
+            return self.bridging.samples
+        return [self.damc.training_rows] if self.damc else []
 
-    @property
-    def caveat(self) -> str:
-        """What has become of the training's evidence, if the rule file was changed afterwards."""
-        if self.rules.edited:
-            lost = "" if self.validation else " The training's validation does not apply to them."
-            return f"The rules were edited after training, so their probabilities may be off.{lost}"
-        if self._other_figures:
-            return (
-                "No validation is shown, because its figures are for a rule file with another "
-                "fingerprint. The rules are as trained, so either their description (such as the "
-                "intended use) was changed afterwards, or validation.json is another model's. "
-                "Training again with the new --intended-use, --specimen or --platform renews both."
-            )
-        return ""
-
-    @property
-    def cautions(self) -> list[str]:
-        return [*self.warnings, *filter(None, [self.caveat]), *self.signature_notes]
+    def matcher_of(self, file: DamcFile | SampleRows) -> GeneMatcher:
+        aliases = {gene: file.aliases.get(gene, []) for gene in file.genes}
+        return GeneMatcher(aliases, self.rules.file.input.duplicates)
 
     @cached_property
     def standings(self) -> dict[str, Standing]:
@@ -165,41 +150,95 @@ class Model:
     def explain(self) -> Callable[[Evaluation, int], Explanation]:
         return Explainer(self.rules).explain
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        """Write the model's folder. Its files are replaced together, or not at all."""
-        check_writable(Path(folder), folder=True)
-        write_files(self.files_in(Path(folder)))
+    def save(self, folder: str | PathLike[str], replace: bool = False) -> None:
+        """Write the model's folder. Its files are replaced together, or not at all.
+
+        A model there that is signed, edited or has saved evidence is kept, unless `replace` is set.
+        """
+        save_models({Path(folder): self}, replace)
 
     def files_in(self, out: Path) -> dict[Path, str | None]:
         """What its folder is to hold. None stands for a file that it must not have."""
         parts = {
             "damc.json": self.damc.file if self.damc else None,
+            "bridging.json": self.bridging,
             "validation.json": self.validation,
         } | {evidence_file(str(own.cohort)): own for own in self.other_cohorts}
-        return {
-            out / name: documents.readable_json(documents.as_document(part)) if part else None
-            for name, part in parts.items()
-        } | {out / "rules.json": documents.readable_json(self.rules.document)}
+        earlier: dict[Path, str | None] = dict.fromkeys([out / SIGNATURE, *evidence_files(out)])
+        return (
+            earlier
+            | {
+                out / name: documents.readable_json(documents.as_document(part)) if part else None
+                for name, part in parts.items()
+            }
+            | {out / "rules.json": documents.readable_json(self.rules.document)}
+        )
 
     def assess(self, tables: Sequence[Profiles]) -> Assessment:
         """Evaluate the samples of several tables, with DAMC-MC's opinion if there is one."""
-        engine, matcher, support = self.rules.engine, self._damc_matcher, None
+        engine, support = self.rules.engine, None
         found, raw = engine.assess(tables), None
-        if self.damc:
-            raw = np.hstack(
-                [matcher.gather(t.values, matcher.match(t.genes, t.entrez)) for t in tables]
-            )
+        if self.damc and self._damc_matcher:
+            raw = gathered(self._damc_matcher, tables)
             support = self.damc.support(engine.to_unit(raw, found.raw, found.library_size).T)
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
-        remarks = [t.remarks.get(row, ()) for t in tables for row in range(len(t.samples))]
-        return Assessment(samples, found, support, origins, raw, remarks)
+        carried = [t.warnings.get(row, ()) for t in tables for row in range(len(t.samples))]
+        return Assessment(samples, found, support, origins, raw, carried)
+
+
+def gathered(matcher: GeneMatcher, tables: Sequence[Profiles]) -> Floats:
+    """The raw (genes, samples) values of a matcher's genes."""
+    return np.hstack([matcher.gather(t.values, matcher.match(t.genes, t.entrez)) for t in tables])
+
+
+def save_models(
+    models: Mapping[Path, Model], replace: bool, beside: Mapping[Path, str] | None = None
+) -> None:
+    """Write models into their folders, with any other files, all together or not at all."""
+    files: dict[Path, str | None] = dict(beside or {})
+    with ExitStack() as stack:
+        for folder in sorted({*models, *(path.parent for path in files)}):
+            check_writable(folder, folder=True)
+            stack.enter_context(locked(folder))
+        for folder, model in models.items():
+            check_replaceable(folder, replace)
+            files |= model.files_in(folder)
+        write_files(files, private=[folder / name for folder in models for name in PRIVATE])
+
+
+def check_replaceable(folder: Path, replace: bool) -> None:
+    check_writable(folder, folder=True)
+    if not replace and (why := worth_keeping(folder)):
+        raise InputError(
+            f"{folder}: the model there {why}. Choose another --out, or give --replace to delete "
+            "it with its signature and evidence."
+        )
+
+
+def worth_keeping(folder: Path) -> str:
+    """What people have added to the model in a folder, and no training would bring back."""
+    if not (folder / "rules.json").exists():
+        return ""
+    if (folder / SIGNATURE).exists():
+        return "is signed"
+    if evidence_files(folder):
+        return "has saved evidence"
+    try:
+        codes = {warning.code for warning in Model.load(folder).warnings}
+    except InputError:
+        return "was edited, or is of a later release"
+    return "" if codes.isdisjoint({"edited_rules", "stale_validation"}) else "was edited"
+
+
+def evidence_files(folder: Path) -> list[Path]:
+    return sorted((folder / EVIDENCE).glob("[!.]*.json"))
 
 
 def companions(folder: Path) -> dict[str, documents.Document]:
     """Every file but the rules that a report draws on, by its name within the model's folder."""
-    limits = {"damc.json": MAX_DAMC_BYTES, "validation.json": MAX_BYTES}
-    for file in sorted((folder / EVIDENCE).glob("[!.]*.json")):
+    limits = dict.fromkeys(PRIVATE, MAX_PRIVATE_BYTES) | {"validation.json": MAX_BYTES}
+    for file in evidence_files(folder):
         limits[f"{EVIDENCE}/{file.name}"] = MAX_BYTES
     return {
         name: documents.read_document(folder / name, limit)

@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from generules.rules.arrays import Floats
+from generules.rules.describing import warnings
 from generules.rules.describing.reasons import Reason, Reasons
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
+from generules.rules.evaluation.cross_check import CrossCheck
 from generules.rules.evaluation.engine import Engine, Evaluation
 from generules.rules.evaluation.samples import frame_profiles
 from generules.rules.format import documents
+from generules.rules.format.migration import migrated
 from generules.rules.format.references import broken_references
-from generules.rules.format.schema import FORMAT, FORMAT_VERSION, Gene, RuleFile
+from generules.rules.format.schema import FORMAT, FORMAT_VERSION, Gene, ResultWarning, RuleFile
 from generules.rules.genes.matching import Match
 from generules.rules.vocabulary import names_entrez
 
@@ -40,7 +43,7 @@ class RuleSet:
 
     def __init__(self, document: documents.Document, source: str = "rules.json") -> None:
         documents.check_format(document, FORMAT, FORMAT_VERSION, source)
-        self.file = documents.validated(RuleFile, document, source)
+        self.file = documents.validated(RuleFile, migrated(document), source)
         for fault in broken_references(self.file):
             raise InputError(f"{source}: {fault}.")
         self.document = document
@@ -49,7 +52,7 @@ class RuleSet:
         self.genes = list(self.gene_by_id)
         self.engine = Engine(self.file)
         self.matcher = self.engine.matcher
-        self._reasons = Reasons(self.engine.checks)
+        self.describe = Reasons(self.engine.checks)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -70,6 +73,21 @@ class RuleSet:
         return self.file.about.trained_logic != documents.logic_fingerprint(self.document)
 
     @cached_property
+    def warnings(self) -> list[ResultWarning]:
+        """What goes with every result of these rules, in every runtime."""
+        about = self.file.about
+        no_signal, edited = (
+            [warnings.NO_SIGNAL] * (not about.signal),
+            [warnings.EDITED] * self.edited,
+        )
+        return [*no_signal, *(about.warnings or ()), *edited]
+
+    @cached_property
+    def deciding_genes(self) -> list[str]:
+        """Those of the rules that make the call."""
+        return [self.genes[g] for g in self.engine.checks.deciding]
+
+    @cached_property
     def named_genes(self) -> list[Gene]:
         """The genes that a fuzzy or a trunk rule names."""
         named = {test.gene for rule in self.file.fuzzy_rules for test in rule.if_}
@@ -86,7 +104,8 @@ class RuleSet:
         profiles are accepted.
 
         Returns a frame indexed by sample, with `status`, `call` (None unless called), `reasons`
-        (a tuple of objects with a `code` and a `message`) and `p_<class>` (NaN if rejected).
+        (a tuple of objects with a `code` and a `message`), `p_<class>` (NaN if rejected) and
+        `warnings` (a tuple like `reasons`).
         """
         import pandas as pd  # not at the top, because it would double the time of `predict`
 
@@ -100,13 +119,23 @@ class RuleSet:
         profiles = frame_profiles(samples, [""] * n, library_size)
 
         status, leader, reasons = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, object)
-        shares = np.empty((len(self.classes), n))
+        shares, rivals = (
+            np.empty((len(self.classes), n)),
+            np.empty((len(self.classes) + 1, n), bool),
+        )
         for start in range(0, n, SAMPLES_AT_ONCE):
             part = slice(start, start + SAMPLES_AT_ONCE)
             found = self.engine.assess([profiles.part(part)])
-            status[part], reasons[part] = found.status, self._reasons.of_batch(found)
+            status[part], reasons[part] = found.status, self.describe.of_batch(found)
             leader[part], shares[:, part] = found.verdict.leader, found.verdict.probabilities
+            rivals[:, part] = CrossCheck.of(found.verdict, self.file.decision.primary).rivals
         shares[:, status == REJECTED] = np.nan
+        shared = [*self.warnings, *warnings.of_matching(match.notes)]
+        cautioned = np.fromiter([tuple(shared)], object).repeat(n)
+        for s in np.flatnonzero((status == CALLED) & rivals.any(axis=0)):
+            cautioned[s] = tuple(
+                warnings.in_order([*shared, warnings.disputed(self.file, rivals[:, s])])
+            )
         columns = {
             "status": np.array(STATUSES, object)[status],
             "call": np.array([*self.classes, None], object)[np.where(status == CALLED, leader, -1)],
@@ -115,6 +144,7 @@ class RuleSet:
         return pd.DataFrame(
             {name: pd.Series(column, samples.index, object) for name, column in columns.items()}
             | {f"p_{name}": row for name, row in zip(self.classes, shares, strict=True)}
+            | {"warnings": pd.Series(cautioned, samples.index, object)}
         )
 
     def require_genes(self, found: list[str], match: Match) -> None:
@@ -132,4 +162,4 @@ class RuleSet:
 
     def reasons(self, found: Evaluation, sample: int) -> tuple[Reason, ...]:
         """Spell out one sample's reason codes."""
-        return self._reasons.of_sample(found, sample)
+        return self.describe.of_sample(found, sample)

@@ -94,11 +94,10 @@ def _fit(table: Table, rules: RuleSet) -> Fit:
     matched = {rules.genes[position]: table.genes[column] for position, column in pairs}
     found = rules.engine.assess([profiles_of(table)])
     rejected = np.flatnonzero(found.status == REJECTED)
-    deciding = (rules.genes[g] for g in rules.engine.checks.deciding)
     return Fit(
         matched=matched,
         absent=[gene for gene in rules.genes if gene not in matched],
-        absent_from_rules=[gene for gene in deciding if gene not in matched],
+        absent_from_rules=[gene for gene in rules.deciding_genes if gene not in matched],
         expects=expected_scale(rules.file),
         units_fit=2 * len(rejected) <= len(table.samples),
         rejected=Counter(rules.reasons(found, s)[0].code for s in rejected.tolist()),

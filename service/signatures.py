@@ -14,9 +14,11 @@ from joserfc.jwk import OKPKey
 
 from generules.rules.errors import InputError, listing
 from generules.rules.format.documents import Document, fingerprint, parse_document
+from generules.rules.format.schema import ResultWarning
 from generules.rules.format.writing import write_files
-from generules.rules.model import Model, companions
+from generules.rules.model import PRIVATE, Model, companions
 from generules.rules.ruleset import RuleSet, rule_file
+from generules.service.terminal import warn
 
 ALGORITHM: Final = "Ed25519"
 MAX_BYTES = 100_000  # A key has a few hundred, and a signature about 150 for each file.
@@ -48,22 +50,27 @@ class Verified:
         ]
 
     @property
-    def notes(self) -> list[str]:
-        """For a report's reader. damc.json holds training rows, so it is often held back."""
-        if self.covered is None:
-            return [UNSIGNED] * bool(self.beside)
-        lost = [name for name in self.covered if name not in (*self.beside, "damc.json")]
-        note = f"Figures that were signed with the model are absent: {listing(lost)}."
-        return [note] if lost else []
+    def warnings(self) -> list[ResultWarning]:
+        """The private files hold patients' values, so they are often held back."""
+        lost = [name for name in self.covered or () if name not in (*self.beside, *PRIVATE)]
+        messages = [UNSIGNED] * bool(self.covered is None and self.beside)
+        messages += [
+            f"Figures that were signed with the model are absent: {listing(lost)}."
+        ] * bool(lost)
+        return [ResultWarning(code="unsigned_figures", message=text) for text in messages]
 
-    def model(self, path: Path) -> Model:
-        """With only the files that may be shown."""
-        if not path.is_dir():
-            return Model(self.rules)
-        shown = {name: own for name, own in self.beside.items() if name not in self.left_out}
-        model = Model.of(self.rules, path, shown)
-        model.signature_notes = self.notes
-        return model
+
+def signed_model(path: Path, key_file: Path) -> Model:
+    """Load a model with only those of its files that the key signed."""
+    files = verified(path, key_file)
+    if not path.is_dir():
+        return Model(files.rules)
+    if files.left_out:
+        warn([f"{path}: unsigned, and so not shown: {listing(files.left_out, 20)}."])
+    shown = {name: file for name, file in files.beside.items() if name not in files.left_out}
+    model = Model.of(files.rules, path, shown)
+    model.warnings += files.warnings
+    return model
 
 
 def signature_file(model: Path) -> Path:

@@ -8,7 +8,7 @@ from generules.rules.describing.explanation import Explanation
 from generules.rules.evaluation.trunks import group_trunks
 from generules.rules.format.schema import FuzzyRule
 from generules.rules.format.validation import Validation
-from generules.rules.results import Result
+from generules.rules.result import Result
 from generules.rules.ruleset import RuleSet
 from generules.service.terminal import aligned
 
@@ -56,7 +56,7 @@ def validation_in_words(figures: Validation) -> str:
         aligned(tables.by_class(figures), "  "),
         aligned(tables.confusion(figures), "  "),
     ]
-    if figures.signal is False:
+    if figures.signal is False and figures.balanced_accuracy is not None:
         parts.append("  That is not clearly better than chance.")
     if chosen := list(figures.gene_selection.items())[:10]:
         parts.append("  Selected in the folds: " + ", ".join(f"{g} {s:.0%}" for g, s in chosen))
@@ -78,7 +78,7 @@ def result_rows(
     results: Sequence[Result], classes: Sequence[str], explain: bool = False
 ) -> list[list[str]]:
     """The rows of `predict`'s TSV, with its header. Numbers are written in full."""
-    header = [*COLUMNS, *(f"p_{name}" for name in classes), "fingerprint"]
+    header = [*COLUMNS, *(f"p_{name}" for name in classes), "fingerprint", "warnings"]
     header += ["explanation"] * explain
     return [header] + [
         [
@@ -92,6 +92,7 @@ def result_rows(
             + f" Of the model's classes it is {_either(r)}." * bool(r.candidates),
             *(repr(r.probabilities[name]) if r.probabilities else "" for name in classes),
             r.fingerprint,
+            " | ".join(f"{warning.code}: {warning.message}" for warning in r.warnings),
             *[explanation_in_words(r.explanation)] * explain,
         ]
         for r in results

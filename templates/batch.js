@@ -112,6 +112,14 @@ function send(form) {
   return new Promise((resolve) => (request.onloadend = () => resolve(request)));
 }
 
+/** This batch's patients and answers would otherwise go with the next one's files. */
+function forgetBatch(form) {
+  for (const field of form.querySelectorAll("input, select:not(#model)")) {
+    if (field.type === "checkbox") field.checked = false;
+    else field.value = "";
+  }
+}
+
 async function submit(event) {
   event.preventDefault();
   const form = event.target;
@@ -128,6 +136,7 @@ async function submit(event) {
   const key = $(".results", answer)?.dataset.key;
   if (key) {
     tell();
+    forgetBatch(form);
     await keep(key, responseText);
     location.hash = key;
   } else if ($("#trouble", answer)) {

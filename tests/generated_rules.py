@@ -88,11 +88,10 @@ def generated(seed):
             "max_distance": pick([1.5, 4]),
             "min_negative": pick([0, 0, 0, 0.04]),
             "max_negative": pick([1, 0.04]),
-            "excusing_lead": pick([None, 1]),
         },
     }
     if kind.needs_housekeepers or rng.random() < 0.6:
-        document["format_version"], document["checks"]["excusing_lead"] = 2, None
+        document["format_version"] = pick([2, 3])
         document["decision"]["class_min_probability"] = pick([None, {classes[1]: 0.97}])
         for key in pick([["tissue", "confirmation"]] * 3 + [["tissue"], []]):
             document["checks"][key] = {

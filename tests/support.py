@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.cohorts import SHARED
 from generules.service.cli import main
+from generules.service.web.app import create_app
 
 ROOT = Path(__file__).parents[1]
 
@@ -77,6 +78,11 @@ def cli(*arguments, expect=0):
         main([str(argument) for argument in arguments])
     assert stop.value.code == expect, err.getvalue()
     return Outcome(stop.value.code, out.getvalue(), err.getvalue())
+
+
+def local_app(*models, **options):
+    """The app as `serve` builds it on loopback."""
+    return create_app(*models, **{"allow_open": True, "allow_host": "localhost"} | options)
 
 
 def codes(reasons):

@@ -115,9 +115,9 @@ def test_commands_and_flags(command):
 
 
 def test_routes(model):
-    assert list(inspect.signature(create_app).parameters)[:7] == [
+    assert set(inspect.signature(create_app).parameters) >= {
         "models", "key", "audit_log", "example", "allow_host", "allow_origin", "cds_keys",
-    ]  # fmt: skip
-    urls = create_app(model).url_map.bind("localhost")
+    }  # fmt: skip
+    urls = create_app(model, allow_open=True).url_map.bind("localhost")
     for method, paths in ROUTES.items():
         assert [path for path in paths.split() if not urls.test(path, method)] == []

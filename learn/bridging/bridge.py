@@ -15,7 +15,7 @@ from generules.learn.compiling.checks import (
 )
 from generules.learn.compiling.likeness import TOLERANCE, fit_limits
 from generules.learn.compiling.operating_point import aimed
-from generules.learn.compiling.rule_file import provenance, sealed
+from generules.learn.compiling.rule_file import provenance, sealed, without_calls
 from generules.learn.data.cohort import Aim
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.given.fitting import with_evidence
@@ -25,6 +25,7 @@ from generules.learn.validation.metrics import Predictions, summarise
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.engine import Engine
+from generules.rules.format.bridging import BRIDGING_FORMAT, BridgingFile, SampleRows
 from generules.rules.format.schema import Gene, Likeness, Parent, RuleFile
 from generules.rules.format.validation import Validation
 from generules.rules.model import Model
@@ -32,6 +33,7 @@ from generules.rules.model import Model
 N_FOLDS = 10  # With up to so many samples, each is held out alone.
 PARENT_WEIGHT = 30  # The parent's scale counts as this many bridging samples.
 CLEARLY_RIGHT = 0.9  # A handful of samples fail the usual test of a signal even if all are right.
+KNOWN_BY = 40  # genes, whose values are kept so that validation can tell a bridging sample
 NOT_MEASURED = "it is not measured, or is a housekeeper now"
 
 
@@ -47,8 +49,26 @@ class Bridge:
         with job.listener.step("Bridging"):
             file, values, lost = self._fitted(rows, final=True)
             rules = sealed(self._described(file, values, lost))
-            figures = self._validation(rows, rules.fingerprint) if job.validate else None
-        return Model(rules, None, figures)
+            figures = self._validation(rows) if job.validate else None
+        if figures:
+            rules = rules if figures.signal else without_calls(rules)
+            figures = figures.model_copy(update={"fingerprint": rules.fingerprint})
+        return Model(rules, None, figures, bridging=self._seen(rules.file, values))
+
+    def _seen(self, file: RuleFile, values: Floats) -> BridgingFile:
+        genes, known = file.genes[:KNOWN_BY], np.ma.masked_invalid(values[:KNOWN_BY])
+        rows = np.where(known.mask, known.mean(axis=1).filled(0.0)[:, None], known.data)
+        samples = SampleRows(
+            genes=[gene.id for gene in genes],
+            aliases={gene.id: [*gene.aliases, *filter(None, [gene.name])] for gene in genes},
+            rows=rows.T.tolist(),
+        )
+        return BridgingFile(
+            format=BRIDGING_FORMAT,
+            format_version=1,
+            training_run=str(file.about.training_run),
+            samples=[samples, *self.parent.seen_samples],
+        )
 
     def _fitted(self, rows: Ints, final: bool = False) -> tuple[RuleFile, Floats, dict[str, str]]:
         """Every step that sees the bridging samples. Validation repeats them in each fold.
@@ -120,7 +140,7 @@ class Bridge:
         job, parent, labels = self.job, self.parent.rules, self.job.cohort.labels
         about = provenance(job.cohort, job.recipe) | {
             "signal": parent.file.about.signal,
-            "warnings": parent.file.about.warnings,
+            "warnings": [*(parent.file.about.warnings or ()), *job.cohort.warnings] or None,
             "training_run": job.recipe.run_on(job.cohort),
             "parent": Parent(
                 name=self.parent.name,
@@ -143,7 +163,7 @@ class Bridge:
         known = own in (gene.id, gene.name, *gene.aliases)
         return gene if known else gene.model_copy(update={"aliases": [*gene.aliases, own]})
 
-    def _validation(self, rows: Ints, fingerprint: str) -> Validation:
+    def _validation(self, rows: Ints) -> Validation:
         cohort, parts = self.job.cohort, []
         for train, held in self._folds(rows):
             file, *_ = self._fitted(train)
@@ -155,13 +175,12 @@ class Bridge:
             found = Engine(file).evaluate(given.values.T, given.library_size)
             parts.append(Predictions.of(found, cohort.labels[held]))
         design = f"holding out the bridging samples in {len(parts)} folds"
-        prevalence = self.job.recipe.aim.prevalence
-        figures = summarise(
-            Predictions.pooled(parts), cohort.classes, 1, "rules", design, prevalence
-        )
+        how = cohort.classes, 1, "rules", design, self.job.recipe.aim.prevalence
+        figures = summarise(pooled := Predictions.pooled(parts), *how)
+        if not (signal := figures.signal or (figures.balanced_accuracy or 0) >= CLEARLY_RIGHT):
+            figures = summarise(pooled.uncalled(), *how)
         own = {
-            "fingerprint": fingerprint,
-            "signal": figures.signal or figures.balanced_accuracy >= CLEARLY_RIGHT,
+            "signal": signal,
             "rules_from": "parent",
             "truth": None if self.originals is None else "parent",
             "parent": self.parent.validation

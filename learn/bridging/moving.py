@@ -10,8 +10,9 @@ from generules.learn.compiling.checks import as_the_unit_allows, range_limits
 from generules.learn.compiling.likeness import MIN_GENES
 from generules.learn.compiling.operating_point import evened
 from generules.learn.compiling.rounding import round_like
-from generules.learn.compiling.summaries import EXPECTED_MARGIN, POSSIBLE_MARGIN
+from generules.learn.compiling.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
 from generules.learn.data.training_set import TrainingSet
+from generules.learn.data.transforms import USUAL_REACH
 from generules.rules.arrays import Floats
 from generules.rules.describing.made_up import class_medians
 from generules.rules.format.schema import (
@@ -105,17 +106,25 @@ def _gene(gene: Gene, line: Line, seen: Floats, open_ranges: bool) -> Gene:
         "by_class": {name: ClassSummary(**own) for name, own in by_class.items()},
         "reference": None,
     }
-    return gene.model_copy(update=moved | _ranges(np.r_[ends, seen], line.spread))
+    return gene.model_copy(update=moved | _ranges(np.r_[ends, _usual(seen)], line.spread))
 
 
 def _housekeeper(name: str, classes: list[str], seen: Floats) -> Gene:
     spread = float(np.hypot(seen.std(), STEADIEST))
-    low, median, high = round_like(np.percentile(seen, [5, 50, 95]), spread).tolist()
-    ends = np.array([seen.min(), seen.max()]) + np.array([-2, 2]) * EXPECTED_MARGIN * spread
+    low, median, high = round_like(
+        seen.mean() + MIDDLE_90 * seen.std() * np.r_[-1, 0, 1], spread
+    ).tolist()
+    ends = _usual(seen) + np.array([-2, 2]) * EXPECTED_MARGIN * spread
     by_class = dict.fromkeys(classes, ClassSummary(low=low, median=median, high=high))
     return Gene.model_validate(
         {"id": name, "reference": True, "by_class": by_class} | _ranges(ends, spread)
     )
+
+
+def _usual(seen: Floats) -> Floats:
+    """The range of the bridging samples, without the extremes that are two patients' values."""
+    seen = seen[~np.isnan(seen)]
+    return seen.mean() + USUAL_REACH * seen.std() * np.r_[-1, 1] if len(seen) > 2 else np.empty(0)
 
 
 def _branch(rule: TrunkRule, line: Line) -> TrunkRule:

@@ -7,6 +7,7 @@ import numpy as np
 from generules.learn.compiling.compiler import RuleList
 from generules.learn.compiling.likeness import FittedLikeness, fit_likenesses
 from generules.learn.compiling.summaries import summarise_genes
+from generules.learn.data.quality import MAX_MISSING
 from generules.learn.data.screening import Moments, strongest
 from generules.learn.data.splits import Splits
 from generules.learn.data.training_set import TrainingSet
@@ -20,7 +21,6 @@ from generules.rules.format.schema import Checks, Gene, Range
 # More genes make the checks steadier, and the model longer to measure. Low genes are noisier.
 HIGH_CHECK_GENES = 16
 LOW_CHECK_GENES = 8
-MAX_MISSING = 0.34  # With over a third of the genes unknown, hardly any lead is safe.
 # Shares of the genes. Lower limits notice smaller shifts, and reject more unusual tumours.
 MAX_ONE_SIDED = 0.3
 MAX_UNUSUAL = 0.25

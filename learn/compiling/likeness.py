@@ -104,8 +104,8 @@ def fit_limits(
 
 def _correlations(key: str, genes: Ints, fold: Split) -> Floats:
     train, held_out = fold.train, fold.held_out
-    summary, spread = class_summaries(train.values(genes), train, fold.moments.typical_spread)
-    pattern = Pattern.of(key, summary[:, 1].T, spread)
+    means, _, spread = class_summaries(train.values(genes), train, fold.moments.typical_spread)
+    pattern = Pattern.of(key, means.T, spread)
     return pattern.correlation(held_out.values(genes), held_out.labels)
 
 

@@ -16,13 +16,13 @@ RANK_NOISE = 20.0  # how far a gene's rank may well move between laboratories, i
 
 
 def compile_markers(columns: Ints, examples: Examples, max_genes: int) -> Scorecard:
-    """Pick from the genes at `columns`, each with a ramp between the two class medians."""
+    """Pick from the genes at `columns`, each with a ramp between the two class means."""
     values = np.ma.masked_invalid(examples.values(columns))
-    medians = np.column_stack(
-        [np.ma.median(values[:, examples.labels == c], axis=1).filled(50) for c in (0, 1)]
+    means = np.column_stack(
+        [values[:, examples.labels == c].mean(axis=1).filled(50) for c in (0, 1)]
     )
-    gap = medians[:, 1] - medians[:, 0]
-    ramps = np.round(np.sort(medians, axis=1))
+    gap = means[:, 1] - means[:, 0]
+    ramps = np.round(np.sort(means, axis=1))
     ramps[:, 1] = np.maximum(ramps[:, 1], ramps[:, 0] + 1)
     high = np.clip((values - ramps[:, :1]) / np.diff(ramps), 0, 1).filled(0.5)
     votes = (2 * high - 1) * np.sign(gap)[:, None]

@@ -77,6 +77,14 @@ def sealed(file: schema.RuleFile) -> RuleSet:
     return RuleSet(document)
 
 
+def without_calls(rules: RuleSet) -> RuleSet:
+    """For rules in which validation found no signal. No probability reaches 1."""
+    never = {"min_probability": 1.0, "class_min_probability": None}
+    about = rules.file.about.model_copy(update={"signal": False})
+    decision = rules.file.decision.model_copy(update=never)
+    return sealed(rules.file.model_copy(update={"about": about, "decision": decision}))
+
+
 def _described(
     genes: list[schema.Gene], training: TrainingSet, fuzzy: RuleList
 ) -> list[schema.Gene]:

@@ -1,15 +1,19 @@
-"""What the training samples say of each gene: its ranges, its spread and each class's summary."""
+"""What the training samples say of each gene: its ranges, its spread and each class's summary.
 
-from itertools import pairwise
+All come from means and standard deviations, since a percentile or an extreme is a patient's value.
+"""
 
 import numpy as np
 
 from generules.learn.compiling.rounding import round_like
+from generules.learn.data.classes import MIN_CLASS, SMALL_CLASS
 from generules.learn.data.examples import Examples
 from generules.learn.data.training_set import TrainingSet
+from generules.learn.data.transforms import USUAL_REACH
 from generules.rules.arrays import Floats, Ints
 from generules.rules.format.schema import LARGEST, SMALLEST, ClassSummary, Gene, Range
 
+MIDDLE_90 = 1.645  # standard deviations
 DAMPING = 0.4  # in typical spreads: chosen genes vary less in training than they will later
 # Wider margins reject fewer clean samples, and miss smaller shifts and slips.
 EXPECTED_MARGIN = 1.5  # in spreads
@@ -21,12 +25,15 @@ def summarise_genes(training: TrainingSet, columns: Ints, typical_spread: float)
     ids, classes = [training.cohort.genes[column] for column in columns], training.cohort.classes
     examples = training.examples_of(columns)
     values = examples.values(np.arange(len(ids)))
-    summary, spread = class_summaries(values, examples, typical_spread)
-    outward = np.array([[-1.0], [1.0]])
-    expected = [
-        np.nanmin(values, axis=1),
-        np.nanmax(values, axis=1),
-    ] + outward * EXPECTED_MARGIN * spread
+    means, deviations, spread = class_summaries(values, examples, typical_spread)
+    outward, unit = np.array([[-1.0], [1.0]]), training.transform
+    summary = means[:, None] + MIDDLE_90 * np.array([[-1], [0], [1]]) * deviations[:, None]
+    summary = summary.clip(unit.lowest, unit.highest)
+    reach = USUAL_REACH * deviations
+    usual = np.clip(
+        [(means - reach).min(axis=0), (means + reach).max(axis=0)], unit.lowest, unit.highest
+    )
+    expected = usual + outward * EXPECTED_MARGIN * spread
     possible = expected + outward * POSSIBLE_MARGIN * np.diff(expected, axis=0)
     summary, expected, possible, spread = (
         np.clip(round_like(numbers, spread), -LARGEST, LARGEST)
@@ -51,25 +58,21 @@ def summarise_genes(training: TrainingSet, columns: Ints, typical_spread: float)
 
 def class_summaries(
     values: Floats, examples: Examples, typical_spread: float
-) -> tuple[Floats, Floats]:
-    """Return (classes, 3, genes) 5th, 50th and 95th percentiles, and each gene's spread.
+) -> tuple[Floats, Floats, Floats]:
+    """From (genes, examples), return (classes, genes) means and deviations, and each gene's spread.
 
-    `values` is (genes, examples). A gene that has none is set to 0 in it.
+    A class too small to hide its members gets the deviation, or also the mean, of all the classes.
     """
-    values[np.isnan(values).all(axis=1)] = 0.0
-    overall, starts = _percentiles(values), examples.class_starts
-    by_class = [_percentiles(values[:, start:stop]) for start, stop in pairwise(starts)]
-    # A class in which a gene was never measured gets the whole cohort's summary.
-    summary = np.where(np.isnan(by_class), overall, by_class)
-    deviation = np.nanmean(np.abs(values - summary[examples.labels, 1].T), axis=1)
-    return summary, np.maximum(deviation + DAMPING * typical_spread, SMALLEST)
-
-
-def _percentiles(values: Floats) -> Floats:
-    """numpy's nanpercentile goes gene by gene, and warns, which threads cannot silence safely."""
-    ordered, measured = np.sort(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)
-    place = np.outer([0.05, 0.5, 0.95], np.maximum(measured - 1, 0))
-    below, above = (
-        ordered[np.arange(len(values)), f(place).astype(int)] for f in (np.floor, np.ceil)
-    )
-    return below + (above - below) * (place % 1)
+    known, in_class = ~np.isnan(values), np.eye(examples.n_classes)[examples.labels]
+    counts, totals = known @ in_class, np.nan_to_num(values) @ in_class
+    measured = np.maximum(known.sum(axis=1, keepdims=True), 1)
+    overall = totals.sum(axis=1, keepdims=True) / measured * (measured >= MIN_CLASS)
+    # A fold's class may be smaller than any that is saved, and still needs its own mean.
+    enough = counts >= np.minimum(in_class.sum(axis=0), MIN_CLASS).clip(min=1)
+    means = np.where(enough, totals / np.maximum(counts, 1), overall)
+    residuals = np.nan_to_num(values - means[:, examples.labels])
+    squares = residuals**2 @ in_class
+    pooled = squares.sum(axis=1, keepdims=True) / np.maximum(measured - examples.n_classes, 1)
+    variances = np.where(counts >= SMALL_CLASS, squares / np.maximum(counts - 1, 1), pooled)
+    spread = np.abs(residuals).sum(axis=1) / measured[:, 0] + DAMPING * typical_spread
+    return means.T, np.sqrt(variances).T, np.maximum(spread, SMALLEST)

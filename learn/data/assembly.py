@@ -1,4 +1,4 @@
-"""Assembling labelled tables into one cohort, with warnings of what would spoil its model."""
+"""Assembling labelled tables into one cohort, without what would spoil or flatter its model."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from generules.learn.data import patients as grouping
 from generules.learn.data.annotation import (
     annotated,
     gene_notes,
@@ -16,22 +17,16 @@ from generules.learn.data.annotation import (
 from generules.learn.data.choices import Choices, chosen_transform
 from generules.learn.data.classes import check_sizes, chosen_classes, diagnoses, one_spelling
 from generules.learn.data.cohort import Cohort
-from generules.learn.data.housekeepers import housekeepers_of, without_failures
 from generules.learn.data.labels import Columns, Label, Labelled, unlabelled
 from generules.learn.data.order import by_content, rearrange
-from generules.learn.data.pitfalls import (
-    confounded,
-    copies,
-    label_columns,
-    mixed_scales,
-    number_patients,
-)
+from generules.learn.data.pitfalls import confounded, label_columns, mixed_scales
+from generules.learn.data.quality import housekeepers_of, library_sizes, without_failures
 from generules.learn.kernels import blocks
 from generules.learn.listener import Listener
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
-from generules.rules.evaluation.samples import Profiles, total_count
 from generules.rules.evaluation.transforms import TRANSFORMS
+from generules.rules.format.schema import ResultWarning
 from generules.rules.genes.matching import GeneNote, combine
 from generules.rules.vocabulary import is_date
 
@@ -66,23 +61,20 @@ def assemble(
         values = _matrix(parts, members, genes, kind.duplicates)
         rearrange(values, order := by_content(values, labels))
         members, labels = [members[k] for k in order], labels[order]
-        patients = _patients(members, values, warnings)
+        patients = _patients(members, values, labels, warnings)
         if to_learn:
             check_sizes(classes, labels, patients, warnings)
         if not kind.portable and (mixed := mixed_scales(values, [m.name for m in members])):
-            if choices.transform == "auto":
-                raise InputError(mixed)
-            warnings.append(mixed)
+            raise InputError(mixed)
         notes = _notes(parts, genes, choices.genes)
-        eligible = _eligible(genes, notes, choices.panel, steady, warnings)
-        leaks = [genes[g] for g in np.intersect1d(label_columns(values, labels), eligible)]
-        if leaks and to_learn:
+        leaks = [genes[g] for g in label_columns(values, labels)] if to_learn else []
+        if leaks:
             warnings.append(
-                f"{listing(leaks)} has one value in each class. If it is the label and not a gene, "
-                "remove it, or the accuracy will mean nothing."
+                f"Left out as a copy of the label, with one value in each class: {listing(leaks)}."
             )
-        findings = _confounding(members, labels, classes, patients) if to_learn else []
-        warnings += findings
+        eligible = _eligible(genes, notes, choices.panel, [*steady, *leaks], warnings)
+        findings = _confounding(members, labels, classes, patients, choices.accept_confounding)
+        warnings += [finding.message for finding in findings]
     sizes = ", ".join(f"{n} {c}" for c, n in zip(classes, np.bincount(labels), strict=True))
     listener.tell(f"{len(labels):,} samples ({sizes}) and {len(eligible):,} genes.")
     listener.tell(f"Transform: {transform}, because {why}.")
@@ -113,15 +105,12 @@ def _members(
     parts: Sequence[Labelled], wanted: Sequence[str], warnings: list[str]
 ) -> tuple[list[_Member], Ints, list[str]]:
     """The samples to train on, in the order of the files."""
-    members, blank = [], []
-    for f, part in enumerate(parts):
-        for row, (name, label) in enumerate(zip(part.profiles.samples, part.labels, strict=True)):
-            if label and np.isnan(part.profiles.values[row]).all():
-                blank.append(name)
-            elif label:
-                members.append(_Member(name, f, row, label))
-    if blank:
-        warnings.append(f"{len(blank)} samples have no values, and are left out: {listing(blank)}.")
+    members = [
+        _Member(name, f, row, label)
+        for f, part in enumerate(parts)
+        for row, (name, label) in enumerate(zip(part.profiles.samples, part.labels, strict=True))
+        if label
+    ]
     spelling = one_spelling([member.label.name for member in members], warnings)
     present = sorted(set(spelling.values()))
     classes = chosen_classes(present, wanted) if wanted else diagnoses(present, warnings)
@@ -130,31 +119,50 @@ def _members(
     return members, np.array([number[spelling[m.label.name]] for m in members], np.int64), classes
 
 
-def _patients(members: list[_Member], values: Floats, warnings: list[str]) -> Ints | None:
-    if groups := copies(values):
-        warnings.append(
-            f"{sum(map(len, groups))} samples have the same values as another, such as "
-            f"{listing(sorted(members[row].name for row in groups[0]))}. Copies count as one "
-            "patient, and stay in one fold."
-        )
-    return number_patients([m.label.patient.casefold() or (m.file, m.row) for m in members], groups)
+def _patients(
+    members: list[_Member], values: Floats, labels: Ints, warnings: list[str]
+) -> Ints | None:
+    names = np.array([member.name for member in members], object)
+    groups = grouping.sharing(member.label.patient.casefold() or None for member in members)
+    for evidence, further in {
+        "a TCGA barcode": grouping.by_barcode(names.tolist()),
+        "nearly the same values": grouping.replicates(values, labels) if members else [],
+    }.items():
+        known = grouping.number_patients(len(members), groups)
+        if further := [rows for rows in further if known is None or np.ptp(known[rows])]:
+            sets = sorted({" and ".join(sorted(names[rows])) for rows in further})
+            warnings.append(
+                f"Samples that share {evidence} count as one patient's, and stay in one fold: "
+                f"{'; '.join(sets[:10])}{f'; and {len(sets) - 10} more' * (len(sets) > 10)}."
+            )
+            groups += further
+    return grouping.number_patients(len(members), groups)
 
 
 def _confounding(
-    members: list[_Member], labels: Ints, classes: list[str], patients: Ints | None
-) -> list[str]:
+    members: list[_Member], labels: Ints, classes: list[str], patients: Ints | None, accepted: bool
+) -> list[ResultWarning]:
     """These warnings are saved with the model, so they name no file, batch or sample."""
     own = [dict(member.label.batches) for member in members]
     groupings: dict[str, Sequence[Hashable]] = {"file": [member.file for member in members]}
     for heading in dict.fromkeys(heading for batches in own for heading in batches):
         groupings[f"batch (the column {quoted(heading)})"] = [b.get(heading) for b in own]
-    return [
-        f"In training, {what} and class were confounded: they cannot be told apart for "
-        f"{listing(classes[c] for c in found)}. The rules may have learned how the samples were "
-        "measured, not the tumours, and validation cannot show that. Do not rely on the calls "
-        "until they are tested on a batch that mixes the classes."
+    findings = [
+        f"{what} and class are confounded: they cannot be told apart for "
+        f"{listing(classes[c] for c in found)}. Rules may learn how the samples were "
+        "measured, not the tumours, and validation cannot show that."
         for what, batches in groupings.items()
-        if (found := confounded(batches, labels, patients))
+        if len(classes) > 1 and (found := confounded(batches, labels, patients))
+    ]
+    if findings and not accepted:
+        raise InputError(
+            f"In this cohort, {findings[0]} Add batches that mix the classes, or give "
+            "--accept-confounding to train a model whose every result says so."
+        )
+    advice = "Do not rely on the calls until they are tested on a batch that mixes the classes."
+    return [
+        ResultWarning(code="confounded", message=f"In the training cohort, {finding} {advice}")
+        for finding in findings
     ]
 
 
@@ -196,11 +204,8 @@ def _matrix(
 
 
 def _library_sizes(parts: Sequence[Labelled], members: list[_Member]) -> Floats:
-    def size(profiles: Profiles, row: int) -> float:
-        given = np.nan if profiles.library_size is None else profiles.library_size[row]
-        return given if given >= 1 else total_count(profiles.values[row])
-
-    return np.array([size(parts[member.file].profiles, member.row) for member in members])
+    sizes = [library_sizes(part.profiles) for part in parts]
+    return np.array([sizes[member.file][member.row] for member in members])
 
 
 def _notes(
@@ -218,7 +223,7 @@ def _eligible(
     genes: list[str],
     notes: dict[str, GeneNote],
     panel: Sequence[str] | None,
-    housekeepers: list[str],
+    barred: list[str],
     warnings: list[str],
 ) -> Ints:
     usable = {gene for gene in genes if 0 < len(gene) <= 200 and not is_date(gene)}
@@ -227,6 +232,6 @@ def _eligible(
         usable &= on_panel(panel, aliases, warnings)
     if not usable:
         raise InputError("No gene has a usable identifier. Name the genes in the first column.")
-    if not (usable := usable.difference(housekeepers)):
-        raise InputError("Every gene is a housekeeper, so the rules would have none.")
+    if not (usable := usable.difference(barred)):
+        raise InputError("Every gene is a housekeeper or a copy of the label, so none is left.")
     return np.array([k for k, gene in enumerate(genes) if gene in usable])

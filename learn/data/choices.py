@@ -36,6 +36,7 @@ class Choices:
     transform: str = "auto"
     portable: bool = False
     housekeeping: Sequence[str] = ()
+    accept_confounding: bool = False
 
 
 def chosen_transform(
@@ -96,12 +97,9 @@ def _by_values(
     transform = Counter(kind for kind, _ in found).most_common(1)[0][0]
     why = next(reason for kind, reason in found if kind == transform)
     if len({kind == "none" for kind, _ in found}) > 1:
-        message = (
+        raise InputError(
             "Some of the files look logged and others do not. Convert them, or use --portable."
         )
-        if given is None:
-            raise InputError(message)
-        warnings.append(message)
     fitting = None, transform, *["log2-housekeeping"] * (transform != "none")
     if given not in fitting and f"give --transform {given}" not in why:
         warnings.append(f"--transform {given} is used, although {why}.")

@@ -17,7 +17,11 @@ MIN_CLASS = 3  # One to hold out for validation, one for calibration, and one to
 SMALL_CLASS = 10  # With fewer, even a perfect record has an interval down to under 70%.
 MAX_CLASSES = 30  # The compiler's time grows with the pairs of classes.
 _PLACEHOLDER = re.compile(
-    r"unknown|unlabell?ed|missing|not(available|applicable|evaluated|reported|determined|known)"
+    r"(result|diagnosis)?(unknown|missing|pending|awaited)(result|diagnosis|review)?|unk|tb[acd]"
+    r"|(un|non|not(yet)?|tobe)(labell?ed|classifi(ed|able)|determined|assigned|decided|diagnosed"
+    r"|specified|confirmed|evaluable|evaluated|assessed|tested|reported|known|certain|clear)"
+    r"|not(available|applicable|done|performed)|indetermin(ate|ed)|inconclusive|equivocal"
+    r"|ambiguous|no(call|result|diagnosis|data|label)|awaiting\w*|(under|in)review|inprogress"
 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from generules.learn.kernels import blocks
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.samples import Profiles
-from generules.rules.format.schema import Primary, TransformName
+from generules.rules.format.schema import Primary, ResultWarning, TransformName
 from generules.rules.genes.matching import GeneNote
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Cohort:
     marked_train: Bools | None = None  # by the labels' `split` column
     has_panel: bool = False
     notes: Mapping[str, GeneNote] = field(default_factory=dict)
-    warnings: Sequence[str] = ()  # those that stay with its model
+    warnings: Sequence[ResultWarning] = ()  # those that stay with its model
     reference: Sequence[int] = ()  # the columns of the reference genes, where they are given
     settings: Mapping[str, object] = field(default_factory=dict)  # of the transform, likewise
     places: Ints | None = None  # each sample's among all the rows of the tables

@@ -1,7 +1,5 @@
 """Looking over a cohort's values for what would spoil a model, or flatter its validation."""
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -11,27 +9,9 @@ from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import listing
 from generules.rules.evaluation.transforms import HIGHEST_LOG
 
-MIN_DISTINCT = 20  # Profiles with fewer different values can be equal by chance.
 GENES_INSPECTED = 2000  # enough for a sample's 99th percentile
-GIVEN_AWAY = 0.85  # A lower share also warns of batches that merely lean towards a class.
-
-
-def copies(values: Floats) -> list[list[int]]:
-    """Return the groups of rows that hold the same profile."""
-    rows = defaultdict(list)
-    for row, profile in enumerate(values):
-        rows[hashlib.sha256(np.ascontiguousarray(profile).data).digest()].append(row)
-    repeated = (group for group in rows.values() if len(group) > 1)
-    return [group for group in repeated if len(np.unique(values[group[0]])) >= MIN_DISTINCT]
-
-
-def number_patients(keys: Sequence[Hashable], copied: list[list[int]]) -> Ints | None:
-    """Number the patients, if any has more than one sample. Copies of a profile are one's."""
-    numbers: dict[Hashable, int] = {}
-    patients = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-    for group in copied:
-        patients[np.isin(patients, patients[group])] = patients[group[0]]
-    return patients if len(np.unique(patients)) < len(keys) else None
+ONE_VALUE = 0.9  # of each class, since a label's copy may have a few slips
+GIVEN_AWAY = 0.85  # A lower share also stops at batches that merely lean towards a class.
 
 
 def mixed_scales(values: Floats, samples: Sequence[str]) -> str | None:
@@ -57,11 +37,18 @@ def mixed_scales(values: Floats, samples: Sequence[str]) -> str | None:
 
 def label_columns(values: Floats, labels: Ints) -> Ints:
     """Return the columns that have one value in each class, and so only repeat the label."""
-    typical = values[np.unique(labels, return_index=True)[1]]
-    columns = np.flatnonzero(np.ptp(typical, axis=0) > 0)
-    for profile, label in zip(values, labels, strict=True):
-        columns = columns[profile[columns] == typical[label, columns]]
-    return columns
+    columns, typical = np.arange(values.shape[1]), np.empty((0, values.shape[1]))
+    for c in np.unique(labels):
+        rows = np.flatnonzero(labels == c)
+        # A few rows rule out nearly every gene, which spares a pass over the whole matrix.
+        for inspected, needed in ((rows[:9], 0.5), (rows, ONE_VALUE)):
+            ordered = np.sort(values[inspected[:, None], columns], axis=0)
+            measured = np.count_nonzero(~np.isnan(ordered), axis=0)
+            middle = ordered[np.maximum(measured - 1, 0) // 2, np.arange(len(columns))]
+            kept = (ordered == middle).sum(axis=0) >= needed * measured
+            columns, typical, middle = columns[kept], typical[:, kept], middle[kept]
+        typical = np.vstack([typical, middle])
+    return columns[np.fmax.reduce(typical) > np.fmin.reduce(typical)]
 
 
 def confounded(batches: Sequence[Hashable], labels: Ints, patients: Ints | None) -> list[int]:

@@ -15,6 +15,7 @@ SHALLOW = 0.05  # of the median training library; lower accepts noisier counts
 DEEP_ENOUGH = 500_000  # reads, however deep the training libraries were
 FLOORED = 0.02  # of the values; counts that pass a filter put fewer on any one number
 LOWEST_PERCENTILE = 0.5  # of the detected values: about the limit of detection
+USUAL_REACH = 2.5  # standard deviations: the training range, without any one patient's value
 LEVEL_MARGIN = 4.0  # doublings past the training range: 16 times more or less RNA
 MAX_INSPECTED = 2_000_000  # values; enough for steady percentiles, and quick to sort
 
@@ -68,6 +69,10 @@ def fit_input(cohort: Cohort, rows: Ints) -> Input:
     )
 
 
+def fewest_reads(library_sizes: Floats) -> float:
+    return float(f"{np.clip(SHALLOW * np.median(library_sizes), 1, DEEP_ENOUGH):.1g}")
+
+
 def _floor(cohort: Cohort, rows: Ints) -> dict[str, float]:
     values = inspected(cohort.values, rows)
     floor = np.percentile(values[values > 0], FLOOR_PERCENTILE) if (values > 0).any() else 1.0
@@ -77,10 +82,9 @@ def _floor(cohort: Cohort, rows: Ints) -> dict[str, float]:
 def _library(cohort: Cohort, rows: Ints) -> dict[str, float]:
     assert cohort.library_size is not None
     measured = np.median([np.count_nonzero(~np.isnan(cohort.values[row])) for row in rows])
-    fewest = np.clip(SHALLOW * np.median(cohort.library_size[rows]), 1, DEEP_ENOUGH)
     return {
         "profile_genes": int(np.ceil(WHOLE_PROFILE * measured)),
-        "min_library_size": float(f"{fewest:.1g}"),
+        "min_library_size": fewest_reads(cohort.library_size[rows]),
     }
 
 
@@ -90,7 +94,8 @@ def _housekeeping(cohort: Cohort, rows: Ints) -> dict[str, object]:
     level = kind.level(cohort.values[rows[:, None], cohort.reference].T)
     step = 1 + len(rows) * len(cohort.genes) // MAX_INSPECTED
     above = kind.direction * (kind.logged(cohort.values[rows[::step]]) - level[::step, None])
-    low, high = np.round([level.min() - LEVEL_MARGIN, level.max() + LEVEL_MARGIN], 1).tolist()
+    reach = USUAL_REACH * level.std() + LEVEL_MARGIN
+    low, high = np.round([level.mean() - reach, level.mean() + reach], 1).tolist()
     return {
         "lowest": float(np.floor(np.nanpercentile(above, LOWEST_PERCENTILE))),
         "housekeeping": {"low": low, "high": high},

@@ -12,13 +12,14 @@ from generules.learn.data.cohort import Cohort
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.format import documents
-from generules.rules.format.schema import FORMAT, FORMAT_VERSION
+from generules.rules.format.schema import FORMAT, FORMAT_VERSION, ResultWarning
 from generules.rules.genes.matching import GeneNote
 from generules.rules.ruleset import MAX_BYTES, RuleSet, rule_file
 
-NOT_IN_FOLDS = (
-    "The rules were written or edited by hand, and not chosen inside the folds. If their author "
-    "had seen the training samples, validation and the probabilities are too hopeful."
+NOT_IN_FOLDS = ResultWarning(
+    code="written_rules",
+    message="The rules were written or edited by hand, and not chosen inside the folds. If their "
+    "author had seen the training samples, validation and the probabilities are too hopeful.",
 )
 _UNIT = "floor", "lowest", "duplicates"  # the settings that a threshold's meaning depends on
 _ANY = {"low": 0, "high": 0}

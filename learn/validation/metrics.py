@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 from scipy.special import betaincinv
-from sklearn.metrics import confusion_matrix, roc_auc_score, roc_curve
+from sklearn.metrics import roc_auc_score, roc_curve
 
 from generules.learn.validation.population import in_population
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.codes import CALLED, REJECTED
+from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.format.validation import (
     HIGH_PROBABILITY,
@@ -52,6 +52,10 @@ class Predictions:
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def uncalled(self) -> Self:
+        status = np.maximum(self.status, INDETERMINATE)
+        return replace(self, status=status, candidates=np.zeros_like(self.candidates))
 
     def without(self, prevalence: Floats) -> Self:
         """As if the classes were equally common."""
@@ -113,31 +117,39 @@ def summarise(
     design: str,
     prevalence: Mapping[str, float] | None = None,
 ) -> Validation:
-    """Compute every figure from the pooled predictions of all repeats."""
-    called = found.status == CALLED
+    """Compute every figure from the pooled predictions of all repeats.
+
+    A rejected sample has no leading class, so it counts only as one that was not called.
+    """
+    everyone, found = found, found.take(found.status != REJECTED)
     sizes = np.maximum(np.unique(found.truth, return_counts=True)[1] // repeats, 1)
+    every_class = len(sizes) == len(np.unique(everyone.truth))
     shares = np.array([prevalence[name] for name in classes]) if prevalence else None
-    by_class = {name: _class_figures(found, c, repeats, shares) for c, name in enumerate(classes)}
+    by_class = {
+        name: _class_figures(found, c, int(np.sum(everyone.truth == c)), repeats, shares)
+        for c, name in enumerate(classes)
+    }
     # The cohort is not that population, so its signal and calibration are judged without it.
     even = found if shares is None else found.without(shares)
     areas = [figures.auc for figures in by_class.values() if figures.auc is not None]
-    confusion = confusion_matrix(found.truth, found.leader, labels=range(len(classes))) / repeats
+    one_hot = np.eye(len(classes))
+    confusion = one_hot[found.truth].T @ one_hot[found.leader] / repeats
     return Validation(
         format=VALIDATION_FORMAT,
         format_version=VALIDATION_VERSION,
         method=method,
         design=design,
-        samples=len(found.truth) // repeats,
-        accuracy=found.right.mean(),
-        balanced_accuracy=found.balanced_accuracy,
-        signal=beats_chance(even.balanced_accuracy, sizes),
-        right=proportion(found.right, repeats),
+        samples=len(everyone.truth) // repeats,
+        accuracy=found.right.mean() if len(sizes) else None,
+        balanced_accuracy=found.balanced_accuracy if every_class else None,
+        signal=every_class and beats_chance(even.balanced_accuracy, sizes),
+        right=_if_any(found.right, repeats),
         auc=float(np.mean(areas)) if areas else None,
-        called=proportion(called, repeats),
-        right_when_called=_if_any(found.right[called], repeats),
+        called=proportion(everyone.status == CALLED, repeats),
+        right_when_called=_if_any(found.right[found.status == CALLED], repeats),
         candidates_right=_if_any(found.candidates_right, repeats),
-        rejected=int(np.ceil(np.sum(found.status == REJECTED) / repeats)),
-        calibration_error=even.calibration_error,
+        rejected=int(np.ceil(np.sum(everyone.status == REJECTED) / repeats)),
+        calibration_error=even.calibration_error if len(sizes) else None,
         calibration=[
             CalibrationBin(
                 probability=round(even.leading_probability[members].mean(), 3),
@@ -154,7 +166,7 @@ def summarise(
 
 
 def _class_figures(
-    found: Predictions, c: int, repeats: int, prevalence: Floats | None
+    found: Predictions, c: int, size: int, repeats: int, prevalence: Floats | None
 ) -> ClassFigures:
     is_c, led_c = found.truth == c, found.leader == c
     calls, high = led_c & (found.status == CALLED), found.leading_probability >= HIGH_PROBABILITY
@@ -168,7 +180,7 @@ def _class_figures(
             .tolist()
         )
     return ClassFigures(
-        samples=int(is_c.sum()) // repeats,
+        samples=size // repeats,
         sensitivity=_if_any(led_c[is_c], repeats),
         specificity=_if_any(~led_c[~is_c], repeats),
         positive_predictive_value=_if_any(is_c[led_c], repeats),

@@ -26,7 +26,7 @@ def concerns(model: Model) -> list[str]:
         if why := weakness(model, rule):
             weak[why].append(rule.id)
     return [
-        *_edits(model),
+        *_warnings_and_edits(model),
         *(f"{file.title(name)} can never be called." for name in never_called(rules)),
         *(f"Deciding rules that {why}: {_heaviest(ids)}." for why, ids in weak.items()),
         *_backwards(rules),
@@ -64,9 +64,10 @@ def weakness(model: Model, rule: Rule) -> str:
     return ""
 
 
-def _edits(model: Model) -> Iterator[str]:
-    if model.caveat:
-        yield model.caveat + " Score them with `generules validate --model`." * model.rules.edited
+def _warnings_and_edits(model: Model) -> Iterator[str]:
+    for warning in model.warnings:
+        advice = " Score them with `generules validate --model`." * (warning.code == "edited_rules")
+        yield warning.message + advice
     trained = model.rules.file.about.trained_rules or {}
     for what, ids in {
         "Edited or added": [r for r, now in model.standings.items() if now == "edited"],

@@ -11,7 +11,7 @@ from generules.rules.evaluation.likeness import FROM_MIDDLE
 from generules.rules.evaluation.trunks import group_trunks
 from generules.rules.format.documents import as_document
 from generules.rules.format.schema import FuzzyRule, Rule, RuleFile
-from generules.rules.results import Result
+from generules.rules.result import Result
 from generules.rules.ruleset import RuleSet
 
 NOTICEABLE = 0.0005  # A probability that moves by less looks the same at one decimal of a percent.

@@ -8,10 +8,10 @@ Row = tuple[str, ...]
 
 def design(figures: Validation) -> str:
     if figures.frozen:
-        return (
-            f"The finished model was scored on {figures.samples} samples, with no learning. That "
-            "is a fair test only if none of them was used in training."
-        )
+        scored = f"The finished model was scored on {figures.samples} samples, with no learning."
+        if figures.seen is None:
+            return f"{scored} That is a fair test only if none of them was used in training."
+        return f"{scored} Left out, because it was trained or bridged on them: {figures.seen}."
     repeated = {
         None: "Every learned step was repeated without the held-out samples.",
         "author": "Only the calibration and the checks were repeated without the held-out samples: "
@@ -47,13 +47,17 @@ def headline(figures: Validation) -> str:
     )
 
 
+def balanced(figures: Validation) -> str:
+    return "n/a" if figures.balanced_accuracy is None else f"{figures.balanced_accuracy:.1%}"
+
+
 def overall(figures: Validation) -> list[Row]:
-    narrowed = figures.candidates_right
+    narrowed, error = figures.candidates_right, figures.calibration_error
     return [
         ("Accuracy", wording.share(figures.right)),
-        ("Balanced accuracy", f"{100 * figures.balanced_accuracy:.1f}%"),
+        ("Balanced accuracy", balanced(figures)),
         ("AUC", "n/a" if figures.auc is None else f"{figures.auc:.3f}"),
-        ("Calibration error", f"{figures.calibration_error:.3f}"),
+        ("Calibration error", "n/a" if error is None else f"{error:.3f}"),
         ("Called", wording.share(figures.called)),
         ("Right when called", wording.share(figures.right_when_called)),
         *[("Narrowed rightly", wording.share(narrowed))] * bool(narrowed),
@@ -83,7 +87,11 @@ def by_class(figures: Validation) -> list[Row]:
 
 
 def _misses(missed: Proportion | None) -> str:
-    return f"{missed.value:.1%} (up to {missed.high:.0%})" if missed else "n/a"
+    return (
+        f"{wording.tally(missed) or f'{missed.value:.1%}'} (up to {missed.high:.0%})"
+        if missed
+        else "n/a"
+    )
 
 
 def confusion(figures: Validation) -> list[Row]:
@@ -91,6 +99,8 @@ def confusion(figures: Validation) -> list[Row]:
     rows: list[Row] = [("True class", "Samples", "Led by it", "Led by another")]
     for name, led in figures.confusion.items():
         others = sorted((c for c in led if c != name and led[c]), key=lambda c: -led[c])
-        errors = ", ".join(f"{c} {led[c]:g}" for c in others)
-        rows.append((name, str(figures.classes[name].samples), f"{led[name]:g}", errors or "none"))
+        errors = ", ".join(f"{c} {led[c]:g}" for c in others) or "none"
+        if (rejected := round(figures.classes[name].samples - sum(led.values()), 1)) > 0:
+            errors += f"; {rejected:g} rejected"
+        rows.append((name, str(figures.classes[name].samples), f"{led[name]:g}", errors))
     return rows

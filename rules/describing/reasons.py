@@ -1,13 +1,16 @@
 """Spelling out reason codes: what is wrong, what to do, and which genes it is about."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from generules.rules.arrays import Bools, Ints
 from generules.rules.evaluation.checks import CODES
+from generules.rules.evaluation.codes import Code
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.transforms import transform_of
-from generules.rules.format.schema import Record, RuleFile
+from generules.rules.format.schema import Gene, Record, RuleFile
 
 MAX_LISTED = 30  # genes in a message; enough to act on, and short enough to read
 GENES_FOLLOW = " Genes: "
@@ -59,7 +62,7 @@ class Reasons:
         reasons = []
         for name, code in CODES.items():
             if bits & code.mask:
-                genes = self._listed(found, sample) if code.blames else ""
+                genes = self._listed(code, found, sample)
                 reasons.append(Reason(code=name, message=self._messages[name] + genes))
         if not bits & _BLAMING_MASK:
             self._plain[bits] = tuple(reasons)
@@ -70,23 +73,29 @@ class Reasons:
         keys = found.codes.copy()
         blaming = np.flatnonzero(keys & _BLAMING_MASK)
         if len(blaming):
-            patterns = np.packbits(self._blamed(found, blaming), axis=0).T.copy()
+            blamed = np.zeros((len(found.raw), len(blaming)), bool)
+            for code in _BLAMING:
+                if (has_code := keys[blaming] & code.mask > 0).any():
+                    blamed |= self._blamed(code, found, blaming) & has_code
+            patterns = np.packbits(blamed, axis=0).T.copy()
             _, pattern = np.unique(patterns.view(f"V{patterns.shape[1]}"), return_inverse=True)
             keys[blaming] += pattern.ravel() << len(CODES)
         _, first, key_of = np.unique(keys, return_index=True, return_inverse=True)
         return np.fromiter((self.of_sample(found, s) for s in first), object)[key_of]
 
-    def _blamed(self, found: Evaluation, samples: Ints) -> Bools:
-        """Mark the (genes, samples) that the reasons speak of. Only one of a result's lists any."""
-        raw, values, bits = found.raw[:, samples], found.values[:, samples], found.codes[samples]
-        blamed = np.zeros(raw.shape, bool)
-        for code in _BLAMING:
-            if code.blames and (has_code := bits & code.mask > 0).any():
-                blamed |= code.blames(self._model, raw, values) & has_code
-        return blamed
+    def genes(self, code: Code, found: Evaluation, sample: int) -> list[Gene]:
+        """Those that one of a sample's reasons is about."""
+        rows = np.flatnonzero(self._blamed(code, found, np.array([sample]))) if code.blames else ()
+        return [self._model.file.genes[g] for g in rows]
 
-    def _listed(self, found: Evaluation, sample: int) -> str:
-        rows = np.flatnonzero(self._blamed(found, np.array([sample])))
-        genes = [self._model.file.genes[g].id for g in rows]
-        more = f" and {len(genes) - MAX_LISTED} more" if len(genes) > MAX_LISTED else ""
-        return f"{GENES_FOLLOW}{', '.join(genes[:MAX_LISTED])}{more}."
+    def _blamed(self, code: Code, found: Evaluation, samples: Ints) -> Bools:
+        assert code.blames is not None
+        return code.blames(self._model, found.raw[:, samples], found.values[:, samples])
+
+    def _listed(self, code: Code, found: Evaluation, sample: int) -> str:
+        return genes_in_words([gene.id for gene in self.genes(code, found, sample)])
+
+
+def genes_in_words(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
+    return f"{GENES_FOLLOW}{', '.join(names[:MAX_LISTED])}{more}." if names else ""

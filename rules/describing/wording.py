@@ -67,8 +67,15 @@ def interval(figure: Estimate) -> str:
     return f"{low}% to {'over 99' if high == 100 else high}%"
 
 
+def tally(figure: Estimate) -> str:
+    """The counts of a share that is none or all, which no rounded percentage would show."""
+    if isinstance(figure, Proportion) and figure.value in (0, 1):
+        return f"{figure.count} of {figure.of}"
+    return "0" if figure.value == 0 else ""
+
+
 def share(figure: Estimate | None) -> str:
-    return f"{percent(figure.value)} ({interval(figure)})" if figure else "n/a"
+    return f"{tally(figure) or percent(figure.value)} ({interval(figure)})" if figure else "n/a"
 
 
 def proportion(figure: Proportion) -> str:

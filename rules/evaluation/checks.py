@@ -13,7 +13,7 @@ import numpy as np
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.codes import DOUBTS, INDETERMINATE, REJECTED, Code, only
 from generules.rules.evaluation.layout import Layout
-from generules.rules.evaluation.measures import Measures, class_distance, lead
+from generules.rules.evaluation.measures import Measures, class_distance
 from generules.rules.evaluation.transforms import Housekeeping
 
 MIN_GENES = 5  # With fewer values, shares and distances say too little to reject a sample.
@@ -22,16 +22,22 @@ MIN_GENES_FOR_SIGN = 20  # Fewer log ratios may well all be positive.
 
 @dataclass(frozen=True, kw_only=True)
 class Need(Code):
-    """The genes without which a check cannot run. A result that lacks them carries this code."""
+    """The genes without which a check cannot pass. A sample that lacks them gets no call."""
 
-    unmet: Callable[[Measures], Bools]
-    lack: str  # why the check did not run
+    key: str  # among the model's `controls`
+
+    def unmet(self, m: Measures) -> Bools:
+        return m.lacks_most(m.model.controls[self.key]) | (m.n < self.fewest_ranged)
+
+    @property
+    def fewest_ranged(self) -> int:
+        return MIN_GENES if self.key == "ranges" else 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check(Code):
     title: str  # what holds of a sample that passes
-    fails: Callable[[Measures], Bools]  # It counts only where the check's need is met.
+    fails: Callable[[Measures], Bools]
     status: int = REJECTED  # of a sample that fails
     need: Need | None = None
     has_means: Callable[[Layout], bool] = lambda _: True  # False if a model cannot run it
@@ -63,11 +69,9 @@ def _beyond_possible(model: Layout, values: Floats, rows: Ints | slice) -> Bools
 
 
 def _too_many_missing(m: Measures) -> Bools:
-    deciding, reference = m.model.deciding, m.model.reference
+    deciding = m.model.deciding
     failed = m.missing[deciding].sum(axis=0) > m.limits.max_missing * len(deciding)
-    if len(reference):
-        failed |= 2 * m.missing[reference].sum(axis=0) > len(reference)
-    return failed
+    return failed | m.lacks_most(m.model.reference)
 
 
 def _constant_profile(m: Measures) -> Bools:
@@ -78,11 +82,11 @@ def _wrong_scale(m: Measures) -> Bools:
     one_sided = np.maximum(m.under, m.over) > m.limits.max_one_sided * m.n
     negative = (m.ranged_raw < 0).sum(axis=0)  # A floor would hide the sign.
     signs = (negative < m.limits.min_negative * m.n) | (negative > m.limits.max_negative * m.n)
-    return one_sided | (m.n >= MIN_GENES_FOR_SIGN) & signs
+    return (m.n >= MIN_GENES) & one_sided | (m.n >= MIN_GENES_FOR_SIGN) & signs
 
 
 def _platform_shift(m: Measures) -> Bools:
-    return m.under + m.over > m.limits.max_unusual * m.n
+    return (m.n >= MIN_GENES) & (m.under + m.over > m.limits.max_unusual * m.n)
 
 
 def _out_of_range(m: Measures) -> Bools:
@@ -95,10 +99,12 @@ def _impossible(model: Layout, _raw: Floats, values: Floats) -> Bools:
 
 def _unlike_every_class(m: Measures) -> Bools:
     distance = class_distance(m.ranged, m.model.medians, m.model.spread)
-    failed = distance > m.limits.max_distance * m.n
-    if m.limits.excusing_lead is not None:
-        failed &= lead(m.rules.points) < m.limits.excusing_lead
-    return failed
+    return (m.n >= MIN_GENES) & (distance > m.limits.max_distance * m.n)
+
+
+def _can_judge_ranges(model: Layout) -> bool:
+    """A saved panel of fewer genes never had these checks. A new model may not go without."""
+    return len(model.ranged) >= MIN_GENES or model.file.format_version >= 3
 
 
 def _has_ranges(model: Layout) -> bool:
@@ -107,34 +113,30 @@ def _has_ranges(model: Layout) -> bool:
 
 
 def _unlike(key: str, m: Measures) -> Bools:
-    return m.model.likenesses[key].fails(m.values, m.rules.nearest)
+    test = m.model.likenesses[key]
+    return ~m.lacks_most(test.rows) & test.fails(m.values, m.rules.nearest)
 
 
-RANGED_GENES = Need(
-    name="ranges_not_checked",
-    bit=12,
-    unmet=lambda m: m.n < MIN_GENES,
-    lack=f"fewer than {MIN_GENES} genes have a value",
-    message="Not checked: whether the values are on the model's scale and platform. Too few genes "
-    "have a value. Supply all of the model's genes for a full result.",
+def _need(key: str, name: str, bit: int, question: str) -> Need:
+    return Need(
+        key=key,
+        name=name,
+        bit=bit,
+        headline="too few genes were measured to check the sample: supply more of them",
+        message=f"Not checked: {question}. Too few of the genes for that have a value. Add those "
+        "that are listed, or build a panel whose checks fit in the genes that you measure.",
+        blames=lambda model, raw, _: only(model.controls[key], np.isnan(raw)),
+    )
+
+
+RANGED_GENES = _need(
+    "ranges", "ranges_not_checked", 12, "whether the values are on the model's scale and platform"
 )
-TISSUE_GENES = Need(
-    name="tissue_not_checked",
-    bit=13,
-    unmet=lambda m: m.model.likenesses["tissue"].lacks_genes(m.missing),
-    lack="most of its genes have no value",
-    message="Not checked: whether the tissue is like the training samples. Most of the genes for "
-    "that have no value, so a sample from another organ could be called. Supply all of the "
-    "model's genes for a full result.",
+TISSUE_GENES = _need(
+    "tissue", "tissue_not_checked", 13, "whether the tissue is like the training samples"
 )
-CONFIRMING_GENES = Need(
-    name="class_not_checked",
-    bit=14,
-    unmet=lambda m: m.model.likenesses["confirmation"].lacks_genes(m.missing),
-    lack="most of its genes have no value",
-    message="Not checked: whether further markers confirm the class. Most of them have no value, "
-    "so a type that the model does not know could be called. Supply all of the model's genes for "
-    "a full result.",
+CONFIRMING_GENES = _need(
+    "confirmation", "class_not_checked", 14, "whether further markers confirm the class"
 )
 NEEDS = (RANGED_GENES, TISSUE_GENES, CONFIRMING_GENES)
 
@@ -188,6 +190,7 @@ CHECKS = (
         bit=3,
         fails=_wrong_scale,
         need=RANGED_GENES,
+        has_means=_can_judge_ranges,
         applies=lambda model: _has_ranges(model) or model.limits.min_negative > 0,
         title="scale",
         headline="the values are not on the model's scale: check their unit and platform",
@@ -200,6 +203,7 @@ CHECKS = (
         bit=4,
         fails=_platform_shift,
         need=RANGED_GENES,
+        has_means=_can_judge_ranges,
         applies=_has_ranges,
         title="platform",
         headline="the values are shifted from the model's: check their unit and platform",
@@ -223,6 +227,7 @@ CHECKS = (
         bit=6,
         fails=_unlike_every_class,
         need=RANGED_GENES,
+        has_means=_can_judge_ranges,
         title="overall profile",
         headline="the profile is unlike every known class: check the specimen",
         message="The profile is unlike every class that the model knows. Check the tissue, the "
@@ -289,4 +294,4 @@ def cause(names: Iterable[str]) -> Code:
     """Of a result's codes, the one that best says why it is no call."""
     # Weak evidence means little in a foreign tissue, and a missing gene may have done no harm.
     causes = [CODES[name] for name in names if CODES[name].headline]
-    return min(causes, key=lambda code: (not isinstance(code, Check), code.bit))
+    return min(causes, key=lambda c: (not isinstance(c, Check), not isinstance(c, Need), c.bit))

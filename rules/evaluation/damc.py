@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.format.bridging import SampleRows
 from generules.rules.format.schema import Count, Name, Number, Positive, Record, Text
 
 DAMC_FORMAT: Final = "generules-damc"
@@ -52,6 +53,12 @@ class Support:
 
     own: Floats  # (samples, classes), each class on its own genes
     whole: Floats  # (samples, classes), on the genes of the whole set
+    neighbours: int
+
+    @property
+    def majority(self) -> Bools:
+        """The (classes, samples) where a class has most of its neighbours."""
+        return (2 * self.own > self.neighbours + 1e-9).T
 
     @property
     def merged(self) -> Floats:
@@ -82,7 +89,7 @@ class Neighbours:
         n_classes = len(self.file.classes)
         if (~np.isnan(values)).sum(axis=1).max() < self._fewest_genes:
             no_opinion = np.full((len(values), n_classes), np.nan)
-            return Support(no_opinion, no_opinion)
+            return Support(no_opinion, no_opinion, self.file.neighbours)
         standard = (values - self._centres) / self._spreads
         counts = np.empty((len(values), len(self._searches), n_classes))
         step = max(1, 10_000 // len(self._classes))
@@ -92,13 +99,12 @@ class Neighbours:
                     standard[start : start + step, genes], rows
                 )
         own = counts[:, self._search_of[:-1], np.arange(counts.shape[2])]
-        return Support(own, counts[:, self._search_of[-1]])
+        return Support(own, counts[:, self._search_of[-1]], self.file.neighbours)
 
-    def has_seen(self, values: Floats) -> Bools:
-        """Whether each of (samples, genes) values is one of the training rows."""
-        rows, standard = np.array(self.file.rows), (values - self._centres) / self._spreads
-        gaps = (np.abs(np.nan_to_num(own) - rows).max(axis=1).min() for own in standard)
-        return np.fromiter(gaps, float) < 1e-6
+    @property
+    def training_rows(self) -> SampleRows:
+        rows = np.array(self.file.rows) * self._spreads + self._centres
+        return SampleRows(genes=self.file.genes, aliases=self.file.aliases, rows=rows.tolist())
 
     def _count(self, samples: Floats, rows: Floats) -> Floats:
         k = self.file.neighbours

@@ -55,7 +55,7 @@ class Evaluation:
     verdict: Verdict
     status: Ints
     codes: Ints
-    unmet: Ints  # the masks of the needs that a sample does not meet
+    withheld: Ints  # the codes by which the checks withhold a call, even for a rejected sample
     min_probability: Floats  # that a call of each sample's leader needs
     notes: Sequence[list[str]] = ()  # for each sample of a table, how its genes were matched
 
@@ -89,7 +89,7 @@ class Engine:
         raw, sizes, notes = [], [], list[list[str]]()
         faults = np.zeros(sum(len(table.values) for table in tables), np.int64)
         for table in tables:
-            for row in table.remarks:
+            for row in table.warnings:
                 faults[len(notes) + row] = sum(CODES[name].mask for name in table.faults(row))
             match = self.matcher.match(table.genes, table.entrez)
             raw.append(self.matcher.gather(table.values, match))
@@ -122,19 +122,18 @@ class Engine:
         no_library = np.isnan(self._usable(library_size))
         verdict = self.decide(values)
         nearest = np.where(verdict.called, verdict.leader, verdict.fuzzy.leader)
-        leaning = Leaning(verdict.fuzzy.points, verdict.called, nearest)
+        leaning = Leaning(verdict.called, nearest)
         measures = Measures(self.checks, raw, values, no_library, leaning, run_faults)
         found = self._inspector.inspect(measures)
         called = verdict.called & (found.withheld == 0)
         status = np.where(found.rejection, REJECTED, np.where(called, CALLED, INDETERMINATE))
-        doubts = verdict.codes + found.withheld + (found.unmet & self._inspector.noted)
-        codes = np.where(found.rejection, found.rejection, doubts)
-        outcome = status, codes, found.unmet, self.thresholds[verdict.leader]
+        codes = np.where(found.rejection, found.rejection, verdict.codes + found.withheld)
+        outcome = status, codes, found.withheld, self.thresholds[verdict.leader]
         return Evaluation(raw, library_size, values, verdict, *outcome, notes)
 
     def outcomes(self, found: Evaluation, sample: int) -> list[Outcome]:
         """Say of each check whether a sample passed it, failed it, or was not checked."""
-        bits = int(found.codes[sample]) | int(found.unmet[sample])
+        bits = int(found.codes[sample]) | int(found.withheld[sample])
         return self._inspector.outcomes(bits, bool(found.verdict.called[sample]))
 
     def to_unit(self, values: Floats, raw: Floats, library_size: Floats | None) -> Floats:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from generules.rules.arrays import Ints
-from generules.rules.evaluation.checks import CHECKS, NEEDS, RUN_CHECKS, Check, Need
+from generules.rules.evaluation.checks import CHECKS, RUN_CHECKS, Check, Need
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.measures import Measures
@@ -20,10 +20,8 @@ def runnable(model: Layout) -> list[Check]:
     return [c for c in CHECKS if c.has_means(model)]
 
 
-def noted(model: Layout) -> list[Need]:
-    """The needs whose codes a model's results can carry. Version 1 knew none of them."""
-    needs = {check.need for check in runnable(model)}
-    return [need for need in NEEDS if need in needs and model.file.format_version > 1]
+def needs(model: Layout) -> list[Need]:
+    return list(dict.fromkeys(check.need for check in runnable(model) if check.need))
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,7 @@ class Findings:
     """Sums of masks, one for each sample."""
 
     rejection: Ints  # of the first check that rejects it, or 0
-    withheld: Ints  # of the other checks that it fails
-    unmet: Ints  # of the needs that it does not meet
+    withheld: Ints  # of the other checks that it fails, and of the needs that it does not meet
 
 
 @dataclass(frozen=True)
@@ -46,11 +43,9 @@ class Inspector:
     def __init__(self, model: Layout) -> None:
         self._checks = [*RUN_CHECKS, *runnable(model)]
         self._shown = [check for check in CHECKS if check.applies(model)]
-        self._needs = list(dict.fromkeys(check.need for check in self._checks if check.need))
+        self._needs = needs(model)
         self._masks = np.array([check.mask for check in self._checks])
         self._rejects = np.array([[check.status == REJECTED] for check in self._checks])
-        self._need_masks = np.array([[c.need.mask if c.need else 0] for c in self._checks])
-        self.noted = sum(need.mask for need in noted(model))
         self.outcomes = cache(self._outcomes)  # There are few different ones.
 
     def inspect(self, measures: Measures) -> Findings:
@@ -60,17 +55,17 @@ class Inspector:
         failed = np.empty((len(self._checks), len(unmet)), bool)
         for row, check in zip(failed, self._checks, strict=True):
             row[:] = check.fails(measures)
-        failed &= unmet & self._need_masks == 0
         rejecting = failed & self._rejects
         rejection = self._masks[rejecting.argmax(axis=0)] * rejecting.any(axis=0)
-        return Findings(rejection, self._masks @ (failed ^ rejecting), unmet)
+        return Findings(rejection, self._masks @ (failed ^ rejecting) + unmet)
 
     def _outcomes(self, bits: int, called: bool) -> list[Outcome]:
-        """From the sum of a sample's codes and unmet needs, and whether the rules would call it."""
+        """From a sample's rejection and what withholds it, and whether the rules would call it."""
         outcomes, stopped = [], False
         for check in [*(c for c in RUN_CHECKS if bits & c.mask), *self._shown]:
             why = "the sample was rejected first" if stopped else self._idle(check, bits, called)
-            state: State = "failed" if bits & check.mask else "not checked" if why else "passed"
+            failed = bits & check.mask and not stopped
+            state: State = "failed" if failed else "not checked" if why else "passed"
             outcomes.append(Outcome(check, state, why))
             stopped |= state == "failed" and check.status == REJECTED
         return outcomes
@@ -79,5 +74,5 @@ class Inspector:
         if check not in self._checks:
             return "the model has no genes for it"
         if check.need and bits & check.need.mask:
-            return check.need.lack
+            return "too few of the genes for that have a value"
         return "there was no call to confirm" if check.calls_only and not called else ""

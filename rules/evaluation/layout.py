@@ -33,6 +33,9 @@ class Layout:
         self.low, self.high = _bounds([genes[g].expected for g in self.ranged])
         self.medians = medians[self.ranged, :, None]
         self.spread = np.array([genes[g].spread for g in self.ranged])[:, None, None]
+        # A rule's gene may lie anywhere between its classes, so a check relies on its other genes.
+        listed = {"ranges": self.ranged} | {key: test.rows for key, test in self.likenesses.items()}
+        self.controls = {key: np.setdiff1d(rows, self.deciding) for key, rows in listed.items()}
 
     @cached_property
     def accepted(self) -> Floats:

@@ -62,8 +62,5 @@ class LikenessTest:
         limits = np.array([likeness.min_correlation[name] for name in file.classes])
         return cls(rows, Pattern.of(key, medians[rows], spread), limits)
 
-    def lacks_genes(self, missing: Bools) -> Bools:
-        return 2 * missing[self.rows].sum(axis=0) > len(self.rows)
-
     def fails(self, values: Floats, classes: Ints) -> Bools:
         return self.pattern.correlation(values[self.rows], classes) < self.limits[classes]

@@ -15,7 +15,6 @@ DISTANCE_CAP = 4.0  # in spreads, so that no single gene decides the distance
 class Leaning:
     """What the checks need to know of the rules' verdict."""
 
-    points: Floats  # the fuzzy rules'
     called: Bools  # but for the checks
     nearest: Ints  # the class of that call, or else the fuzzy rules' leader
 
@@ -38,6 +37,9 @@ class Measures:
         self.under = (self.ranged < model.low).sum(axis=0)
         self.over = (self.ranged > model.high).sum(axis=0)
 
+    def lacks_most(self, rows: Ints) -> Bools:
+        return 2 * self.missing[rows].sum(axis=0) > len(rows)
+
 
 def class_distance(values: Floats, medians: Floats, spread: Floats) -> Floats:
     """Sum, over the measured genes, the capped distance to the nearest class's medians.
@@ -48,9 +50,3 @@ def class_distance(values: Floats, medians: Floats, spread: Floats) -> Floats:
     distances /= spread
     np.minimum(distances, DISTANCE_CAP, out=distances)
     return ordered_sum(np.fmax(distances, 0.0, out=distances)).min(axis=0)
-
-
-def lead(points: Floats) -> Floats:
-    """The highest of each sample's (classes, samples) points, less the second highest."""
-    second, first = np.sort(points, axis=0)[-2:]
-    return first - second

@@ -1,22 +1,23 @@
 """Samples as a user gave them, from a file or from a DataFrame."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from generules.rules.arrays import Floats
-from generules.rules.errors import InputError, listing
-from generules.rules.format.schema import Record, Text
+from generules.rules.errors import InputError
+from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import is_library_size, names_entrez
 
 if TYPE_CHECKING:
     import pandas as pd
+
+RUN_FAULTS = {"failed_run_controls", "no_template_signal"}
 
 
 @dataclass(frozen=True)
@@ -25,21 +26,12 @@ class Origin:
 
     file: str
     summary: str
-    warnings: tuple[str, ...] = ()
     nameless: bool = False  # True if its one sample had no name, and was given the file's
 
     @property
     def short(self) -> str:
         """Without its folders, unless only they tell whose the sample is."""
         return "/".join(PurePath(self.file).parts[-2 if self.nameless else -1 :])
-
-
-class Remark(Record):
-    """What an instrument's file says of one sample."""
-
-    text: Text
-    fault: Literal["failed_run_controls", "no_template_signal"] | None = None
-    """The code with which it rejects the sample."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +42,14 @@ class Profiles:
     library_size: Floats | None = None  # NaN where not given
     entrez: bool = False  # True if bare numbers among the genes are Entrez ids
     origin: Origin | None = None
-    remarks: Mapping[int, Sequence[Remark]] = field(default_factory=dict)  # by the sample's row
+    # By the sample's row. One with the code of a check on the run rejects the sample.
+    warnings: Mapping[int, Sequence[ResultWarning]] = field(default_factory=dict)
 
     def faults(self, row: int) -> set[str]:
-        return {remark.fault for remark in self.remarks.get(row, ()) if remark.fault}
+        return RUN_FAULTS.intersection(warning.code for warning in self.warnings.get(row, ()))
 
     def part(self, rows: slice) -> Self:
-        assert not self.remarks
+        assert not self.warnings
         sizes = None if self.library_size is None else self.library_size[rows]
         return replace(
             self, samples=self.samples[rows], values=self.values[rows], library_size=sizes
@@ -91,12 +84,3 @@ def frame_profiles(
 def total_count(counts: Floats) -> float:
     """Sum a profile exactly, so that the order of its genes cannot matter."""
     return max(math.fsum(np.minimum(counts[counts > 0], 1e20).tolist()), 1.0)
-
-
-def remarks_in_words(samples: Iterable[tuple[str, Sequence[Remark]]]) -> list[str]:
-    """Each remark once, with the samples that it is about."""
-    about = defaultdict(list)
-    for sample, remarks in samples:
-        for remark in remarks:
-            about[remark.text].append(sample)
-    return [f"{listing(own, 10)}: {text}" for text, own in about.items()]

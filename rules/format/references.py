@@ -98,8 +98,6 @@ def _version(file: RuleFile) -> Iterator[str]:
         later += ["$.decision.class_min_probability"] * bool(file.decision.class_min_probability)
         for path in later:
             yield f"{path}: this key needs format_version 2"
-    elif file.checks.excusing_lead is not None:
-        yield "$.checks.excusing_lead: since version 2, no lead excuses a failed check"
     if len(profile_only) == len(file.genes):
         yield "$.genes: the checks on ranges need at least one gene that is not profile_only"
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from generules.rules.evaluation.transforms import TRANSFORMS
 
 FORMAT: Final = "generules"
-FORMAT_VERSION: Final = 2
+FORMAT_VERSION: Final = 3
 
 # Bounds under which no step of the arithmetic overflows in any runtime.
 LARGEST = 1e15
@@ -64,6 +64,32 @@ Trapezoid = Annotated[
 Term = Literal["low", "medium", "high"]
 
 
+# In the order in which a result lists them.
+WarningCode = Literal[
+    "patient_conflict",
+    "no_signal",
+    "confounded",
+    "written_rules",
+    "edited_rules",
+    "stale_validation",
+    "unsigned_figures",
+    "disputed_call",
+    "failed_run_controls",
+    "no_template_signal",
+    "replicate_wells",
+    "file_reading",
+    "gene_matching",
+    "no_patient",
+]
+
+
+class ResultWarning(Record):
+    """Something that every reader of a result should know. Its code is stable, for programs."""
+
+    code: WarningCode
+    message: str
+
+
 class Parent(Record):
     """The model that a bridged one was moved from."""
 
@@ -87,7 +113,7 @@ class About(Record):
     """The number of training samples in each class."""
     signal: bool = True
     """False if the rules did no better than chance on held-out training samples."""
-    warnings: list[Text] | None = None
+    warnings: list[ResultWarning] | None = None
     """What training found that every reader of a result should know."""
     prevalence: dict[Name, Annotated[float, Field(gt=0, lt=1)]] | None = None
     """Each class's share of those tested, which the baseline allows for. By default equal."""
@@ -152,7 +178,7 @@ class Input(Record):
 
 
 class ClassSummary(Range):
-    """One gene in one class's training samples: the 5th to 95th percentile, and the median."""
+    """One gene's usual range in one class, which holds about 90% of it, and its centre."""
 
     median: Number
 
@@ -275,8 +301,6 @@ class Checks(Record):
     """The share that may be negative before the transform: unlogged ratios have none."""
     max_distance: Positive
     """The mean distance, in spreads, to the nearest class's medians."""
-    excusing_lead: Positive | None = None
-    """Version 1 only: a lead in fuzzy points that waives `max_distance`."""
     tissue: Likeness | None = None
     """The profile of the training tissue, beyond the markers."""
     confirmation: Likeness | None = None
@@ -304,7 +328,7 @@ class RuleFile(Record):
     """A generules model: everything needed to get from a sample's values to its result."""
 
     format: Literal["generules"]
-    format_version: Literal[1, 2]
+    format_version: Literal[1, 2, 3]
     about: About
     classes: list[Name] = Field(min_length=2, max_length=100)
     input: Input

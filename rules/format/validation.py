@@ -8,7 +8,7 @@ from generules.rules.arrays import Ints
 from generules.rules.format.schema import Count, Name, Record, Share, Text
 
 VALIDATION_FORMAT: Final = "generules-validation"
-VALIDATION_VERSION: Final = 2
+VALIDATION_VERSION: Final = 3
 HIGH_PROBABILITY = 0.95  # Calls are counted separately below this probability, and from it up.
 SIGNAL_Z = 2.5  # not 2, because cross-validated accuracy varies more than independent trials do
 FROZEN = "a frozen model scored on the given cohort"  # the one design in which nothing is learned
@@ -73,25 +73,28 @@ class CalibrationBin(Record):
 
 class Validation(Record):
     format: Literal["generules-validation"]
-    format_version: Literal[1, 2]
+    format_version: Literal[1, 2, 3]
     fingerprint: Text | None = None
     """The rule file that these figures are for. They are shown with no other."""
     method: Text
     design: Text
     samples: Count
-    accuracy: Share
-    """Over all samples by their leading class, whether called or not."""
-    balanced_accuracy: Share
+    seen: Count | None = None
+    """For a frozen model: the samples left out because it had seen them. Absent if unknown."""
+    accuracy: Share | None = None
+    """By the leading class, called or not. From version 3, rejected samples are left out."""
+    balanced_accuracy: Share | None = None
+    """Absent if every sample of a class was rejected."""
     signal: bool | None = None
     """False if that is no better than chance. Version 1 lacks it, and gets it as it is read."""
-    right: Proportion
+    right: Proportion | None = None
     auc: Share | None = None
     called: Proportion
     right_when_called: Proportion | None = None
     candidates_right: Proportion | None = None
     """Of the results that name two or three remaining classes, those that name the true one."""
     rejected: Count
-    calibration_error: Share
+    calibration_error: Share | None = None
     calibration: list[CalibrationBin]
     classes: dict[Name, ClassFigures]
     confusion: dict[Name, dict[Name, float]]
@@ -114,8 +117,10 @@ class Validation(Record):
         return self.design == FROZEN
 
     @property
-    def balanced(self) -> Estimate:
+    def balanced(self) -> Estimate | None:
         """With Agresti and Coull's interval, whose four added samples the classes share."""
+        if self.balanced_accuracy is None:
+            return None
         own = [figures.sensitivity for figures in self.classes.values() if figures.sensitivity]
         added, (shares, n) = 4 / len(own), np.array([[p.value, p.of] for p in own]).T
         shares = (shares * n + added / 2) / (n + added)
@@ -128,4 +133,4 @@ class Validation(Record):
         if self.signal is not None:
             return self
         sizes = np.array([own.samples for own in self.classes.values() if own.samples] or [1])
-        return self.model_copy(update={"signal": beats_chance(self.balanced_accuracy, sizes)})
+        return self.model_copy(update={"signal": beats_chance(self.balanced_accuracy or 0, sizes)})

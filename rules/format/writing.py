@@ -6,11 +6,12 @@ import secrets
 import signal
 import threading
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from generules.rules.errors import InputError
 
+LOCK, UNFINISHED = ".generules.lock", "unfinished-{}.tmp"
 _STOPS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 ]
@@ -21,16 +22,20 @@ def write_files(files: Mapping[Path, str | bytes | None], private: Container[Pat
 
     Only their owner may read the `private` ones. A symbolic link is written through.
     """
+    for path in files:
+        check_writable(path, folder=False)
     staged: dict[Path, Path] = {}
-    with _held_back() as stops:
+    with ExitStack() as stack:
+        stops = stack.enter_context(_held_back())
+        for folder in sorted({_target(path).parent for path in files if files[path] is not None}):
+            stack.enter_context(locked(folder))
         try:
             for path, content in files.items():
-                check_writable(path, folder=False)
                 if stops:  # A program's own handler may let it go on, so it must learn of this.
                     raise InterruptedError(errno.EINTR, "interrupted")
                 if content is not None:
                     # Not hidden, since a process that is killed outright leaves it behind.
-                    staged[path] = _target(path).with_name(f"unfinished-{secrets.token_hex(6)}.tmp")
+                    staged[path] = _target(path).with_name(UNFINISHED.format(secrets.token_hex(6)))
                     _stage(staged[path], content, path, private=path in private)
             for path in files:
                 if path in staged:
@@ -38,12 +43,42 @@ def write_files(files: Mapping[Path, str | bytes | None], private: Container[Pat
                 else:
                     path.unlink(missing_ok=True)
         except OSError as error:
-            message = f"{path}: cannot write: {error.strerror}. Choose another --out."
-            raise InputError(message) from None
+            raise _cannot_write(path, error) from None
         finally:
             for temporary in staged.values():
-                with suppress(OSError):
-                    temporary.unlink()
+                _remove(temporary)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other run writes to a folder, and keep them out. Locks may be nested.
+
+    Any unfinished file is then that of a killed run. It may hold patients' data, so it is removed.
+    """
+    from filelock import FileLock  # not at the top, because most commands write nothing
+
+    lock = FileLock(_target(folder) / LOCK, is_singleton=True)
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise _cannot_write(folder, error) from None
+    try:
+        for left in folder.glob(UNFINISHED.format("*")):
+            _remove(left)
+        yield
+    finally:
+        if lock.lock_counter == 1:  # Whoever waits on a removed file takes a new one.
+            _remove(folder / LOCK)
+        lock.release()
+
+
+def _cannot_write(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: cannot write: {error.strerror}. Choose another --out.")
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 def _target(path: Path) -> Path:
@@ -51,10 +86,9 @@ def _target(path: Path) -> Path:
 
 
 def _stage(temporary: Path, content: str | bytes, path: Path, *, private: bool) -> None:
-    temporary.parent.mkdir(parents=True, exist_ok=True)
     temporary.touch(0o600 if private else 0o666, exist_ok=False)
     with temporary.open("wb") as file:
-        if path.exists():
+        if path.exists() and not private:
             temporary.chmod(path.stat().st_mode)
         file.write(content.encode() if isinstance(content, str) else content)
         file.flush()

@@ -18,7 +18,7 @@ from generules.service.chart.concepts import (
     string,
 )
 from generules.service.chart.measurement import measurement
-from generules.service.reports.sample import RESEARCH_USE, SampleReport
+from generules.service.reports.sample import RESEARCH_USE, SampleReport, check_can_be_filed
 from generules.service.subjects.subject import Subject, name_parts
 
 _GENETICS = concept("Genetics", f"{HL7}v2-0074", "GE", "Genetics")
@@ -28,6 +28,7 @@ _UNSURE = concept("Indeterminate", f"{HL7}v3-ObservationInterpretation", "IND", 
 
 def bundle(reports: Sequence[SampleReport]) -> Resource:
     """One DiagnosticReport for each sample, with all that it refers to."""
+    check_can_be_filed(reports)
     entries = _Entries(reports[0])
     for report in reports:
         entries.add_report(report)
@@ -135,6 +136,7 @@ def _observations(report: SampleReport) -> Iterator[Resource]:
     else:
         outcome = absent(text="Indeterminate") | {"interpretation": [_UNSURE]}
     parts = [("Status", result.status), *(("Reason", reason.code) for reason in result.reasons)]
+    parts += [("Warning", code) for code in dict.fromkeys(w.code for w in result.warnings)]
     parts += [(f"Answer of {method}", answer) for method, answer in report.opinions.answers.items()]
     components = [{"code": concept(name), "valueString": string(value)} for name, value in parts]
     code = own("Class by gene expression", "class")
@@ -144,8 +146,8 @@ def _observations(report: SampleReport) -> Iterator[Resource]:
             "code": own(f"Probability of {name}", "probability"),
             "valueQuantity": {"value": share},
         }
-    for g in sorted(rules.engine.checks.deciding):
-        reading = report.readings[rules.genes[g]]
+    for gene in rules.deciding_genes:
+        reading = report.readings[gene]
         value = {"valueQuantity": {"value": reading.value, "unit": rules.file.input.unit}}
         code = own(f"Expression of {reading.gene.label}", "transformed-expression")
         yield {"code": code} | (value if math.isfinite(reading.value) else absent())

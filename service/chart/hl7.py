@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from generules.service.chart.concepts import GENETIC_REPORT
-from generules.service.reports.sample import SampleReport
+from generules.service.reports.sample import SampleReport, check_can_be_filed
 from generules.service.subjects.subject import Subject, name_parts, one_line
 
 Field = str | None | Sequence[str]  # a text, or its components
@@ -17,6 +17,7 @@ MAX_STRING = 190  # characters in a name or an id; the type ST allows 199
 
 def message(report: SampleReport) -> str:
     """Each sample has its own, or one without a patient would fall to the patient before it."""
+    check_can_be_filed([report])
     result, subject = report.result, report.subject or Subject()
     issued, collected = _moment(report.issued.isoformat()), _moment(subject.collected)
     status, sample = "X" if result.status == "rejected" else "P", result.sample[:MAX_STRING]
@@ -65,6 +66,8 @@ def _observations(report: SampleReport) -> Iterator[tuple[str, str, str, Field]]
     yield "ST", "status", "Status", result.status
     for reason in result.reasons:
         yield "ST", "reason", "Reason", reason.code
+    for code in dict.fromkeys(warning.code for warning in result.warnings):
+        yield "ST", "warning", "Warning", code
     for name, share in (result.probabilities or {}).items():
         yield "NM", "probability", f"Probability of {name}", f"{share:.6f}"
     yield "TX", "model", "Model", report.model.name[:MAX_STRING]

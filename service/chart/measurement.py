@@ -8,8 +8,10 @@ from urllib.parse import quote, unquote
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from generules.rules.describing.warnings import OF_MEASUREMENTS
 from generules.rules.errors import InputError
-from generules.rules.evaluation.samples import Profiles, Remark
+from generules.rules.evaluation.samples import Profiles
+from generules.rules.format.schema import ResultWarning
 from generules.rules.ruleset import RuleSet
 from generules.service.chart.concepts import OWN, Resource, absent, concept, own, string
 from generules.service.reports.sample import SampleReport
@@ -20,19 +22,20 @@ MAX_COMPONENTS = 20_000  # far above the largest model's genes
 
 def measurement(report: SampleReport) -> Resource:
     """The content of an Observation from which the result can be computed again."""
-    rules, size = report.model.rules, report.library_size
+    rules, size = report.model.rules, report.workings.library_size
     unit = getattr(rules.engine.transform, "given", "as measured")
     components = [
         {"code": concept(_label(rules, gene), f"{OWN}gene", _as_code(gene))}
         | (absent() if value is None else {"valueQuantity": {"value": value, "unit": unit}})
-        for gene, value in report.given.items()
+        for gene, value in report.workings.measured.items()
     ]
     if size is not None:
         reads = {"value": size, "unit": "reads"}
         components.append({"code": own("Library size", "library-size"), "valueQuantity": reads})
     components += [
-        {"code": own("Remark on the run", r.fault or "remark"), "valueString": string(r.text)}
-        for r in report.assessment.remarks[report.position]
+        {"code": own("Warning", warning.code), "valueString": string(warning.message)}
+        for warning in report.result.warnings
+        if warning.code in OF_MEASUREMENTS
     ]
     name = rules.file.input.transform
     return {
@@ -123,7 +126,7 @@ class Measured(Element):
 
     def profiles(self) -> Profiles:
         values: dict[str, float] = {}
-        size, remarks = math.nan, []
+        size, warnings = math.nan, []
         for part in self.component:
             gene, what = unquote(part.code.under("gene")), part.code.under("observation")
             if gene in values:
@@ -132,8 +135,8 @@ class Measured(Element):
                 values[gene] = part.number
             elif what == "library-size":
                 size = part.number
-            elif what in ("remark", "failed_run_controls", "no_template_signal"):
-                fault: Any = None if what == "remark" else what
-                remarks.append(Remark(text=part.valueString, fault=fault))
+            elif what in (*OF_MEASUREMENTS, "remark"):  # which was filed with format version 2
+                code: Any = "replicate_wells" if what == "remark" else what
+                warnings.append(ResultWarning(code=code, message=part.valueString))
         name, row = self.specimen.display or "unnamed", np.array([[*values.values()]], float)
-        return Profiles([name], list(values), row, np.array([size]), remarks={0: remarks})
+        return Profiles([name], list(values), row, np.array([size]), warnings={0: warnings})

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Assessment, Model
-from generules.rules.results import classification
+from generules.rules.result import batch_warnings, classification
 from generules.rules.ruleset import RuleSet
 from generules.service.commands import options as o
 from generules.service.readers.samples import read_samples
@@ -29,15 +29,17 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Also give each gene's share of the leading class's lead.")
     ] = False,
+    key: o.SignedBy = None,
     *,
     reading: Options,
 ) -> None:
     """Classify samples. Prints a table on a terminal, and TSV when piped."""
-    model = Model.load(model_path)
+    model = o.load_model(model_path, key)
     if out:
         check_writable(out, folder=False, inputs=[*samples, *o.model_files(model_path)])
         as_json = as_json or out.suffix.lower() == ".json"
     found = classification(model, assess_files(model, samples, reading), explain=explain)
+    warn(found.warnings)
     if not (out or as_json) and sys.stdout.isatty():
         say(result_table(found.results))
         return
@@ -64,6 +66,7 @@ def report(
         Path | None,
         Option(metavar="FILE", help="A table of each sample's patient, specimen and order."),
     ] = None,
+    key: o.SignedBy = None,
     *,
     reading: Options,
 ) -> None:
@@ -72,15 +75,14 @@ def report(
     from generules.service.reports.sample import sample_reports
     from generules.service.subjects.table import read_subjects
 
-    model = Model.load(model_path)
+    model = o.load_model(model_path, key)
     check_writable(out, folder=True)
     assessment = assess_files(model, samples, reading)
-    whose, warnings = (
-        read_subjects(Source.at(subjects), assessment.samples) if subjects else ([], [])
-    )
-    warn(warnings)
+    whose, unused = read_subjects(Source.at(subjects), assessment.samples) if subjects else ([], [])
+    reports = sample_reports(model, assessment, whose)
+    warn([*unused, *batch_warnings([report.result for report in reports])])
     endings = [".pdf"] * pdf + [".fhir.json"] * fhir + [".hl7"] * hl7
-    say(str(write_reports(sample_reports(model, assessment, whose), out, endings)))
+    say(str(write_reports(reports, out, endings)))
 
 
 @o.with_flags
@@ -105,8 +107,7 @@ def inspect(
 
 
 def assess_files(model: Model, paths: list[Path], reading: Options) -> Assessment:
-    """Read and evaluate samples, and say what was read and what is worth a warning."""
+    """Read and evaluate samples, and say what was read."""
     assessment = model.assess(read_samples([Source.at(p, reading) for p in paths], model.rules))
     tell_read(assessment.files)
-    warn([*model.cautions, *assessment.notes])
     return assessment

@@ -12,6 +12,7 @@ from typer import Argument, Context, Option
 from generules.rules.errors import InputError
 from generules.rules.evaluation.transforms import TRANSFORM_CHOICES
 from generules.rules.format.schema import MAX_RULE_GENES
+from generules.rules.model import PRIVATE, SIGNATURE, Model, evidence_files
 from generules.service.readers.source import Options
 
 ModelPath = Annotated[
@@ -23,6 +24,9 @@ Expression = Annotated[
 ]
 OutFile = Annotated[Path, Option("--out", metavar="FILE", help="The file to write.")]
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write into.")]
+SignedBy = Annotated[
+    Path | None, Option("--key", metavar="FILE", help="Load a model only if this key signed it.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 if TYPE_CHECKING:
@@ -97,6 +101,10 @@ class Learning:
         Path | None,
         Option(metavar="FILE", help="Keep the logic of these rules, and fit only the rest."),
     ] = None
+    accept_confounding: Annotated[
+        bool,
+        Option("--accept-confounding", help="Go on even if class cannot be told from batch."),
+    ] = False
     seed: Annotated[
         int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same rules.")
     ] = 0
@@ -128,13 +136,25 @@ class Saving:
         Option(metavar="CLASS=TEXT", help="A class's full name, for reports. May be repeated."),
     ] = None
     no_validate: Annotated[
-        bool, Option("--no-validate", help="Skip validation.json. The rules are the same.")
+        bool, Option("--no-validate", help="Skip validation.json, and its test for a signal.")
+    ] = False
+    replace: Annotated[
+        bool, Option("--replace", help="Replace a model that is signed, edited or has evidence.")
     ] = False
 
 
 def model_files(path: Path) -> list[Path]:
     """The files that a MODEL argument stands for, so that no output replaces one."""
-    return [path, *(path / name for name in ("rules.json", "damc.json", "validation.json"))]
+    names = "rules.json", SIGNATURE, *PRIVATE, "validation.json"
+    return [path, Path(f"{path}.sig"), *(path / name for name in names), *evidence_files(path)]
+
+
+def load_model(path: Path, key: Path | None) -> Model:
+    if key is None:
+        return Model.load(path)
+    from generules.service.signatures import signed_model  # slow to import
+
+    return signed_model(path, key)
 
 
 def _reading(

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from generules.service.commands.options import SignedBy
 from generules.service.terminal import say
 
 Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")]
@@ -19,9 +20,7 @@ def serve(
     allow_open: Annotated[
         bool, Option("--allow-open", help="Listen beyond loopback without GENERULES_TOKEN.")
     ] = False,
-    key: Annotated[
-        Path | None, Option(metavar="FILE", help="Load only models signed by this key.")
-    ] = None,
+    key: SignedBy = None,
     audit_log: Annotated[
         Path | None, Option(metavar="FILE", help="Append a JSON line for each result.")
     ] = None,
@@ -46,7 +45,8 @@ def serve(
         *models,
         key=key,
         audit_log=audit_log,
-        allow_host=[*filter(None, [host]), *(allow_host or [ANY_HOST] * allow_open)],
+        allow_open=True,  # `run` sees the address, and refuses a public one unless it is allowed.
+        allow_host=[host or "localhost", *(allow_host or [ANY_HOST] * allow_open)],
         allow_origin=allow_origin or (),
         cds_keys=cds_keys,
     )
@@ -68,4 +68,5 @@ def demo(
     model, samples, index = run_demo(out)
     say(f"\nReports: {index.resolve().as_uri()}")
     if not no_serve:
-        run(create_app(model, example=samples), "127.0.0.1", port, start_page="example")
+        app = create_app(model, example=samples, allow_open=True, allow_host="localhost")
+        run(app, "127.0.0.1", port, start_page="example")

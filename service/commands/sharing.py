@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from generules.rules.errors import listing
 from generules.rules.format.writing import check_writable, write_files
-from generules.rules.model import Model
+from generules.rules.model import PRIVATE, Model
 from generules.rules.ruleset import RuleSet
 from generules.service.commands import options as o
 from generules.service.commands.classifying import assess_files
@@ -17,13 +17,13 @@ from generules.service.terminal import say, tell, warn
 Key = Annotated[Path, Option("--key", metavar="FILE", help="An Ed25519 key, as PEM or JWK.")]
 
 
-def review(model_path: o.ModelPath, out: o.OutFile) -> None:
+def review(model_path: o.ModelPath, out: o.OutFile, key: o.SignedBy = None) -> None:
     """Write one HTML file in which a reviewer can check a model offline."""
     from generules.service.reports.review import review_page
 
     check_writable(out, folder=False, inputs=o.model_files(model_path))
-    model = Model.load(model_path)
-    warn(filter(None, [model.caveat]))
+    model = o.load_model(model_path, key)
+    warn(warning.message for warning in model.warnings)
     write_files({out: review_page(model)})
     tell(f"Wrote {out}.")
 
@@ -40,16 +40,18 @@ def diff(
 ) -> None:
     """Say in words what changed between two models."""
     from generules.rules.describing.differences import changed_results, differences
-    from generules.rules.results import results
+    from generules.rules.result import batch_warnings, results
 
     models = [Model(RuleSet.load(path)) for path in (old, new)]
     lines = differences(models[0].rules, models[1].rules)
     if old.is_dir() and new.is_dir():
-        for was, now in zip(o.model_files(old)[2:], o.model_files(new)[2:], strict=True):
-            if len({path.read_bytes() if path.is_file() else None for path in (was, now)}) > 1:
-                lines.append(f"{now.name} differs between the two folders.")
+        for name in (*PRIVATE, "validation.json"):
+            paths = old / name, new / name
+            if len({path.read_bytes() if path.is_file() else None for path in paths}) > 1:
+                lines.append(f"{name} differs between the two folders.")
     if samples:
         found = [results(model, assess_files(model, samples, reading)) for model in models]
+        warn(text for batch in found for text in batch_warnings(batch))
         lines += ["", *changed_results(*found)]
     say("\n".join(lines))
 
@@ -61,6 +63,7 @@ def export(
     table: Annotated[
         str, Option(metavar="NAME", help="For SQL: the table of (sample, gene, value).")
     ] = "expression",
+    key: o.SignedBy = None,
 ) -> None:
     """Write the rules for another system, or the vectors that prove that it agrees."""
     from generules.rules.export.javascript.module import as_declarations, as_module
@@ -69,7 +72,9 @@ def export(
     from generules.rules.export.vectors.file import as_vectors
 
     check_writable(out, folder=False, inputs=o.model_files(model_path))
-    rules = RuleSet.load(model_path)
+    model = o.load_model(model_path, key)
+    warn(warning.message for warning in model.warnings)
+    rules = model.rules
     files: dict[Path, str | bytes]
     if to == "javascript":
         declarations = out.with_suffix(".d.mts" if out.suffix == ".mjs" else ".d.ts")
@@ -105,6 +110,6 @@ def verify(model_path: o.ModelPath, key: Key) -> None:
 
     found = verified(model_path, key)
     say(f"The signature of {found.rules.fingerprint} is valid.")
-    warn(found.notes)
+    warn(warning.message for warning in found.warnings)
     if found.left_out:
         warn([f"Unsigned, and so not shown under this key: {listing(found.left_out, 20)}."])

@@ -1,6 +1,6 @@
 """The commands that learn from a cohort: train, validate, panel and bridge."""
 
-from dataclasses import replace
+import dataclasses
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,7 +13,7 @@ from generules.service.terminal import say, warn
 
 _FOR_LEARNING = (
     "method", "folds", "repeats", "panel", "max_genes", "transform", "portable", "primary",
-    "housekeeping", "sensitivity", "prevalence", "rules",
+    "housekeeping", "sensitivity", "prevalence", "rules", "accept_confounding",
 )  # fmt: skip
 # The options that shape only the fuzzy rules, or choose between them and the trunk.
 _IDLE = {
@@ -49,6 +49,9 @@ def validate(
         str | None,
         Option(metavar="NAME", help="With --model: keep the figures with it, under this name."),
     ] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="With --save-as: replace figures of that name.")
+    ] = False,
     folds: Annotated[int, Option(min=2, metavar="N", help="Stratified folds.")] = 5,
     repeats: Annotated[int, Option(min=1, max=100, metavar="N", help="Repeats of the folds.")] = 2,
     leave_one_out: Annotated[
@@ -78,15 +81,17 @@ def validate(
     files = CohortFiles(expression, learning, reading)
     if model:
         o.refuse_flags(context, _FOR_LEARNING, "--model scores the rules as they were saved")
-        figures = score_from_files(model, files, save_as)
+        figures = score_from_files(model, files, save_as, replace)
     else:
-        o.refuse_flags(context, ["save_as"], "Figures are saved only with a --model")
+        o.refuse_flags(context, ["save_as", "replace"], "Figures are saved only with a --model")
         if method in ("forest", "damc"):
             o.refuse_flags(
                 context, ["sensitivity", "prevalence", "rules"], f"--method {method} has no rules"
             )
         if method == "trunk":
-            files = replace(files, learning=replace(learning, primary="trunk"))
+            files = dataclasses.replace(
+                files, learning=dataclasses.replace(learning, primary="trunk")
+            )
         if method != "rules" and (flags := o.given_flags(context, _IDLE[method])):
             warn([f"--method {method} does not use {flags}."])
         job = files.job()

@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 
 from generules.rules.format.writing import check_writable, write_files
-from generules.rules.model import Model
+from generules.rules.model import Model, worth_keeping
 from generules.service.commands.options import Learning, Saving
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Source
 from generules.service.reports.folder import write_reports
 from generules.service.reports.sample import sample_reports
+from generules.service.terminal import tell
 from generules.service.training.files import CohortFiles
 from generules.service.training.runs import train_from_files
 
@@ -48,7 +49,10 @@ def run_demo(out: Path) -> tuple[Path, Path, Path]:
     write_files({out / name: table.to_csv(sep="\t") for name, table in tables.items()})
 
     cohort = CohortFiles([out / "train.tsv"], Learning(labels=[out / "labels.tsv"]))
-    train_from_files(cohort, Saving(out / "srbct", **ABOUT))
+    if why := worth_keeping(out / "srbct"):
+        tell(f"The model in {out / 'srbct'} {why}, so it is used as it is.")
+    else:
+        train_from_files(cohort, Saving(out / "srbct", **ABOUT))
     model = Model.load(out / "srbct")
     batch = read_samples([Source.at(out / "test.tsv")], model.rules)
     index = write_reports(sample_reports(model, model.assess(batch)), out / "reports")

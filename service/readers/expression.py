@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Origin, Profiles
+from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import is_date, is_library_size, meaning
 from generules.service.readers.axes import Axes, find_axes, is_entrez, is_label
 from generules.service.readers.formats import open_grid
@@ -139,8 +140,8 @@ def _table_of(grid: Grid, axes: Axes, known: Known) -> Table:
     set_aside_controls(table)
     mark_cycles(table)
     if table.run:  # Samples may yet be renamed.
-        table.remarks = {
-            s: own for s, name in enumerate(table.samples) if (own := table.run.remarks.get(name))
+        table.run_warnings = {
+            s: own for s, name in enumerate(table.samples) if (own := table.run.warnings.get(name))
         }
     return table
 
@@ -215,7 +216,12 @@ def profiles_of(table: Table) -> Profiles:
     source, headings = table.grid.source, table.grid.headings
     in_header = source.sample_name in headings and headings[0]
     nameless = table.samples == [source.sample_name] and not in_header
-    origin = Origin(source.name, table.plan.summary, tuple(table.warnings), nameless)
+    origin = Origin(source.name, table.plan.summary, nameless)
+    of_file = [
+        ResultWarning(code="file_reading", message=text.replace(source.name, origin.short, 1))
+        for text in table.warnings
+    ]
+    rows = range(len(table.samples)) if of_file else table.run_warnings
     return Profiles(
         table.samples,
         table.genes,
@@ -223,5 +229,5 @@ def profiles_of(table: Table) -> Profiles:
         table.library_size,
         table.entrez,
         origin,
-        table.remarks,
+        {row: [*table.run_warnings.get(row, ()), *of_file] for row in rows},
     )

@@ -12,8 +12,8 @@ import numpy as np
 
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, quoted
-from generules.rules.evaluation.samples import Remark
 from generules.rules.evaluation.transforms import UNDETECTED_CT
+from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import LARGEST_VALUE, is_missing, is_undetected, meaning
 from generules.service.readers.layout import Layout
 from generules.service.readers.numbers import NumberStyle, is_number
@@ -31,7 +31,7 @@ class Run:
 
     transform: Literal["delta-ct", "log2-housekeeping"]  # that its values call for
     housekeepers: Sequence[str] = ()
-    remarks: Mapping[str, Sequence[Remark]] = field(default_factory=dict)  # by the sample's name
+    warnings: Mapping[str, Sequence[ResultWarning]] = field(default_factory=dict)  # by sample
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ _NOT_MEASURED = (
 
 
 def read_samples(sources: Sequence[Source], rules: RuleSet) -> list[Profiles]:
-    """Read each file for a model. Its origin says what was read, with any warnings."""
+    """Read each file for a model. Its origin says what was read."""
     return list(map(profiles_of, tables_for(sources, rules)))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from generules.rules.arrays import Floats, Ints
 from generules.rules.describing.wording import number
 from generules.rules.errors import quoted
-from generules.rules.evaluation.samples import Remark
 from generules.rules.evaluation.transforms import HIGHEST_LOG
+from generules.rules.format.schema import ResultWarning
 from generules.service.readers.axes import Axes, holds_transcripts, is_entrez
 from generules.service.readers.grid import Grid, Run
 from generules.service.readers.headings import Heading
@@ -35,7 +35,7 @@ class Table:
     measurement: str | None = None
     counts: bool = False
     run: Run | None = None
-    remarks: dict[int, Sequence[Remark]] = field(default_factory=dict)  # by the sample's row
+    run_warnings: dict[int, Sequence[ResultWarning]] = field(default_factory=dict)  # by row
     roles: dict[int, tuple[Role, str]] = field(default_factory=dict)
     rows_left_out: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)

@@ -5,18 +5,30 @@ import secrets
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from generules.rules.describing import wording
+import numpy as np
+
+from generules.rules.describing import warnings, wording
 from generules.rules.evaluation.checks import CODES
-from generules.rules.format.schema import Record
+from generules.rules.evaluation.samples import RUN_FAULTS
+from generules.rules.format.schema import Record, ResultWarning
 from generules.service.reports.pages import render
 from generules.service.reports.sample import SampleReport
+from generules.service.subjects.subject import CONFLICT, Subject
 from generules.service.terminal import read_alike
 
 _URGENCY = {"rejected": 0, "indeterminate": 1, "called": 2}
+_IDENTITY = "sample", "file", "digest", "model"
+# A failed run is a reason already, and how the genes were matched seldom needs a second look.
+_ATTENTION = {
+    "patient_conflict": "Its patient id has two identities",
+    "disputed_call": "The methods disagree",
+    "replicate_wells": "Replicate wells disagree",
+    "file_reading": "Its file has a warning",
+} | dict.fromkeys(warnings.OF_MODELS, "Its model has a warning")
 
 
 class Entry(Record):
-    """A report's row in the list. A saved report carries its own, so a list is never stale."""
+    """A report's row in the list."""
 
     sample: str
     status: Literal["called", "indeterminate", "rejected"]
@@ -26,24 +38,25 @@ class Entry(Record):
     model: str
     file: str
     issued: str
-    nameless: bool
     digest: str
-    """Of the sample's values, so that a report that is replaced by other ones is noticed."""
+    """Of the sample's measurement."""
     patient: str = ""
+    subject: Subject | None = None
+    warnings: list[ResultWarning] = []
 
-    @property
-    def owner(self) -> tuple[str, str]:
-        """A sample that is named after its file is known by the file's folder too."""
-        return self.sample, self.file * self.nameless
+    def is_renewed_by(self, new: Self) -> bool:
+        """Whether both are of one measurement by one model, and `new` takes it from no patient."""
+        same = all(getattr(self, key) == getattr(new, key) for key in _IDENTITY)
+        known = self.subject.model_dump(exclude_none=True).items() if self.subject else ()
+        kept = all(getattr(new.subject, key, None) == text for key, text in known)
+        corrected = CONFLICT in self.warnings and bool(new.patient)
+        return same and (corrected or (kept and self.patient in ("", new.patient)))
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
         result, file = report.result, report.model.rules.file
         attention = [CODES[reason.code].label for reason in result.reasons]
-        attention += ["The methods disagree"] * (report.suitable and report.opinions.disagree)
-        attention += ["Its file has a warning"] * bool(report.origin and report.origin.warnings)
-        attention += ["Its model has a warning"] * bool(report.model.cautions)
-        raw = report.assessment.rules.raw[:, report.position]
+        attention += [_ATTENTION[w.code] for w in result.warnings if w.code in _ATTENTION]
         either = wording.listed(list(map(file.title, result.candidates or [])), "or")
         no_call = f"No call: {result.status}" + f". If of a known class: {either}" * bool(either)
         return cls(
@@ -51,25 +64,32 @@ class Entry(Record):
             status=result.status,
             result=file.title(result.call) if result.call else no_call,
             probability=result.probability if result.call else None,
-            attention=attention,
+            attention=list(dict.fromkeys(attention)),
             model=f"{report.model.name} ({result.fingerprint[:8]})",
             file=report.file_name,
             issued=report.issued.date().isoformat(),
-            nameless=bool(report.origin and report.origin.nameless),
-            digest=hashlib.sha256(raw.tobytes()).hexdigest()[:12],
+            digest=_digest(report),
             patient=report.subject.who if report.subject else "",
+            subject=report.subject,
+            warnings=result.warnings,
         )
+
+
+def _digest(report: SampleReport) -> str:
+    size = report.workings.library_size
+    values = [reading.given for reading in report.readings.values()] + [size] * (size is not None)
+    faults = "".join(w.message for w in report.result.warnings if w.code in RUN_FAULTS)
+    return hashlib.sha256(np.array(values).tobytes() + faults.encode()).hexdigest()[:12]
 
 
 def report_page(report: SampleReport, links: str = "") -> str:
     """One sample's report as a file of its own. `links` stand above it."""
-    return render("report.html", report=report, entry=Entry.of(report), links=links)
+    return render("report.html", report=report, links=links)
 
 
 def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **context: Any) -> str:
-    """List entries by their addresses, the no-calls first, under the notes on the `reports`."""
+    """List entries by their addresses, the no-calls first. `reports` are the newest among them."""
     rows = sorted(linked.items(), key=lambda row: (_URGENCY[row[1].status], not row[1].attention))
-    model, assessment = reports[0].model, reports[0].assessment
     models = list(dict.fromkeys(entry.model for entry in linked.values()))
     whose = f"{wording.counted(len(rows), 'sample')} · model {wording.listed(models)}"
     return render(
@@ -78,14 +98,14 @@ def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **conte
         whose=reports[0].whose if len(rows) == 1 else whose,
         title=reports[0].title if len(rows) == 1 else whose,
         models=models,
-        read=read_alike(assessment.files),
-        warnings=[*model.cautions, *assessment.notes],
-        **{"key": "samples", "inline": [], "downloads": None, "of_subjects": []} | context,
+        read=read_alike(dict.fromkeys(report.workings.origin for report in reports)),
+        warnings=warnings.of_batch((entry.sample, entry.warnings) for entry in linked.values()),
+        **{"key": "samples", "inline": [], "downloads": None, "unused": []} | context,
     )
 
 
 def batch_page(reports: Sequence[SampleReport], **context: Any) -> str:
     """The list with every report inside it, since the service keeps nothing to link to."""
     key = f"r{secrets.token_hex(6)}"  # so that a link never leads to a sample of another batch
-    linked = {f"#{key}-{report.position + 1}": Entry.of(report) for report in reports}
+    linked = {f"#{key}-{k}": Entry.of(report) for k, report in enumerate(reports, start=1)}
     return list_page(linked, reports, key=key, inline=reports, **context)

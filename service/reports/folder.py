@@ -3,26 +3,31 @@
 import html
 import json
 import re
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import Final, Literal
 from unicodedata import normalize
 from urllib.parse import quote
 
 from markupsafe import Markup
-from pydantic import ValidationError
 
-from generules.rules.errors import listing
-from generules.rules.format.writing import write_files
+from generules.rules.errors import InputError, listing
+from generules.rules.format import documents
+from generules.rules.format.schema import Record
+from generules.rules.format.writing import locked, write_files
 from generules.service.chart.fhir import bundle
 from generules.service.chart.hl7 import message
 from generules.service.reports.batch import Entry, list_page, report_page
 from generules.service.reports.pdf import as_pdf
-from generules.service.reports.sample import SampleReport
+from generules.service.reports.sample import SampleReport, check_can_be_filed
 from generules.service.terminal import progress, warn
 
-INDEX = "index.html"
+INDEX, INDEX_DATA = "index.html", "index.json"
+INDEX_FORMAT: Final = "generules-reports"
+MAX_INDEX_BYTES = 500_000_000  # about a million reports
 _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
 _BESIDE: dict[str, Callable[[SampleReport], str | bytes]] = {
     ".pdf": lambda report: as_pdf([report_page(report)]),
@@ -32,26 +37,16 @@ _BESIDE: dict[str, Callable[[SampleReport], str | bytes]] = {
 _KINDS = ".html", *_BESIDE
 _WINDOWS_PORTS = [f"{device}{n}" for device in ("com", "lpt") for n in range(10)]
 _RESERVED = ["index", "con", "prn", "aux", "nul", *_WINDOWS_PORTS]
-_HEAD_BYTES = 200_000  # of a report, far more than its title and its entry take
-_TITLE = re.compile(r"<title>Report on (.*?)</title>", re.DOTALL)
-_ENTRY = re.compile(r'<meta name="generules-entry" content="([^"]*)">')
-
-Owner = tuple[str, str]  # a sample's name, and whatever else it is known by
+_SAVED_ENTRY = re.compile(r'<meta name="generules-entry" content="([^"]*)">')
 
 
-@dataclass(frozen=True)
-class Saved:
-    """What a folder holds under one stem."""
+class Index(Record):
+    """What a folder holds."""
 
-    owner: Owner | None  # None if it is no report
-    entry: Entry | None  # None if it is a report of an earlier release
-
-    def yields_to(self, batch: Mapping[Owner, Entry]) -> bool:
-        """Another patient and other values under the same name are another sample."""
-        old, new = self.entry, self.owner and batch.get(self.owner)
-        if not (old and new and old.patient and new.patient):
-            return True
-        return old.patient == new.patient or old.digest == new.digest
+    format: Literal["generules-reports"]
+    format_version: Literal[1]
+    reports: dict[str, Entry]
+    """By the stem of their files' names."""
 
 
 def write_reports(reports: Sequence[SampleReport], out: Path, endings: Container[str] = ()) -> Path:
@@ -59,47 +54,77 @@ def write_reports(reports: Sequence[SampleReport], out: Path, endings: Container
 
     `endings` are those of the files that are wanted beside each page.
     """
-    saved, new = _saved(out), {entry.owner: entry for entry in map(Entry.of, reports)}
-    owners = {stem: own.owner if own.yields_to(new) else None for stem, own in saved.items()}
-    stems = file_stems(new, owners)
-    earlier = {stem: own.entry for stem, own in saved.items() if own.entry}
-    entries = earlier | dict(zip(stems, new.values(), strict=True))
-    indexed = len(entries) > 1 or (out / INDEX).exists()
-    files: dict[Path, str | bytes] = {}
-    with progress("Writing the reports", len(reports)) as advance:
-        for report, stem in zip(reports, stems, strict=True):
-            files[out / f"{stem}.html"] = report_page(report, _LINK if indexed else _NO_LINK)
-            for ending, written in _BESIDE.items():
-                # A sample's other files are renewed too, or they would keep its old result.
-                if ending in endings or (out / f"{stem}{ending}").exists():
-                    files[out / f"{stem}{ending}"] = written(report)
-            advance()
-    if indexed and not (out / INDEX).exists():  # A report that was alone now has a batch.
-        for page in (out / f"{stem}.html" for stem in earlier if stem not in stems):
-            files[page] = page.read_bytes().replace(_NO_LINK.encode(), _LINK.encode())
-    if indexed:
-        linked = {quote(f"{stem}.html"): entry for stem, entry in entries.items()}
-        files[out / INDEX] = list_page(linked, reports)
-    write_files(files)
-    if others := [stem for stem in saved if stem not in entries]:
+    with locked(out):
+        present = {p.name.removesuffix(kind) for kind in _KINDS for p in out.glob(f"*{kind}")}
+        earlier = {stem: entry for stem, entry in _entries(out).items() if stem in present}
+        new = list(map(Entry.of, reports))
+        stems = list(_stems(new, earlier, present))
+        entries = earlier | dict(zip(stems, new, strict=True))
+        indexed = len(entries) > 1 or (out / INDEX).exists()
+        files: dict[Path, str | bytes] = {}
+        with progress("Writing the reports", len(reports)) as advance:
+            for report, stem in zip(reports, stems, strict=True):
+                files[out / f"{stem}.html"] = report_page(report, _LINK if indexed else _NO_LINK)
+                files |= _beside(report, out, stem, endings)
+                advance()
+        if indexed and not (out / INDEX).exists():  # A report that was alone now has a batch.
+            for page in (out / f"{stem}.html" for stem in earlier if stem not in stems):
+                with suppress(FileNotFoundError):
+                    files[page] = page.read_bytes().replace(_NO_LINK.encode(), _LINK.encode())
+        if indexed:
+            linked = {quote(f"{stem}.html"): entry for stem, entry in entries.items()}
+            files[out / INDEX] = list_page(linked, reports)
+        index = Index(format=INDEX_FORMAT, format_version=1, reports=entries)
+        write_files(files | {out / INDEX_DATA: index.model_dump_json()})
+    if others := sorted(present - {*entries, "index"}):
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
-    if changed := [e.sample for stem, e in earlier.items() if _differs(e, entries[stem])]:
-        names = listing(changed)
-        warn([f"The result, patient or values differ, so reports were replaced for {names}."])
+    names = {entry.sample for entry in earlier.values()}
+    if twins := [s for s in stems if s not in earlier and entries[s].sample in names]:
+        warn(
+            [
+                "The folder has reports of other values, patients or models under the same sample "
+                f"names. They are kept, and the new ones are named {listing(twins)}."
+            ]
+        )
+    if ".hl7" in endings or ".fhir.json" in endings:
+        try:
+            check_can_be_filed(reports)
+        except InputError as error:
+            warn([str(error)])
     return out / (f"{stems[0]}.html" if len(reports) == 1 else INDEX)
 
 
-def file_stems(samples: Iterable[Owner], owners: Mapping[str, Owner | None]) -> list[str]:
-    """Give each sample the stem that it has among the `owners`, or else a safe one that is free."""
-    own = {name: stem for stem, name in reversed(list(owners.items()))}
-    taken, stems = {*_RESERVED, *map(_folded, owners)}, []
-    for sample in samples:
-        safe = re.sub(r"[^\w-]+", "_", normalize("NFC", sample[0])).strip("_-")
-        base = safe.encode()[:80].decode(errors="ignore") or "sample"
-        copies = (base if copy == 1 else f"{base}-{copy}" for copy in count(1))
-        stems.append(own.pop(sample, "") or next(s for s in copies if _folded(s) not in taken))
-        taken.add(_folded(stems[-1]))
-    return stems
+def file_stem(sample: str) -> str:
+    safe = re.sub(r"[^\w-]+", "_", normalize("NFC", sample)).strip("_-")
+    stem = safe.encode()[:80].decode(errors="ignore") or "sample"
+    return f"{stem}-2" if _folded(stem) in _RESERVED else stem
+
+
+def _beside(
+    report: SampleReport, out: Path, stem: str, endings: Container[str]
+) -> dict[Path, str | bytes]:
+    """A sample's earlier files are renewed too, or they might lack its patient."""
+    return {
+        path: written(report)
+        for ending, written in _BESIDE.items()
+        if (path := out / f"{stem}{ending}").exists() or ending in endings
+        if report.can_be_filed or ending == ".pdf"
+    }
+
+
+def _stems(new: Iterable[Entry], earlier: Mapping[str, Entry], present: set[str]) -> Iterator[str]:
+    """Each report takes the stem of the one that it renews, or else a free one."""
+    taken, by_sample = set(map(_folded, present)), defaultdict(list)
+    for stem, entry in earlier.items():
+        by_sample[entry.sample].append(stem)
+    for entry in new:
+        namesakes, base = by_sample[entry.sample], file_stem(entry.sample)
+        if renewed := [stem for stem in namesakes if earlier[stem].is_renewed_by(entry)]:
+            namesakes.remove(stem := renewed[0])
+        else:
+            copies = (base if copy == 1 else f"{base}-{copy}" for copy in count(1))
+            taken.add(_folded(stem := next(s for s in copies if _folded(s) not in taken)))
+        yield stem
 
 
 def _folded(stem: str) -> str:
@@ -107,26 +132,20 @@ def _folded(stem: str) -> str:
     return normalize("NFKC", stem).casefold()
 
 
-def _differs(old: Entry, new: Entry) -> bool:
-    return (old.result, old.digest) != (new.result, new.digest) or old.patient not in (
-        "",
-        new.patient,
-    )
+def _entries(folder: Path) -> dict[str, Entry]:
+    path = folder / INDEX_DATA
+    if not path.exists():
+        return dict(_migrated(folder))
+    document = documents.read_document(path, MAX_INDEX_BYTES)
+    documents.check_format(document, INDEX_FORMAT, 1, str(path))
+    return documents.validated(Index, document, str(path)).reports
 
 
-def _saved(folder: Path) -> dict[str, Saved]:
-    named = (p.name.removesuffix(kind) for kind in _KINDS for p in folder.glob(f"*{kind}"))
-    return {stem: _read(folder / f"{stem}.html") for stem in sorted({*named} - {"index"})}
-
-
-def _read(page: Path) -> Saved:
-    try:
-        with page.open("rb") as file:
-            head = file.read(_HEAD_BYTES).decode(errors="replace")
-        if found := _ENTRY.search(head):
-            entry = Entry.model_validate_json(html.unescape(found[1]))
-            return Saved(entry.owner, entry)
-    except (OSError, ValidationError):
-        return Saved(None, None)
-    title = _TITLE.search(head)
-    return Saved((html.unescape(title[1]), "") if title else None, None)
+def _migrated(folder: Path) -> Iterator[tuple[str, Entry]]:
+    """With format version 2, a folder had no index.json, and each page held its own entry."""
+    for page in sorted(folder.glob("*.html")):
+        with suppress(OSError, ValueError):
+            if saved := _SAVED_ENTRY.search(page.read_text(encoding="utf-8")):
+                entry = json.loads(html.unescape(saved[1]))
+                entry.pop("nameless", None)
+                yield page.stem, Entry.model_validate(entry)

@@ -3,40 +3,21 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
-from generules.rules.describing.explanation import trunk_paths
 from generules.rules.describing.wording import listed
-from generules.rules.model import Assessment, Model
 
-NO_CLASS = "none of the classes"
 _METHODS = {"fuzzy": "the fuzzy rules", "trunk": "the trunk", "damc": "DAMC-MC"}
 
 
 @dataclass(frozen=True)
 class Opinions:
     backed: dict[str, list[str]]  # by each method that has a clear answer; the primary one is first
-    primary: str
     called: bool
-    present: tuple[str, ...] = ()  # the methods that the model has
+    present: tuple[str, ...]  # the methods that the model has
 
     @classmethod
-    def of(cls, model: Model, assessment: Assessment, sample: int, called: bool) -> Self:
-        found, classes = assessment.rules, np.array(model.rules.classes, object)
-        fuzzy, trunk = found.verdict.fuzzy.points[:, sample], found.verdict.trunk.points[:, sample]
-        stops = [path[-1].fired for path in trunk_paths(model.rules, found, sample)]
-        ruled_out = len(stops) == len(classes) and all(rule and not rule.then for rule in stops)
-        backed = {
-            "fuzzy": classes[fuzzy == fuzzy.max()].tolist(),
-            "trunk": [NO_CLASS] if ruled_out else classes[trunk > 0].tolist(),
-        }
-        if model.damc and assessment.damc:
-            majority = 2 * assessment.damc.own[sample] > model.damc.file.neighbours + 1e-9
-            backed["damc"] = classes[majority].tolist()
-        primary = model.rules.file.decision.primary
-        order = sorted(backed, key=lambda method: method != primary)
-        clear = {_METHODS[m]: backed[m] for m in order if backed[m]}
-        return cls(clear, _METHODS[primary], called, tuple(_METHODS[m] for m in order))
+    def of(cls, backed: dict[str, list[str]], called: bool) -> Self:
+        clear = {_METHODS[method]: names for method, names in backed.items() if names}
+        return cls(clear, called, tuple(_METHODS[method] for method in backed))
 
     @property
     def answers(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from generules.rules.describing import figures as tables
 from generules.rules.describing import wording
-from generules.rules.evaluation.checks import CHECKS, MIN_GENES, RANGED_GENES
+from generules.rules.evaluation.checks import CHECKS
 from generules.rules.format.schema import Gene
 from generules.rules.format.validation import Estimate, Validation
 from generules.rules.model import Model
@@ -43,17 +43,11 @@ class Panel:
     def not_run(self) -> list[str]:
         """The checks that it has too few genes for."""
         layout = self.model.rules.engine.checks
-        few = len(layout.ranged) < MIN_GENES
-        return [
-            check.title
-            for check in CHECKS
-            if check.applies(layout)
-            and (not check.has_means(layout) or (few and check.need is RANGED_GENES))
-        ]
+        return [c.title for c in CHECKS if c.applies(layout) and not c.has_means(layout)]
 
     def role(self, gene: Gene) -> str:
         rules = self.model.rules
-        if rules.genes.index(gene.id) in rules.engine.checks.deciding:
+        if gene.id in rules.deciding_genes:
             return "decides"
         if gene.reference:
             return "reference for ranks" if rules.engine.transform.portable else "housekeeper"
@@ -87,7 +81,7 @@ def summary_rows(panels: Sequence[Panel]) -> list[tuple[str, ...]]:
 
 
 def panel_page(name: str, panels: Sequence[Panel], housekeepers: Sequence["Suggestion"]) -> str:
-    best = max(panel.figures.balanced_accuracy for panel in panels)
+    accuracies = [panel.figures.balanced_accuracy or 0.0 for panel in panels]
     curves = {
         label: [(panel.size, own) for panel in panels if (own := panel.estimates[key])]
         for label, key in {"Balanced accuracy": "balanced_accuracy", "Called": "called"}.items()
@@ -96,7 +90,9 @@ def panel_page(name: str, panels: Sequence[Panel], housekeepers: Sequence["Sugge
         "panel.html",
         name=name,
         panels=panels,
-        enough=next(p for p in panels if p.figures.balanced_accuracy >= best - AS_GOOD),
+        enough=next(
+            p for p, a in zip(panels, accuracies, strict=True) if a >= max(accuracies) - AS_GOOD
+        ),
         as_good=AS_GOOD,
         summary=summary_rows(panels),
         design=tables.design(panels[0].figures),

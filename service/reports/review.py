@@ -31,7 +31,7 @@ def review_page(model: Model) -> str:
         "review.html",
         model=model,
         # Odd parts are words, which the page links if they are a rule's id.
-        concerns=[re.split(r"([^\s,.:]+)", text) for text in [*model.warnings, *concerns(model)]],
+        concerns=[re.split(r"([^\s,.:]+)", text) for text in concerns(model)],
         anchors={rule: f"rule-{k}" for k, rule in enumerate(model.standings)},
         places={rule.id: k for k, rule in enumerate(file.fuzzy_rules)},
         trunks=[

@@ -4,7 +4,7 @@ from generules.rules.describing import wording
 from generules.rules.describing.figures import source
 from generules.rules.format.validation import HIGH_PROBABILITY, Validation
 from generules.rules.model import Model
-from generules.rules.results import Result
+from generules.rules.result import Result
 
 FEWEST_ALIKE = 10  # With fewer validation calls at a similar probability, all of the class's count.
 MOST_COHORTS = 3  # The largest are shown, so that the first page stays one page.

@@ -8,12 +8,16 @@ from typing import Annotated
 from pydantic import Field
 
 from generules.rules.errors import InputError, listing, quoted
-from generules.rules.format.schema import Record
+from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.vocabulary import is_missing, plain
 from generules.service.subjects.dates import Dates
 
 MAX_LENGTH = 150  # characters, so that they all fit a page's footer and HL7's fields
-CLASH = "Another sample has this patient id, with another name, birth date or sex. Check both."
+CONFLICT = ResultWarning(
+    code="patient_conflict",
+    message="Another sample has this patient id, with another name, birth date or sex. Check both.",
+)
+NO_PATIENT = ResultWarning(code="no_patient", message="No patient is named for this sample.")
 _Entry = Annotated[str, Field(max_length=MAX_LENGTH)] | None
 _SUFFIXES = "jr", "sr", "ii", "iii", "md", "phd"
 _SEXES = {
@@ -122,23 +126,19 @@ def _read(key: str, text: str, dates: Mapping[str, Dates]) -> str:
     return text
 
 
-def clashing(subjects: Sequence[Subject | None]) -> set[str]:
-    """The patient ids that come with more than one name, birth date or sex."""
+def warnings_about(subjects: Sequence[Subject | None]) -> list[list[ResultWarning]]:
+    """For each sample of a batch. None stands for one that was not meant to have a subject."""
     entries = {
-        (own.patient_id, k, plain(text))
-        for own in subjects
-        if own and own.patient_id
-        for k, text in enumerate(own.patient)
+        (subject.patient_id, k, plain(text))
+        for subject in subjects
+        if subject and subject.patient_id
+        for k, text in enumerate(subject.patient)
         if text
     }
-    return {key for (key, _), n in Counter(entry[:2] for entry in entries).items() if n > 1}
-
-
-def doubts(samples: Sequence[str], subjects: Sequence[Subject]) -> list[str]:
-    """Warnings about a batch, if any of its samples was meant to have a subject."""
-    pairs, ids, found = list(zip(samples, subjects, strict=False)), clashing(subjects), []
-    if unnamed := [sample for sample, subject in pairs if subject == Subject()]:
-        found.append(f"No patient, specimen or order is given for {listing(unnamed, 200)}.")
-    if mixed := [sample for sample, subject in pairs if subject.patient_id in ids]:
-        found.append(f"{listing(mixed, 200)}: {CLASH}")
-    return found
+    shared = {key for (key, _), n in Counter(entry[:2] for entry in entries).items() if n > 1}
+    return [
+        [CONFLICT] * (subject.patient_id in shared) + [NO_PATIENT] * (not any(subject.patient))
+        if subject
+        else []
+        for subject in subjects
+    ]

@@ -9,7 +9,7 @@ from generules.rules.vocabulary import plain
 from generules.service.readers.records import text_rows
 from generules.service.readers.rows import Row, sheet_names
 from generules.service.readers.source import Source
-from generules.service.subjects.subject import Subject, doubts, subjects_of
+from generules.service.subjects.subject import Subject, subjects_of
 
 _ID = r"(id|identifier|no|number)"
 _HEADINGS = {
@@ -26,7 +26,7 @@ _HEADINGS = {
 
 
 def read_subjects(source: Source, samples: Sequence[str]) -> tuple[list[Subject], list[str]]:
-    """Each sample's subject, which is empty if it has no row, and warnings."""
+    """Each sample's subject, which is empty if it has no row, and what the table has unused."""
     rows, warnings = _rows(source)
     present, known = set(samples), dict[str, Subject]()
     # Only letter case is forgiven, since a looser match could name the wrong patient.
@@ -51,7 +51,7 @@ def read_subjects(source: Source, samples: Sequence[str]) -> tuple[list[Subject]
             warnings.append(f"Two samples are named {quoted(sample)}, so neither gets its row.")
             own = None
         found.append(own or Subject())
-    return found, [*warnings, *doubts(samples, found)]
+    return found, warnings
 
 
 def _rows(source: Source) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:

@@ -10,14 +10,15 @@ from generules.learn.data.labels import Label, Labelled
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import REJECTED
-from generules.rules.format.writing import check_writable
-from generules.rules.model import Model
+from generules.rules.model import Model, check_replaceable
+from generules.rules.result import batch_warnings, results
 from generules.service.commands.classifying import assess_files
 from generules.service.commands.options import Saving
 from generules.service.readers.expression import read_tables, tell_apart
 from generules.service.readers.labelled import as_labelled
 from generules.service.readers.labels import SampleNames
 from generules.service.readers.plan import Known
+from generules.service.terminal import warn
 from generules.service.training.files import CohortFiles, Terminal, tell_of
 from generules.service.training.runs import save_and_show
 
@@ -31,10 +32,10 @@ def bridge_from_files(
     )
     if folder.resolve() == saving.out.resolve() and (folder / "rules.json").exists():
         raise InputError(f"{saving.out}: this is the parent's folder. Choose another --out.")
-    check_writable(saving.out, folder=True)
+    check_replaceable(saving.out, saving.replace)
     tables, old = _paired(parent, files, originals) if originals else (files.labelled(), None)
     bridge = bridge_of(parent, tables, files.wishes(tables, saving), Terminal(), old)
-    save_and_show(bridge.model(), saving.out)
+    save_and_show(bridge.model(), saving)
 
 
 def _paired(
@@ -42,6 +43,7 @@ def _paired(
 ) -> tuple[Sequence[Labelled], Floats]:
     """Label each sample with the parent's leading class for its original, and give that too."""
     old = assess_files(parent, originals, files.reading)
+    warn(batch_warnings(results(parent, old)))
     found, names = old.rules, SampleNames(old.samples)
     known = Known(files.prefer_counts, labelled=lambda own: {n for n in own if names.find(n)})
     tell_apart(tables := read_tables(files.sources, known))

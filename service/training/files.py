@@ -10,9 +10,9 @@ from generules.learn.data.labels import Labelled
 from generules.learn.job import Job
 from generules.learn.listener import Advance, Listener
 from generules.learn.options import Wishes
-from generules.rules.evaluation.samples import remarks_in_words
+from generules.rules.describing.warnings import of_batch
 from generules.rules.evaluation.transforms import TRANSFORMS
-from generules.rules.format.writing import check_writable
+from generules.rules.model import check_replaceable
 from generules.rules.ruleset import RuleSet
 from generules.service.commands.options import Learning, Saving
 from generules.service.readers.annotation import read_annotation, read_panel
@@ -40,7 +40,7 @@ class CohortFiles:
 
     def job(self, saving: Saving | None = None, listener: Listener | None = None) -> Job:
         if saving:
-            check_writable(saving.out, folder=True)
+            check_replaceable(saving.out, saving.replace)
         tables = self.labelled()
         return self.wishes(tables, saving).job(tables, listener or Terminal())
 
@@ -53,9 +53,8 @@ class CohortFiles:
         }
         if saving:
             wished |= asdict(saving) | {"name": saving.name or saving.out.resolve().name}
-        return Wishes(
-            **{key: value for key, value in wished.items() if key not in ("labels", "out")}
-        )
+        of_files = "labels", "out", "replace"
+        return Wishes(**{key: value for key, value in wished.items() if key not in of_files})
 
     @property
     def sources(self) -> list[Source]:
@@ -85,13 +84,5 @@ def tell_of(tables: Sequence[Labelled], warnings: Sequence[str]) -> None:
     """Say what was read, with every warning."""
     profiles = [table.profiles for table in tables]
     tell_read([own.origin for own in profiles])
-    of_files = [w for own in profiles if own.origin for w in own.origin.warnings]
-    warn(
-        [
-            *of_files,
-            *remarks_in_words(
-                (own.samples[s], own.remarks[s]) for own in profiles for s in own.remarks
-            ),
-            *warnings,
-        ]
-    )
+    rows = ((table, row) for table in profiles for row in enumerate(table.samples))
+    warn([*of_batch((name, table.warnings.get(s, ())) for table, (s, name) in rows), *warnings])

@@ -7,8 +7,10 @@ from pathlib import Path
 from generules.learn.job import Job
 from generules.learn.panels.advice import Adviser
 from generules.learn.training import fit_model
+from generules.rules.describing.warnings import of_batch
 from generules.rules.errors import InputError, quoted
-from generules.rules.format.writing import write_files
+from generules.rules.evaluation.checks import MIN_GENES
+from generules.rules.model import check_replaceable, save_models
 from generules.service.commands.options import Saving
 from generules.service.reports.panels import Panel, curve_rows, panel_page, summary_rows
 from generules.service.terminal import aligned, say, tell, tsv, warn
@@ -20,24 +22,26 @@ LARGEST = 1000
 
 def panels_from_files(files: CohortFiles, listed: str, saving: Saving) -> None:
     sizes, out = _sizes(listed), saving.out
+    for size in sizes:
+        check_replaceable(out / str(size), saving.replace)
     job = files.job(saving)
-    fewest = 4 if job.cohort.transform == "rank" else len(job.cohort.reference) + 1
+    fewest = max(MIN_GENES, len(job.cohort.reference) + 1)
     if sizes[0] < fewest:
         raise InputError(
-            f"--sizes: housekeepers and reference genes count too, so the least is {fewest}."
+            f"--sizes: the least is {fewest}, since the checks on a sample need {MIN_GENES} genes, "
+            "and housekeepers count too."
         )
     adviser = Adviser(job.cohort)
     panels = [_panel(job, size, adviser) for size in sizes]
-    written: dict[Path, str | None] = {
+    written: dict[Path, str] = {
         out / "curve.tsv": tsv(curve_rows(panels)),
         out / "panel.html": panel_page(job.about.name, panels, adviser.housekeepers()),
     }
-    for panel in panels:
-        folder = out / str(panel.size)
-        written |= panel.model.files_in(folder)
-        written[folder / "genes.txt"] = "".join(f"{gene}\n" for gene in panel.model.rules.genes)
-    write_files(written)
-    warn(dict.fromkeys(warning for panel in panels for warning in panel.model.warnings))
+    models = {out / str(panel.size): panel.model for panel in panels}
+    for folder, model in models.items():
+        written[folder / "genes.txt"] = "".join(f"{gene}\n" for gene in model.rules.genes)
+    save_models(models, saving.replace, written)
+    warn(of_batch((f"size {panel.size}", panel.model.warnings) for panel in panels))
     say(aligned(summary_rows(panels)))
     tell(f"Wrote a model for each size, and {out / 'panel.html'}.")
 

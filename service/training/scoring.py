@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,15 @@ import numpy as np
 from generules.learn.data.classes import chosen_classes, class_key
 from generules.learn.data.labels import Labelled, unlabelled
 from generules.learn.validation.metrics import Predictions, summarise
+from generules.learn.validation.seen import seen_by
 from generules.rules.describing.wording import counted
-from generules.rules.errors import InputError, listing
+from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.format.documents import as_document, readable_json
 from generules.rules.format.validation import FROZEN, Validation
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Model, evidence_file
-from generules.rules.ruleset import RuleSet, rule_file
+from generules.rules.ruleset import rule_file
 from generules.service.signatures import signature_file
 from generules.service.terminal import tell, warn
 from generules.service.training.files import CohortFiles
@@ -24,21 +26,28 @@ from generules.service.training.files import CohortFiles
 MAX_NAME = 100  # characters; a longer one would crowd a report's first page
 
 
-def score_from_files(model_path: Path, files: CohortFiles, save_as: str | None) -> Validation:
+def score_from_files(
+    model_path: Path, files: CohortFiles, save_as: str | None, replace: bool
+) -> Validation:
     """Score a model, and keep the figures in its folder if they are given a name."""
+    in_folder, folder = rule_file(model_path).name == "rules.json", rule_file(model_path).parent
+    model, classes = Model.load(folder if in_folder else model_path), files.learning.classes or ()
     if save_as is None:
-        rules = RuleSet.load(model_path)
-        return score_model(Model(rules), files.labelled(rules), files.learning.classes or ())
-    name, folder = save_as.strip(), rule_file(model_path).parent
+        return score_model(model, files.labelled(model.rules), classes)
+    name = save_as.strip()
     if not (0 < len(name) <= MAX_NAME and name.isprintable()):
         raise InputError(f"--save-as: a name needs 1 to {MAX_NAME} printable characters.")
-    if rule_file(model_path).name != "rules.json":
+    if not in_folder:
         raise InputError(
             "--save-as keeps the figures in a model's folder, so give that as --model."
         )
-    model, out = Model.load(folder), folder / evidence_file(name)
-    check_writable(out, folder=False)
-    figures = score_model(model, files.labelled(model.rules), files.learning.classes or ())
+    check_writable(out := folder / evidence_file(name), folder=False)
+    if out.exists() and not replace:
+        raise InputError(
+            f"--save-as: the model has figures named {quoted(name)} already. Choose another name, "
+            "or give --replace."
+        )
+    figures = score_model(model, files.labelled(model.rules), classes)
     figures = figures.model_copy(update={"cohort": name})
     write_files({out: readable_json(as_document(figures))})
     tell(f"Saved the figures as {out}. Reports and the review of {folder} now show them.")
@@ -68,13 +77,23 @@ def score_model(model: Model, tables: Sequence[Labelled], classes: Sequence[str]
             f"Left out as of another class: {counted(len(foreign), 'sample')}, labelled "
             f"{listing(dict.fromkeys(foreign))}."
         )
-    if model.damc and assessment.damc_raw is not None:
-        values = rules.engine.to_unit(assessment.damc_raw, found.raw, found.library_size)
-        if seen := int(model.damc.has_seen(values.T[scored]).sum()):
+    seen, n_seen = seen_by(model, [t.profiles for t in tables], found), None
+    if seen is None:
+        warnings.append(
+            "Samples that the model was trained or bridged on cannot be told without its folder's "
+            "damc.json or bridging.json. Leave them out yourself."
+        )
+    else:
+        n_seen, names = int(np.sum(seen & scored)), compress(assessment.samples, seen & scored)
+        if not (scored := scored & ~seen).any():
             raise InputError(
-                f"--save-as: the model was trained on {counted(seen, 'sample')} of these, so they "
-                "are no evidence from another cohort. Leave them out."
+                f"The model was trained or bridged on all {n_seen} of these samples, so they "
+                "cannot test it. Give other samples."
             )
+        warnings += [
+            f"Left out, because the model was trained or bridged on them: "
+            f"{counted(n_seen, 'sample')}, {listing(names, 10)}."
+        ] * bool(n_seen)
     rejected = scored & (found.status == REJECTED)
     for code, count in Counter(found.codes[rejected].tolist()).most_common():
         reason = rules.reasons(found, int(np.argmax(found.codes == code)))[0]
@@ -82,7 +101,7 @@ def score_model(model: Model, tables: Sequence[Labelled], classes: Sequence[str]
             f"{count} {'sample is' if count == 1 else 'samples are'} rejected as {reason.code}. "
             f"{reason.message}"
         )
-    warn([*Model(rules).warnings, *warnings, *(note for own in found.notes for note in own)])
+    warn([*(w.message for w in model.warnings), *warnings, *chain.from_iterable(found.notes)])
     predictions = Predictions.of(found, truth).take(scored)
     figures = summarise(predictions, rules.classes, 1, "rules", FROZEN, rules.file.about.prevalence)
-    return figures.model_copy(update={"fingerprint": rules.fingerprint})
+    return figures.model_copy(update={"fingerprint": rules.fingerprint, "seen": n_seen})

@@ -9,12 +9,13 @@ from werkzeug.exceptions import NotAcceptable
 from werkzeug.http import dump_options_header, parse_options_header
 
 from generules.rules.format.documents import readable_json
-from generules.rules.results import classification, summary
+from generules.rules.result import classification, summary
 from generules.service.chart.fhir import bundle
 from generules.service.chart.hl7 import message
 from generules.service.reports.batch import batch_page, report_page
 from generules.service.reports.pdf import PdfUnavailable, as_pdf
-from generules.service.reports.sample import sample_reports
+from generules.service.reports.sample import check_can_be_filed, sample_reports
+from generules.service.subjects.subject import warnings_about
 from generules.service.web.inputs import (
     MAX_REPORTS,
     QUICK_REPORTS,
@@ -74,8 +75,8 @@ def classify(name: str) -> Response:
     given = request_samples(
         request, model.rules, MAX_SAMPLES, QUICK_REPORTS if explain else QUICK_RESULTS
     )
-    assessment = running.assess(model, given.batch)
-    return json_response(classification(model, assessment, given.warnings, explain))
+    assessment = running.assess(model, given.batch).warned(warnings_about(given.subjects))
+    return json_response(classification(model, assessment, explain))
 
 
 @api.post("/api/v1/models/<path:name>/report")
@@ -87,6 +88,7 @@ def report(name: str) -> Response:
     if kind.startswith(FHIR):
         return Response(json.dumps(bundle(reports)), content_type=FHIR)
     if kind == HL7:
+        check_can_be_filed(reports)  # so that the error names all of them
         return Response("".join(map(message, reports)), content_type=f"{HL7}; charset=utf-8")
     if kind == PDF:
         try:
@@ -95,7 +97,7 @@ def report(name: str) -> Response:
             raise NotAcceptable(str(error)) from None
     if len(reports) == 1:
         return Response(report_page(reports[0]))
-    return Response(batch_page(reports, of_subjects=given.of_subjects))
+    return Response(batch_page(reports, unused=given.unused))
 
 
 def _accepted_format() -> str:

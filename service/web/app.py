@@ -11,12 +11,11 @@ from pathlib import Path
 from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import HTTPException, InternalServerError
 
-from generules.rules.errors import InputError, listing
+from generules.rules.errors import InputError
 from generules.rules.model import Model
 from generules.service.reports.pages import batch_policy, render
-from generules.service.signatures import verified
-from generules.service.terminal import warn
-from generules.service.web.access import Access
+from generules.service.signatures import signed_model
+from generules.service.web.access import ANY_HOST, Access
 from generules.service.web.api import api, json_response
 from generules.service.web.audit import AuditLog
 from generules.service.web.browser import browser, form_page
@@ -49,6 +48,7 @@ def create_app(
     key: Location | None = None,
     audit_log: Location | None = None,
     example: Path | None = None,
+    allow_open: bool = False,
     allow_host: Iterable[str] | str = (),
     allow_origin: Iterable[str] | str = (),
     cds_keys: Location | None = None,
@@ -56,18 +56,26 @@ def create_app(
     """Build the WSGI app for the given model folders or rule files.
 
     The keywords are the options of `generules serve`. If the environment has GENERULES_TOKEN,
-    every route but /healthz asks for it.
+    every route but /healthz asks for it. Without one there is no app, unless `allow_open` is set,
+    because an app cannot see who is able to reach it.
     """
     if not models:
         raise InputError("Give at least one model.")
-    loaded = [_load(Path(model), Path(key) if key else None) for model in models]
+    loaded = [signed_model(Path(m), Path(key)) if key else Model.load(Path(m)) for m in models]
     hosts, origins = ([own] if isinstance(own, str) else own for own in (allow_host, allow_origin))
+    ehr = EhrTokens(Path(cds_keys)) if cds_keys else None
+    access = Access(hosts or [ANY_HOST] * allow_open, origins, ehr)
+    if not (access.token or allow_open):
+        raise InputError(
+            "Without a token, anyone who can reach the app could use it. Set GENERULES_TOKEN, or "
+            "pass allow_open=True."
+        )
     app = Flask(__name__, static_folder=None)
     app.request_class = InMemoryRequest
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.extensions["generules"] = running = Service(
         given=loaded,
-        access=Access(hosts, origins, EhrTokens(Path(cds_keys)) if cds_keys else None),
+        access=access,
         metrics=Metrics(loaded),
         audit=AuditLog(Path(audit_log)) if audit_log else None,
         example=example,
@@ -79,15 +87,6 @@ def create_app(
     for routes in (api, browser, cds):
         app.register_blueprint(routes)
     return app
-
-
-def _load(path: Path, key: Path | None) -> Model:
-    if key is None:
-        return Model.load(path)
-    found = verified(path, key)
-    if found.left_out and path.is_dir():
-        warn([f"{path}: unsigned, and so not shown: {listing(found.left_out, 20)}."])
-    return found.model(path)
 
 
 def _begin() -> None:

@@ -9,7 +9,7 @@ from generules.rules.model import Model
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Source
 from generules.service.reports.batch import batch_page, report_page
-from generules.service.reports.folder import file_stems
+from generules.service.reports.folder import file_stem
 from generules.service.reports.pages import render
 from generules.service.reports.pdf import as_pdf
 from generules.service.reports.sample import sample_reports
@@ -33,7 +33,7 @@ def upload() -> str:
     g.chosen = model = _chosen_model()
     given = request_samples(request, model.rules, MAX_REPORTS, QUICK_REPORTS)
     reports = sample_reports(model, service().assess(model, given.batch), given.subjects)
-    return batch_page(reports, downloads=Downloads(reports), of_subjects=given.of_subjects)
+    return batch_page(reports, downloads=Downloads(reports), unused=given.unused)
 
 
 @browser.post("/download")
@@ -42,7 +42,7 @@ def download() -> Response:
     if printed := request.form.get("as") == "pdf":
         service().lane.enter()
     report = Ticket.read(request.form.get("ticket", "")).report(model)
-    page, (stem,) = report_page(report), file_stems([(report.result.sample, "")], {})
+    page, stem = report_page(report), file_stem(report.result.sample)
     if printed:
         return send_file(
             io.BytesIO(as_pdf([page])), as_attachment=True, download_name=f"{stem}.pdf"

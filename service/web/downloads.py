@@ -1,15 +1,15 @@
 """Downloads from a page of results. The service keeps nothing, so the page sends a sample back."""
 
 import base64
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from generules.rules.errors import InputError
-from generules.rules.evaluation.samples import Origin, Profiles, Remark
+from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format.documents import parse_document, validated
-from generules.rules.format.schema import Record
+from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.model import Model
 from generules.service.reports.pdf import can_print
 from generules.service.reports.sample import SampleReport, sample_reports
@@ -31,24 +31,20 @@ class Ticket(Record):
     library_size: float | None
     file: str | None
     summary: str
-    warnings: list[str]
-    notes: list[str]
-    remarks: list[Remark]
+    warnings: list[ResultWarning]  # Some came from its file or its batch, which are gone.
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
-        origin, remarks = report.origin, report.assessment.remarks[report.position]
+        origin = report.workings.origin
         return cls(
             fingerprint=report.result.fingerprint,
             sample=report.result.sample,
             subject=report.subject,
-            values=report.given,
-            library_size=report.library_size,
-            file=origin.file if origin else None,
+            values=report.workings.measured,
+            library_size=report.workings.library_size,
+            file=report.file_name or None,
             summary=origin.summary if origin else "",
-            warnings=list(origin.warnings) if origin else [],
-            notes=report.notes,
-            remarks=list(remarks),
+            warnings=report.result.warnings,
         )
 
     @classmethod
@@ -65,13 +61,17 @@ class Ticket(Record):
             np.array([[*self.values.values()]], float),
             np.array([self.library_size], float),
         )
-        origin = Origin(self.file, self.summary, tuple(self.warnings)) if self.file else None
+        origin = Origin(self.file, self.summary, nameless="/" in self.file) if self.file else None
         profiles = Profiles(
-            [self.sample], list(self.values), values, size, origin=origin, remarks={0: self.remarks}
+            [self.sample],
+            list(self.values),
+            values,
+            size,
+            origin=origin,
+            warnings={0: self.warnings},
         )
-        found = service().assess(model, [profiles], again=True)
-        noted = replace(found, rules=replace(found.rules, notes=[self.notes]))
-        return sample_reports(model, noted, [self.subject])[0]
+        assessment = service().assess(model, [profiles], again=True)
+        return sample_reports(model, assessment, [self.subject])[0]
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,19 @@
 """Reading the samples in a request, within the service's limits."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, Literal
 
 from flask import Request
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
 
+from generules.rules.describing.warnings import of_matching
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.ruleset import RuleSet
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Limits, Options, Source
-from generules.service.subjects.subject import Subject, doubts
+from generules.service.subjects.subject import Subject
 from generules.service.subjects.table import read_subjects
 from generules.service.web.json_samples import MAX_SAMPLES, read_json
 from generules.service.web.state import service
@@ -29,9 +30,8 @@ _ON = "true", "1", "on", "yes"
 @dataclass(frozen=True)
 class Given:
     batch: list[Profiles]
-    warnings: list[str] = field(default_factory=list)
     subjects: list[Subject] = field(default_factory=list)
-    of_subjects: list[str] = field(default_factory=list)  # warnings, which only reports need
+    unused: list[str] = field(default_factory=list)  # what was passed over in their table
 
 
 class InMemoryRequest(Request):
@@ -46,8 +46,7 @@ def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> 
     if request.is_json:
         batch, subjects = read_json(request.get_data(cache=False), reading_options(request).entrez)
         _admit(batch, most, quick)
-        names = [own.samples[0] for own in batch]
-        return Given(batch, _unmatched(batch, rules), subjects, doubts(names, subjects))
+        return Given([_noting_unmatched(sample, rules) for sample in batch], subjects)
     if request.mimetype != "multipart/form-data":
         raise UnsupportedMediaType("The body is neither JSON nor a file upload.")
     if not (sources := _uploads(request, "file", UPLOAD_LIMITS)):
@@ -56,7 +55,7 @@ def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> 
     if len(tables := _uploads(request, "subjects", SUBJECT_LIMITS)) > 1:
         raise InputError("Upload one table as 'subjects'.")
     names = [name for own in batch for name in own.samples]
-    return Given(batch, [], *read_subjects(tables[0], names)) if tables else Given(batch)
+    return Given(batch, *read_subjects(tables[0], names)) if tables else Given(batch)
 
 
 def _uploads(request: Request, name: str, limits: Limits) -> list[Source]:
@@ -75,14 +74,14 @@ def _admit(batch: list[Profiles], most: int, quick: int) -> None:
         service().lane.enter()
 
 
-def _unmatched(batch: list[Profiles], rules: RuleSet) -> list[str]:
-    for own in batch:
-        if own.genes and not len(rules.matcher.match(own.genes, own.entrez).columns):
-            return [
-                "A sample has none of the model's genes. "
-                f"Expected such as {listing(rules.genes, 4)}; found {listing(own.genes, 4)}."
-            ]
-    return []
+def _noting_unmatched(sample: Profiles, rules: RuleSet) -> Profiles:
+    if not sample.genes or len(rules.matcher.match(sample.genes, sample.entrez).columns):
+        return sample
+    note = (
+        "The sample has none of the model's genes. "
+        f"Expected such as {listing(rules.genes, 4)}; found {listing(sample.genes, 4)}."
+    )
+    return replace(sample, warnings={0: of_matching([note])})
 
 
 def reading_options(request: Request) -> Options:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from generules.rules.format.schema import Record, RuleFile
-from generules.rules.results import Classification, ModelSummary
+from generules.rules.result import Classification, ModelSummary
 from generules.service.web.inputs import MAX_REPORTS
 from generules.service.web.json_samples import Batch
 from generules.service.web.problems import ProblemBody

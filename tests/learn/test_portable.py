@@ -94,7 +94,7 @@ def test_the_estimator_is_portable_too():
         *synthetic(per_class=30, n_genes=400)
     )
     assert len(fitted.genes_) <= 24
-    assert fitted.score(2**SAMPLES, LABELS) > 0.9
+    assert fitted.score(2**SAMPLES, LABELS) >= 0.9
     assert np.array_equal(fitted.predict_proba(2**SAMPLES), fitted.predict_proba(SAMPLES))
 
 

@@ -18,11 +18,11 @@ CASES = {
     "trunk": ("AB", lambda x: x, ["--primary=trunk"]),
 }
 DIGESTS = {
-    "log scale": "2243b6be80c0",
-    "intensities": "22734f2d856a",
-    "counts": "0c3b74a5fbd0",
-    "portable": "d1a66094cfbb",
-    "trunk": "5fc71c9c87f1",
+    "log scale": "4c1b2f644d04",
+    "intensities": "00acb23b95bf",
+    "counts": "14d278c70c93",
+    "portable": "441cf81fa3dc",
+    "trunk": "d435512d5f29",
 }
 LOGIC = ("input", "fuzzy_rules", "trunk_rules", "decision", "checks", "genes")
 

@@ -6,8 +6,7 @@ import pytest
 from joserfc.jwk import OKPKey
 
 from generules.rules import RuleSet
-from generules.service.web.app import create_app
-from tests.support import ROOT, cli, program, synthetic, write_cohort
+from tests.support import ROOT, cli, local_app, program, synthetic, write_cohort
 
 
 @pytest.fixture
@@ -51,7 +50,7 @@ def test_keys_are_private_and_never_overwritten(signed):
 
 def test_the_service_can_insist_on_a_signature(signed, model):
     folder, key = signed
-    assert create_app(folder, key=key).test_client().get("/healthz").status_code == 200
+    assert local_app(folder, key=key).test_client().get("/healthz").status_code == 200
     assert "Sign the model first" in cli("serve", model, "--key", key, expect=2).err
 
 
@@ -68,7 +67,7 @@ def test_a_signature_covers_the_whole_model(signed, name):
 
 
 def shown(folder, key):
-    return create_app(folder, key=key).test_client().get("/example").text
+    return local_app(folder, key=key).test_client().get("/example").text
 
 
 def test_under_a_key_an_added_file_is_not_shown_and_a_lost_one_is_named(signed, tmp_path):

@@ -17,12 +17,15 @@ export interface Result {
   trunk: ClassName | null;
   trunkFired: string[];
   fingerprint: string;
+  warnings: typeof warnings;
   /** Each check that bears on this model, by the code that its failure gives. */
   checks: Partial<Record<ReasonCode, "passed" | "failed" | "not checked">>;
 }
 
 /** The SHA-256 of the rule file's canonical JSON. */
 export const fingerprint: string;
+/** What every reader of this model's results should know. */
+export const warnings: readonly { readonly code: string; readonly message: string }[];
 /** The rule file. */
 export const model: {
   readonly classes: readonly ClassName[];

@@ -110,11 +110,9 @@ function probabilitiesOf(points) {
 function measure(raw, values, hasUnit, result) {
   const measured = genes.filter((gene) => !gene.profile_only && raw.has(gene.id));
   const [x, v] = [(gene) => raw.get(gene.id), (gene) => values.get(gene.id)];
-  const [first, second] = Object.values(result.points).sort((p, q) => q - p);
   return {
     measured, x, v, hasUnit,
     n: measured.length,
-    lead: first - second,
     called: result.call !== null,
     nearest: result.call ?? classes[tally(values).leader],
     under: count(measured, (gene) => v(gene) < gene.expected.low),
@@ -127,8 +125,12 @@ const extremes = (list, v) => list.filter((g) => v(g) < g.possible.low || v(g) >
 const listed = (key) => checks[key].genes.map((id) => geneById.get(id));
 const middle = (gene) => sum(classes.map((name) => gene.by_class[name].median)) / classes.length;
 
+const lacksMost = (list, { lacking }) => 2 * lacking(list).length > list.length;
+
 /** Whether the sample's correlation with its nearest class is under a likeness's limit. */
-function unlike(key, origin, { v, nearest }) {
+function unlike(key, origin, measures) {
+  const { v, nearest } = measures;
+  if (lacksMost(listed(key), measures)) return false;
   const terms = listed(key).filter((gene) => v(gene) !== undefined).map((gene) => ({
     w: 1 / (gene.spread * gene.spread),
     a: v(gene) - origin(gene),
@@ -142,13 +144,17 @@ function unlike(key, origin, { v, nearest }) {
   return r < checks[key].min_correlation[nearest];
 }
 
-const lacksGenes = (key, { lacking }) => 2 * lacking(listed(key)).length > checks[key].genes.length;
+/** The genes to add, if a sample lacks most of a check's genes that no deciding rule names. */
+function lacksControls(list, measures, tooFew = false) {
+  const controls = list.filter((gene) => !named.has(gene.id));
+  return (tooFew || lacksMost(controls, measures)) && measures.lacking(genes.filter((gene) => controls.includes(gene)));
+}
 
-/** Step 7. Each gives true if the sample lacks the genes for a check. */
+/** Step 9. Each gives false if the sample has the genes for a check, and else those that it lacks. */
 const NEEDS = {
-  "ranges_not_checked": ({ n }) => n < 5,
-  "tissue_not_checked": (measures) => lacksGenes("tissue", measures),
-  "class_not_checked": (measures) => lacksGenes("confirmation", measures),
+  "ranges_not_checked": (measures) => lacksControls(genes.filter((gene) => !gene.profile_only), measures, measures.n < 5),
+  "tissue_not_checked": (measures) => lacksControls(listed("tissue"), measures),
+  "class_not_checked": (measures) => lacksControls(listed("confirmation"), measures),
 };
 
 /** Step 7. Each gives false if the sample passes, and else true or the genes at fault. */
@@ -166,14 +172,14 @@ const CHECKS = {
   "wrong_scale": ({ n, under, over, measured, x }) => {
     const negative = count(measured, (gene) => x(gene) < 0);
     const signs = negative < (checks.min_negative ?? 0) * n || negative > (checks.max_negative ?? 1) * n;
-    return Math.max(under, over) > checks.max_one_sided * n || (n >= 20 && signs);
+    return (n >= 5 && Math.max(under, over) > checks.max_one_sided * n) || (n >= 20 && signs);
   },
-  "platform_shift": ({ n, under, over }) => under + over > checks.max_unusual * n,
+  "platform_shift": ({ n, under, over }) => n >= 5 && under + over > checks.max_unusual * n,
   "out_of_range": ({ v }) => extremes(deciding, v).length > 0 && extremes(deciding, v),
-  "unlike_every_class": ({ n, measured, v, lead }) => {
+  "unlike_every_class": ({ n, measured, v }) => {
     const distance = Math.min(...classes.map((name) =>
       sum(measured.map((g) => Math.min(Math.abs(v(g) - g.by_class[name].median) / g.spread, 4)))));
-    return distance > checks.max_distance * n && lead < (checks.excusing_lead ?? Infinity);
+    return n >= 5 && distance > checks.max_distance * n;
   },
   "unfamiliar_tissue": (measures) => unlike("tissue", () => 0, measures),
   "class_not_confirmed": (measures) => measures.called && unlike("confirmation", middle, measures),
@@ -182,17 +188,17 @@ const CHECKS = {
 /** Run the checks up to the first that rejects. Returns their reasons, and their outcomes. */
 function inspect(measures) {
   const [reasons, outcomes] = [[], {}];
-  for (const { code, rejects, need, noted, callsOnly, runnable, shown } of plan) {
+  for (const { code, rejects, need, callsOnly, runnable, shown } of plan) {
     if (!runnable) continue;
-    const unmet = need !== null && NEEDS[need](measures);
-    if (unmet && noted && !reasons.some((other) => other.code === need)) reasons.push(reason(need));
-    if (unmet || (callsOnly && !measures.called)) continue;
+    const lacks = need !== null && NEEDS[need](measures);
+    if (lacks && !reasons.some((other) => other.code === need)) reasons.push(reason(need, lacks));
+    if (callsOnly && !measures.called) continue;
     const failed = CHECKS[code](measures);
-    if (shown) outcomes[code] = failed ? "failed" : "passed";
+    if (shown && (failed || !lacks)) outcomes[code] = failed ? "failed" : "passed";
     if (failed && rejects) return { refusal: reason(code, failed === true ? [] : failed), outcomes };
     if (failed) reasons.push(reason(code));
   }
-  return { reasons, outcomes, withheld: Object.values(outcomes).includes("failed") };
+  return { reasons, outcomes };
 }
 
 function reason(code, about = []) {
@@ -235,6 +241,7 @@ export function applyRules(valuesInUnit) {
     trunk: trunk.answer,
     trunkFired: trunk.fired.map((rule) => rule.id),
     fingerprint,
+    warnings,
     checks: Object.fromEntries(plan.filter(({ shown }) => shown).map(({ code }) => [code, "not checked"])),
   };
 }
@@ -246,7 +253,7 @@ export function classify(sample, { librarySize } = {}) {
   const measured = transform ? genes.filter((gene) => raw.has(gene.id)) : [];
   const values = measuredValues(new Map(measured.map(({ id }) => [id, transform(raw.get(id))])));
   const result = applyRules(values);
-  const { refusal, reasons, outcomes, withheld } = inspect(measure(raw, values, transform !== null, result));
+  const { refusal, reasons, outcomes } = inspect(measure(raw, values, transform !== null, result));
   Object.assign(result.checks, outcomes);
   if (refusal) {
     return {
@@ -256,5 +263,5 @@ export function classify(sample, { librarySize } = {}) {
   }
   const order = Object.keys(messages);
   result.reasons = [...result.reasons, ...reasons].sort((p, q) => order.indexOf(p.code) - order.indexOf(q.code));
-  return withheld ? { ...result, status: "indeterminate", call: null } : result;
+  return reasons.length ? { ...result, status: "indeterminate", call: null } : result;
 }

@@ -7,9 +7,10 @@ from importlib.resources import files
 from generules.rules.describing.reasons import general_messages
 from generules.rules.evaluation.checks import CHECKS, CODES
 from generules.rules.evaluation.codes import REJECTED
-from generules.rules.evaluation.inspection import noted, runnable
+from generules.rules.evaluation.inspection import runnable
 from generules.rules.evaluation.layout import Layout
 from generules.rules.format.documents import readable_json
+from generules.rules.format.migration import migrated
 from generules.rules.ruleset import RuleSet
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"(:?)')
@@ -18,10 +19,12 @@ _UNSAFE = re.compile("[<>&\u2028\u2029]")
 
 def as_module(rules: RuleSet) -> str:
     messages = general_messages(rules.file)
+    warnings = json.dumps([warning.model_dump() for warning in rules.warnings])
     return (
         "// A generules model with its evaluator. For research use only.\n\n"
         f'export const fingerprint = "{rules.fingerprint}";\n\n'
-        f"export const model = {_literal(readable_json(rules.document))};\n\n"
+        f"export const model = {_literal(readable_json(migrated(rules.document)))};\n\n"
+        f"export const warnings = {_literal(warnings)};\n\n"
         f"const messages = {_literal(readable_json(messages))};\n\n"
         f"const plan = [\n{_plan(rules.engine.checks)}];\n\n" + _part("evaluator.js")
     )
@@ -44,7 +47,6 @@ def _plan(model: Layout) -> str:
             "code": check.name,
             "rejects": check.status == REJECTED,
             "need": check.need and check.need.name,
-            "noted": check.need in noted(model),
             "callsOnly": check.calls_only,
             "runnable": check in runnable(model),
             "shown": check.applies(model),

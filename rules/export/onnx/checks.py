@@ -1,10 +1,10 @@
-"""Each check in ONNX, by its name. It gives whether it fails, or a need is unmet."""
+"""Each check in ONNX, by its name. It gives whether it fails."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from generules.rules.arrays import Ints
-from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN
+from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN, Need
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.likeness import FLAT
 from generules.rules.evaluation.measures import DISTANCE_CAP
@@ -14,7 +14,6 @@ from generules.rules.export.onnx.transforms import Given, housekeeping_level
 
 @dataclass(frozen=True)
 class Leaning:
-    lead: Tensor  # in fuzzy points
     called: Tensor
     nearest: Tensor
 
@@ -30,6 +29,15 @@ class Measures:
         self.n = self.ranged_known.count()
         self.under = (self.ranged_known & (self.ranged < model.low)).count()
         self.over = (self.ranged_known & (self.ranged > model.high)).count()
+        self.enough = self.n >= float(MIN_GENES)
+
+    def lacks_most(self, rows: Ints) -> Tensor:
+        if not len(rows):
+            return self.values.graph.constant(False)
+        return (~self.known[rows]).count() > len(rows) / 2
+
+    def unmet(self, need: Need) -> Tensor:
+        return self.lacks_most(self.model.controls[need.key]) | (self.n < float(need.fewest_ranged))
 
 
 def _bad_housekeepers(m: Measures) -> Tensor:
@@ -42,11 +50,9 @@ def _bad_housekeepers(m: Measures) -> Tensor:
 
 
 def _too_many_missing(m: Measures) -> Tensor:
-    deciding, reference = m.model.deciding, m.model.reference
+    deciding = m.model.deciding
     failed = (~m.known[deciding]).count() > m.limits.max_missing * len(deciding)
-    if len(reference):
-        failed = failed | ((~m.known[reference]).count() > len(reference) / 2)
-    return failed
+    return failed | m.lacks_most(m.model.reference)
 
 
 def _constant_profile(m: Measures) -> Tensor:
@@ -58,7 +64,7 @@ def _wrong_scale(m: Measures) -> Tensor:
     one_sided = m.under.at_least(m.over) > m.n * m.limits.max_one_sided
     negative = (m.ranged_known & (m.ranged_raw < 0.0)).count()
     signs = (negative < m.n * m.limits.min_negative) | (negative > m.n * m.limits.max_negative)
-    return one_sided | ((m.n >= float(MIN_GENES_FOR_SIGN)) & signs)
+    return (m.enough & one_sided) | ((m.n >= float(MIN_GENES_FOR_SIGN)) & signs)
 
 
 def _extreme(m: Measures, rows: Ints) -> Tensor:
@@ -69,10 +75,7 @@ def _extreme(m: Measures, rows: Ints) -> Tensor:
 def _unlike_every_class(m: Measures) -> Tensor:
     apart = (m.ranged.apply("Unsqueeze", [1]) - m.model.medians).apply("Abs") / m.model.spread
     capped = m.ranged_known.apply("Unsqueeze", [1]).choose(apart.at_most(DISTANCE_CAP), 0.0)
-    failed = capped.ordered_sum().min() > m.n * m.limits.max_distance
-    if m.limits.excusing_lead is not None:
-        failed = failed & (m.rules.lead < m.limits.excusing_lead)
-    return failed
+    return m.enough & (capped.ordered_sum().min() > m.n * m.limits.max_distance)
 
 
 def _unlike(key: str, m: Measures) -> Tensor:
@@ -86,12 +89,8 @@ def _unlike(key: str, m: Measures) -> Tensor:
     va, vb = aa - sa * sa / total, bb - sb * sb / total
     varies = (va > aa * FLAT) & (vb > bb * FLAT)
     correlation = (ab - sa * sb / total) / (va.apply("Sqrt") * vb.apply("Sqrt"))
-    return varies.choose(correlation, 0.0) < graph.constant(test.limits)[nearest]
-
-
-def _lacks_genes(key: str, m: Measures) -> Tensor:
-    rows = m.model.likenesses[key].rows
-    return (~m.known[rows]).count() > len(rows) / 2
+    too_low = varies.choose(correlation, 0.0) < graph.constant(test.limits)[nearest]
+    return ~m.lacks_most(test.rows) & too_low
 
 
 CHECKS: dict[str, Callable[[Measures], Tensor]] = {
@@ -100,14 +99,9 @@ CHECKS: dict[str, Callable[[Measures], Tensor]] = {
     "library_size_needed": lambda m: m.given.no_library,
     "constant_profile": _constant_profile,
     "wrong_scale": _wrong_scale,
-    "platform_shift": lambda m: m.under + m.over > m.n * m.limits.max_unusual,
+    "platform_shift": lambda m: m.enough & (m.under + m.over > m.n * m.limits.max_unusual),
     "out_of_range": lambda m: _extreme(m, m.model.deciding),
     "unlike_every_class": _unlike_every_class,
     "unfamiliar_tissue": lambda m: _unlike("tissue", m),
     "class_not_confirmed": lambda m: m.rules.called & _unlike("confirmation", m),
-}
-NEEDS: dict[str, Callable[[Measures], Tensor]] = {
-    "ranges_not_checked": lambda m: m.n < float(MIN_GENES),
-    "tissue_not_checked": lambda m: _lacks_genes("tissue", m),
-    "class_not_checked": lambda m: _lacks_genes("confirmation", m),
 }

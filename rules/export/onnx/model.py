@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import TensorProto, checker, helper
 
-from generules.rules.evaluation.arithmetic import MIN_EXPONENT, VALUE_LIMIT
-from generules.rules.evaluation.checks import CODES, Check
+from generules.rules.evaluation.arithmetic import MIN_EXPONENT
+from generules.rules.evaluation.checks import CODES
 from generules.rules.evaluation.codes import (
     CALLED,
     INDETERMINATE,
@@ -16,7 +16,7 @@ from generules.rules.evaluation.codes import (
     REJECTED,
     WEAK_EVIDENCE,
 )
-from generules.rules.evaluation.inspection import noted, runnable
+from generules.rules.evaluation.inspection import needs, runnable
 from generules.rules.export.onnx import checks
 from generules.rules.export.onnx.graph import Graph, Tensor
 from generules.rules.export.onnx.transforms import TRANSFORMS, read_inputs
@@ -63,12 +63,13 @@ def as_onnx(rules: RuleSet) -> bytes:
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="generules",
-        doc_string="For research use only.",
+        doc_string=" ".join(["For research use only.", *(w.message for w in rules.warnings)]),
     )
     lists = {
         "genes": rules.genes,
         "classes": rules.classes,
         "reasons": list(CODES),
+        "warnings": [warning.model_dump() for warning in rules.warnings],
     }
     helper.set_model_props(
         model, {k: json.dumps(v) for k, v in lists.items()} | {"fingerprint": rules.fingerprint}
@@ -102,14 +103,17 @@ def _results(rules: RuleSet, graph: Graph) -> dict[str, Tensor]:
         + no_markers.choose(NO_MARKERS.mask, 0)
         + missing.choose(MISSING_GENES.mask, 0)
     )
-    second = _leads(rules, fuzzy.leader).choose(-VALUE_LIMIT, fuzzy.points).max()
-    nearest = called.choose(primary.leader, fuzzy.leader)
-    leaning = checks.Leaning(fuzzy.points.max() - second, called, nearest)
-    failures, notes = _inspect(checks.Measures(layout, given, sample.values, leaning))
-    reasons, rejected = reasons + notes, graph.constant([False])
-    for check, failed in failures.items():
-        if check.status != REJECTED:
-            reasons, called = reasons + failed.choose(check.mask, 0), called & ~failed
+    leaning = checks.Leaning(called, nearest=called.choose(primary.leader, fuzzy.leader))
+    measures, rejected = (
+        checks.Measures(layout, given, sample.values, leaning),
+        graph.constant([False]),
+    )
+    failures = {check: checks.CHECKS[check.name](measures) for check in runnable(layout)}
+    withheld = [
+        (check.mask, failed) for check, failed in failures.items() if check.status != REJECTED
+    ]
+    for mask, holds in withheld + [(need.mask, measures.unmet(need)) for need in needs(layout)]:
+        reasons, called = reasons + holds.choose(mask, 0), called & ~holds
     for check, failed in reversed(failures.items()):
         if check.status == REJECTED:
             reasons, rejected = failed.choose(check.mask, reasons), rejected | failed
@@ -120,19 +124,6 @@ def _results(rules: RuleSet, graph: Graph) -> dict[str, Tensor]:
         "trunk": (answered & ~rejected).choose(trunk.leader, -1),
         "reasons": reasons,
     }
-
-
-def _inspect(measures: checks.Measures) -> tuple[dict[Check, Tensor], Tensor]:
-    """Return whether each check fails, and the masks of the unmet needs that results note."""
-    failures, notes = {}, measures.values.graph.constant(0)
-    for check in runnable(measures.model):
-        failed = checks.CHECKS[check.name](measures)
-        failures[check] = (
-            failed & ~checks.NEEDS[check.need.name](measures) if check.need else failed
-        )
-    for need in noted(measures.model):
-        notes = notes + checks.NEEDS[need.name](measures).choose(need.mask, 0)
-    return failures, notes
 
 
 def _tally(rules: RuleSet, sample: Sample) -> tuple[Lead, Tensor]:

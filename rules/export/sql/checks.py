@@ -1,9 +1,9 @@
-"""Each check in SQL, by its name: a test that it fails, or that a need is unmet."""
+"""Each check in SQL, by its name: a test that it fails."""
 
 from collections.abc import Callable
 
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT
-from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN
+from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN, Need
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.likeness import FLAT, FROM_MIDDLE
 from generules.rules.evaluation.measures import DISTANCE_CAP
@@ -33,7 +33,8 @@ def measures(model: Layout) -> dict[str, str]:
         apart, cap = f"ABS(a.v - m.median{c}) / m.spread", f"{DISTANCE_CAP:g}"
         capped = case([("m.ranged = 0", "NULL"), (f"{apart} > {cap}", cap)], apart)
         columns[f"distance{c}"] = f"SUM({capped})"
-    return columns | {f"n_{key}": count_of(f"m.in_{key} = 1") for key in model.likenesses}
+    columns |= {f"n_{key}": count_of(f"m.in_{key} = 1") for key in model.likenesses}
+    return columns | {f"n_for_{key}": count_of(f"m.for_{key} = 1") for key in model.controls}
 
 
 def add_correlation(query: Query, model: Layout, key: str) -> None:
@@ -82,31 +83,29 @@ def _wrong_scale(model: Layout) -> str:
         num, (limits.max_one_sided, limits.min_negative, limits.max_negative)
     )
     return (
-        f"n_under > {one_sided} * n OR n_over > {one_sided} * n"
+        f"n >= {MIN_GENES} AND (n_under > {one_sided} * n OR n_over > {one_sided} * n)"
         f" OR n >= {MIN_GENES_FOR_SIGN} AND (n_negative < {least} * n OR n_negative > {most} * n)"
     )
 
 
 def _platform_shift(model: Layout) -> str:
-    return f"n_under + n_over > {num(model.limits.max_unusual)} * n"
+    return f"n >= {MIN_GENES} AND n_under + n_over > {num(model.limits.max_unusual)} * n"
 
 
 def _unlike_every_class(model: Layout) -> str:
     limits, classes = model.limits, range(len(model.file.classes))
     tests = [f"distance{c} > {num(limits.max_distance)} * n" for c in classes]
-    if limits.excusing_lead is not None:
-        lead = num(limits.excusing_lead)
-        rivals = (f"fuzzy_leader <> {c} AND fuzzy_top - fuzzy{c} < {lead}" for c in classes)
-        tests.append(f"({' OR '.join(rivals)})")
-    return " AND ".join(tests)
+    return " AND ".join([f"n >= {MIN_GENES}", *tests])
 
 
 def _unlike(key: str, model: Layout) -> str:
-    return f"r_{key} < {by_index('nearest', list(map(num, model.likenesses[key].limits)))}"
+    test = model.likenesses[key]
+    limit = by_index("nearest", list(map(num, test.limits)))
+    return f"2 * n_{key} >= {len(test.rows)} AND r_{key} < {limit}"
 
 
-def _lacks_genes(key: str, model: Layout) -> str:
-    return f"2 * n_{key} < {len(model.likenesses[key].rows)}"
+def unmet(need: Need, model: Layout) -> str:
+    return f"2 * n_for_{need.key} < {len(model.controls[need.key])} OR n < {need.fewest_ranged}"
 
 
 CHECKS: dict[str, Callable[[Layout], str]] = {
@@ -120,9 +119,4 @@ CHECKS: dict[str, Callable[[Layout], str]] = {
     "unlike_every_class": _unlike_every_class,
     "unfamiliar_tissue": lambda model: _unlike("tissue", model),
     "class_not_confirmed": lambda model: f"is_called AND {_unlike('confirmation', model)}",
-}
-NEEDS: dict[str, Callable[[Layout], str]] = {
-    "ranges_not_checked": lambda _: f"n < {MIN_GENES}",
-    "tissue_not_checked": lambda model: _lacks_genes("tissue", model),
-    "class_not_checked": lambda model: _lacks_genes("confirmation", model),
 }

@@ -3,7 +3,7 @@
 from generules.rules.evaluation.arithmetic import MIN_EXPONENT, VALUE_LIMIT
 from generules.rules.evaluation.checks import CODES
 from generules.rules.evaluation.codes import DOUBTS, REJECTED
-from generules.rules.evaluation.inspection import noted, runnable
+from generules.rules.evaluation.inspection import needs, runnable
 from generules.rules.evaluation.trunks import signed_weight
 from generules.rules.export.sql import checks
 from generules.rules.export.sql.samples import per_class, samples_query
@@ -49,6 +49,7 @@ def as_sql(rules: RuleSet, table: str = "expression") -> str:
             for c, name in enumerate(rules.classes)
         },
         "fingerprint": text(rules.fingerprint),
+        "warnings": text(" | ".join(f"{w.code}: {w.message}" for w in rules.warnings)),
     }
     title = f"-- The generules model {rules.fingerprint}. For research use only.\n"
     return title + query.finish(results)
@@ -209,14 +210,13 @@ def _check(query: Query, rules: RuleSet) -> list[str]:
         checks.add_correlation(query, model, key)
     rejections, withheld = [], {}
     for check in runnable(model):
-        met = f"NOT ({checks.NEEDS[check.need.name](model)}) AND " if check.need else ""
-        failed = f"({met}({checks.CHECKS[check.name](model)}))"
+        failed = f"({checks.CHECKS[check.name](model)})"
         if check.status == REJECTED:
             rejections.append((f"{failed}\n     ", text(check.name)))
         else:
             withheld[check.name] = failed
-    notes = {need.name: f"({checks.NEEDS[need.name](model)})" for need in noted(model)}
-    query.extend("gr_checked", {"rejection": case(rejections)} | withheld | notes)
+    withheld |= {need.name: f"({checks.unmet(need, model)})" for need in needs(model)}
+    query.extend("gr_checked", {"rejection": case(rejections)} | withheld)
     query.extend("gr_final", {"stands": f"({' AND NOT '.join(['is_called', *withheld])})"})
-    possible = {*withheld, *notes, *(code.name for code in DOUBTS)}
+    possible = {*withheld, *(code.name for code in DOUBTS)}
     return [name for name in CODES if name in possible]

@@ -42,6 +42,7 @@ def _genes(query: Query, rules: RuleSet) -> None:
     model, rows = rules.engine.checks, []
     roles = {"deciding": model.deciding, "is_reference": model.reference, "ranged": model.ranged}
     roles |= {f"in_{key}": test.rows for key, test in model.likenesses.items()}
+    roles |= {f"for_{key}": controls for key, controls in model.controls.items()}
     for g, gene in enumerate(rules.file.genes):
         medians = [gene.by_class[name].median for name in rules.classes]
         middle = ordered_sum(np.array(medians)[:, None])[0] / len(medians)

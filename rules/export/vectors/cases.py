@@ -46,8 +46,11 @@ class Cases:
     def __iter__(self) -> Iterator[Case]:
         for name, values in zip(self._rules.classes, self._typical, strict=True):
             yield self._case(f"typical of {name}", values)
-        # The profile's many genes would only make these cases long, and hide the rules' own calls.
-        profile = np.setdiff1d(np.arange(len(self._genes)), self._essential)
+        # These cases keep no more of the profile's many genes than the checks need.
+        halves = (rows[: (len(rows) + 1) // 2] for rows in self._checks.controls.values())
+        profile = np.setdiff1d(
+            np.arange(len(self._genes)), np.concatenate([self._essential, *halves])
+        )
         for case in chain(
             self._term_boundaries(),
             self._trunk_boundaries(),
@@ -57,6 +60,10 @@ class Cases:
             self._missing(),
         ):
             yield replace(case, raw=_with(case.raw, profile, np.nan))
+        for key, rows in self._checks.controls.items():
+            for n in (len(rows) // 2, len(rows) // 2 + 1):
+                few = _with(self._typical[0], rows[:n], np.nan)
+                yield self._case(f"{n} of the genes that {key} relies on are missing", few)
         for key in self._checks.likenesses:
             yield from self._likeness_boundaries(key)
         yield from self._drawn()

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from generules.rules.arrays import Floats
+from generules.rules.evaluation.samples import Profiles
 from generules.rules.evaluation.transforms import Housekeeping
 from generules.rules.export.vectors.cases import Cases
 from generules.rules.format.documents import readable_json
-from generules.rules.model import Assessment, Model
-from generules.rules.results import results
+from generules.rules.model import Model
+from generules.rules.result import results
 from generules.rules.ruleset import RuleSet
 
 PROBABILITY_TOLERANCE = 1e-9  # far above the error of exp, and far under any real fault
@@ -56,13 +57,12 @@ def as_vectors(rules: RuleSet) -> str:
 
 
 def _expected(rules: RuleSet, raw: Floats, sizes: Floats) -> list[Expected]:
-    n = raw.shape[1]
     # A case without a size may still be a whole profile, if the model was trained on few genes.
-    found = rules.engine.evaluate(raw, rules.library_sizes(raw.T, sizes))
+    model, table = Model(rules), Profiles([""] * len(sizes), rules.genes, raw.T, sizes)
     return [
         result.model_dump(include={"status", "call", "probabilities", "trunk"})
         | {"reasons": [reason.code for reason in result.reasons]}
-        for result in results(Model(rules), Assessment([""] * n, found, None))
+        for result in results(model, model.assess([table]))
     ]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from generules.rules.arrays import Floats
 from generules.rules.errors import quoted
-from generules.rules.evaluation.samples import Remark
+from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import meaning, plain
 from generules.service.readers.grid import Grid, Run
 from generules.service.readers.rows import Row
@@ -64,7 +64,7 @@ def read_rcc(rows: Iterator[Row], source: Source) -> Grid:
         [3],
         np.array([[float(row.cells[3])] for row in probes]),
         declared=True,
-        run=Run("log2-housekeeping", remarks={name: list(map(_fault, _lane_faults(lane)))}),
+        run=Run("log2-housekeeping", warnings={name: list(map(_fault, _lane_faults(lane)))}),
     )
 
 
@@ -98,13 +98,13 @@ def set_aside_controls(table: Table) -> None:
     if not (kinds or controls):
         return
     run = table.run or Run("log2-housekeeping")
-    remarks = {}
+    warnings = {}
     for sample, values in zip(table.samples, table.values, strict=True):
         counts = {name: values[g] for g, name in controls.items() if not math.isnan(values[g])}
-        remarks[sample] = [*run.remarks.get(sample, ()), *map(_fault, _control_faults(counts))]
+        warnings[sample] = [*run.warnings.get(sample, ()), *map(_fault, _control_faults(counts))]
     kinds = kinds or ["endogenous"] * len(table.genes)
     housekeepers = [g for g, kind in zip(table.genes, kinds, strict=True) if kind == "housekeeping"]
-    table.run = replace(run, housekeepers=housekeepers, remarks=remarks)
+    table.run = replace(run, housekeepers=housekeepers, warnings=warnings)
     kept = [
         g for g, kind in enumerate(kinds) if kind.startswith(_GENE_CLASSES) and g not in controls
     ]
@@ -131,5 +131,5 @@ def _control_faults(counts: dict[str, float]) -> Iterator[str]:
             )
 
 
-def _fault(text: str) -> Remark:
-    return Remark(text=text, fault="failed_run_controls")
+def _fault(text: str) -> ResultWarning:
+    return ResultWarning(code="failed_run_controls", message=text)

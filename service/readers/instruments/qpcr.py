@@ -12,8 +12,8 @@ import numpy as np
 
 from generules.rules.arrays import Floats
 from generules.rules.errors import listing, quoted
-from generules.rules.evaluation.samples import Remark
 from generules.rules.evaluation.transforms import UNDETECTED_CT, DeltaCt, could_be_cycles
+from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import is_missing, is_undetected, meaning, names_cycles, plain
 from generules.service.readers.grid import Grid, Run
 from generules.service.readers.rows import Row
@@ -168,7 +168,7 @@ class _Plate:
             values[targets[target], samples[sample]], agree = combined(wells)
             discordant[sample] += [target] * (not agree)
             spoiled[sample] += [self._signals[target]] if target in self._signals else []
-        remarks = {s: [*_remarks(discordant[s], spoiled[s])] for s in samples}
+        warnings = {s: [*_warnings(discordant[s], spoiled[s])] for s in samples}
         return Grid(
             source,
             "qPCR wells, with replicates averaged",
@@ -179,7 +179,7 @@ class _Plate:
             described={h: [own.get(s, "") for s in samples] for h, own in self._details.items()},
             skipped=+self._skipped,
             declared=True,
-            run=Run("delta-ct", self.housekeepers, remarks),
+            run=Run("delta-ct", self.housekeepers, warnings),
         )
 
 
@@ -194,14 +194,15 @@ def combined(wells: Floats) -> tuple[float, bool]:
     return math.fsum(detected) / len(detected), bool(agree)
 
 
-def _remarks(discordant: list[str], signals: list[str]) -> Iterator[Remark]:
+def _warnings(discordant: list[str], signals: list[str]) -> Iterator[ResultWarning]:
     if signals:
         text = f"A no-template well has a signal: {', '.join(signals[:5])}."
-        yield Remark(text=text, fault="no_template_signal")
+        yield ResultWarning(code="no_template_signal", message=text)
     if discordant:
-        yield Remark(
-            text=f"The replicate wells of {listing(discordant, 10)} disagree by more than "
-            f"{AGREEING:g} cycle. Check them, and omit any that failed."
+        yield ResultWarning(
+            code="replicate_wells",
+            message=f"The replicate wells of {listing(discordant, 10)} disagree by more than "
+            f"{AGREEING:g} cycle. Check them, and omit any that failed.",
         )
 
 

@@ -54,27 +54,31 @@ def test_a_class_that_only_leads_is_not_confirmed():
     assert np.mean(["class_not_confirmed" in codes(own) for own in reasons]) >= 0.9
 
 
-def test_the_rules_genes_alone_give_a_call_that_says_what_was_not_checked(tmp_path):
+def test_the_rules_genes_alone_give_no_call_and_the_genes_to_add_are_named(tmp_path):
     model = train(VALUES, LABELS, no_validate=True)
     model.save(tmp_path / "m")
-    deciding = [model.rules.genes[g] for g in model.rules.engine.checks.deciding]
+    deciding = model.rules.deciding_genes
     matrix = write_cohort(tmp_path, NEW[deciding][:1], TRUTH)[0]
     (result,) = json.loads(cli("predict", tmp_path / "m", matrix, "--json").out)["results"]
-    assert result["call"] == "A"
-    assert [r["code"] for r in result["reasons"]] == ["tissue_not_checked", "class_not_checked"]
-    assert {name for name, state in result["checks"].items() if state != "passed"} == {
-        "unfamiliar_tissue", "class_not_confirmed",
+    assert result["status"] == "indeterminate"
+    assert [r["code"] for r in result["reasons"]] == [
+        "ranges_not_checked", "tissue_not_checked", "class_not_checked",
+    ]  # fmt: skip
+    assert all(re.search("build a panel.*Genes: GENE", r["message"]) for r in result["reasons"])
+    assert {name for name, state in result["checks"].items() if state == "passed"} == {
+        "too_many_missing", "constant_profile", "out_of_range",
     }  # fmt: skip
     cli("report", tmp_path / "m", matrix, "--out", tmp_path / "out")
     page = (tmp_path / "out/patient-1-000.html").read_text()
-    assert re.search(r"Not checked</dt>\s*<dd>Tissue[^<]*most of its genes have no value", page)
+    assert re.search(r"Not checked</dt>\s*<dd>Scale[^<]*too few of the genes", page)
 
 
 def test_a_model_of_few_genes_never_passes_a_check_that_it_cannot_run(tmp_path):
-    train(VALUES.iloc[:, :4], LABELS, no_validate=True).save(tmp_path / "m")
+    with pytest.warns(UserWarning, match="need 5 genes"):
+        train(VALUES.iloc[:, :4], LABELS, no_validate=True).save(tmp_path / "m")
     matrix = write_cohort(tmp_path, NEW[:1], TRUTH)[0]
     (result,) = json.loads(cli("predict", tmp_path / "m", matrix, "--json").out)["results"]
-    assert (result["call"], result["reasons"][0]["code"]) == ("A", "ranges_not_checked")
+    assert (result["call"], result["reasons"][0]["code"]) == (None, "ranges_not_checked")
     passed = {name for name, state in result["checks"].items() if state == "passed"}
     assert passed == {"too_many_missing", "constant_profile", "out_of_range"}
 
@@ -83,7 +87,6 @@ def test_a_model_of_few_genes_never_passes_a_check_that_it_cannot_run(tmp_path):
 def test_a_portable_model_makes_no_call_on_ct_values(centred):
     values, new = (frame - centred * VALUES.mean() for frame in (VALUES, NEW))
     rules = trained(values, LABELS, portable=True)
-    assert rules.file.checks.excusing_lead is None
     assert (rules.classify(new)["status"] == "called").mean() > 0.7
     assert "called" not in set(rules.classify(35 - new)["status"])
 
@@ -135,3 +138,12 @@ def test_float32_moves_no_training_sample_across_a_trunk():
     trunk = DecisionTrunk().fit(values.round(1), labels)
     narrow = values.round(1).astype("float32")
     assert np.array_equal(trunk.predict_proba(narrow), trunk.predict_proba(values.round(1)))
+
+
+@pytest.mark.parametrize("spoil", ["another laboratory", "natural logarithms"])
+def test_the_rules_genes_alone_do_not_get_shifted_values_past_the_checks(spoil):
+    shared("cohorts/breast_er_vdx")
+    (values, labels), (others, _) = load("breast_er_vdx"), load("breast_er_expo")
+    rules = trained(values, labels["label"], panel=values.columns.intersection(others.columns))
+    samples = others if spoil == "another laboratory" else values * np.log(2)
+    assert "called" not in set(rules.classify(samples[rules.deciding_genes])["status"])

@@ -79,12 +79,12 @@ def test_figures_of_a_small_case():
         candidates=np.zeros((6, 2), bool),
     )
     figures = summarise(found, ["A", "B"], 1, "rules", "a test")
-    assert (figures.accuracy, figures.balanced_accuracy) == pytest.approx((4 / 6, 4 / 6))
-    assert figures.confusion == {"A": {"A": 2, "B": 1}, "B": {"A": 1, "B": 2}}
-    assert figures.auc == pytest.approx(8 / 9)
+    assert (figures.accuracy, figures.balanced_accuracy) == pytest.approx((3 / 5, 7 / 12))
+    assert figures.confusion == {"A": {"A": 2, "B": 1}, "B": {"A": 1, "B": 1}}  # One is rejected.
+    assert figures.auc == pytest.approx(5 / 6)
     assert (figures.called.count, figures.right_when_called.value, figures.rejected) == (3, 1, 1)
-    assert figures.calibration_error == pytest.approx((0.55 + 0.65 + 0.2 + 3 * 0.1) / 6)
-    assert (figures.classes["B"].sensitivity.count, figures.classes["B"].calls.of) == (2, 1)
+    assert figures.calibration_error == pytest.approx((0.55 + 0.65 + 0.2 + 2 * 0.1) / 5)
+    assert (figures.classes["B"].sensitivity.count, figures.classes["B"].calls.of) == (1, 1)
 
 
 def test_intervals_are_exact_and_repeats_do_not_narrow_them():

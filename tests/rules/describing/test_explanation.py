@@ -8,11 +8,8 @@ from hypothesis import strategies as st
 from benchmarks.cohorts import evaluated, trained
 from generules.rules import RuleSet
 from generules.rules.describing import wording
-from generules.rules.describing.changes import smallest_change
 from generules.rules.describing.explanation import Explainer, lead_needed
-from generules.rules.evaluation.samples import frame_profiles
-from generules.service.web.app import create_app
-from tests.support import cli, small_document, small_sample, synthetic
+from tests.support import cli, local_app, small_document, small_sample, synthetic
 
 
 def test_each_gene_counts_from_halfway_between_the_two_classes():
@@ -61,23 +58,13 @@ def test_two_probabilities_as_shown_add_up():
     assert [wording.chance(p, 0.937) for p in (0.937, 0.063)] == ["93%", "7%"]
 
 
-@pytest.mark.parametrize(("options", "highest"), [({"portable": True}, 100), ({}, 20)])
-def test_a_suggested_change_is_a_value_that_a_sample_can_have(options, highest):
-    values, labels = synthetic(shift=3)
-    counts = (2 ** (values - 6)).round().assign(library_size=1e6)
-    rules = trained(values if options else counts, labels, **options)
-    found = rules.engine.assess([frame_profiles(counts, list(counts.index))])
-    changes = [c.to for column in found.values.T for c in smallest_change(rules, column)]
-    assert 0 <= min(changes) <= max(changes) <= highest
-
-
 def test_the_command_and_the_route_explain_only_if_asked(model, unseen, unseen_file):
     plain = json.loads(cli("predict", model, unseen_file, "--json").out)["results"][0]
     wanted = json.loads(cli("predict", model, unseen_file, "--json", "--explain").out)["results"][0]
     assert set(wanted) - set(plain) == {"explanation"}
     samples = [{"id": wanted["sample"], "values": unseen[0].iloc[0].to_dict()}]
     body = {"samples": [*samples, {"id": "empty", "values": {}}]}
-    client = create_app(model).test_client()
+    client = local_app(model).test_client()
     found = client.post("/api/v1/models/tumours/classify?explain=true", json=body).json["results"]
     assert found[0] == wanted
     assert "explanation" not in found[1]

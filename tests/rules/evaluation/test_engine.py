@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.cohorts import trained
 from generules.rules import RuleSet
-from generules.rules.describing.changes import smallest_change
 from tests.support import cli, codes, small_document, small_sample, synthetic, write_cohort
 
 SMALL = RuleSet(small_document())
@@ -197,12 +196,6 @@ def test_alone_or_in_a_batch_and_in_any_order(model, unseen):
     for i in range(len(values)):
         alone = rules.classify(values.iloc[[i], ::-1])
         pd.testing.assert_frame_equal(alone, batch.iloc[[i - len(values)]], check_exact=True)
-
-
-def test_the_smallest_change_withdraws_the_call():
-    # The lead is 2.5, and 1.39 is needed. ESR1 moves it by 1 for each unit.
-    (change,) = smallest_change(SMALL, small_sample(ESR1=9, GATA3=7).to_numpy()[0])
-    assert (change.gene.id, change.to) == ("ESR1", 7.8)
 
 
 def test_predict_imports_no_heavy_library(model, unseen_file):

@@ -18,7 +18,7 @@ from generules.rules.export.onnx.model import as_onnx
 from generules.rules.export.sql.query import as_sql
 from generules.rules.export.vectors.file import as_vectors
 from generules.rules.model import Model
-from generules.rules.results import results
+from generules.rules.result import results
 from tests import engines
 from tests.engines import with_expected
 from tests.generated_rules import generated
@@ -180,9 +180,11 @@ def test_sql_never_takes_text_for_a_number(name, counts):
     )
 
 
-@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/released/format*")), ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    "folder", sorted(ROOT.glob("tests/released/format*")), ids=lambda f: f.name
+)
 def test_every_engine_gives_a_released_models_results(engine, folder):
-    cases = json.loads((folder / "vectors.json").read_text())["cases"]
+    cases = engines.released_cases(folder)
     assert engines.failures(cases, engine(RuleSet.load(folder), cases))[:2] == []
 
 

@@ -31,9 +31,9 @@ TRANSFORM_TABLES = {
     "JavaScript": javascript_keys("TRANSFORMS"),
 }
 CHECK_TABLES = {
-    "ONNX": [*onnx_checks.CHECKS, *onnx_checks.NEEDS],
-    "SQL": [*sql_checks.CHECKS, *sql_checks.NEEDS],
-    "JavaScript": javascript_keys("CHECKS") + javascript_keys("NEEDS"),
+    "ONNX": onnx_checks.CHECKS,
+    "SQL": sql_checks.CHECKS,
+    "JavaScript": javascript_keys("CHECKS"),
 }
 
 
@@ -44,7 +44,8 @@ def test_every_transform_is_there(place):
 
 @pytest.mark.parametrize("runtime", CHECK_TABLES)
 def test_every_check_is_there(runtime):
-    assert set(CHECK_TABLES[runtime]) == {check.name for check in (*CHECKS, *NEEDS)}
+    assert set(CHECK_TABLES[runtime]) == {check.name for check in CHECKS}
+    assert set(javascript_keys("NEEDS")) == {need.name for need in NEEDS}
 
 
 def test_the_manual_has_every_transform_and_reason():

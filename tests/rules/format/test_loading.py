@@ -11,7 +11,7 @@ from generules.rules import RuleSet
 from generules.rules.format.json_schema import json_schema
 from generules.rules.model import Model
 from tests import engines
-from tests.support import ROOT, cli, small_document, synthetic, write_cohort
+from tests.support import ROOT, cli, codes, small_document, small_sample, synthetic, write_cohort
 
 TEXT = json.dumps(small_document())
 RELEASED = sorted(ROOT.glob("tests/released/format*"))
@@ -39,8 +39,8 @@ RELEASED = sorted(ROOT.glob("tests/released/format*"))
         ('"neg": 0, ', "", "$.decision.baseline: no entry for the class 'neg'"),
         (
             '"format_version": 1',
-            '"format_version": 3, "new": 1',
-            "version 3 is newer than this release",
+            '"format_version": 4, "new": 1',
+            "version 4 is newer than this release",
         ),
         ('"small"', '"\\ud800"', "$.about.name: the text is not valid Unicode"),
         pytest.param(
@@ -76,11 +76,12 @@ def test_a_faulty_likeness_is_refused(version, change, message):
         RuleSet(document)
 
 
-def test_only_version_1_lets_a_lead_excuse_a_check():
+def test_a_lead_never_excuses_a_failed_check():
     document = small_document()
-    document["checks"]["excusing_lead"] = 3
-    assert RuleSet(document).file.checks.excusing_lead == 3
-    with pytest.raises(ValueError, match="no lead excuses"):
+    document["checks"] |= {"excusing_lead": 1, "max_distance": 0.1}
+    found = RuleSet(document).classify(small_sample(ACTB=16, GAPDH=11))
+    assert codes(found["reasons"].item()) == ["unlike_every_class"]
+    with pytest.raises(ValueError, match="excusing_lead"):
         RuleSet(document | {"format_version": 2})
 
 
@@ -119,9 +120,10 @@ def test_released_models_load_and_give_their_results(folder):
     assert model.rules.fingerprint == vectors["fingerprint"]
     assert model.validation.signal
     assert not model.rules.edited
-    assert (
-        engines.failures(vectors["cases"], engines.in_python(model.rules, vectors["cases"])) == []
-    )
+    cases = engines.released_cases(folder)
+    assert engines.failures(cases, engines.in_python(model.rules, cases)) == []
+    schema = json.loads((files("generules.rules") / "rules.schema.json").read_text())
+    jsonschema.validate(model.rules.document, schema)
     found = cli("predict", folder, folder / "samples.tsv").table
     wanted = json.loads((folder / "results.json").read_text())
     assert found[["status", "call", "trunk", "damc"]].to_numpy().tolist() == wanted

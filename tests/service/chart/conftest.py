@@ -1,6 +1,6 @@
 import pytest
 
-from generules.service.web.app import create_app
+from tests.support import local_app
 
 SUBJECT = {
     "patient_id": "P|1^2",
@@ -16,7 +16,7 @@ SUBJECT = {
 
 @pytest.fixture(scope="module")
 def client(model):
-    return create_app(model).test_client()
+    return local_app(model).test_client()
 
 
 @pytest.fixture(scope="module")

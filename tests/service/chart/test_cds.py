@@ -5,9 +5,8 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey, KeySet, OctKey, RSAKey
 
-from generules.service.web.app import create_app
 from tests.service.chart.conftest import SUBJECT, resources, written
-from tests.support import small_document, small_sample
+from tests.support import local_app, small_document, small_sample
 
 
 def cards(client, observations, model="tumours"):
@@ -77,7 +76,7 @@ def test_no_data_gives_no_card_and_no_prefetch_412(client, samples):
 def test_the_library_size_and_a_failed_run_reach_the_card(model, tmp_path):
     counts = {"transform": "log2-cpm", "profile_genes": 100}
     (tmp_path / "rules.json").write_text(json.dumps(small_document() | {"input": counts}))
-    client = create_app(tmp_path, model).test_client()
+    client = local_app(tmp_path, model).test_client()
     sample = {"id": "s", "values": (2 ** small_sample()).iloc[0].to_dict(), "library_size": 1e6}
     own = charted(client, [sample], model="small")
     assert cards(client, own, "small")[0]["summary"].startswith("pos,")
@@ -93,7 +92,7 @@ def test_the_ehrs_jwt(model, tmp_path, monkeypatch, token):
     (tmp_path / "keys").write_text(json.dumps(KeySet(list(keys.values())).as_dict(private=False)))
     if token:
         monkeypatch.setenv("GENERULES_TOKEN", token)
-    client = create_app(model, cds_keys=tmp_path / "keys", allow_host="lab.example").test_client()
+    client = local_app(model, cds_keys=tmp_path / "keys", allow_host="lab.example").test_client()
     now, here = int(time.time()), "http://localhost/cds-services"
 
     def status(jti, alg="ES384", key=None, path="/cds-services", **changes):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,6 @@ from generules.rules import RuleSet
 from generules.rules.errors import InputError
 from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Limits, Source
-from generules.service.web.app import create_app
 from tests.service.readers.cohort import (
     GENES,
     LABELS,
@@ -22,7 +22,7 @@ from tests.service.readers.cohort import (
     read,
     text_of,
 )
-from tests.support import cli, shared, write_cohort
+from tests.support import cli, local_app, shared, write_cohort
 
 TWO_MEASURES = text_of(pd.DataFrame({"FPKM": ONE, "RPKM": ONE * 0.9}))
 
@@ -40,6 +40,7 @@ def trained(folder, *arguments, expect=0):
 
 def test_every_command_says_what_it_read(er_model, tmp_path):
     matrix, _, labels = write_cohort(tmp_path, TRAINING, LABELS)
+    shutil.copy(er_model / "rules.json", alone := tmp_path / "alone.json")
     matrix.write_text(text_of(TRAINING.T.assign(padj=np.linspace(0, 1, 40) ** 2)))
     line = (
         "delimited text, samples in columns; 30 samples × 40 genes; measurement: not named; "
@@ -49,7 +50,7 @@ def test_every_command_says_what_it_read(er_model, tmp_path):
         ["predict", er_model, matrix],
         ["diff", er_model, er_model, matrix],
         ["report", er_model, matrix, "--out", tmp_path / "out"],
-        ["validate", matrix, "--labels", labels, "--model", er_model],
+        ["validate", matrix, "--labels", labels, "--model", alone],
         ["train", matrix, "--labels", labels, "--out", tmp_path / "m", "--no-validate"],
     ):
         assert f"Read {matrix}: {line}\n" in cli(*command).err
@@ -74,7 +75,7 @@ def test_an_option_settles_a_question_on_the_command_line_and_over_http(er_model
     (path,) = written(tmp_path, {"N1.tsv": TWO_MEASURES})
     assert "--value-column: 'FPKM', 'RPKM'" in cli("predict", er_model, path, expect=2).err
     wanted = cli("predict", er_model, path, "--value-column", "fpkm").table
-    client = create_app(er_model).test_client()
+    client = local_app(er_model).test_client()
 
     def post(url, **fields):
         return client.post(url, data={"file": (io.BytesIO(path.read_bytes()), "N1.tsv"), **fields})

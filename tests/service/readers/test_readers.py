@@ -25,7 +25,7 @@ EUROPEAN = CLEAN.replace("\t", ";").replace(".", ",")
 def read(content, name="data.txt", limits=None):
     data = content.encode() if isinstance(content, str) else content
     (profiles,) = read_samples([Source(name, data, limits or Limits())], RULES)
-    return profiles, " ".join(profiles.origin.warnings)
+    return profiles, " ".join(warning.message for warning in profiles.warnings.get(0, ()))
 
 
 def workbook(rows):

@@ -1,13 +1,16 @@
 """A folder of reports never has one patient's result under another's name, or an old one."""
 
+import json
 import re
+import shutil
+import subprocess
 from urllib.parse import unquote
 
 import pytest
 
-from generules.service.reports.folder import file_stems
+from benchmarks.running import GENERULES
 from tests.pages import pdf_pages
-from tests.support import cli, write_cohort
+from tests.support import ROOT, cli, synthetic, write_cohort
 
 
 @pytest.fixture
@@ -39,28 +42,94 @@ def test_a_later_batch_keeps_the_reports_of_other_samples(report, tmp_path, name
     assert listed(tmp_path / "out") == {names[0]: "A", names[1]: "C"}
 
 
+def subjects(folder, *rows):
+    (folder / "subjects.csv").write_text("\n".join(["sample,patient_id,patient_name", *rows]))
+    return "--subjects", folder / "subjects.csv"
+
+
+def entries(folder):
+    return json.loads((folder / "index.json").read_text())["reports"]
+
+
 def test_a_sample_written_again_is_renewed_everywhere(report, tmp_path):
     report("one", 0, "--pdf", "--fhir")
-    report("two", 3)
-    assert "were replaced for 'one'" in report("one", 8).err
-    assert listed(tmp_path / "out") == {"one": "C", "two": "B"}
-    assert "is that of C" in pdf_pages(tmp_path / "out/one.pdf")[0]
-    assert "is that of C" in (tmp_path / "out/one.fhir.json").read_text()
+    report("one", 0, *subjects(tmp_path, "one,P-7,"))
+    assert list(entries(tmp_path / "out")) == ["one"]
+    assert "P-7" in pdf_pages(tmp_path / "out/one.pdf")[0]
+    assert "P-7" in (tmp_path / "out/one.fhir.json").read_text()
+
+
+def test_other_values_patients_and_models_under_one_name_are_all_kept(report, model, tmp_path):
+    report("S1", 0, *subjects(tmp_path, "S1,P-1,"))
+    first = (tmp_path / "out/S1.html").read_text()
+    assert "the new ones are named 'S1-2'" in report("S1", 8).err
+    report("S1", 0, *subjects(tmp_path, "S1,P-2,"))
+    report("S1", 0)
+    (tmp_path / "other.json").write_text((model / "rules.json").read_text().replace("Biopsy", "b"))
+    cli("report", tmp_path / "other.json", tmp_path / "matrix.tsv", "--out", tmp_path / "out")
+    kept = [(own["result"], own["patient"]) for own in entries(tmp_path / "out").values()]
+    assert kept == [("A", "P-1"), ("C", ""), ("A", "P-2"), ("A", ""), ("A", "")]
+    assert first.partition("<header>")[2] in (tmp_path / "out/S1.html").read_text()
 
 
 def test_samples_that_are_named_after_like_files_keep_their_reports(model, unseen, tmp_path):
-    for folder, row in (("ivanov", 0), ("petrov", 1), ("ivanov", 2)):
+    for folder, row in (("ivanov", 0), ("petrov", 1)):
         path = tmp_path / folder / "expr.tsv"
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir()
         unseen[0].iloc[row].rename("value").to_csv(path, sep="\t")
-        said = cli("report", model, path, "--out", tmp_path / "out").err
-        assert ("were replaced" in said) == (row == 2)
+        cli("report", model, path, "--out", tmp_path / "out")
     assert "from ivanov/expr.tsv" in (tmp_path / "out/expr.html").read_text()
     assert "from petrov/expr.tsv" in (tmp_path / "out/expr-2.html").read_text()
 
 
-def test_stems_are_safe_and_distinct_and_leave_the_files_of_others():
-    names = ["../x", "X", "index", "NUL", "样本", "???", "notes", "known"]
-    assert file_stems([(n, "") for n in names], {"notes": None, "k-2": ("known", "")}) == [
-        "x", "X-2", "index-2", "NUL-2", "样本", "sample", "notes-2", "k-2",
-    ]  # fmt: skip
+def test_stems_are_safe_and_distinct_and_leave_the_files_of_others(model, unseen, tmp_path):
+    names = ["../x", "X", "index", "NUL", "样本", "???", "notes"]
+    (tmp_path / "notes.html").write_text("mine")
+    matrix = write_cohort(tmp_path, unseen[0][:7].set_axis(names), unseen[1])[0]
+    cli("report", model, matrix, "--out", tmp_path)
+    assert list(entries(tmp_path)) == ["x", "X-2", "index-2", "NUL-2", "样本", "sample", "notes-2"]
+    assert (tmp_path / "notes.html").read_text() == "mine"
+
+
+def test_two_runs_at_once_lose_nothing_and_clear_what_a_killed_one_left(model, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    (out / "unfinished-0123.tmp").write_text("a patient's report")
+    runs = []
+    for seed in (1, 2):
+        values, labels = synthetic("ABC", per_class=10, seed=seed)
+        matrix = write_cohort(
+            tmp_path / str(seed), values.set_axis([f"S{k}" for k in range(30)]), labels
+        )[0]
+        runs.append(subprocess.Popen([GENERULES, "report", model, matrix, "--out", out]))
+    assert [run.wait() for run in runs] == [0, 0]
+    assert len(entries(out)) == (out / "index.html").read_text().count('<th scope="row">') == 60
+    assert len(list(out.iterdir())) == 62
+
+
+def test_a_folder_of_format_version_2_keeps_its_reports(report, tmp_path):
+    shutil.copytree(ROOT / "tests/released/reports-format2", tmp_path / "out")
+    report("patient-7-000", 0)
+    found = entries(tmp_path / "out")
+    assert list(found) == ["patient-7-000", "patient-7-001", "patient-7-000-2"]
+    assert found["patient-7-000"]["patient"] == "P-1"
+
+
+def test_an_id_with_two_identities_is_not_filed_until_it_is_settled(model, unseen_file, tmp_path):
+    def filed(*rows):
+        cli(
+            "report",
+            model,
+            unseen_file,
+            "--out",
+            tmp_path,
+            "--hl7",
+            "--fhir",
+            *subjects(tmp_path, *rows),
+        )
+        return {path.name for path in tmp_path.glob("patient-1-00[012].[hf][lh]*")}
+
+    assert filed("patient-1-000,P-1,Ann", "patient-1-001,P-1,Bo") == {
+        "patient-1-002.hl7", "patient-1-002.fhir.json",
+    }  # fmt: skip
+    assert len(filed("patient-1-000,P-1,Ann", "patient-1-001,P-2,Bo")) == 6
+    assert len(entries(tmp_path)) == 9

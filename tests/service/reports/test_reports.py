@@ -62,7 +62,7 @@ def test_a_called_report_says_everything_that_it_must(browser, reports):
     fingerprint = json.loads((reports.parent / "m/validation.json").read_text())["fingerprint"]
     for wanted in [
         f"is that of {LONG} of type A", "were right in", "95% interval", "each agrees.",
-        "withdraw the call", "given: ", "Biopsy", "Array", "kinds of tumour", "research use only",
+        "given: ", "Biopsy", "Array", "kinds of tumour", "research use only",
         "from samples.tsv", "How sure is it?", "Why?", "What next?",
     ]:  # fmt: skip
         assert wanted in first
@@ -104,7 +104,7 @@ def test_the_points_can_be_checked_with_a_pencil(browser, reports):
 def test_no_call_says_why_and_a_rejection_shows_no_class(browser, reports):
     mixed, unlogged = (opened(browser, reports / f"{n}.html") for n in ("mixed", "unlogged"))
     assert mixed.inner_text(".headline").startswith("No call, because no class")
-    assert re.search("type [AB] the lead needed for a call", mixed.inner_text("main"))
+    assert "Needed for a call" in mixed.inner_text("main")
     assert "not on the model's scale" in unlogged.inner_text(".headline")
     assert re.search(r"Checks failed\s+Scale\.", unlogged.inner_text("main"))
     for suffix in ("html", "fhir.json"):
@@ -123,7 +123,7 @@ def test_the_answer_fits_the_first_page_and_every_page_says_whose_it_is(browser,
         page.pdf(path=printed[-1], format=paper)
     for pdf in printed:
         pages = pdf_pages(pdf)
-        for part in ("is that of", "were right in", "Needed for a call", "withdraw the call"):
+        for part in ("is that of", "were right in", "Needed for a call"):
             assert part in pages[0]
         assert "For the laboratory" in pages[1][:20]
         for n, text in enumerate(pages, start=1):
@@ -202,6 +202,7 @@ def test_a_second_trunk_that_claims_the_sample_is_a_disagreement(model, unseen_f
 def small_report(folder, document, samples):
     (folder / "rules.json").write_text(json.dumps(document))
     samples.T.rename_axis("gene").to_csv(folder / "samples.tsv", sep="\t")
+    shutil.rmtree(folder / "out", ignore_errors=True)
     cli("report", folder / "rules.json", folder / "samples.tsv", "--out", folder / "out")
     return folder / f"out/{samples.index[0]}.html"
 

@@ -10,9 +10,8 @@ from generules.rules.errors import InputError
 from generules.service.readers.source import Source
 from generules.service.subjects.subject import Subject
 from generules.service.subjects.table import read_subjects
-from generules.service.web.app import create_app
 from tests.pages import assert_readable, opened, pdf_pages
-from tests.support import cli, write_cohort
+from tests.support import cli, local_app, write_cohort
 
 
 def read(text, samples=("S1",)):
@@ -92,7 +91,7 @@ def test_rows_go_by_name_and_never_by_guess():
     text = "sample,patient_id\nS.1,P1\nS2,P2\nS2,P2\nS3,P3\nS4,P4\n"
     found, warnings = read(text, ["S3", "S-1", "S2", "S4", "S4 (2)"])
     assert [own.patient_id for own in found] == ["P3", None, "P2", None, None]
-    assert "is given for 'S-1', 'S4', 'S4 (2)'" in warnings[-1]
+    assert "Two samples are named 'S4'" in warnings[-1]
     with pytest.raises(InputError, match="'S2' disagree on 'patient_id'"):
         read(text + "S2,P9")
     with pytest.raises(InputError, match="'S1' disagree on 'patient_id'"):
@@ -118,14 +117,14 @@ def test_an_id_is_read_as_its_workbook_shows_it(style, shown):
 
 @pytest.mark.parametrize("kind", ["application/fhir+json", "x-application/hl7-v2+er7"])
 def test_doubts_about_a_patient_reach_the_chart(model, unseen, kind):
-    subjects = [{"patient_id": "P1", "sex": sex} for sex in "FM"] + [{"patient_id": "P2"}, None]
+    subjects = [{"patient_id": "P2"}, None]
     values = unseen[0].iloc[0].to_dict()
     body = [{"id": f"S{k}", "values": values, "subject": own} for k, own in enumerate(subjects)]
-    client = create_app(model).test_client()
+    client = local_app(model).test_client()
     text = client.post(
         "/api/v1/models/tumours/report", json={"samples": body}, headers={"Accept": kind}
     ).text
-    assert (text.count("has this patient id"), text.count("No patient is named")) == (2, 1)
+    assert text.count("No patient is named") == 1
 
 
 @pytest.fixture
@@ -141,7 +140,7 @@ def batch(unseen, tmp_path):
 
 def test_every_page_says_whose_it_is(model, batch, tmp_path, browser):
     done = cli("report", model, batch[0], "--subjects", batch[1], "--out", tmp_path, "--pdf")
-    assert "is given for 'S2'" in done.err
+    assert "'S2': No patient is named" in done.err
     assert "MRN-71" not in done.err + done.out
     pages = pdf_pages(tmp_path / "S1.pdf")
     assert len(pages) > 1
@@ -166,7 +165,7 @@ def test_another_patients_namesake_keeps_the_earlier_report(model, batch, unseen
 
 
 def test_an_upload_and_its_download_keep_the_patient_out_of_the_logs(model, batch, tmp_path):
-    client = create_app(model, audit_log=tmp_path / "log").test_client()
+    client = local_app(model, audit_log=tmp_path / "log").test_client()
     files = {
         key: (own.open("rb"), own.name)
         for key, own in zip(("file", "subjects"), batch, strict=True)

@@ -32,7 +32,7 @@ def test_each_panels_list_is_enough_for_a_call(tmp_path, browser):
     assert "Checks that cannot run" in page.inner_text("main")
     assert_readable(page)
     assert (
-        "least is 4" in cli("panel", *cohort, *AS_CT, "--sizes", 3, "--out", tmp_path, expect=2).err
+        "least is 5" in cli("panel", *cohort, *AS_CT, "--sizes", 3, "--out", tmp_path, expect=2).err
     )
 
 
@@ -106,6 +106,7 @@ def test_evidence_stays_with_its_model_and_comes_first(model, unseen_file, tmp_p
     assert len(list(folder.glob("evidence/*.json"))) == 1
 
     def pages():
+        shutil.rmtree(tmp_path / "reports", ignore_errors=True)
         cli("report", folder, unseen_file, "--out", tmp_path / "reports")
         cli("review", folder, "--out", tmp_path / "review.html")
         return [(tmp_path / p).read_text() for p in ("reports/patient-1-000.html", "review.html")]
@@ -123,7 +124,7 @@ def test_the_training_samples_are_no_other_cohort(model, tmp_path):
     folder = shutil.copytree(model, tmp_path / "model")
     cohort = write_cohort(tmp_path, *synthetic("ABC"))
     refusal = cli("validate", *cohort, "--model", folder, "--save-as", "again", expect=2)
-    assert "trained on 60 samples of these" in refusal.err
+    assert "on all 60 of these samples" in refusal.err
 
 
 def test_written_rules_keep_their_logic_and_get_evidence(tmp_path):

@@ -1,14 +1,19 @@
-"""Cohorts and commands that would mislead if nothing were said."""
+"""Training and validation take nothing that would flatter a model."""
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.cohorts import BENCHMARK, LARGE, load
+from generules.learn import training
+from generules.learn.data.patients import replicates
 from generules.learn.data.pitfalls import confounded
-from tests.support import cli, synthetic, write_cohort
+from generules.rules import RuleSet
+from tests.support import cli, shared, synthetic, write_cohort
 
 
 def train(folder, values, labels, *options, expect=0):
@@ -21,7 +26,7 @@ def test_copies_of_a_sample_do_not_flatter_validation(tmp_path):
         pd.concat([part.add_suffix(copy, axis=0) for copy in "abc"]) for part in synthetic(shift=0)
     )
     found = cli("validate", *write_cohort(tmp_path, values, labels), "--method=damc", "--json")
-    assert "120 samples have the same values as another" in found.err
+    assert "patient-0-000a and patient-0-000b and patient-0-000c;" in found.err
     assert json.loads(found.out)["balanced_accuracy"] < 0.7
 
 
@@ -29,7 +34,10 @@ def test_logged_and_unlogged_samples_do_not_train_together(tmp_path):
     values, labels = synthetic()
     values.iloc[:3] = 2 ** values.iloc[:3]
     assert "3 do not ('patient-0-000'" in train(tmp_path, values, labels, expect=2).err
-    assert "37 samples look logged" in train(tmp_path, values, labels, "--transform=log2").err
+    assert (
+        "37 samples look logged"
+        in train(tmp_path, values, labels, "--transform=log2", expect=2).err
+    )
     assert "look logged" not in train(tmp_path, values, labels, "--portable").err
 
 
@@ -42,10 +50,12 @@ def test_unknown_is_a_class_only_on_request(tmp_path):
     assert "3 unknown)" in train(tmp_path, values, labels, "--classes=A,B,unknown").err
 
 
-def test_a_column_that_repeats_the_label_is_named(tmp_path):
+def test_a_column_that_repeats_the_label_is_left_out(tmp_path):
     values, labels = synthetic()
-    values = values.assign(status=np.where(labels == "A", 1, 0), flat=3)
-    assert "Warning: 'status' has one value in each class" in train(tmp_path, values, labels).err
+    values = values.assign(status=np.where(labels == "A", 1.0, 0), flat=3)
+    values.iloc[:2, -2] = 0, np.nan  # a slip, and a gap
+    assert "one value in each class: 'status'." in train(tmp_path, values, labels).err
+    assert "status" not in RuleSet.load(tmp_path / "m").genes
 
 
 @pytest.mark.parametrize("turned", [False, True])
@@ -64,7 +74,11 @@ def test_a_gene_that_is_zero_in_every_sample_is_named(model, unseen, tmp_path):
 
 def test_scoring_a_frozen_model_explains_itself(model, unseen, tmp_path):
     command = "validate", *write_cohort(tmp_path, 2 ** unseen[0], unseen[1]), "--model", model
-    assert "9 samples are rejected as wrong_scale" in cli(*command).err
+    found = cli(*command)
+    assert "9 samples are rejected as wrong_scale" in found.err
+    assert "0 of 9 (0% to" in found.out
+    figures = json.loads(cli(*command, "--json").out)
+    assert [figures["balanced_accuracy"], figures["classes"]["A"]["sensitivity"]] == [None, None]
     refused = cli(*command, "--portable", "--folds=3", expect=2)
     assert "leave out --folds, --portable." in refused.err
 
@@ -73,9 +87,6 @@ def test_what_is_left_in_an_output_folder_is_named(model, unseen_file, tmp_path)
     assert "does not list" not in cli("report", model, unseen_file, "--out", tmp_path).err
     (tmp_path / "earlier.pdf").touch()
     assert "list, named 'earlier'." in cli("report", model, unseen_file, "--out", tmp_path).err
-    (tmp_path / "m").mkdir()
-    (tmp_path / "m/rules.json.sig").touch()
-    assert "Sign it again" in train(tmp_path, *synthetic()).err
 
 
 def test_predict_goes_by_its_files_endings(model, unseen_file, tmp_path):
@@ -96,13 +107,13 @@ def pages_of(model, samples, folder):
 def test_a_batch_that_gives_the_class_away_is_on_every_page(tmp_path, heading):
     values, labels = synthetic()
     runs = np.repeat(["run1", "run2", "run3", "run4"], 10)
-    assert (
-        "cannot be told apart"
-        in train(tmp_path, values, labels.to_frame().assign(**{heading: runs})).err
-    )
+    table = labels.to_frame().assign(**{heading: runs})
+    assert "cannot be told apart" in train(tmp_path, values, table, expect=2).err
+    assert not (tmp_path / "m").exists()
+    train(tmp_path, values, table, "--accept-confounding")
     samples = write_cohort(tmp_path, values[:2], labels)[0]
     pages = pages_of(tmp_path / "m", samples, tmp_path)
-    assert len(pages) == 7
+    assert len(pages) == 8
     assert all("cannot be told apart" in page for page in pages)
     assert "run1" not in (tmp_path / "m/rules.json").read_text()
 
@@ -112,8 +123,8 @@ def test_a_file_for_each_class_is_a_batch(tmp_path):
     first, second = (
         write_cohort(tmp_path / c, values[labels == c], labels[labels == c]) for c in "AB"
     )
-    said = cli("train", *first, *second, "--out", tmp_path / "m", "--no-validate").err
-    assert "file and class were confounded" in said
+    said = cli("train", *first, *second, "--out", tmp_path / "m", "--no-validate", expect=2).err
+    assert "file and class are confounded" in said
 
 
 @pytest.mark.parametrize(
@@ -145,6 +156,102 @@ def test_no_signal_in_the_outer_folds_is_on_every_page(model, unseen, tmp_path, 
     assert all("No signal" in page for page in pages_of(folder, samples, tmp_path))
 
 
-def test_validation_records_that_noise_has_no_signal(tmp_path):
-    cli("train", *write_cohort(tmp_path, *synthetic(shift=0)), "--out", tmp_path / "m")
-    assert json.loads((tmp_path / "m/validation.json").read_text())["signal"] is False
+def test_without_a_signal_in_validation_the_model_makes_no_calls(
+    tmp_path, monkeypatch, unseen_file
+):
+    def shuffled(recipe, train, held_out):
+        fold = rules_on_fold(recipe, train, held_out)
+        truth = np.random.default_rng(0).permutation(fold.predictions.truth)
+        return replace(fold, predictions=replace(fold.predictions, truth=truth))
+
+    rules_on_fold = training.rules_on_fold
+    monkeypatch.setattr(training, "rules_on_fold", shuffled)  # The inner folds still find one.
+    cli("train", *write_cohort(tmp_path, *synthetic("ABC")), "--out", tmp_path / "m")
+    figures = json.loads((tmp_path / "m/validation.json").read_text())
+    assert (figures["signal"], figures["called"]["count"]) == (False, 0)
+    found = cli("predict", tmp_path / "m/rules.json", unseen_file).table
+    assert set(found["status"]) == {"indeterminate"}
+    assert found["warnings"].str.startswith("no_signal").all()
+    assert not found["warnings"].str.contains("edited").any()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "labels", "said", "trained_on"),
+    [
+        ("training/failed_libraries.tsv", "labels.tsv", ["'T03'", "'T20'"], 28),
+        ("training/label_among_genes.tsv", "labels.tsv", ["'er_score'"], 30),
+        ("train.tsv", "training/placeholder_labels.tsv", ["left out as unlabelled"], 22),
+    ],
+)
+def test_what_would_flatter_is_named_and_left_out(tmp_path, matrix, labels, said, trained_on):
+    cases = shared("cases")
+    found = cli(
+        "train", cases / matrix, "--labels", cases / labels, "--out", tmp_path, "--no-validate"
+    )
+    rules = RuleSet.load(tmp_path)
+    assert [text for text in said if text not in found.err] == []
+    assert (len(rules.classes), sum(rules.file.about.training_samples.values())) == (2, trained_on)
+    assert "er_score" not in rules.genes
+
+
+def test_meaningless_labels_on_replicates_score_at_chance():
+    folder = shared("cases/training")
+    files = folder / "replicates.tsv", "--labels", folder / "replicates_labels.tsv"
+    figures = json.loads(cli("validate", *files, "--json").out)
+    assert "by patient" in figures["design"]
+    assert not figures["signal"]
+
+
+def test_a_tcga_barcode_shows_the_patient(tmp_path):
+    values, labels = synthetic()
+    names = [f"TCGA-A1-{k // 2:04}-0{1 + 5 * (k % 2)}A" for k in range(40)]
+    said = train(tmp_path, values.set_axis(names), labels.set_axis(names)).err
+    assert "stay in one fold: TCGA-A1-0000-01A and TCGA-A1-0000-06A;" in said
+
+
+def test_a_small_class_on_a_panel_of_markers_is_not_one_patient():
+    values, labels = synthetic("ABCDEF", per_class=3, n_genes=24, shift=5)
+    assert replicates(values.to_numpy(), pd.factorize(labels)[0]) == []
+
+
+@pytest.mark.parametrize("name", BENCHMARK + LARGE)
+def test_distinct_patients_of_the_real_cohorts_are_not_joined(name):
+    shared(f"cohorts/{name}")
+    values, labels = load(name)
+    groups = replicates(values.to_numpy(), pd.factorize(labels["label"])[0])
+    joined = {frozenset(values.index[rows]) for rows in groups}
+    assert joined == {
+        "srbct": {frozenset(["TEST-21", "EWS-T13"]), frozenset(["EWS-C6", "EWS-C9"])},
+        "carcinoma_sites": {frozenset(["s113", "s160"])},
+    }.get(name, set())
+
+
+def test_a_frozen_model_is_not_scored_on_samples_that_it_has_seen(model, unseen, tmp_path):
+    values, labels = (pd.concat(parts) for parts in zip(synthetic("ABC"), unseen, strict=True))
+    cohort = write_cohort(
+        tmp_path, values.round(2).add_prefix("new-", axis=0), labels.add_prefix("new-")
+    )
+    found = cli("validate", *cohort, "--model", model / "rules.json")
+    assert "scored on 9 samples" in found.out
+    assert "trained or bridged on them: 60." in found.out
+    assert "9 of 9 (66% to" in found.out
+    alone = shutil.copy(model / "rules.json", tmp_path / "alone.json")
+    assert "Leave them out yourself" in cli("validate", *cohort, "--model", alone).err
+
+    few = write_cohort(tmp_path / "few", *synthetic("ABC", per_class=5, seed=2))
+    cli("bridge", model, *few, "--out", tmp_path / "bridged")
+    assert "on all 15" in cli("validate", *few, "--model", tmp_path / "bridged", expect=2).err
+    assert "on them: 60." in cli("validate", *cohort, "--model", tmp_path / "bridged").out
+
+
+def test_rules_json_gives_back_no_patients_value(tmp_path):
+    """Two cohorts that differ only within a class of three have the same summaries of it."""
+    values, labels = (part[:23] for part in synthetic())
+    summaries = []
+    for spread in ([-0.9, 0, 0.9], [-0.52, -0.52, 1.04]):
+        values.iloc[20:, 4] = 14 + np.array(spread)
+        train(tmp_path, values, labels)
+        gene = RuleSet.load(tmp_path / "m").gene_by_id["GENE4"]
+        summaries.append(gene.by_class)
+    assert summaries[0] == summaries[1]
+    assert (tmp_path / "m/damc.json").stat().st_mode & 0o077 == 0

@@ -9,9 +9,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from generules.rules import RuleSet
-from generules.service.web.app import create_app
 from tests.service.web.conftest import CLASSIFY
-from tests.support import cli
+from tests.support import cli, local_app
 
 OTHER = "https://other.example"
 
@@ -33,7 +32,7 @@ OTHER = "https://other.example"
     ],
 )
 def test_hosts_and_origins(model, unseen_file, headers, options, status):
-    client, upload = create_app(model, **options).test_client(), (unseen_file.open("rb"), "a.tsv")
+    client, upload = local_app(model, **options).test_client(), (unseen_file.open("rb"), "a.tsv")
     found = client.post("/", data={"file": upload}, headers=headers | {"Accept": "text/html"})
     assert found.status_code == status
     assert ("tumours" in found.text) == (status == 200)
@@ -46,7 +45,7 @@ def test_the_documented_proxy_works_and_a_saved_password_serves_no_other_site(
     model, body, monkeypatch
 ):
     monkeypatch.setenv("GENERULES_TOKEN", "t")
-    client = create_app(model, allow_origin="https://ehr.example").test_client()
+    client = local_app(model, allow_origin="https://ehr.example").test_client()
 
     def status(**headers):
         return client.post(CLASSIFY, json=body, auth=("", "t"), headers=headers).status_code
@@ -63,7 +62,7 @@ def logged(path):
 
 
 def test_the_audit_log_has_a_line_per_result_and_no_names(model, body, tmp_path):
-    client = create_app(model, audit_log=tmp_path / "log").test_client()
+    client = local_app(model, audit_log=tmp_path / "log").test_client()
     client.post(CLASSIFY, json=body, headers={"X-Request-Id": "lis_7-A"})
     lines = logged(tmp_path / "log")
     assert {tuple(line) for line in lines} == {
@@ -79,7 +78,7 @@ def test_the_audit_log_has_a_line_per_result_and_no_names(model, body, tmp_path)
 def test_a_full_disk_withholds_the_results_and_tears_no_line(model, body, tmp_path, monkeypatch):
     log, write, room = tmp_path / "log", os.write, [500]
     log.write_text('{"torn": "by an earlier release"}')
-    client = create_app(model, audit_log=log).test_client()
+    client = local_app(model, audit_log=log).test_client()
 
     def nearly_full(file, data):
         if not room:
@@ -95,7 +94,7 @@ def test_a_full_disk_withholds_the_results_and_tears_no_line(model, body, tmp_pa
 
 
 def test_made_up_samples_are_not_logged_as_real(model, tmp_path):
-    client = create_app(model, audit_log=tmp_path / "log").test_client()
+    client = local_app(model, audit_log=tmp_path / "log").test_client()
     assert "Made-up A" in client.get("/example").text
     assert logged(tmp_path / "log") == []
     client.post("/", data={"file": (io.BytesIO(client.get("/example.tsv").data), "example.tsv")})
@@ -103,7 +102,7 @@ def test_made_up_samples_are_not_logged_as_real(model, tmp_path):
 
 
 def test_metrics_count_statuses_and_reasons(model, body):
-    client = create_app(model).test_client()
+    client = local_app(model).test_client()
     body["samples"][0]["values"] = {}
     client.post(CLASSIFY, json=body)
     client.get("/api/v1/models/patient-1/rules")
@@ -130,7 +129,7 @@ def test_two_versions_run_side_by_side(model, body, tmp_path):
     document["decision"]["min_probability"] = 0.9
     (later / "rules.json").write_text(json.dumps(document))
     old, new = (RuleSet.load(folder).fingerprint for folder in (model, later))
-    client = create_app(model, later).test_client()
+    client = local_app(model, later).test_client()
     for address, wanted in {"tumours": new, new: new, old: old}.items():
         found = client.post(f"/api/v1/models/{address}/classify", json=body)
         assert found.json["model"]["fingerprint"] == wanted

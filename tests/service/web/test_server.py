@@ -11,13 +11,13 @@ from contextlib import ExitStack, closing
 
 from benchmarks.running import serving
 from generules.service.web import lane
-from generules.service.web.app import create_app
 from generules.service.web.connections import MAX_CONNECTIONS
 from tests.service.web.conftest import CLASSIFY, REPORT
+from tests.support import local_app
 
 
 def test_slow_work_is_bounded_and_quick_work_passes_it(model, body, monkeypatch):
-    app, release = create_app(model), threading.Event()
+    app, release = local_app(model), threading.Event()
     monkeypatch.setattr("generules.service.web.api.as_pdf", lambda _: release.wait(60) and b"%PDF")
 
     def pdf():
@@ -36,7 +36,7 @@ def test_printing_ends_when_the_client_has_left(model, body, monkeypatch):
     printed = []
     monkeypatch.setattr("generules.service.web.api.as_pdf", printed.extend)
     gone = {"waitress.client_disconnected": lambda: len(printed) == 2}
-    client = create_app(model).test_client()
+    client = local_app(model).test_client()
     client.post(REPORT, json=body, headers={"Accept": "application/pdf"}, environ_base=gone)
     assert len(printed) == 2
 

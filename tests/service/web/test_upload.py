@@ -12,11 +12,10 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 from benchmarks.running import serving
-from generules.service.web.app import create_app
 from generules.service.web.problems import MAX_BODY_BYTES
 from tests.pages import assert_readable, pdf_pages
 from tests.service.web.conftest import ODD_NAME
-from tests.support import cli, program
+from tests.support import cli, local_app, program
 
 AS_BROWSER = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
 
@@ -71,7 +70,7 @@ def test_the_chosen_model_stays_after_wrong_files_that_are_all_named(page, tmp_p
 
 def test_without_scripts_the_choice_stays_too(model, odd_model):
     form = {"model": ODD_NAME, "file": (io.BytesIO(b"nonsense"), "a.txt")}
-    found = create_app(model, odd_model).test_client().post("/?model=tumours", data=form)
+    found = local_app(model, odd_model).test_client().post("/?model=tumours", data=form)
     assert found.status_code == 422
     assert '<option value="a/b &lt;i&gt;ü" selected>' in found.text
 
@@ -150,14 +149,14 @@ def test_a_file_over_the_limit_is_refused_with_the_remedy(page, tmp_path):
 )
 def test_a_browser_gets_a_page_with_the_remedy(model, monkeypatch, path, token, status, remedy):
     monkeypatch.setenv("GENERULES_TOKEN", "secret")
-    found = create_app(model).test_client().get(path, headers=AS_BROWSER, auth=("", token))
+    found = local_app(model).test_client().get(path, headers=AS_BROWSER, auth=("", token))
     assert (found.status_code, found.mimetype) == (status, "text/html")
     assert remedy in found.text
     assert found.headers["Cache-Control"] == "no-store"
 
 
 def test_a_download_is_refused_if_the_model_has_changed(model, odd_model):
-    client = create_app(model, odd_model).test_client()
+    client = local_app(model, odd_model).test_client()
     ticket = html.unescape(re.search('name="ticket" value="(.*?)"', client.get("/example").text)[1])
     for name, given, wanted in ((ODD_NAME, ticket, "has changed"), ("tumours", "{", "not valid")):
         found = client.post("/download", data={"model": name, "ticket": given})
@@ -187,3 +186,14 @@ def test_a_short_run_in_firefox(model, unseen_file, tmp_path):
         firefox.get((tmp_path / "review.html").as_uri())
         firefox.find_element(By.CSS_SELECTOR, "[data-class='1']").click()
         shows("#verdict", "Called B")
+
+
+def test_one_batchs_patients_do_not_go_with_the_next(page, unseen_file, tmp_path):
+    (tmp_path / "subjects.csv").write_text("sample,patient_id\npatient-1-000,P-77")
+    page.set_input_files("#subjects", tmp_path / "subjects.csv")
+    upload(page, unseen_file)
+    expect(page.locator(".list")).to_contain_text("P-77")
+    page.go_back()
+    upload(page, unseen_file)
+    expect(page.locator(".list")).to_be_visible()
+    assert "P-77" not in page.content()

@@ -11,14 +11,13 @@ from openapi_spec_validator import validate
 
 from benchmarks.running import serving
 from generules.rules import RuleSet
-from generules.service.web.app import create_app
 from tests.service.web.conftest import CLASSIFY, ODD_NAME, REPORT
-from tests.support import cli, small_sample
+from tests.support import cli, local_app, small_sample
 
 
 @pytest.fixture
 def client(model, odd_model):
-    return create_app(model, odd_model).test_client()
+    return local_app(model, odd_model).test_client()
 
 
 def test_json_upload_and_command_line_agree(client, body, model, unseen_file):
@@ -150,7 +149,7 @@ def test_a_small_upload_that_unpacks_hugely_is_refused(client):
 
 def test_the_token_guards_every_route_but_health(model, monkeypatch):
     monkeypatch.setenv("GENERULES_TOKEN", "s3=cr=et")
-    app = create_app(model)
+    app = local_app(model)
     client = app.test_client()
     for rule in app.url_map.iter_rules():
         path, method = (

@@ -1,15 +1,17 @@
-"""Results as programs receive them, over HTTP and from `predict --json`."""
+"""A sample's result. Every page, saved copy, table and message is rendered from it."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
 
+from generules.rules.describing import warnings
 from generules.rules.describing.explanation import Explanation
 from generules.rules.describing.reasons import Reason
 from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED, STATUSES
+from generules.rules.evaluation.cross_check import CrossCheck
 from generules.rules.evaluation.inspection import State
-from generules.rules.format.schema import Record
+from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.model import Assessment, Model
 
 
@@ -39,6 +41,8 @@ class Result(Record):
     fingerprint: str
     checks: dict[str, State]
     """Each check that bears on this model, by the code that its failure gives."""
+    warnings: list[ResultWarning]
+    """Of the model, the sample's file, its run, its patient and the cross-check."""
     candidates: list[str] | None = Field(None, exclude_if=lambda found: found is None)
     """With no call: two or three classes that together pass the threshold, the likeliest first."""
     explanation: Explanation | None = Field(None, exclude_if=lambda found: found is None)
@@ -49,7 +53,7 @@ class Classification(Record):
     model: ModelSummary
     results: list[Result]
     warnings: list[str]
-    """What training found, and how the input was read and matched, where worth knowing."""
+    """The results' warnings, each once, with the samples that it is about."""
     read: list[str]
     """What was read of each file: its format, its size, the measurement, and what was left out."""
 
@@ -66,8 +70,20 @@ def summary(model: Model) -> ModelSummary:
     )
 
 
+def cross_check(model: Model, assessment: Assessment) -> CrossCheck:
+    majority = assessment.damc.majority if assessment.damc else None
+    return CrossCheck.of(assessment.rules.verdict, model.rules.file.decision.primary, majority)
+
+
 def results(model: Model, assessment: Assessment, explain: bool = False) -> list[Result]:
     found, classes = assessment.rules, model.rules.classes
+    rivals = cross_check(model, assessment).rivals & (found.status == CALLED)
+
+    def warnings_of(s: int) -> list[ResultWarning]:
+        dispute = [warnings.disputed(model.rules.file, rivals[:, s])] if rivals[:, s].any() else []
+        matching = warnings.of_matching(found.notes[s])
+        return warnings.in_order([*model.warnings, *assessment.warnings[s], *matching, *dispute])
+
     answers = [*classes, None]  # so that -1 is no answer
     shares, trunk = found.verdict.probabilities.T.tolist(), found.verdict.trunk.answer.tolist()
     damc = assessment.damc.answer.tolist() if assessment.damc else [-1] * len(trunk)
@@ -89,6 +105,7 @@ def results(model: Model, assessment: Assessment, explain: bool = False) -> list
             damc=None if status == REJECTED else answers[damc[s]],
             fingerprint=model.rules.fingerprint,
             checks={o.check.name: o.state for o in model.rules.engine.outcomes(found, s)},
+            warnings=warnings_of(s),
             candidates=[classes[c] for c in found.verdict.order(s)[: left[s]]] if left[s] else None,
             explanation=model.explain(found, s) if explain and status != REJECTED else None,
         )
@@ -96,14 +113,13 @@ def results(model: Model, assessment: Assessment, explain: bool = False) -> list
     ]
 
 
-def classification(
-    model: Model, assessment: Assessment, warnings: Sequence[str] = (), explain: bool = False
-) -> Classification:
-    notes = dict.fromkeys([*model.warnings, *warnings, *assessment.notes])
+def batch_warnings(batch: Sequence[Result]) -> list[str]:
+    return warnings.of_batch((result.sample, result.warnings) for result in batch)
+
+
+def classification(model: Model, assessment: Assessment, explain: bool = False) -> Classification:
+    batch = results(model, assessment, explain)
     read = [f"{origin.file}: {origin.summary}" for origin in assessment.files]
     return Classification(
-        model=summary(model),
-        results=results(model, assessment, explain),
-        warnings=list(notes),
-        read=read,
+        model=summary(model), results=batch, warnings=batch_warnings(batch), read=read
     )

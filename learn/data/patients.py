@@ -1,0 +1,81 @@
+"""Telling which samples are one patient's, so that no fold holds out some and learns the others."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from generules.rules.arrays import Floats, Ints
+from generules.rules.evaluation.transforms import HIGHEST_LOG
+
+MIN_GENES = 20  # Profiles with fewer different values can be alike by chance.
+GENES_COMPARED = 2000  # enough for steady distances
+MOST_REPLICATES = 12
+# Replicates lie this much nearer each other than the next sample, and than samples usually lie to
+# their neighbours. In 18 public cohorts, a higher limit begins to join distinct patients.
+NEAR = 0.6
+NEAR_IF_MOST_OF_CLASS = 0.2  # On a panel of markers, a small class is itself a tight cluster.
+_TCGA_PATIENT = re.compile(r"TCGA[-._](\w\w)[-._]([0-9A-Z]{4})(?![0-9A-Z])", re.IGNORECASE)
+
+Groups = list[list[int]]  # of rows
+
+
+def number_patients(n_samples: int, groups: Groups) -> Ints | None:
+    """Number the patients as they appear, if any has several samples. Groups may overlap."""
+    patients = np.arange(n_samples)
+    for group in groups:
+        patients[np.isin(patients, patients[group])] = patients[group].min()
+    return np.unique(patients, return_inverse=True)[1] if groups else None
+
+
+def sharing(keys: Iterable[Hashable]) -> Groups:
+    """The rows that have the same key. A key of None is unknown."""
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return [group for key, group in rows.items() if key is not None and len(group) > 1]
+
+
+def by_barcode(samples: Sequence[str]) -> Groups:
+    barcodes = (_TCGA_PATIENT.search(name.upper()) for name in samples)
+    return sharing(barcode and barcode.groups() for barcode in barcodes)
+
+
+def replicates(values: Floats, labels: Ints) -> Groups:
+    """The rows that are copies of one profile, or nearly."""
+    digests = (hashlib.sha256(np.ascontiguousarray(profile).data).digest() for profile in values)
+    copies = [rows for rows in sharing(digests) if len(np.unique(values[rows[0]])) >= MIN_GENES]
+    profiles, k = _standardised(values), min(MOST_REPLICATES, len(values) // 3)
+    if profiles.shape[1] < MIN_GENES or k < 2:
+        return copies
+    distances, neighbours = (
+        NearestNeighbors(n_neighbors=k, algorithm="brute").fit(profiles).kneighbors()
+    )
+    # For each m, how near a sample's first m neighbours are, beside the next one and the usual.
+    beyond = np.minimum(distances[:, 1:], np.median(distances[:, -1]))
+    nearness = (distances[:, :-1] + 1e-4) / (beyond + 1e-4)
+    sizes, near = np.bincount(labels), []
+    for row, m in zip(*np.nonzero(nearness < NEAR), strict=True):
+        group = [int(row), *neighbours[row, : m + 1].tolist()]
+        most_of_class = 2 * np.sum(labels[group] == labels[row]) > sizes[labels[row]]
+        if not most_of_class or nearness[row, m] < NEAR_IF_MOST_OF_CLASS:
+            near.append(group)
+    return copies + near
+
+
+def _standardised(values: Floats) -> Floats:
+    """Logged, with each sample's level and each gene's removed, and missing values at 0."""
+    varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
+    profiles = np.ma.masked_invalid(values[:, varying[:: 1 + len(varying) // GENES_COMPARED]])
+    if not len(varying):
+        return np.zeros(profiles.shape)
+    positive = profiles.compressed()[profiles.compressed() > 0]
+    if len(positive) and np.percentile(positive, 99) > HIGHEST_LOG:
+        profiles = np.ma.log2(np.ma.maximum(profiles, np.percentile(positive, 10)))
+    profiles = profiles - profiles.mean(axis=1, keepdims=True)
+    profiles = (profiles - profiles.mean(axis=0)).filled(0.0)
+    spread = profiles.std(axis=0)
+    return profiles / (spread + np.median(spread) + 1e-12)

@@ -1,0 +1,74 @@
+"""The warnings of a result, and of a batch. Their codes are listed in the schema."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import compress
+from typing import get_args
+
+from generules.rules.arrays import Bools
+from generules.rules.errors import listing
+from generules.rules.format.schema import ResultWarning, RuleFile, WarningCode
+
+NO_CLASS = "none of the classes"
+OF_MODELS = (
+    "no_signal", "confounded", "written_rules", "edited_rules", "stale_validation",
+    "unsigned_figures",
+)  # fmt: skip
+OF_MEASUREMENTS = (
+    "failed_run_controls", "no_template_signal", "replicate_wells", "file_reading", "gene_matching",
+)  # fmt: skip
+_ORDER = get_args(WarningCode)
+
+NO_SIGNAL = ResultWarning(
+    code="no_signal",
+    message="No signal: on held-out samples the rules did no better than chance, so this model "
+    "makes no calls. Check the labels, or train on more samples.",
+)
+NO_SIGNAL_IN_VALIDATION = ResultWarning(
+    code="no_signal",
+    message="No signal: in validation this model did no better than chance. Do not rely on its "
+    "calls or its probabilities, and train it again.",
+)
+EDITED = ResultWarning(
+    code="edited_rules",
+    message="The rules were edited after training, so their probabilities may be off, and the "
+    "training's validation does not apply to them.",
+)
+STALE_VALIDATION = ResultWarning(
+    code="stale_validation",
+    message="No validation is shown, because its figures are for a rule file with another "
+    "fingerprint. The rules are as trained, so either their description (such as the intended use) "
+    "was changed afterwards, or validation.json is another model's. Training again with the new "
+    "--intended-use, --specimen or --platform renews both.",
+)
+
+
+def of_matching(notes: Iterable[str]) -> list[ResultWarning]:
+    return [ResultWarning(code="gene_matching", message=note) for note in notes]
+
+
+def disputed(file: RuleFile, rivals: Bools) -> ResultWarning:
+    """`rivals` is one sample's column of a cross-check's."""
+    names = list(compress([*map(file.full_name, file.classes), NO_CLASS], rivals))
+    return ResultWarning(
+        code="disputed_call",
+        message=f"The cross-check points to {' and to '.join(names[:3])}, so confirm this call by "
+        "another method.",
+    )
+
+
+def in_order(warnings: Iterable[ResultWarning]) -> list[ResultWarning]:
+    """Each once, the gravest first."""
+    return sorted(dict.fromkeys(warnings), key=lambda warning: _ORDER.index(warning.code))
+
+
+def of_batch(samples: Iterable[tuple[str, Iterable[ResultWarning]]]) -> list[str]:
+    """Each warning once, after the names of its samples unless it is about all of them."""
+    samples, about = list(samples), defaultdict(list)
+    for name, warnings in samples:
+        for warning in warnings:
+            about[warning].append(name)
+    return [
+        f"{listing(about[warning], 10)}: " * (len(about[warning]) < len(samples)) + warning.message
+        for warning in in_order(about)
+    ]

@@ -1,0 +1,74 @@
+"""What people have added to a model is not lost, and nothing is open or unsigned by default."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from generules.rules.model import Model
+from generules.service.web.app import create_app
+from tests.support import ROOT, cli, synthetic, write_cohort
+
+
+@pytest.mark.parametrize("why", ["is signed", "was edited", "has saved evidence"])
+@pytest.mark.parametrize("command", ["train", "bridge", "panel"])
+def test_a_model_that_people_added_to_is_replaced_only_on_request(
+    model, unseen, tmp_path, why, command
+):
+    folder = shutil.copytree(model, tmp_path / "out/8")
+    if why == "is signed":
+        cli("sign", folder, "--key", tmp_path / "key", "--new-key")
+    elif why == "was edited":
+        (folder / "rules.json").write_text(
+            (model / "rules.json").read_text().replace("Biopsy", "b")
+        )
+    else:
+        cli("validate", *write_cohort(tmp_path, *unseen), "--model", folder, "--save-as", "ours")
+    before, cohort = (
+        Model.load(folder).rules.fingerprint,
+        write_cohort(tmp_path, *synthetic("ABC", 6, 30)),
+    )
+    arguments = {
+        "train": ["train", *cohort, "--out", folder, "--no-validate"],
+        "bridge": ["bridge", model, *cohort, "--out", folder, "--no-validate"],
+        "panel": ["panel", *cohort, "--out", folder.parent, "--sizes=8"],
+    }[command]
+    assert why in cli(*arguments, expect=2).err
+    assert Model.load(folder).rules.fingerprint == before
+    if command != "panel" or why == "is signed":
+        cli(*arguments, "--replace")
+        assert Model.load(folder).rules.fingerprint != before
+        assert not [*folder.glob("*.sig"), *folder.glob("evidence/*")]
+
+
+def test_saved_evidence_is_replaced_only_on_request(model, unseen, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "m")
+    command = "validate", *write_cohort(tmp_path, *unseen), "--model", folder, "--save-as", "ours"
+    cli(*command)
+    assert "named 'ours' already" in cli(*command, expect=2).err
+    cli(*command, "--replace")
+
+
+def test_saves_at_once_leave_one_whole_model(model, tmp_path):
+    models = [Model.load(model), Model.load(ROOT / "tests/released/format2-counts")]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda own: own.save(tmp_path, replace=True), models * 5))
+    saved = Model.load(tmp_path)
+    assert saved.validation.fingerprint == saved.rules.fingerprint
+
+
+def test_an_app_without_a_token_is_refused_unless_it_is_told_to_be_open(model):
+    with pytest.raises(ValueError, match="GENERULES_TOKEN"):
+        create_app(model)
+    assert create_app(model, allow_open=True).test_client().get("/").status_code == 200
+
+
+@pytest.mark.parametrize("command", ["predict", "report", "review", "export"])
+def test_with_a_key_only_a_signed_model_is_used(model, unseen_file, tmp_path, command):
+    folder, key = shutil.copytree(model, tmp_path / "m"), tmp_path / "key"
+    cli("sign", folder, "--key", key, "--new-key")
+    rest = {"review": [], "export": ["--to=sql"]}.get(command, [unseen_file])
+    arguments = command, folder, *rest, "--out", tmp_path / "out", "--key", f"{key}.pub"
+    cli(*arguments)
+    (folder / "rules.json").write_text((model / "rules.json").read_text().replace("Biopsy", "b"))
+    assert "signature is not valid" in cli(*arguments, expect=2).err

@@ -1,0 +1,146 @@
+"""Every rendering of a result has all of its warnings."""
+
+import html
+import json
+import re
+from dataclasses import replace
+from typing import get_args
+
+import onnx
+import pytest
+
+from generules.rules import RuleSet
+from generules.rules.evaluation.samples import Profiles
+from generules.rules.format.schema import ResultWarning, WarningCode
+from generules.rules.model import Model
+from generules.service.chart.cards import card
+from generules.service.chart.measurement import Measured
+from generules.service.reports.sample import sample_reports
+from tests import engines
+from tests.pages import pdf_pages
+from tests.support import cli, codes, local_app, small_document, small_sample
+
+EVERY_KIND = [
+    ResultWarning(code=code, message=f"Mind the {code.replace('_', ' ')}.")
+    for code in get_args(WarningCode)
+]
+FILEABLE = [warning for warning in EVERY_KIND if warning.code != "patient_conflict"]
+
+
+def lacking(text, warnings):
+    return [warning.code for warning in warnings if warning.message not in html.unescape(text)]
+
+
+@pytest.fixture
+def warned(monkeypatch):
+    """Give every sample that is assessed the warnings that are put into the list."""
+    assess, given = Model.assess, []
+
+    def with_warnings(model, tables):
+        return assess(
+            model, [replace(table, warnings={0: given}) if given else table for table in tables]
+        )
+
+    monkeypatch.setattr(Model, "assess", with_warnings)
+    return given
+
+
+@pytest.mark.parametrize("rejected", [False, True])
+def test_every_kind_is_in_every_rendering(model, unseen, warned, tmp_path, rejected):
+    of_runs = ("failed_run_controls", "no_template_signal")
+    warned += [warning for warning in EVERY_KIND if rejected or warning.code not in of_runs]
+    unseen[0][:2].T.to_csv(file := tmp_path / "two.tsv", sep="\t")
+    client, body = (
+        local_app(model).test_client(),
+        {"samples": [{"id": "s", "values": unseen[0].iloc[0].to_dict()}]},
+    )
+
+    def report(kind):
+        return client.post("/api/v1/models/tumours/report", json=body, headers={"Accept": kind})
+
+    def pdf(data):
+        (tmp_path / "one.pdf").write_bytes(data)
+        return " ".join(pdf_pages(tmp_path / "one.pdf"))
+
+    with file.open("rb") as upload:
+        page = client.post("/", data={"file": upload}).text
+    ticket = html.unescape(re.search('name="ticket" value="(.*?)"', page)[1])
+    predicted = cli("predict", model, file)
+    cli("report", model, file, "--out", tmp_path / "out")
+    renderings = {
+        "terminal": predicted.err,
+        "table": predicted.out,
+        "--json": cli("predict", model, file, "--json").out,
+        "HTTP": client.post("/api/v1/models/tumours/classify", json=body).text,
+        "report": (tmp_path / "out/patient-1-000.html").read_text(),
+        "index": (tmp_path / "out/index.html").read_text(),
+        "report route": report("text/html").text,
+        "batch page": re.sub('name="ticket" value=".*?"', "", page),
+    }
+    every, warned[:] = list(warned), []  # A saved copy has only its ticket to go by.
+    saved = {
+        kind: client.post("/download", data={"ticket": ticket, "as": kind})
+        for kind in ("html", "pdf")
+    }
+    renderings |= {"saved": saved["html"].text, "saved as PDF": pdf(saved["pdf"].data)}
+    assert {
+        name: lacking(text, every) for name, text in renderings.items() if lacking(text, every)
+    } == {}
+
+    warned += [warning for warning in every if warning in FILEABLE]
+    loaded = Model.load(model)
+    sample = Profiles(["s"], list(unseen[0]), unseen[0].to_numpy()[:1])
+    (one,) = sample_reports(loaded, loaded.assess([sample]))
+    assert one.result.status == ("rejected" if rejected else "called")
+    messages = {
+        "FHIR": report("application/fhir+json").text,
+        "HL7": report("x-application/hl7-v2+er7").text,
+        "card": card(one, Measured(), 0)["detail"],
+    }
+    assert {
+        name: lacking(text, warned) for name, text in messages.items() if lacking(text, warned)
+    } == {}
+
+
+def test_an_id_with_two_identities_is_warned_of_and_refused_for_an_ehr(model, unseen):
+    values, client = unseen[0].iloc[0].to_dict(), local_app(model).test_client()
+    samples = [
+        {"id": sex, "values": values, "subject": {"patient_id": "P-1", "sex": sex}} for sex in "FM"
+    ]
+    results = client.post("/api/v1/models/tumours/classify", json={"samples": samples}).json[
+        "results"
+    ]
+    assert [own["warnings"][0]["code"] for own in results] == ["patient_conflict"] * 2
+    for kind in ("application/fhir+json", "x-application/hl7-v2+er7"):
+        found = client.post(
+            "/api/v1/models/tumours/report", json={"samples": samples}, headers={"Accept": kind}
+        )
+        assert (found.status_code, "more than one name" in found.text) == (422, True)
+
+
+def test_a_models_warnings_go_with_python_and_every_export(tmp_path):
+    document = small_document() | {"format_version": 2}
+    document["about"]["warnings"] = ["Batch and class were confounded."]
+    (tmp_path / "rules.json").write_text(json.dumps(document))
+    rules, wanted = RuleSet.load(tmp_path), ["confounded", "edited_rules"]
+    assert codes(rules.classify(small_sample())["warnings"].item()) == wanted
+    cases = [{"values": small_sample().iloc[0].to_dict()}]
+    assert [own["code"] for own in engines.node_results(rules, cases)[0]["warnings"]] == wanted
+    for target in ("onnx", "sql"):
+        assert (
+            "confounded" in cli("export", tmp_path, "--to", target, "--out", tmp_path / target).err
+        )
+    metadata = {entry.key: entry.value for entry in onnx.load(tmp_path / "onnx").metadata_props}
+    assert [own["code"] for own in json.loads(metadata["warnings"])] == wanted
+    with engines.DATABASES["sqlite"]() as database:
+        engines.in_database(database, rules, cases)
+        assert (
+            "confounded: Batch" in database.execute((tmp_path / "sql").read_text()).fetchone()[-1]
+        )
+
+
+def test_a_dispute_is_a_warning_of_the_call():
+    rules = RuleSet(small_document())
+    found = rules.classify(small_sample(ESR1=8.9, GATA3=5.9))
+    assert found["call"].item() == "pos"
+    assert "points to neg" in found["warnings"].item()[-1].message
