@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Callable
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ from benchmarks.cohorts import (
     print_table,
     trained,
 )
+from benchmarks.peers import of_equal_size
 from generules import learn
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest
 from generules.learn.validation.metrics import Predictions
@@ -71,8 +73,9 @@ def draw_chart(accuracy: pd.Series, genes: pd.Series, path: str) -> None:
     figure = Figure((6.4, 3.8), layout="constrained")
     axes = figure.subplots()
     for method in accuracy.index:
-        place, colour = (genes[method], accuracy[method]), "#666" if method in PEERS else "#14507a"
-        axes.plot(*place, "s" if method in PEERS else "o", color=colour)
+        ours = method in ("rules", *OURS)
+        place, colour = (genes[method], accuracy[method]), "#14507a" if ours else "#666"
+        axes.plot(*place, "o" if ours else "s", color=colour)
         # A label goes under its point if another lies just above.
         near = (genes / genes[method]).between(0.5, 2)
         crowded = (near & (accuracy - accuracy[method]).between(0, 1.5, "right")).any()
@@ -98,32 +101,41 @@ def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Se
     """Return each method's score, and a row for each held-out result of the saved rules."""
     raw, labels = load(name)
     values, truth = on_log_scale(raw), pd.factorize(labels["label"], sort=True)[0]
-    matrix, leaders, held, sizes = values.to_numpy(), {}, [], []
+    matrix, leaders, held, n_rules, lasting = values.to_numpy(), {}, [], [], []
     used: dict[str, list[int]] = {}
     for split, (train, test) in given_folds(labels):
         rules = trained(raw.iloc[train], labels["label"], seed=seed)
         held.append(outcomes(rules, raw.iloc[test], truth[test]))
-        sizes.append((len(rules.engine.checks.deciding), len(rules.file.fuzzy_rules)))
+        n_rules.append(len(rules.file.fuzzy_rules))
+        lasting += still_true(rules, raw.iloc[test], truth[test])
         found = {"rules": held[-1]["leader"]}
-        used.setdefault("rules", []).append(sizes[-1][0])
+        used.setdefault("rules", []).append(len(rules.deciding_genes))
+        peers = {method: make(seed) for method, make in methods.items()}
+        peers |= of_equal_size(n_rules[-1], len(rules.classes)) if methods else {}
         with warnings.catch_warnings(action="ignore"):
-            for method, make in methods.items():
-                fitted = make(seed).fit(matrix[train], truth[train])
-                found[method] = fitted.predict(matrix[test])
-                used.setdefault(method, []).append(genes_used(fitted, matrix.shape[1]))
+            for method, peer in peers.items():
+                found[method] = peer.fit(matrix[train], truth[train]).predict(matrix[test])
+                used.setdefault(method, []).append(genes_used(peer, matrix.shape[1]))
         for method, classes in found.items():
             leaders.setdefault((method, split), np.empty(len(truth), int))[test] = classes
-    scores = mean_accuracy(leaders, truth)
+    scores, results = mean_accuracy(leaders, truth), pd.concat(held)
+    calls = results[results["called"]]
     scores["classes"] = truth.max() + 1
-    scores["genes"], scores["of rules"] = np.mean(sizes, axis=0)
+    scores["most rules a class"] = max(n_rules) / scores["classes"]
+    scores["explained by: median"], scores["most"] = calls["genes"].median(), calls["genes"].max()
+    scores["called"], scores["by line 1"] = (
+        100 * len(calls) / len(results),
+        100 * calls["line 1"].mean(),
+    )
+    scores["still true"], scores["of rules"] = 100 * np.mean(lasting), len(lasting)
     for method, counts in used.items():
         scores[f"genes of {method}"] = np.mean(counts)
-    return scores, pd.concat(held)
+    return scores, results
 
 
 def outcomes(rules: RuleSet, samples: pd.DataFrame, truth: np.ndarray) -> pd.DataFrame:
     found, explain, each = evaluated(rules, samples), Explainer(rules).explain, range(len(truth))
-    held = Predictions.of(found, truth)
+    held, explanations = Predictions.of(found, truth), [explain(found, s) for s in each]
     return pd.DataFrame(
         {
             "leader": held.leader,
@@ -132,9 +144,30 @@ def outcomes(rules: RuleSet, samples: pd.DataFrame, truth: np.ndarray) -> pd.Dat
             "called": held.status == CALLED,
             "narrowed": held.candidates.any(axis=1),
             "narrowed rightly": held.candidates[each, truth],
-            "genes agree": [sum(g.points for g in explain(found, s).genes) > 0 for s in each],
+            "genes": [len(explanation.genes) for explanation in explanations],
+            "line 1": [explanation.line == 1 for explanation in explanations],
         }
     )
+
+
+def still_true(rules: RuleSet, samples: pd.DataFrame, truth: np.ndarray) -> list[bool]:
+    """For each rule, whether it matches its class 1.5 times as often as its rivals in one fold."""
+    matches = rules.engine.fuzzy.firing(evaluated(rules, samples).values) >= 0.5
+    names, verdicts = np.array(rules.classes)[truth], []
+    for rule, matched in zip(rules.file.fuzzy_rules, matches, strict=True):
+        own = names == rule.then
+        rivals = np.isin(names, rule.against) if rule.against else ~own
+        if own.any() and rivals.any():
+            verdicts.append(0 < matched[own].mean() >= 1.5 * matched[rivals].mean())
+    return verdicts
+
+
+def shared_genes(name: str) -> float:
+    """Of two seeds' mean number of first-line genes on the whole cohort, the share in both."""
+    values, labels = load(name)
+    files = (trained(values, labels["label"], seed=seed).file for seed in SEEDS)
+    genes = [{t.gene for r in file.fuzzy_rules if not r.against for t in r.if_} for file in files]
+    return np.mean([200 * len(a & b) / (len(a) + len(b)) for a, b in combinations(genes, 2)])
 
 
 def call_figures(held: pd.DataFrame) -> dict[str, float]:
@@ -143,7 +176,7 @@ def call_figures(held: pd.DataFrame) -> dict[str, float]:
     return {
         "called": 100 * held["called"].mean(),
         "right when called": 100 * calls["right"].mean(),
-        "genes favour the call": 100 * calls["genes agree"].mean(),
+        "by line 1": 100 * calls["line 1"].mean(),
         "narrowed": 100 * held["narrowed"].mean(),
         "rightly": 100 * held["narrowed rightly"].sum() / held["narrowed"].sum(),
         "calibration error": gaps.groupby(tenths).sum().abs().sum() / len(held),
@@ -154,7 +187,8 @@ def shuffled_labels(seed: int) -> float:
     """What `validate` reports for prostate with its labels shuffled."""
     values, labels = load("prostate")
     shuffled = np.random.default_rng(seed).permutation(labels["label"])
-    return 100 * learn.train(values, shuffled, jobs=1).validation.balanced_accuracy
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # It has no signal.
+        return 100 * learn.train(values, shuffled, jobs=1).validation.balanced_accuracy
 
 
 def main() -> None:
@@ -177,14 +211,22 @@ def main() -> None:
         for seed in SEEDS
     ]
     tables = [pd.DataFrame([scores for scores, _ in run], cohorts) for run in runs]
-    table = tables[0].assign(rules=sum(own["rules"] for own in tables) / len(SEEDS))
-    accuracy, sizes = table[["rules", *methods]], table.filter(like="genes of ")
-    table = table.drop(columns=sizes.columns)
-    if options.chart:
-        genes = np.exp(np.log(sizes).mean()).rename(lambda column: column.removeprefix("genes of "))
-        draw_chart(accuracy.mean(), genes, options.chart)
-    means = {"mean": accuracy.mean(), "mean, two classes": accuracy[table["classes"] == 2].mean()}
-    print_table(pd.concat([table, pd.DataFrame(means).T]))
+    by_cohort = pd.concat(tables).groupby(level=0, sort=False)
+    table = by_cohort.mean().assign(**by_cohort.max()[["most rules a class", "most"]])
+    table["shared by two seeds"] = parallel(map(delayed(shared_genes), cohorts))
+    sizes = table.filter(like="genes of ").rename(columns=lambda c: c.removeprefix("genes of "))
+    accuracy, two_classes = table[sizes.columns], table["classes"] == 2
+    if options.chart:  # FasterRisk is for two classes, so its mean is of other cohorts.
+        genes = np.exp(np.log(sizes.dropna(axis=1)).mean())
+        draw_chart(accuracy.dropna(axis=1).mean(), genes, options.chart)
+    means = {"mean": accuracy.mean(skipna=False), "mean, two classes": accuracy[two_classes].mean()}
+    print_table(pd.concat([accuracy, pd.DataFrame(means).T]))
+    table = table.drop(columns=[*sizes, *table.filter(like="genes of ")]).assign(
+        genes=sizes["rules"]
+    )
+    print_table(pd.concat([table, table.mean().to_frame("mean").T]))
+    lasting = np.average(table["still true"], weights=table["of rules"])
+    print(f"Still true, of all rules: {lasting:.1f}%")
     by_seed = pd.DataFrame(
         [call_figures(pd.concat(held for _, held in run)) for run in runs], SEEDS
     )

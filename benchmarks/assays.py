@@ -21,10 +21,10 @@ from benchmarks.cohorts import (
     trained,
 )
 from generules.learn.bridging.samples import bridge_of
-from generules.learn.compiling.operating_point import samples_needed
 from generules.learn.data.frames import labelled_frame
 from generules.learn.listener import Listener
 from generules.learn.options import Wishes
+from generules.learn.scorecard.operating_point import samples_needed
 from generules.learn.training import fit_model
 from generules.learn.validation.metrics import Predictions
 from generules.rules import RuleSet

@@ -16,47 +16,28 @@ from benchmarks.cohorts import (
     on_log_scale,
     print_table,
 )
-from generules.learn import FuzzyRuleClassifier
-from generules.learn.compiling.compiler import Scorecard, compile_scorecard
-from generules.learn.compiling.sizes import sizes_to_try
 from generules.learn.data.examples import Examples
-from generules.learn.data.screening import Moments, class_moments, in_turns
-from generules.learn.fuzzy.attributes import Attributes
-from generules.learn.fuzzy.forward import Separation, forward_selection
+from generules.learn.data.screening import class_moments, screen
 from generules.learn.fuzzy.frf_fs import frf_fs
+from generules.learn.scorecard.lines import Limits, Scorecard, learn_lines
 
-HALF_WIDTH = 1.5  # in standard deviations, like the partitions' usual ramp
-
-
-def by_t_score(moments: Moments, n_genes: int) -> Attributes:
-    """Each class's strongest genes in turn, with a ramp about the middle of the class means."""
-    genes = in_turns(np.abs(moments.contrasts()), n_genes)
-    low, high = moments.means[:, genes].min(axis=0), moments.means[:, genes].max(axis=0)
-    reach = HALF_WIDTH * np.hypot(moments.spread[genes], (high - low) / 2)
-    ramps = ((low + high) / 2)[:, None] + np.outer(reach, [-1, 1])
-    return Attributes.of_genes(genes, ramps)
+TOP_RANKED = 20  # genes a class
 
 
 def variants(examples: Examples, seed: int) -> dict[str, Scorecard]:
-    """All have the most genes that the default allows, and the same compiler."""
-    (moments,), size = class_moments([examples]), sizes_to_try(None, examples.n_classes, False)[0]
-    ranking = frf_fs(examples, moments, np.random.default_rng(seed))
-
-    def compiled(attributes: Attributes, importance: np.ndarray | None = None) -> Scorecard:
-        separation = Separation.of(attributes, examples, moments.typical_spread)
-        importance = np.ones(len(attributes)) if importance is None else importance
-        chosen = forward_selection(separation, importance, attributes.sizes, size)
-        return compile_scorecard(attributes.take(chosen), separation.take(chosen))
-
-    return {
-        "FRF-fs": compiled(ranking.attributes, ranking.importance),
-        "no ranking": compiled(ranking.attributes),
-        "t-score, then the wrapper": compiled(by_t_score(moments, len(ranking.by_gene))),
-        "t-score alone": compiled(by_t_score(moments, size)),
+    """They differ only in the genes that the first line is chosen from."""
+    (moments,), n = class_moments([examples]), examples.n_classes
+    ranked = frf_fs(examples, moments, np.random.default_rng(seed)).partitions.genes
+    offered = {
+        "the filter": ranked,
+        "the top of the ranking": ranked[: TOP_RANKED * n],
+        "a t-score screen": screen(moments, len(ranked)),
     }
+    limits = Limits.of(n, None, np.zeros(0, np.int64), False)
+    return {key: learn_lines(examples, moments, genes, limits) for key, genes in offered.items()}
 
 
-def ablation(name: str, seed: int) -> pd.Series:
+def first_line_accuracy(name: str, seed: int) -> pd.Series:
     raw, labels = load(name)
     matrix, truth = on_log_scale(raw).to_numpy(), pd.factorize(labels["label"], sort=True)[0]
     leaders: dict[tuple[str, str], np.ndarray] = {}
@@ -64,24 +45,32 @@ def ablation(name: str, seed: int) -> pd.Series:
         train, test = (Examples.of(matrix, truth[rows], truth.max() + 1, rows) for rows in folds)
         for variant, card in variants(train, seed).items():
             own = leaders.setdefault((variant, split), np.empty(len(truth), int))
-            own[test.rows] = card.points(test).argmax(axis=0)
+            own[test.rows] = card.totals(test)[0].argmax(axis=0)
     return mean_accuracy(leaders, truth)
 
 
-def shared_genes(name: str) -> float:
-    """Of two seeds' mean number of genes on the whole cohort, the share that both have."""
+def shared_genes(name: str) -> pd.Series:
+    """Of two seeds' mean number of first-line genes on the whole cohort, the share in both."""
     raw, labels = load(name)
-    fits = (FuzzyRuleClassifier(random_state=seed) for seed in SEEDS)
-    genes = [set(fit.fit(on_log_scale(raw), labels["label"]).genes_) for fit in fits]
-    return np.mean([200 * len(a & b) / (len(a) + len(b)) for a, b in combinations(genes, 2)])
+    truth = pd.factorize(labels["label"], sort=True)[0]
+    examples = Examples.of(on_log_scale(raw).to_numpy(), truth, truth.max() + 1)
+    genes = pd.DataFrame(variants(examples, seed) for seed in SEEDS).map(
+        lambda card: set(card.markers.genes[~card.rivals.any(axis=1)])
+    )
+    return genes.apply(
+        lambda sets: np.mean(
+            [200 * len(a & b) / (len(a) + len(b)) for a, b in combinations(sets, 2)]
+        )
+    )
 
 
 def main() -> None:
     cohorts, parallel = BENCHMARK + LARGE, Parallel(-1)
-    runs = (parallel(delayed(ablation)(name, seed) for name in cohorts) for seed in SEEDS)
-    table = sum(pd.DataFrame(run, cohorts) for run in runs) / len(SEEDS)
-    table["genes shared by two seeds"] = parallel(map(delayed(shared_genes), cohorts))
-    groups = {"the 12": BENCHMARK, "the 6 large": LARGE, "all 18": cohorts}
+    runs = (parallel(delayed(first_line_accuracy)(c, seed) for c in cohorts) for seed in SEEDS)
+    accuracy = sum(pd.DataFrame(run, cohorts) for run in runs) / len(SEEDS)
+    shared = pd.DataFrame(parallel(map(delayed(shared_genes), cohorts)), cohorts)
+    table = accuracy.join(shared, rsuffix=": shared")
+    groups = {"the 12": BENCHMARK, "the 6 large": LARGE}
     means = pd.DataFrame({key: table.loc[names].mean() for key, names in groups.items()})
     print_table(pd.concat([table, means.T]))
 

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from generules.learn.compiling.operating_point import samples_needed
 from generules.learn.data.assembly import assemble
 from generules.learn.data.choices import Choices
 from generules.learn.data.classes import class_key
@@ -23,6 +22,7 @@ from generules.learn.estimators import check_choice
 from generules.learn.given.file import GivenRules
 from generules.learn.job import Job
 from generules.learn.listener import Listener
+from generules.learn.scorecard.operating_point import samples_needed
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.transforms import TRANSFORM_CHOICES
 from generules.rules.format.schema import MAX_RULE_GENES, About, Primary
@@ -43,6 +43,8 @@ class Wishes:
     classes: Iterable[str] | str | None = None
     genes: pd.DataFrame | Columns | None = None
     panel: Iterable[str] | None = None
+    include: Iterable[str] | str | None = None
+    exclude: Iterable[str] | str | None = None
     max_genes: int | None = None
     transform: str = "auto"
     portable: bool = False
@@ -100,8 +102,10 @@ class Wishes:
             return recipe
         given = GivenRules.load(self.rules)
         primary = "trunk" if self.primary == "trunk" else given.rules.file.decision.primary
-        if budget:
-            raise InputError("--rules has its genes already, so leave out --max-genes.")
+        if budget or self.include:
+            raise InputError(
+                "--rules has its genes already, so leave out --max-genes and --include."
+            )
         if primary == "trunk" and not given.rules.file.trunk_rules:
             raise InputError("--primary trunk: the file of --rules has no trunk rules.")
         return replace(recipe, primary=primary, given=given)
@@ -110,22 +114,26 @@ class Wishes:
         check_choice("transform", self.transform, TRANSFORM_CHOICES)
         if isinstance(self.panel, str | PathLike):
             raise InputError("panel must be a list of genes, not a file's name.")
-        names = (
-            name.strip() for entry in _texts(self.housekeeping) for name in re.split("[,;]", entry)
-        )
         return Choices(
             _texts(self.classes),
             annotation_table(self.genes),
             None if self.panel is None else _texts(self.panel),
             self.transform,
             self.portable,
-            list(filter(None, names)),
+            _genes(self.housekeeping),
             self.accept_confounding,
+            _genes(self.include),
+            _genes(self.exclude),
         )
 
 
 def _texts(given: Iterable[str] | str | None) -> list[str]:
     return [] if given is None else [given] if isinstance(given, str) else list(map(str, given))
+
+
+def _genes(given: Iterable[str] | str | None) -> list[str]:
+    names = (name.strip() for entry in _texts(given) for name in re.split("[,;]", entry))
+    return list(filter(None, names))
 
 
 def _shares(flag: str, given: PerClass, classes: Sequence[str]) -> dict[str, float]:

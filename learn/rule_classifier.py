@@ -1,4 +1,4 @@
-"""FRF-fs compiled into a few fuzzy rules, as a scikit-learn classifier."""
+"""Two lines of fuzzy marker rules, as a scikit-learn classifier."""
 
 from collections.abc import Iterable
 from typing import Self
@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from generules.learn.compiling.calibration import DOUBT
 from generules.learn.data.cohort import Cohort
 from generules.learn.data.order import by_content
 from generules.learn.data.patients import number_patients, replicates, sharing
 from generules.learn.data.splits import Splits
 from generules.learn.data.training_set import TrainingSet
-from generules.learn.estimators import GeneEstimator, RandomState, generator
+from generules.learn.estimators import GeneEstimator, RandomState, check_count, generator
+from generules.learn.scorecard.calibration import DOUBT
 from generules.learn.training import learn_scorecard
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.arithmetic import probabilities
@@ -27,14 +27,14 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
 
     Parameters
     ----------
-    max_genes : the most genes that the rules may use. The default is 12 for two classes, 12 a
-        class otherwise, and at least 24 if portable. Fewer are used if they do about as well.
+    max_genes : the most genes that the rules may use. By default there are up to 15 rules a class.
     portable : learn on each gene's rank, from 0 to 100, among reference genes of the same sample.
 
     Attributes
     ----------
     genes_ : the genes in the rules.
-    rules_ : the rules, each with `id`, `if_`, `then`, `weight` and `evidence`, as in rules.json.
+    rules_ : the rules, each with `id`, `if_`, `then`, `against`, `weight` and `evidence`, as in
+        rules.json.
     partitions_ : gene to term to trapezoid, with None for an open side.
     reference_genes_ : the genes that ranks are taken among. Empty unless portable.
     min_probability_ : the probability below which a result should count as indeterminate.
@@ -55,6 +55,8 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Learn from X (n_samples, n_genes). `groups` names each sample's patient."""
+        if self.max_genes is not None:
+            check_count("max_genes", self.max_genes)
         matrix, labels = self._labelled(X, y)
         patients = np.arange(len(labels)) if groups is None else np.asarray(groups)
         if len(patients) != len(labels):
@@ -93,7 +95,10 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return (n_samples, n_classes) probabilities, the least favourable if genes are absent."""
-        return probabilities(self._tally(X).points, self._scale, DOUBT).T
+        tally = self._tally(X)  # Of classes that are level, the leader stays first by a hair.
+        level = tally.points.argmax(axis=0) != tally.leader
+        ahead = 1e-9 * level * np.eye(len(self.classes_))[:, tally.leader]
+        return probabilities(tally.points + ahead, self._scale, DOUBT).T
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the leading class of each sample, however weak its lead."""

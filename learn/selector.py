@@ -59,16 +59,16 @@ class FuzzyGeneSelector(SelectorMixin, GeneEstimator):
         check_count("max_genes", budget)
         rng, (moments,) = generator(self.random_state), class_moments([examples], self.n_jobs)
         found = frf_fs(examples, moments, rng, self.n_jobs, self.n_estimators)
-        candidates = found.attributes.take(slice(CANDIDATES_PER_GENE * budget))
-        error = leave_one_out_error(candidates.memberships(examples), examples)
-        subset = np.array(wrapper_method(len(candidates), error, budget))
-        self._columns = found.genes_of(subset)[:budget]
+        candidates = found.partitions.take(slice(CANDIDATES_PER_GENE * budget))
+        error = leave_one_out_error(
+            candidates.memberships(examples.values(candidates.genes)), examples
+        )
+        self._columns = candidates.genes[wrapper_method(len(candidates.genes), error, budget)]
         self.preselected_ = self._genes(sorted(found.by_gene))
         self.ranking_ = self._genes(list(found.by_gene))
         self.importances_ = np.array(list(found.by_gene.values()))
         self.genes_ = self._genes(self._columns)
-        terms = {gene: found.partitions.terms(g) for g, gene in enumerate(found.partitions.genes)}
-        self.partitions_ = dict(zip(self.ranking_, map(terms.get, found.by_gene), strict=True))
+        self.partitions_ = {gene: found.partitions.terms(g) for g, gene in enumerate(self.ranking_)}
         return self
 
     def _get_support_mask(self) -> Bools:

@@ -9,10 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from generules.learn.compiling.checks import fit_checks
-from generules.learn.compiling.learners import Learned, calibrate_trunks, learn_fuzzy_rules
-from generules.learn.compiling.rule_file import freeze, without_calls
-from generules.learn.compiling.sizes import sizes_to_try
 from generules.learn.damc import damc_file
 from generules.learn.data.cohort import Aim, Recipe
 from generules.learn.data.frames import labelled_frame
@@ -25,6 +21,10 @@ from generules.learn.job import Job
 from generules.learn.listener import Listener
 from generules.learn.options import PerClass, Wishes
 from generules.learn.panels.choosing import on_panel, with_room
+from generules.learn.scorecard.checks import fit_checks
+from generules.learn.scorecard.learners import Learned, calibrate_trunks, learn_fuzzy_rules
+from generules.learn.scorecard.lines import Limits
+from generules.learn.scorecard.rule_file import freeze, gene_selection, without_calls
 from generules.learn.trunks.growth import TrunkOptions
 from generules.learn.trunks.rules import fit_trunks
 from generules.learn.validation.cross_validation import FoldResult, cross_validate
@@ -32,7 +32,7 @@ from generules.learn.validation.folds import repeated_folds
 from generules.learn.validation.metrics import Predictions
 from generules.rules.arrays import Ints
 from generules.rules.describing.reach import never_called
-from generules.rules.errors import quoted
+from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.checks import MIN_GENES
 from generules.rules.format.schema import MAX_RULE_GENES, About, Primary
 from generules.rules.model import Model
@@ -47,6 +47,8 @@ def train(
     classes: Iterable[str] | str | None = None,
     genes: pd.DataFrame | Columns | None = None,
     panel: Iterable[str] | None = None,
+    include: Iterable[str] | str | None = None,
+    exclude: Iterable[str] | str | None = None,
     max_genes: int | None = None,
     transform: str = "auto",
     portable: bool = False,
@@ -76,6 +78,7 @@ def train(
         It is matched to X by name, or by position if either has no names.
     genes : a table of the genes' ids and any of `name`, `description` and `aliases`.
     panel : the only genes that the model may use.
+    include, exclude : genes that the rules must have, and genes that the model must not read.
     class_name, sensitivity, prevalence : a mapping from classes, or "CLASS=VALUE" strings.
     rules : a rule file, or a RuleSet, whose logic is kept.
 
@@ -102,6 +105,7 @@ def fit_model(job: Job) -> Model:
         whole = TrainingSet.of(cohort, np.arange(len(cohort.labels)))
         rules, training = learn_rules(whole, recipe, about, job.n_jobs)
         damc = damc_file(training, run, job.n_jobs)
+    check_markers(rules, job)
     for name in never_called(rules) if recipe.aim != Aim() or recipe.given else ():
         listener.warn(f"No sample can reach the probability that a call of {quoted(name)} needs.")
     if len(rules.engine.checks.ranged) < MIN_GENES:
@@ -113,6 +117,29 @@ def fit_model(job: Job) -> Model:
     )
     rules = rules if figures.signal else without_calls(rules)
     return Model(rules, damc, figures.model_copy(update={"fingerprint": rules.fingerprint}))
+
+
+def check_markers(rules: RuleSet, job: Job) -> None:
+    """Say where the cohort is too weak for the rules that were promised, or asked for."""
+    cohort, listed = job.cohort, rules.file.fuzzy_rules
+    named = {test.gene for rule in listed for test in rule.if_}
+    true = "that matches most of a class, and matches it twice as often as another"
+    if lacking := [cohort.genes[g] for g in cohort.included if cohort.genes[g] not in named]:
+        raise InputError(
+            f"--include: {listing(lacking)} does not part the classes, or found no place within "
+            f"the limit on genes. It gives no rule {true}. Leave it out."
+        )
+    marked = {rule.then for rule in listed if not rule.against}
+    if job.recipe.given:
+        return
+    if not rules.file.about.signal:
+        job.listener.warn(
+            f"The cohort is too weak for marker rules: no gene gives a lasting rule {true}."
+        )
+    elif len(rules.classes) > 2 and (unmarked := [c for c in rules.classes if c not in marked]):
+        job.listener.warn(
+            f"The first line has no marker for {listing(unmarked)}, only a starting point."
+        )
 
 
 def learn_rules(
@@ -130,11 +157,13 @@ def learn_rules(
     if size:
         training = with_room(training, size)
         max_genes = min(max_genes or MAX_RULE_GENES, size - len(training.reference))
-    splits, offered = split(training), training.names
+    splits, selection = split(training), None
     if recipe.given:
         learned, trunks = fit_given(training, recipe.given, recipe.primary)
     else:
         learned = learn_scorecard(training, splits, max_genes, n_jobs)
+        if about.training_run:  # A fold's rules have none, and no reviewer.
+            selection = gene_selection(splits.whole, learned.rules, training.names, n_jobs)
         if size:
             training, learned = on_panel(training, learned, splits.whole.moments, size)
             splits = split(training)
@@ -142,16 +171,18 @@ def learn_rules(
         if recipe.primary == "trunk":
             learned = replace(learned, calibration=calibrate_trunks(splits, training.names, n_jobs))
     genes, checks = fit_checks(training, learned.rules, trunks, splits)
-    return freeze(training, recipe, about, learned, offered, trunks, genes, checks), training
+    return freeze(training, recipe, about, learned, selection, trunks, genes, checks), training
 
 
 def learn_scorecard(
     training: TrainingSet, splits: Splits, max_genes: int | None, n_jobs: int | None
 ) -> Learned:
-    """Select genes by FRF-fs, compile them into rules, and size and calibrate on inner folds."""
-    portable = training.transform.portable
-    sizes = sizes_to_try(max_genes, training.examples.n_classes, portable)
-    return learn_fuzzy_rules(splits, training.names, sizes, portable, n_jobs)
+    """Choose the two lines of rules, and calibrate them on inner folds."""
+    included = np.flatnonzero(np.isin(training.columns, training.cohort.included))
+    limits = Limits.of(
+        training.examples.n_classes, max_genes, included, training.transform.portable
+    )
+    return learn_fuzzy_rules(splits, training.names, limits, n_jobs)
 
 
 def rules_on_fold(recipe: Recipe, training: TrainingSet, held_out: Ints) -> FoldResult:

@@ -6,7 +6,6 @@ from generules.rules.describing import figures as tables
 from generules.rules.describing import wording
 from generules.rules.describing.explanation import Explanation
 from generules.rules.evaluation.trunks import group_trunks
-from generules.rules.format.schema import FuzzyRule
 from generules.rules.format.validation import Validation
 from generules.rules.result import Result
 from generules.rules.ruleset import RuleSet
@@ -17,10 +16,21 @@ COLUMNS = ("sample", "status", "call", "probability", "trunk", "damc", "reasons"
 
 def rules_in_words(rules: RuleSet) -> str:
     file, genes = rules.file, rules.gene_by_id
-    lines = [f"Fuzzy rules (unit: {file.input.unit}; in brackets, right of matched in training)"]
-    for line in wording.scorecard(file.fuzzy_rules).values():
-        lines.append("  " + " ".join(_in_words(own, genes) for own in line.values()))
-    if starts := [f"{c} {wording.number(n)}" for c, n in file.decision.baseline.items() if n]:
+    lines, decision = (
+        [f"First line (unit: {file.input.unit})", _scorecard(rules, False)],
+        file.decision,
+    )
+    if starts := [f"{c} {wording.number(n)}" for c, n in decision.baseline.items() if n]:
+        lines.append(f"  Starting points: {', '.join(starts)}.")
+    if decision.min_lead:
+        lead = wording.counted(decision.min_lead, "point")
+        lines += ["", f"Second line, between classes that are less than {lead} from the lead"]
+        lines.append(_scorecard(rules, True))
+    if starts := [
+        f"{name} {wording.number(n)} against {rival}"
+        for name, rivals in (decision.head_starts or {}).items()
+        for rival, n in rivals.items()
+    ]:
         lines.append(f"  Starting points: {', '.join(starts)}.")
     for trunk in group_trunks(file.trunk_rules):
         lines += ["", f"Trunk for {trunk[0].trunk}" if trunk[0].trunk else "Trunk"]
@@ -35,18 +45,29 @@ def rules_in_words(rules: RuleSet) -> str:
             "",
             f"FRF-fs preselected {len(ranking)} of {found.offered:,} genes.",
             "  Top ranked: " + ", ".join(f"{g} ({found.importance[g]:g})" for g in ranking[:8]),
-            "  Final subset: " + ", ".join(found.subset),
+            "  In the rules: " + ", ".join(found.subset),
         ]
     return "\n".join(lines)
 
 
-def _in_words(alike: Sequence[FuzzyRule], genes: wording.Genes) -> str:
-    """Rules with the same conditions, as one sentence."""
-    gains = [
-        f"{r.then} gains {wording.counted(r.weight, 'point')} [{r.id}: {wording.evidence(r)}]"
-        for r in alike
+def _scorecard(rules: RuleSet, second: bool) -> str:
+    rows = [
+        ("", "Class", "Marker", "Grey zone", "Points", "Its class", "Others", "Against" * second)
     ]
-    return f"If {wording.conditions(alike[0].if_, genes)}, then {wording.listed(gains)}."
+    for rule in rules.file.fuzzy_rules:
+        tests = [(rules.gene_by_id[test.gene], test) for test in rule.if_]
+        rows += [
+            (
+                rule.id,
+                rule.then,
+                " and ".join(f"{g.title} {t.is_} ({wording.midpoint(g, t)})" for g, t in tests),
+                "; ".join(wording.grey_zone(*test) for test in tests),
+                f"+{wording.number(rule.weight)}",
+                *wording.counts(rule, rules.file),
+                ", ".join(rule.against or ()),
+            )
+        ] * (bool(rule.against) == second)
+    return aligned(rows, "  ")
 
 
 def validation_in_words(figures: Validation) -> str:
@@ -71,6 +92,7 @@ def explanation_in_words(found: Explanation | None) -> str:
     start, *points = wording.adding_up([found.start, *(gene.points for gene in found.genes)])
     terms = (f"{own:+.2f} {gene.gene}" for gene, own in zip(found.genes, points, strict=True))
     lead = f"{found.class_} leads {found.against} by {start + sum(points):.2f}"
+    lead += ", with the second line" * (found.line == 2)
     return f"{lead}: {', '.join([f'{start:+.2f} at the start', *terms])}."
 
 

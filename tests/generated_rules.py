@@ -91,7 +91,7 @@ def generated(seed):
         },
     }
     if kind.needs_housekeepers or rng.random() < 0.6:
-        document["format_version"] = pick([2, 3])
+        document["format_version"] = pick([2, 3, 3])
         document["decision"]["class_min_probability"] = pick([None, {classes[1]: 0.97}])
         for key in pick([["tissue", "confirmation"]] * 3 + [["tissue"], []]):
             document["checks"][key] = {
@@ -100,6 +100,12 @@ def generated(seed):
             }
         for entry in document["genes"][1:]:
             entry["profile_only"] = bool(rng.random() < 0.3)
+    if document["format_version"] == 3:
+        document["decision"]["min_lead"] = pick([0.5, 1, 4])
+        document["decision"]["head_starts"] = {pick(classes): {pick(classes): pick([0.3, 1])}}
+        for rule in document["fuzzy_rules"]:
+            rivals = [k for k in classes if k != rule["then"] and rng.random() < 0.5]
+            rule["against"] = rivals or None
     rules = RuleSet(document)
     values = rng.integers(-1, 27, (len(genes), 150)) / 2 * size
     if kind.inexact:

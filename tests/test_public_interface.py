@@ -40,7 +40,8 @@ MEMBERS = {
         library_sizes(values,given) reasons(found,sample) require_genes(found,match)""",
 }
 LEARNING = """--labels --label-column --classes --genes --panel --max-genes --transform --portable
-    --primary --seed --jobs --scheduler --housekeeping --sensitivity --prevalence --rules"""
+    --primary --seed --jobs --scheduler --housekeeping --sensitivity --prevalence --rules
+    --include --exclude"""
 SAVING = "--out --name --intended-use --specimen --platform --no-validate --class-name"
 READING = "--samples-in --gene-column --value-column --sheet --layer --entrez"
 FLAGS = {

@@ -8,18 +8,18 @@ import pandas as pd
 
 from generules.learn.bridging.gene_map import GeneMap
 from generules.learn.bridging.moving import moved_file
-from generules.learn.compiling.calibration import fit_scale
-from generules.learn.compiling.checks import (
-    DISTANCE_MARGIN,
-    distances,
-)
-from generules.learn.compiling.likeness import TOLERANCE, fit_limits
-from generules.learn.compiling.operating_point import aimed
-from generules.learn.compiling.rule_file import provenance, sealed, without_calls
 from generules.learn.data.cohort import Aim
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.given.fitting import with_evidence
 from generules.learn.job import Job
+from generules.learn.scorecard.calibration import fit_scale
+from generules.learn.scorecard.checks import (
+    DISTANCE_MARGIN,
+    distances,
+)
+from generules.learn.scorecard.likeness import TOLERANCE, fit_limits
+from generules.learn.scorecard.operating_point import aimed
+from generules.learn.scorecard.rule_file import provenance, sealed, without_calls
 from generules.learn.validation.folds import Fold
 from generules.learn.validation.metrics import Predictions, summarise
 from generules.rules.arrays import Floats, Ints

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from generules.learn.bridging.gene_map import GeneMap
-from generules.learn.compiling.checks import as_the_unit_allows, range_limits
-from generules.learn.compiling.likeness import MIN_GENES
-from generules.learn.compiling.operating_point import evened
-from generules.learn.compiling.rounding import round_like
-from generules.learn.compiling.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.data.transforms import USUAL_REACH
+from generules.learn.scorecard.checks import as_the_unit_allows, range_limits
+from generules.learn.scorecard.likeness import MIN_GENES
+from generules.learn.scorecard.operating_point import evened
+from generules.learn.scorecard.rounding import round_like
+from generules.learn.scorecard.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
+from generules.learn.trunks.rules import exclusive
 from generules.rules.arrays import Floats
 from generules.rules.describing.made_up import class_medians
 from generules.rules.format.schema import (
@@ -77,11 +78,13 @@ def moved_file(
             for rule in file.fuzzy_rules
             if not any(test.gene in lost for test in rule.if_)
         ],
-        "trunk_rules": [
-            _branch(rule, line[rule.if_[0].gene]).model_copy(update=uncounted)
-            for rule in file.trunk_rules
-            if rule.if_[0].gene not in lost
-        ],
+        "trunk_rules": exclusive(
+            [
+                _branch(rule, line[rule.if_[0].gene]).model_copy(update=uncounted)
+                for rule in file.trunk_rules
+                if rule.if_[0].gene not in lost
+            ]
+        ),
         "decision": _decision(parent, lost),
         "checks": checks.model_copy(update=likenesses),
         "genes": as_the_unit_allows(genes, training),
@@ -137,14 +140,30 @@ def _decision(parent: RuleSet, lost: Container[str]) -> Decision:
     file, decision = parent.file, evened(parent.file.decision, parent.file.about.prevalence)
     baseline, needed = dict(decision.baseline), dict(decision.min_points)
     typical = parent.engine.fuzzy.firing(class_medians(file))
+    starts = {name: dict((decision.head_starts or {}).get(name, {})) for name in file.classes}
+    lines = set[frozenset[str]]()
     for rule, firing in zip(file.fuzzy_rules, typical, strict=True):
-        if any(test.gene in lost for test in rule.if_):
-            gains, name = rule.weight * firing, rule.then
+        gains, name = rule.weight * firing, rule.then
+        if not any(test.gene in lost for test in rule.if_):
+            lines |= {frozenset((name, rival)) for rival in rule.against or ()}
+        elif rule.against:
+            for rival in rule.against:
+                halfway = gains[[file.classes.index(name), file.classes.index(rival)]].mean()
+                starts[name][rival] = round(starts[name].get(rival, 0.0) + float(halfway), 2)
+        else:
             baseline[name] = round(baseline[name] + float(gains.mean()), 2)
             if needed:  # Its own class loses the rest, and needs about half of that less.
                 rest = float(gains[file.classes.index(name)] - gains.mean())
                 needed[name] = round(needed[name] - rest / 2, 2)
-    return decision.model_copy(update={"baseline": baseline, "min_points": needed})
+    kept = {
+        c: {rival: n for rival, n in own.items() if {c, rival} in lines}
+        for c, own in starts.items()
+    }
+    second = {
+        "head_starts": {c: own for c, own in kept.items() if own} or None,
+        "min_lead": decision.min_lead if lines else None,
+    }
+    return decision.model_copy(update={"baseline": baseline, "min_points": needed} | second)
 
 
 def _trapezoid(corners: list[float | None], line: Line) -> list[float | None]:

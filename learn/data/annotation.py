@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from generules.learn.data.labels import Columns, Labelled
 from generules.rules.errors import InputError, listing, quoted
-from generules.rules.genes.hgnc import are_genes, symbol_of
-from generules.rules.genes.matching import GeneMatcher, GeneNote
+from generules.rules.genes.hgnc import are_genes, parts_of, symbol_of
+from generules.rules.genes.matching import GeneMatcher, GeneNote, spelling_key
 from generules.rules.vocabulary import is_date, is_missing, meaning, plain
 
 
@@ -70,6 +70,24 @@ def on_panel(
     if absent := [name for k, name in enumerate(listed) if k not in used and meaning(name) is None]:
         warnings.append(f"--panel: {len(absent)} genes are not in the cohort: {listing(absent)}.")
     return {genes[position] for position in match.positions}
+
+
+def named_genes(
+    flag: str, names: Sequence[str], notes: Mapping[str, GeneNote], genes: list[str]
+) -> list[list[str]]:
+    """The genes that go by each name that a user typed. A symbol may have several probes."""
+    found, aliases = [], {g: notes.get(g, GeneNote()).other_names for g in genes if names}
+    for name in names:
+        key = spelling_key(name)
+        fitting = [g for g in genes if key in map(spelling_key, (g, *parts_of(g), *aliases[g]))]
+        fitting = fitting or [
+            genes[p] for p in GeneMatcher(aliases, "mean").match([name]).positions
+        ]
+        if not fitting:
+            examples = listing(genes, 4)
+            raise InputError(f"{flag}: {quoted(name)} is none of the genes, such as {examples}.")
+        found.append(fitting)
+    return found
 
 
 def with_symbols(genes: list[str], notes: dict[str, GeneNote], entrez: bool) -> dict[str, GeneNote]:

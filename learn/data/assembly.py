@@ -10,6 +10,7 @@ from generules.learn.data import patients as grouping
 from generules.learn.data.annotation import (
     annotated,
     gene_notes,
+    named_genes,
     on_panel,
     under_shared_ids,
     with_symbols,
@@ -72,7 +73,11 @@ def assemble(
             warnings.append(
                 f"Left out as a copy of the label, with one value in each class: {listing(leaks)}."
             )
-        eligible = _eligible(genes, notes, choices.panel, [*steady, *leaks], warnings)
+        excluded = [
+            g for probes in named_genes("--exclude", choices.exclude, notes, genes) for g in probes
+        ]
+        eligible = _eligible(genes, notes, choices.panel, [*steady, *leaks, *excluded], warnings)
+        included = _included(choices.include, notes, genes, eligible)
         findings = _confounding(members, labels, classes, patients, choices.accept_confounding)
         warnings += [finding.message for finding in findings]
     sizes = ", ".join(f"{n} {c}" for c, n in zip(classes, np.bincount(labels), strict=True))
@@ -97,6 +102,7 @@ def assemble(
         notes=notes,
         warnings=findings,
         reference=[genes.index(gene) for gene in steady],
+        included=included,
         places=starts[files] + [member.row for member in members],
     )
 
@@ -219,6 +225,23 @@ def _notes(
     return with_symbols(genes, notes, parts[0].profiles.entrez)
 
 
+def _included(
+    names: Sequence[str], notes: dict[str, GeneNote], genes: list[str], eligible: Ints
+) -> list[int]:
+    usable, included = {genes[g]: int(g) for g in eligible}, set[int]()
+    for name, probes in zip(names, named_genes("--include", names, notes, genes), strict=True):
+        fitting = [gene for gene in ([name] if name in probes else probes) if gene in usable]
+        if len(fitting) != 1:
+            why = (
+                f"stands for {listing(fitting)}. Name one"
+                if fitting
+                else "is excluded, off the panel or a housekeeper"
+            )
+            raise InputError(f"--include: {quoted(name)} {why}.")
+        included.add(usable[fitting[0]])
+    return sorted(included)
+
+
 def _eligible(
     genes: list[str],
     notes: dict[str, GeneNote],
@@ -233,5 +256,7 @@ def _eligible(
     if not usable:
         raise InputError("No gene has a usable identifier. Name the genes in the first column.")
     if not (usable := usable.difference(barred)):
-        raise InputError("Every gene is a housekeeper or a copy of the label, so none is left.")
+        raise InputError(
+            "Every gene is excluded, a housekeeper or a copy of the label, so none is left."
+        )
     return np.array([k for k, gene in enumerate(genes) if gene in usable])

@@ -37,6 +37,8 @@ class Choices:
     portable: bool = False
     housekeeping: Sequence[str] = ()
     accept_confounding: bool = False
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
 
 
 def chosen_transform(

@@ -37,6 +37,7 @@ class Cohort:
     warnings: Sequence[ResultWarning] = ()  # those that stay with its model
     reference: Sequence[int] = ()  # the columns of the reference genes, where they are given
     settings: Mapping[str, object] = field(default_factory=dict)  # of the transform, likewise
+    included: Sequence[int] = ()  # the columns that the rules must have
     places: Ints | None = None  # each sample's among all the rows of the tables
 
     @cached_property
@@ -48,7 +49,9 @@ class Cohort:
         arrays = self.labels, self.eligible, self.patients, self.library_size
         lists = [np.asarray(array).tolist() for array in arrays]
         rest = self.genes, self.classes, self.transform, self.has_panel, lists
-        digest.update(repr((*rest, *self.reference, *self.settings.items())).encode())
+        digest.update(
+            repr((*rest, *self.reference, *self.settings.items(), *self.included)).encode()
+        )
         return digest.hexdigest()
 
     def profiles(self, rows: Ints, genes: list[str]) -> Profiles:

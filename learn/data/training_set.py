@@ -30,6 +30,7 @@ class TrainingSet:
             positions, expressed = pick_reference(cohort.values, rows, columns)
             reference = columns[positions]
             # Without a panel, nothing says that another laboratory can measure a faint gene.
+            expressed |= np.isin(columns, cohort.included)
             columns = columns if cohort.has_panel else columns[expressed]
         return cls(cohort, rows, transform, columns, reference)
 

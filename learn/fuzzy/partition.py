@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from generules.learn.compiling.rounding import round_like
 from generules.learn.data.examples import Examples
 from generules.learn.data.screening import Moments, screen
 from generules.learn.fuzzy.cut_points import Proposals, propose_cuts
 from generules.learn.fuzzy.genetic import MAX_CUTS, CutProblem, evolve
 from generules.learn.kernels import blocks, map_threads
+from generules.learn.scorecard.rounding import round_like
 from generules.rules.arrays import Floats, Ints
 
 SCREENED_PER_CLASS = 300  # More keep weaker markers, and slow every later step.
@@ -32,7 +32,7 @@ class Partitions:
     def n_terms(self) -> Ints:
         return 1 + np.isfinite(self.ramps[:, :, 0]).sum(axis=1)
 
-    def take(self, positions: Ints) -> Self:
+    def take(self, positions: Ints | slice) -> Self:
         """Return the partitions at the given positions."""
         return type(self)(self.genes[positions], self.ramps[positions])
 
@@ -61,12 +61,20 @@ def screened_genes(moments: Moments) -> Ints:
     return screen(moments, min(SCREENED_PER_CLASS * len(moments.means), MAX_SCREENED))
 
 
+def preselected_genes(
+    examples: Examples, moments: Moments, rng: np.random.Generator, n_jobs: int | None = None
+) -> Ints:
+    """The genes that `ofp_class` keeps, without the time that its genetic stage takes."""
+    screened, examples = screened_genes(moments), _enough(examples)
+    kept = np.unique(propose_cuts(examples.values(screened), examples, rng, n_jobs).gene)
+    return screened[kept] if len(kept) else screened[:1]
+
+
 def ofp_class(
     examples: Examples, moments: Moments, rng: np.random.Generator, n_jobs: int | None = None
 ) -> Partitions:
     """Partition the genes that the trees cut, and drop the others."""
-    screened = screened_genes(moments)
-    examples = examples.take(examples.at_most(max(MAX_SAMPLES // examples.n_classes, 10)))
+    screened, examples = screened_genes(moments), _enough(examples)
     values = examples.values(screened)
     proposals = propose_cuts(values, examples, rng, n_jobs)
     kept = np.unique(proposals.gene)
@@ -98,6 +106,10 @@ def ofp_class(
 
     map_threads(optimise, blocks(len(genes), 32), n_jobs)
     return Partitions(genes, round_like(ramps * spread[:, None, None], spread[:, None, None]))
+
+
+def _enough(examples: Examples) -> Examples:
+    return examples.take(examples.at_most(max(MAX_SAMPLES // examples.n_classes, 10)))
 
 
 def centred_cuts(means: Floats, gene_of: Ints, proposed: Floats) -> Floats:

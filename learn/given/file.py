@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from generules.learn.compiling.operating_point import evened
 from generules.learn.data.choices import Choices
 from generules.learn.data.classes import class_key
 from generules.learn.data.cohort import Cohort
+from generules.learn.scorecard.operating_point import evened
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.format import documents

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from generules.learn.compiling.calibration import calibrate, marker_levels, marker_scale, min_points
-from generules.learn.compiling.compiler import MATCHED, RuleList
-from generules.learn.compiling.learners import Learned
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.given.file import GivenRules
+from generules.learn.scorecard.calibration import calibrate, marker_levels, marker_scale, min_points
+from generules.learn.scorecard.learners import Learned
+from generules.learn.scorecard.markers import MATCHED
+from generules.learn.scorecard.rule_list import RuleList
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.engine import Engine
+from generules.rules.evaluation.fuzzy import Totals, settle
 from generules.rules.format.schema import Evidence, FuzzyRule, Primary, Rule, RuleFile, TrunkRule
 
 USUAL_SPREAD = 3.0  # of the points that learned rules give, which the bounds on the scale suit
@@ -31,7 +33,8 @@ def fit_given(
     fuzzy, trunk = with_evidence(file, engine, values, np.array(order)[labels])
 
     firing = engine.fuzzy.firing(values)
-    points = (engine.fuzzy.points(np.nan_to_num(firing, nan=0.5)) - engine.fuzzy.baseline)[order]
+    first, second = engine.fuzzy.by_line(engine.fuzzy.sums(np.nan_to_num(firing, nan=0.5)))
+    points, second = (first - engine.fuzzy.starts[: len(first)])[order], second[order][:, order]
     if given.baseline:
         baseline = np.array([given.baseline[name] for name in classes])
     else:  # Put each boundary about halfway between its classes.
@@ -39,15 +42,21 @@ def fit_given(
         baseline = np.round(halfway.max() - halfway, 2)
     points += baseline[:, None]
     usual = marker_scale(points, labels)
-    deciding = points if primary == "fuzzy" else engine.trunks.descend(values).points[order]
+    deciding = engine.trunks.descend(values).points[order]
+    if primary == "fuzzy":
+        lines = Totals(second, second) if engine.fuzzy.min_lead else None
+        deciding = settle(Totals(points, points), lines, engine.fuzzy.min_lead).points
     worth = USUAL_SPREAD / max(float(deciding.std(axis=0).mean()), 1e-6)
     levels = marker_levels(points, labels, usual)
     calibration = calibrate(deciding * worth, labels, worth, levels, in_folds=False)
 
     terms = {gene: given.rules.gene_by_id[gene].terms for gene in named}
     columns = np.array([place[gene] for gene in named])
-    rules = RuleList(columns, terms, fuzzy, dict(zip(classes, baseline.tolist(), strict=True)))
-    learned = Learned(None, rules, calibration, min_points(usual, calibration, classes))
+    starts = dict(zip(classes, baseline.tolist(), strict=True))
+    rules = RuleList(
+        columns, terms, fuzzy, starts, file.decision.min_lead, file.decision.head_starts
+    )
+    learned = Learned(rules, calibration, min_points(usual, calibration, classes))
     return learned, TrunkList([], columns, named, classes, trunk)
 
 
@@ -58,6 +67,8 @@ def with_evidence(
 
     def counted(rule: Rule, matched: Bools) -> dict[str, Evidence]:
         own = labels == file.classes.index(rule.then or getattr(rule, "trunk", ""))
+        if isinstance(rule, FuzzyRule) and rule.against:
+            matched = matched & (own | np.isin(labels, list(map(file.classes.index, rule.against))))
         correct = matched & (own if rule.then else ~own)
         return {"evidence": Evidence(matched=int(matched.sum()), correct=int(correct.sum()))}
 

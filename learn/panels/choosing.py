@@ -5,11 +5,11 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from generules.learn.compiling.checks import steady_genes
-from generules.learn.compiling.learners import Learned
-from generules.learn.compiling.likeness import confirming_genes, tissue_genes
 from generules.learn.data.screening import Moments
 from generules.learn.data.training_set import TrainingSet
+from generules.learn.scorecard.checks import steady_genes
+from generules.learn.scorecard.learners import Learned
+from generules.learn.scorecard.likeness import confirming_genes, tissue_genes
 from generules.rules.describing.wording import is_control_probe
 
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from generules.learn.compiling.rounding import between_values
 from generules.learn.data.examples import Examples
 from generules.learn.data.screening import Moments, screen
 from generules.learn.kernels import kernel, map_threads
+from generules.learn.scorecard.rounding import between_values
 from generules.learn.trunks.levels import (
     gather,
     original_level,
@@ -26,6 +26,7 @@ MAX_STABLE_GENES = 6
 MIN_REMAINING = 4
 ROBUST_CANDIDATES = 200  # More slow every left-out trunk, and offer more chance fits.
 WEAKEST_GENE = 0.5  # A robust trunk ends before a gene with less of the first gene's overall score.
+FEWEST_MATCHED = 3  # samples that a robust trunk's rule rests on
 ROBUST_FOLDS = 200  # Larger cohorts leave out several samples at a time, so time stays linear.
 
 
@@ -77,7 +78,7 @@ def fit_trunk(
     genes, found = grow(np.ones(len(labels), bool))
     if len(genes) == 0:  # No gene tells the classes apart.
         level = Level(int(columns[0]), 0.0, 0.0, 0)
-        return Trunk([_rounded(level, matrix[:, 0]) if robust else level], stability)
+        return Trunk([replace(level, low=-np.inf, high=np.inf) if robust else level], stability)
 
     depth = min(options.depth or stable_depth(stability), len(genes))
     if depth == len(genes) < (options.depth or stable_depth(stability)) and not robust:
@@ -90,10 +91,55 @@ def fit_trunk(
         cut = float(found[depth - 1, 3])
         levels[-1] = replace(levels[-1], low=cut, high=cut)
     if robust:
-        levels = [
-            _rounded(level, matrix[:, gene]) for level, gene in zip(levels, genes, strict=False)
-        ]
+        values = matrix[:, genes[:depth]].T
+        levels = pruned(list(map(_rounded, levels, values)), values, labels, options.uncertain)
     return Trunk(levels, stability)
+
+
+def pruned(levels: list[Level], values: Floats, labels: Ints, uncertain: bool) -> list[Level]:
+    """Keep the rules that rest on enough samples and are mostly right. `values` has each level's.
+
+    The last threshold moves until both of its rules are so. If it cannot, the level above is last.
+    """
+    kept, reaching = list[Level](), [np.ones(len(labels), bool)]
+    for level, x in zip(levels, values, strict=True):
+        left, is_low = reaching[-1], labels == level.low_class
+        low = level.low if _sound(left & (x <= level.low), is_low) else -np.inf
+        high = level.high if _sound(left & (x >= level.high), ~is_low) else np.inf
+        kept.append(replace(level, low=low, high=high))
+        reaching.append(left & (x > low) & (x < high))
+    for depth in reversed(range(0 if uncertain else len(levels))):
+        level, x = kept[depth], values[depth]
+        if level.low != level.high:
+            left = reaching[depth] & ~np.isnan(x)
+            if (cut := _sound_cut(x[left], labels[left] == level.low_class)) is None:
+                continue
+            level = _rounded(replace(level, low=cut, high=cut), x)
+            if not (
+                _sound(left & (x <= level.low), labels == level.low_class)
+                and _sound(left & (x >= level.high), labels != level.low_class)
+            ):
+                continue
+        kept = [*kept[:depth], level]
+        break
+    return [level for level in kept if np.isfinite([level.low, level.high]).any()] or kept[:1]
+
+
+def _sound(matched: Bools, right: Bools) -> bool:
+    return bool(FEWEST_MATCHED <= matched.sum() < 2 * (matched & right).sum())
+
+
+def _sound_cut(values: Floats, is_low: Bools) -> float | None:
+    """Of the thresholds that give two sound rules, the one with the lowest balanced error."""
+    order = np.argsort(values, kind="stable")
+    values, n, n_low = values[order], len(values), is_low.sum()
+    below, lows = np.arange(1, n), np.cumsum(is_low[order])[:-1]
+    highs_above = n - below - (n_low - lows)
+    fit = (2 * lows > below) & (2 * highs_above > n - below) & (np.diff(values) > 0)
+    if not (fit := fit & (np.minimum(below, n - below) >= FEWEST_MATCHED)).any():
+        return None
+    best = np.argmax((lows / n_low + highs_above / (n - n_low)) * fit)
+    return float(values[best : best + 2].mean())
 
 
 def stability_table(folds: list[Ints]) -> list[dict[int, int]]:

@@ -1,7 +1,10 @@
 """Trunks for any number of classes, written out as if-then rules."""
 
+import math
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -52,9 +55,30 @@ def fit_trunks(
     other, rules = names.classes[0] if examples.n_classes == 2 else None, list[TrunkRule]()
     for c, sides, trunk in zip(targets, problems, trunks, strict=True):
         rules += _spell_out(trunk, sides, names, (other, names.classes[c]), len(rules))
+    rules = exclusive(rules) if options.procedure == "robust" else rules
     columns = list(dict.fromkeys(level.column for trunk in trunks for level in trunk.levels))
     genes = [str(names.genes[column]) for column in columns]
     return TrunkList(trunks, np.array(columns), genes, list(names.classes), rules)
+
+
+def exclusive(rules: list[TrunkRule]) -> list[TrunkRule]:
+    """Where a level's two rules meet, start the upper one a hair higher, so that only one holds."""
+    apart = rules[:1]
+    for lower, upper in pairwise(rules):
+        (below,), (above,) = lower.if_, upper.if_
+        level = (lower.trunk, below.gene, below.is_, above.is_) == (
+            upper.trunk,
+            above.gene,
+            "at_most",
+            "at_least",
+        )
+        if level and above.value <= below.value:
+            digits = Decimal(repr(below.value))
+            value = float(digits + Decimal(1).scaleb(min(int(digits.as_tuple().exponent), -2) - 2))
+            value = max(value, math.nextafter(below.value, math.inf))
+            upper = upper.model_copy(update={"if_": [above.model_copy(update={"value": value})]})
+        apart.append(upper)
+    return apart
 
 
 def _spell_out(

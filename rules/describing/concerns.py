@@ -7,7 +7,7 @@ from itertools import combinations
 from generules.rules.describing import wording
 from generules.rules.describing.made_up import class_medians
 from generules.rules.describing.reach import never_called, never_firing
-from generules.rules.format.schema import Rule, RuleFile, TrunkRule
+from generules.rules.format.schema import FuzzyRule, Rule, RuleFile, TrunkRule
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 
@@ -42,9 +42,11 @@ def _heaviest(ids: list[str]) -> str:
 
 
 def base_rate(file: RuleFile, rule: Rule) -> float | None:
-    """How often the rule's conclusion is true of any training sample."""
+    """How often the rule's conclusion is true of any training sample that it is counted on."""
     sizes = file.about.training_samples
     name = rule.then or (rule.trunk if isinstance(rule, TrunkRule) else None)
+    if isinstance(rule, FuzzyRule) and rule.against:
+        sizes = {c: sizes.get(c, 0) for c in (rule.then, *rule.against)}
     if name not in sizes or not sum(sizes.values()):
         return None
     share = sizes[name] / sum(sizes.values())
@@ -87,7 +89,10 @@ def _backwards(rules: RuleSet) -> Iterator[str]:
     """This needs no counts, so it holds for an edited rule too."""
     typical = rules.engine.fuzzy.firing(class_medians(rules.file))
     for rule, row in zip(rules.file.fuzzy_rules, typical, strict=True):
-        if row[rules.classes.index(rule.then)] == row.min() < row.max() - 0.5:
+        compared = row[list(map(rules.classes.index, rule.against or rules.classes))]
+        if (
+            own := row[rules.classes.index(rule.then)]
+        ) <= compared.min() and own < compared.max() - 0.5:
             yield (
                 f"{rule.id} goes against the training data: it fires least for a typical "
                 f"{rule.then} sample."
@@ -105,7 +110,7 @@ def _overlapping(model: Model) -> Iterator[str]:
     }
     by_genes = defaultdict(list)
     for rule in rules.file.fuzzy_rules:
-        by_genes[frozenset(test.gene for test in rule.if_)].append(rule)
+        by_genes[frozenset(test.gene for test in rule.if_), *rule.against or ()].append(rule)
     for group in by_genes.values():
         for first, second in combinations(group[:50], 2):
             pair, same_conditions = f"{first.id} and {second.id}", set(first.if_) == set(second.if_)

@@ -30,6 +30,8 @@ _SETTINGS = {
     "decision": {
         "primary": "The choice of the rules that make the call",
         "baseline": "The starting points",
+        "min_lead": "The lead at which the first line decides",
+        "head_starts": "The second lines' starting points",
         "min_points": "The points needed for a call",
         "scale": "The log-odds of one point",
         "doubt": "The share of probability spread evenly",
@@ -92,7 +94,7 @@ def _fuzzy_rules(old: RuleSet, new: RuleSet) -> Iterator[str]:
     def by_meaning(rules: RuleSet) -> dict[object, FuzzyRule]:
         found: dict[object, FuzzyRule] = {}
         for rule in rules.file.fuzzy_rules:
-            key: object = frozenset(rule.if_), rule.then
+            key: object = frozenset(rule.if_), rule.then, bool(rule.against)
             while key in found:  # a repeated rule
                 key = (key,)
             found[key] = rule

@@ -26,7 +26,9 @@ def rule_digests(file: RuleFile) -> dict[str, str]:
     for rule in file.fuzzy_rules:
         tests = [[test.gene, test.is_, terms[test.gene][test.is_]] for test in rule.if_]
         counts = rule.evidence and [rule.evidence.matched, rule.evidence.correct]
-        digests[rule.id] = f"{_digest(tests, rule.then, rule.weight, counts)}.{_digest(unit)}"
+        digests[rule.id] = (
+            f"{_digest(tests, rule.then, rule.weight, counts, *rule.against or ())}.{_digest(unit)}"
+        )
     for trunk in group_trunks(file.trunk_rules):
         above: list[object] = []
         for branch in trunk:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -28,6 +29,8 @@ class Explanation(Record):
     class_: str = Field(alias="class")
     against: str
     """The runner-up."""
+    line: Literal[1, 2]
+    """2 if the first line left it close to another class, and a second line was counted."""
     lead: float
     """The points of `class` less those of `against`. It is `start` plus the genes' points."""
     start: float
@@ -53,9 +56,10 @@ class Explainer:
     """Explains the results of one model."""
 
     def __init__(self, rules: RuleSet) -> None:
-        self._rules, fuzzy = rules, rules.file.fuzzy_rules
+        self._rules, fuzzy = rules, rules.engine.fuzzy
+        self._weights = np.zeros((len(fuzzy.totals), len(rules.file.fuzzy_rules)))
+        np.add.at(self._weights, (np.arange(len(fuzzy.totals)), fuzzy.own), fuzzy.weights[..., 0])
         self._row = {gene: row for row, gene in enumerate(rules.genes)}
-        self._weights = np.array([[r.weight * (r.then == c) for r in fuzzy] for c in rules.classes])
         self._typical = rules.engine.fuzzy.firing(class_medians(rules.file)).T
 
     def explain(self, found: Evaluation, sample: int) -> Explanation:
@@ -63,26 +67,32 @@ class Explainer:
         leader, rival = found.verdict.order(sample)[:2]
         lead = found.verdict.points[leader, sample] - found.verdict.points[rival, sample]
         if rules.file.decision.primary == "trunk":
-            start, points = 0.0, self._by_trunk(found, sample, leader, rival)
+            line, start, points = 1, 0.0, self._by_trunk(found, sample, leader, rival)
         else:
-            start, points = self._by_fuzzy_rules(values, leader, rival, lead)
+            parted = found.verdict.fuzzy.parted[:, sample]
+            line = 2 if parted.any() else 1
+            start, points, lead = self._by_fuzzy_rules(values, leader, rival, lead, parted[rival])
         genes = [
             GenePoints(gene=gene, value=None if math.isnan(value) else value, points=own + 0.0)
             for gene, own in points.items()
             for value in [values[self._row[gene]]]
         ]
         names = {"class": rules.classes[leader], "against": rules.classes[rival]}
-        return Explanation.model_validate(names | {"lead": lead, "start": start, "genes": genes})
+        sums = {"line": line, "lead": lead, "start": start, "genes": genes}
+        return Explanation.model_validate(names | sums)
 
     def _by_fuzzy_rules(
-        self, values: Floats, leader: int, rival: int, lead: float
-    ) -> tuple[float, dict[str, float]]:
+        self, values: Floats, leader: int, rival: int, lead: float, parted: bool
+    ) -> tuple[float, dict[str, float], float]:
         """Count each rule from halfway between its strengths at the two classes' medians."""
-        fuzzy, weights = self._rules.engine.fuzzy, self._weights[leader] - self._weights[rival]
+        fuzzy = self._rules.engine.fuzzy
+        ours = [leader, *[fuzzy.lines[leader, rival]] * bool(parted)]
+        theirs = [rival, *[fuzzy.lines[rival, leader]] * bool(parted)]
+        weights = self._weights[ours].sum(axis=0) - self._weights[theirs].sum(axis=0)
         memberships = fuzzy.memberships(values[:, None])[..., 0]
         strengths = np.where(np.isnan(memberships), weights < 0, memberships).min(axis=0)
         neutral = (self._typical[leader] + self._typical[rival]) / 2
-        start = fuzzy.baseline[leader, 0] - fuzzy.baseline[rival, 0] + math.fsum(weights * neutral)
+        start = fuzzy.starts[ours].sum() - fuzzy.starts[theirs].sum() + math.fsum(weights * neutral)
         gains, points = (weights * (strengths - neutral)).tolist(), defaultdict[str, float](float)
         for r in np.flatnonzero(weights).tolist():
             tests = self._rules.file.fuzzy_rules[r].if_
@@ -92,7 +102,9 @@ class Explainer:
         missing = [gene for gene in points if math.isnan(values[self._row[gene]])]
         excess = lead - start - math.fsum(points.values())
         points |= {gene: points[gene] + excess / len(missing) for gene in missing}
-        return start, dict(sorted(points.items(), key=lambda item: -item[1]))
+        # Where second lines go round in a circle, the leader truly trails a class shown level.
+        lead = lead if missing or abs(excess) < 1e-9 else lead - excess
+        return start, dict(sorted(points.items(), key=lambda item: -item[1])), lead
 
     def _by_trunk(
         self, found: Evaluation, sample: int, leader: int, rival: int

@@ -32,14 +32,19 @@ def _by_fuzzy_rules(rules: RuleSet) -> tuple[Floats, np.ndarray]:
     firing = fuzzy.firing(corners.clip(*rules.engine.checks.accepted.T[..., None]))
     points, joint = np.zeros((len(corners), n + 1, corners.shape[1])), np.zeros(n)
     for rule, row, strength in zip(file.fuzzy_rules, fuzzy.rows[0], firing, strict=True):
+        if rule.against:
+            continue
         if len(rule.if_) == 1:
             points[row, rules.classes.index(rule.then)] += rule.weight * strength
         else:  # taken to fire for its own class only
             joint[rules.classes.index(rule.then)] += rule.weight
-    start = np.append(fuzzy.baseline, 0)  # The last "class" has no points, so a lead is a total.
+    start = np.append(fuzzy.starts[:n], 0)  # The last "class" has no points, so a lead is a total.
     leads = np.array([(points[:, [a]] - points).max(axis=2).sum(axis=0) for a in range(n)])
     leads += (start[:n] + joint)[:, None] - start
     np.fill_diagonal(leads, 0)
+    rules_on = np.ones((len(file.fuzzy_rules), 1)) * [1, 0]
+    full, empty = np.moveaxis(fuzzy.by_line(fuzzy.sums(rules_on))[1], 2, 0)
+    leads[:, :n] += (full - empty.T).max(axis=1, keepdims=True) * (1 - np.eye(n))
     return leads[:, :n], leads[:, n] >= rules.engine.min_points
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from generules.rules.format.schema import (
     Gene,
     Input,
     Rule,
+    RuleFile,
     TrunkRule,
 )
 from generules.rules.format.validation import Estimate, Proportion
@@ -92,6 +94,23 @@ def ramp(gene: Gene, condition: Condition) -> str:
     return f"from {a} to {d}, fully from {b} to {c}"
 
 
+def midpoint(gene: Gene, condition: Condition) -> str:
+    """Where a term holds by half or more."""
+    a, b, c, d = (None if x is None else Decimal(number(x)) for x in gene.terms[condition.is_])
+    sides = (("over", a, b), ("under", c, d))
+    return " and ".join(
+        f"{word} {number(float((start + end) / 2))}"
+        for word, start, end in sides
+        if start is not None and end is not None
+    )
+
+
+def grey_zone(gene: Gene, condition: Condition) -> str:
+    """Where a term holds in part."""
+    corners = [number(x) for x in gene.terms[condition.is_] if x is not None]
+    return " and ".join(f"{a} to {b}" for a, b in zip(corners[::2], corners[1::2], strict=True))
+
+
 def conditions(tests: Sequence[Condition], genes: Genes) -> str:
     return " and ".join(
         f"{genes[c.gene].title} is {c.is_} ({ramp(genes[c.gene], c)})" for c in tests
@@ -100,7 +119,21 @@ def conditions(tests: Sequence[Condition], genes: Genes) -> str:
 
 def fuzzy_rule(rule: FuzzyRule, genes: Genes) -> str:
     gain = counted(rule.weight, "point")
-    return f"If {conditions(rule.if_, genes)}, then {rule.then} gains {gain}."
+    return f"If {conditions(rule.if_, genes)}, then {rule.then} gains {gain}{against(rule)}."
+
+
+def against(rule: FuzzyRule) -> str:
+    return f" against {listed(rule.against, 'or')}" if rule.against else ""
+
+
+def counts(rule: FuzzyRule, file: RuleFile) -> tuple[str, str]:
+    """How many of its class a rule matched in training, and how many of the others."""
+    sizes = file.about.training_samples
+    if rule.evidence is None or rule.then not in sizes:
+        return "", ""
+    others = sum(sizes.get(name, 0) for name in rule.against or sizes if name != rule.then)
+    wrong = rule.evidence.matched - rule.evidence.correct
+    return f"{rule.evidence.correct} of {sizes[rule.then]}", f"{wrong} of {others}"
 
 
 def scorecard(

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
 
+import numpy as np
+
 from generules.rules.arrays import Floats
 from generules.rules.describing.explanation import TrunkStep, lead_needed, trunk_paths
 from generules.rules.describing.warnings import NO_CLASS
@@ -49,7 +51,8 @@ class Workings:
     readings: dict[str, Reading]  # of the rule file's genes
     strengths: dict[str, float | None]  # of each fuzzy rule; None if one of its genes is missing
     ranked: list[str]  # the classes, from the leader down
-    fuzzy_points: dict[str, float]
+    first_line: dict[str, float]  # each class's total, with a missing gene at its least favourable
+    second_lines: dict[str, tuple[float, float]]  # by rival: the leader's total, and the rival's
     trunk_points: dict[str, float]
     lead_needed: float | None
     trunk_paths: list[list[TrunkStep]]
@@ -67,12 +70,14 @@ def workings(model: Model, assessment: Assessment) -> Iterator[Workings]:
         cross_check(model, assessment).backed,
     )
 
+    least, most = map(rules.engine.fuzzy.by_line, rules.engine.fuzzy.bounds(evaluation.values))
+
     def by_class(numbers: Floats) -> dict[str, float]:
         return dict(zip(classes, numbers.tolist(), strict=True))
 
     for s, origin in enumerate(assessment.origins):
         raw, values = evaluation.raw[:, s].tolist(), evaluation.values[:, s].tolist()
-        measured = dict(zip(rules.genes, raw, strict=True))
+        measured, leader = dict(zip(rules.genes, raw, strict=True)), verdict.fuzzy.leader[s]
         if model.damc and assessment.damc_raw is not None:
             further = zip(model.damc.file.genes, assessment.damc_raw[:, s].tolist(), strict=True)
             measured |= {gene: value for gene, value in further if gene not in measured}
@@ -88,7 +93,13 @@ def workings(model: Model, assessment: Assessment) -> Iterator[Workings]:
                 for rule, strength in zip(rules.file.fuzzy_rules, firing[:, s], strict=True)
             },
             ranked=[classes[c] for c in verdict.order(s)],
-            fuzzy_points=by_class(verdict.fuzzy.points[:, s]),
+            first_line=by_class(
+                np.where(np.arange(len(classes)) == leader, least[0][:, s], most[0][:, s])
+            ),
+            second_lines={
+                classes[c]: (float(least[1][leader, c, s]), float(most[1][c, leader, s]))
+                for c in np.flatnonzero(verdict.fuzzy.parted[:, s])
+            },
             trunk_points=by_class(verdict.trunk.points[:, s]),
             lead_needed=lead_needed(rules, evaluation, s),
             trunk_paths=trunk_paths(rules, evaluation, s),

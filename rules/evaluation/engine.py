@@ -79,6 +79,8 @@ class Engine:
             file.fuzzy_rules,
             {gene.id: gene.terms for gene in file.genes},
             {name: file.decision.baseline[name] for name in file.classes},
+            file.decision.min_lead,
+            file.decision.head_starts,
         )
         self.trunks = TrunkRules(file.trunk_rules, [gene.id for gene in file.genes], file.classes)
         self.min_points = np.array([file.decision.min_points.get(c, -np.inf) for c in file.classes])

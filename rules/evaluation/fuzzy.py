@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from generules.rules.arrays import Floats, Ints
-from generules.rules.evaluation.arithmetic import ordered_sum
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ordered_sum
 from generules.rules.format.schema import FuzzyRule, Term
 
 Terms = Mapping[Term, Sequence[float | None]]
@@ -21,13 +21,64 @@ class Tally:
     leader: Ints  # (samples,)
     points: Floats  # (classes, samples); with genes missing, the worst case for the leader
     hopeful: Floats  # the same, but the best case
+    parted: Bools  # (classes, samples): the rivals whose second line with the leader was counted
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums of points, with a missing gene's membership at 0 and at 1."""
+
+    least: Floats
+    most: Floats
+
+
+def settle(
+    first: Totals,
+    second: Totals | None = None,
+    min_lead: float = 0.0,
+    complete: Bools | bool = True,
+) -> Tally:
+    """Find the leader from the first line's (classes, samples), and the (class, rival, samples).
+
+    `complete` marks the samples that lack none of the rules' genes.
+    """
+    least, most, each = first.least, first.most, np.arange(first.least.shape[1])
+    middle, classes = least + most, np.arange(len(least))[:, None]
+    leader, worst, best, parted = middle.argmax(axis=0), most, least, np.zeros(least.shape, bool)
+    if second is not None:
+        may_remain, itself = most > least.max(axis=0) - min_lead, classes[:, None] == classes
+        remains = ((least[:, None] > most - min_lead) | itself).all(axis=1)
+        both_lines = middle[:, None] + (second.least + second.most)
+        unbeaten = may_remain & ((both_lines >= both_lines.swapaxes(0, 1)) | ~may_remain).all(
+            axis=1
+        )
+        leader = np.where(unbeaten.any(axis=0), unbeaten.argmax(axis=0), leader)
+        # What each rival gains on the leader in their second line, at most and at least.
+        gain = second.most[:, leader, each] - second.least[leader, :, each].T
+        hope = second.least[:, leader, each] - second.most[leader, :, each].T
+        surely, rivals = remains & remains[leader, each], may_remain & (classes != leader)
+        parted = rivals & (surely | (gain > 0))
+        worst, best = most + gain * parted, least + hope * (rivals & (surely | (hope < 0)))
+        # The classes that were out stay as far behind the nearest rival as they were.
+        was, now = (np.where(rivals, own, -VALUE_LIMIT).max(axis=0) for own in (most, worst))
+        drop = np.maximum(was - now, 0.0) * complete * ~may_remain
+        worst, best = worst - drop, best - drop
+    # A rival that could overtake the leader is shown level with it, never ahead.
+    points = np.minimum(worst, least[leader, each])
+    hopeful = np.minimum(np.where(classes == leader, most, best), most[leader, each])
+    return Tally(leader, points, hopeful, parted)
 
 
 class FuzzyRules:
     """A list of rules laid out for evaluation."""
 
     def __init__(
-        self, rules: Sequence[FuzzyRule], terms: Mapping[str, Terms], baseline: Mapping[str, float]
+        self,
+        rules: Sequence[FuzzyRule],
+        terms: Mapping[str, Terms],
+        baseline: Mapping[str, float],
+        min_lead: float | None = None,
+        head_starts: Mapping[str, Mapping[str, float]] | None = None,
     ) -> None:
         """`terms` has the genes in the order of the values' rows, and `baseline` the classes."""
         row_of = {gene: row for row, gene in enumerate(terms)}
@@ -40,14 +91,29 @@ class FuzzyRules:
         )
         a, b, c, d = np.moveaxis(np.where(np.isnan(corners), _OPEN, corners), 2, 0)[..., None]
         self.a, self.rise, self.d, self.fall = a, b - a, d, d - c
-        self.baseline = np.array(list(baseline.values()))[:, None]
-        own = [[r for r, rule in enumerate(rules) if rule.then == name] for name in baseline]
-        # Classes with fewer rules are padded with weight 0.
-        self.own = np.zeros((max(map(len, own)), len(own)), np.int64)
+        self.min_lead, classes = min_lead or 0.0, list(baseline)
+        # A total is kept for each class, and then for each side of each second line.
+        members: dict[tuple[str, str | None], list[int]] = {(name, None): [] for name in classes}
+        for r, rule in enumerate(rules):
+            for rival in rule.against or (None,):
+                members.setdefault((rule.then, rival), []).append(r)
+                members.setdefault((rival, rule.then) if rival else (rule.then, None), [])
+        self.totals = list(members)
+        self.starts = np.array(
+            [
+                [(head_starts or {}).get(c, {}).get(rival, 0.0) if rival else baseline[c]]
+                for c, rival in members
+            ]
+        )
+        # Totals with fewer rules are padded with weight 0.
+        self.own = np.zeros((max(map(len, members.values())), len(members)), np.int64)
         self.weights = np.zeros((*self.own.shape, 1))
-        for k, positions in enumerate(own):
+        for k, positions in enumerate(members.values()):
             self.own[: len(positions), k] = positions
             self.weights[: len(positions), k, 0] = [rules[r].weight for r in positions]
+        # The total of each [class, rival], or -1 where they have no second line.
+        place = {total: k for k, total in enumerate(members)}
+        self.lines = np.array([[place.get((c, rival), -1) for rival in classes] for c in classes])
 
     def memberships(self, values: Floats) -> Floats:
         """Return (conditions, rules, samples) memberships, NaN where the gene is missing."""
@@ -59,20 +125,34 @@ class FuzzyRules:
         """Return how strongly each rule fires: (rules, samples), NaN if a gene is missing."""
         return self.memberships(values).min(axis=0)
 
-    def points(self, firing: Floats) -> Floats:
-        return self.baseline + ordered_sum(firing[self.own] * self.weights)
+    def sums(self, firing: Floats) -> Floats:
+        """(totals, samples), of which the first line's come first."""
+        return self.starts + ordered_sum(firing[self.own] * self.weights)
+
+    def by_line(self, sums: Floats) -> tuple[Floats, Floats]:
+        """The first line's (classes, samples), and the second lines' (class, rival, samples)."""
+        return sums[: len(self.lines)], np.vstack([sums, np.zeros(sums.shape[1])])[self.lines]
+
+    def bounds(self, values: Floats) -> tuple[Floats, Floats]:
+        """The sums with a missing gene's memberships at 0, and at 1."""
+        memberships = self.memberships(values)
+        firing = memberships.min(axis=0)
+        least = self.sums(np.fmax(firing, 0.0))
+        if not np.isnan(firing).any():
+            return least, least
+        return least, self.sums(np.fmin(memberships, 1.0).min(axis=0))
 
     def tally(self, values: Floats) -> Tally:
         """Add up the points. A missing gene may have any membership, from 0 to 1."""
-        memberships = self.memberships(values)
-        firing = memberships.min(axis=0)
-        if not np.isnan(firing).any():
-            points = self.points(firing)
-            return Tally(points.argmax(axis=0), points, points)
-        least = self.points(np.fmax(firing, 0.0))
-        most = self.points(np.fmin(memberships, 1.0).min(axis=0))
-        leader = (least + most).argmax(axis=0)
-        leads = np.arange(len(least))[:, None] == leader
-        # A rival that could overtake the leader is shown level with it, never ahead.
-        points = np.minimum(most, least[leader, np.arange(len(leader))])
-        return Tally(leader, points, np.where(leads, most, least))
+        (least, most), n = self.bounds(values), len(self.lines)
+        tally = settle(Totals(least[:n], most[:n]))
+        # Most samples end here, and second lines cost more.
+        close = np.flatnonzero((most[:n] > least[:n].max(axis=0) - self.min_lead).sum(axis=0) > 1)
+        if len(least) > n and len(close):
+            first, second = map(Totals, *(self.by_line(own[:, close]) for own in (least, most)))
+            complete = ~np.isnan(values[np.unique(self.rows)][:, close]).any(axis=0)
+            parted = settle(first, second, self.min_lead, complete)
+            tally.leader[close], tally.points[:, close] = parted.leader, parted.points
+            tally.hopeful[:, close] = parted.hopeful
+            tally.parted[:, close] = parted.parted & (self.lines[parted.leader].T >= 0)
+        return tally

@@ -22,6 +22,7 @@ def broken_references(file: RuleFile) -> Iterator[str]:
         if lacking := [name for name in file.classes if name not in keys]:
             yield f"{path}: no entry for the class {listing(lacking)}"
     yield from _gene_mentions(file)
+    yield from _second_lines(file)
     yield from _trunks(file)
     yield from _version(file)
     name = file.input.transform
@@ -53,6 +54,9 @@ def _per_class_tables(file: RuleFile) -> Iterator[tuple[str, list[str]]]:
 def _class_mentions(file: RuleFile) -> Iterator[tuple[str, str | None]]:
     for i, fuzzy in enumerate(file.fuzzy_rules):
         yield f"$.fuzzy_rules[{i}].then", fuzzy.then
+        yield from ((f"$.fuzzy_rules[{i}].against", name) for name in fuzzy.against or ())
+    for name, rivals in (file.decision.head_starts or {}).items():
+        yield from (("$.decision.head_starts", each) for each in (name, *rivals))
     for i, rule in enumerate(file.trunk_rules):
         yield f"$.trunk_rules[{i}].then", rule.then
         yield f"$.trunk_rules[{i}].trunk", rule.trunk
@@ -100,6 +104,16 @@ def _version(file: RuleFile) -> Iterator[str]:
             yield f"{path}: this key needs format_version 2"
     if len(profile_only) == len(file.genes):
         yield "$.genes: the checks on ranges need at least one gene that is not profile_only"
+
+
+def _second_lines(file: RuleFile) -> Iterator[str]:
+    for i, rule in enumerate(file.fuzzy_rules):
+        path, rivals = f"$.fuzzy_rules[{i}].against", rule.against or []
+        yield from _repeats((path, name) for name in (rule.then, *rivals))
+        if rivals and file.decision.min_lead is None:
+            yield f"{path}: a second line needs $.decision.min_lead"
+    if file.format_version < 3 and file.decision.min_lead is not None:
+        yield "$.decision.min_lead: this key needs format_version 3"
 
 
 def _trunks(file: RuleFile) -> Iterator[str]:

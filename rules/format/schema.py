@@ -232,8 +232,11 @@ class FuzzyRule(Record):
     id: Name
     if_: list[Condition] = Field(alias="if", min_length=1, max_length=8)
     then: Name
+    against: Annotated[list[Name], Field(min_length=1)] | None = None
+    """For a rule of a second line: the rivals against which it counts, if both classes remain."""
     weight: Annotated[float, Field(ge=1e-6, le=1e6)]
     evidence: Evidence | None = None
+    """A rule of a second line is counted among its class and its rivals only."""
 
 
 class Comparison(Record):
@@ -264,6 +267,10 @@ class Decision(Record):
     primary: Primary = "fuzzy"
     baseline: dict[Name, Number]
     """The points that each class has before any fuzzy rule fires."""
+    min_lead: Positive | None = None
+    """A class that trails the first line's leader by less remains, and second lines part them."""
+    head_starts: dict[Name, dict[Name, Number]] | None = None
+    """For a class and a rival: the points that the class starts with in their second line."""
     min_points: dict[Name, Number] = {}
     """The fuzzy points below which a class's markers count as off, so that it is not called."""
     scale: Annotated[float, Field(ge=0, le=1e3)]
@@ -321,7 +328,7 @@ class GeneSelection(Record):
     importance: dict[Name, Number]
     """Each preselected gene's importance in the forest's ranking."""
     subset: list[Name]
-    """The wrapper's final subset."""
+    """The genes of the fuzzy rules."""
 
 
 class RuleFile(Record):

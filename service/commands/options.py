@@ -60,13 +60,19 @@ class Learning:
         Path | None,
         Option(metavar="FILE", help="The only genes that the model may use, one to a line."),
     ] = None
+    include: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Known markers that the rules must have.")
+    ] = None
+    exclude: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Genes that the model must not read.")
+    ] = None
     max_genes: Annotated[
         int | None,
         Option(
             min=1,
             max=MAX_RULE_GENES,
             metavar="N",
-            help="The most genes in the fuzzy rules. Default: 12 for two classes, else 12 a class.",
+            help="The most genes in the fuzzy rules, over both lines.",
         ),
     ] = None
     transform: Annotated[

@@ -13,13 +13,14 @@ from generules.service.terminal import say, warn
 
 _FOR_LEARNING = (
     "method", "folds", "repeats", "panel", "max_genes", "transform", "portable", "primary",
-    "housekeeping", "sensitivity", "prevalence", "rules", "accept_confounding",
+    "housekeeping", "sensitivity", "prevalence", "rules", "accept_confounding", "include",
+    "exclude",
 )  # fmt: skip
 # The options that shape only the fuzzy rules, or choose between them and the trunk.
 _IDLE = {
-    "trunk": ["max_genes"],
-    "forest": ["max_genes", "primary"],
-    "damc": ["max_genes", "primary"],
+    "trunk": ["max_genes", "include"],
+    "forest": ["max_genes", "include", "primary"],
+    "damc": ["max_genes", "include", "primary"],
 }
 
 
@@ -146,7 +147,7 @@ def bridge(
     from generules.service.training.bridging import bridge_from_files
     from generules.service.training.files import CohortFiles
 
-    kept = ["max_genes", "portable", "primary", "rules"]
+    kept = ["max_genes", "include", "portable", "primary", "rules"]
     o.refuse_flags(context, kept, "A bridge keeps the model's genes and logic")
     if originals and learning.labels:
         raise InputError("Give only one of --labels and --originals.")

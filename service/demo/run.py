@@ -39,16 +39,21 @@ def run_demo(out: Path) -> tuple[Path, Path, Path]:
         matrix = pd.read_csv(path, sep="\t", index_col="gene", dtype=str)
     with as_file(files("generules.service.demo") / "labels.tsv") as path:
         labels = pd.read_csv(path, sep="\t", index_col="sample")
+    with as_file(files("generules.service.demo") / "symbols.tsv") as path:
+        symbols = pd.read_csv(path, sep="\t", dtype=str).set_index("gene")
     training = labels["split"] == "train"
     tables = {
         "train.tsv": matrix[["description", *labels.index[training]]],
         "labels.tsv": labels.loc[training, ["label"]],
+        "genes.tsv": matrix[["description"]].join(symbols),
         "test.tsv": matrix[labels.index[~training]],
         "test-labels.tsv": labels.loc[~training, ["label"]],
     }
     write_files({out / name: table.to_csv(sep="\t") for name, table in tables.items()})
 
-    cohort = CohortFiles([out / "train.tsv"], Learning(labels=[out / "labels.tsv"]))
+    cohort = CohortFiles(
+        [out / "train.tsv"], Learning([out / "labels.tsv"], genes=out / "genes.tsv")
+    )
     if why := worth_keeping(out / "srbct"):
         tell(f"The model in {out / 'srbct'} {why}, so it is used as it is.")
     else:

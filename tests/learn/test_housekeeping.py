@@ -19,9 +19,9 @@ def assay(request):
 
 
 def test_high_means_more_expressed(assay):
-    own = [r for r in assay[0].document["fuzzy_rules"] if r["then"] == "A"]
     markers = {f"GENE{g}" for g in range(4)}
-    assert {c["is"] for r in own for c in r["if"] if c["gene"] in markers} == {"high"}
+    said = {(r.if_[0].is_, r.then) for r in assay[0].file.fuzzy_rules if r.if_[0].gene in markers}
+    assert said and said <= {("high", "A"), ("low", "B")}
 
 
 @pytest.mark.parametrize("doublings", [-2, 0.7, 3])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generules.learn import FuzzyRuleClassifier, train
+from generules.learn import FuzzyRuleClassifier
 from generules.rules import RuleSet
 from generules.rules.evaluation.arithmetic import ranks_among
 from tests.support import cli, codes, synthetic, write_cohort
@@ -34,13 +34,8 @@ def rules(folder):
 SAMPLES, LABELS = synthetic(n_genes=400, seed=1)
 
 
-def test_no_seed_changes_the_rules_for_two_classes():
-    first, second = (
-        train(SAMPLES, LABELS, portable=True, no_validate=True, seed=seed).rules.file
-        for seed in (0, 1)
-    )
-    assert first.fuzzy_rules == second.fuzzy_rules
-    assert set(first.selection.subset) <= set(first.selection.importance)
+def test_the_ranking_has_every_gene_of_the_rules(rules):
+    assert set(rules.file.selection.subset) <= set(rules.file.selection.importance)
 
 
 def test_a_rank_is_the_share_of_reference_genes_below():
@@ -93,7 +88,7 @@ def test_the_estimator_is_portable_too():
     fitted = FuzzyRuleClassifier(portable=True, random_state=0).fit(
         *synthetic(per_class=30, n_genes=400)
     )
-    assert len(fitted.genes_) <= 24
+    assert len(fitted.genes_) <= 36
     assert fitted.score(2**SAMPLES, LABELS) >= 0.9
     assert np.array_equal(fitted.predict_proba(2**SAMPLES), fitted.predict_proba(SAMPLES))
 

@@ -12,7 +12,7 @@ export interface Result {
   reasons: { code: ReasonCode; message: string }[];
   /** Each class's fuzzy points. Null if the sample is rejected. */
   points: Record<ClassName, number> | null;
-  /** The fuzzy rules with a strength above 0. */
+  /** The fuzzy rules that counted, with a strength above 0. */
   fired: { id: string; then: ClassName; strength: number; points: number }[];
   trunk: ClassName | null;
   trunkFired: string[];

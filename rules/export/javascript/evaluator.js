@@ -10,6 +10,7 @@ const references = genes.filter((gene) => gene.reference);
 const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 const sum = (numbers) => numbers.reduce((total, x) => total + x, 0);
 const count = (items, test) => items.filter(test).length;
+const entry = (table, key) => (Object.hasOwn(table ?? {}, key) ? table[key] : undefined);
 const argmax = (numbers) => numbers.indexOf(Math.max(...numbers));
 
 /** Step 1. Returns a Map of the measured values only. */
@@ -68,20 +69,48 @@ function tally(values) {
     model.fuzzy_rules.map((rule) =>
       Math.min(...rule.if.map(({ gene, is }) =>
         values.has(gene) ? membership(values.get(gene), geneById.get(gene).terms[is]) : ifMissing)));
-  const totals = (strength) =>
-    classes.map((name) => decision.baseline[name] +
-      sum(model.fuzzy_rules.map((rule, r) => (rule.then === name ? strength[r] * rule.weight : 0))));
-  const sure = strengths(0);
-  const [least, most] = [totals(sure), totals(strengths(1))];
-  const leader = argmax(least.map((points, c) => points + most[c]));
+  const [sure, full] = [strengths(0), strengths(1)];
+  const counts = (rule, name, rival) => rule.then === name && (rival ? rule.against?.includes(rival) : !rule.against);
+  const total = (strength, start, name, rival) =>
+    start + sum(model.fuzzy_rules.map((rule, r) => (counts(rule, name, rival) ? strength[r] * rule.weight : 0)));
+  const [least, most] = [sure, full].map((strength) => classes.map((name) => total(strength, decision.baseline[name], name)));
+  const hasLine = (a, b) => model.fuzzy_rules.some((rule) => counts(rule, a, b) || counts(rule, b, a));
+  const second = (strength, a, b) => (hasLine(a, b) ? total(strength, entry(entry(decision.head_starts, a), b) ?? 0, a, b) : 0);
+  const complete = model.fuzzy_rules.every((rule) => rule.if.every(({ gene }) => values.has(gene)));
+  const { leader, worst, best, parted } = decision.min_lead
+    ? secondLines(least, most, ...[sure, full].map((strength) => (a, b) => second(strength, classes[a], classes[b])), complete)
+    : { leader: argmax(least.map((points, c) => points + most[c])), worst: most, best: least, parted: [] };
+  const rivals = classes.filter((_, c) => parted[c]);
+  const counted = (rule) => !rule.against || rivals.some((rival) => counts(rule, classes[leader], rival) || counts(rule, rival, classes[leader]));
   return {
     leader,
-    points: most.map((points) => Math.min(points, least[leader])),
-    hopeful: least.map((points, c) => (c === leader ? most[c] : points)),
+    points: worst.map((points) => Math.min(points, least[leader])),
+    hopeful: best.map((points, c) => (c === leader ? most[c] : Math.min(points, most[leader]))),
     fired: model.fuzzy_rules
       .map((rule, r) => ({ id: rule.id, then: rule.then, strength: sure[r], points: sure[r] * rule.weight }))
-      .filter((rule) => rule.strength > 0),
+      .filter(({ strength }, r) => strength > 0 && counted(model.fuzzy_rules[r])),
   };
+}
+
+/** The rest of step 4. `low` and `high` give a class's least and most in its line with a rival. */
+function secondLines(least, most, low, high, complete) {
+  const middle = least.map((points, c) => points + most[c]);
+  const mayRemain = most.map((points) => points > Math.max(...least) - decision.min_lead);
+  const remains = least.map((points, c) => most.every((other, b) => b === c || points > other - decision.min_lead));
+  const both = (a, b) => middle[a] + (low(a, b) + high(a, b));
+  const unbeaten = mayRemain.findIndex((may, a) => may && mayRemain.every((other, b) => !other || both(a, b) >= both(b, a)));
+  const leader = unbeaten < 0 ? argmax(middle) : unbeaten;
+  const rival = (c) => mayRemain[c] && c !== leader;
+  const surely = (c) => remains[c] && remains[leader];
+  const gain = classes.map((_, c) => (rival(c) ? high(c, leader) - low(leader, c) : 0));
+  const hope = classes.map((_, c) => (rival(c) ? low(c, leader) - high(leader, c) : 0));
+  const parted = classes.map((_, c) => rival(c) && (surely(c) || gain[c] > 0));
+  const worst = most.map((points, c) => points + (parted[c] ? gain[c] : 0));
+  const best = least.map((points, c) => points + (surely(c) || hope[c] < 0 ? hope[c] : 0));
+  const nearest = (points) => Math.max(-1e30, ...points.filter((_, c) => rival(c)));
+  const drop = complete ? Math.max(nearest(most) - nearest(worst), 0) : 0;
+  const dropped = (points) => points.map((own, c) => own - (mayRemain[c] ? 0 : drop));
+  return { leader, worst: dropped(worst), best: dropped(best), parted };
 }
 
 /** Step 5. */
@@ -214,7 +243,7 @@ function decide(values, fuzzy, trunk) {
   const byTrunk = decision.primary === "trunk";
   const { leader, points } = byTrunk ? trunk : fuzzy;
   const shares = probabilitiesOf(points);
-  const leaders = (table, otherwise) => (Object.hasOwn(table ?? {}, classes[leader]) ? table[classes[leader]] : otherwise);
+  const leaders = (table, otherwise) => entry(table, classes[leader]) ?? otherwise;
   const strong = (p) => p[leader] >= leaders(decision.class_min_probability, decision.min_probability);
   const needed = leaders(decision.min_points, -Infinity);
   const doubts = byTrunk

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import TensorProto, checker, helper
 
-from generules.rules.evaluation.arithmetic import MIN_EXPONENT
+from generules.rules.evaluation.arithmetic import MIN_EXPONENT, VALUE_LIMIT
 from generules.rules.evaluation.checks import CODES
 from generules.rules.evaluation.codes import (
     CALLED,
@@ -131,13 +131,49 @@ def _tally(rules: RuleSet, sample: Sample) -> tuple[Lead, Tensor]:
     x, known = sample.values[fuzzy.rows], sample.known[fuzzy.rows]
     degree = ((x - fuzzy.a) / fuzzy.rise).at_most((graph.constant(fuzzy.d) - x) / fuzzy.fall)
     degree = degree.at_least(0.0).at_most(1.0)
-    least, most = (
+    sums = [
         (known.choose(degree, if_missing).min()[fuzzy.own] * fuzzy.weights).ordered_sum()
-        + fuzzy.baseline
+        + fuzzy.starts
         for if_missing in (0.0, 1.0)
-    )
-    leader = (least + most).argmax()
-    return Lead(leader, most.at_most(least.pick(leader))), _leads(rules, leader).choose(most, least)
+    ]
+    least, most = (own[np.arange(len(rules.classes))] for own in sums)
+    leader, worst, best = (least + most).argmax(), most, least
+    if fuzzy.min_lead:
+        complete = (~sample.known[np.unique(fuzzy.rows)]).count() < 0.5
+        low, high = (own[fuzzy.lines] * (fuzzy.lines >= 0)[..., None].astype(float) for own in sums)
+        leader, worst, best = _second_lines(rules, least, most, low, high, complete)
+    hopeful = _leads(rules, leader).choose(most, best).at_most(most.pick(leader))
+    return Lead(leader, worst.at_most(least.pick(leader))), hopeful
+
+
+def _second_lines(
+    rules: RuleSet, least: Tensor, most: Tensor, low: Tensor, high: Tensor, complete: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`low` and `high` are (class, rival, samples). Returns the leader, and its rivals' bounds."""
+    min_lead, middle = rules.engine.fuzzy.min_lead, least + most
+    may_remain, others = most > least.max() - min_lead, ~np.eye(len(rules.classes), dtype=bool)
+    near = least > most.apply("Unsqueeze", [1]) - min_lead
+    remains = ((~near).to_float() * others[..., None].astype(float)).max() < 0.5
+
+    def turned(lines: Tensor) -> Tensor:
+        return lines.apply("Transpose", perm=[1, 0, 2])
+
+    both = middle.apply("Unsqueeze", [1]) + (low + high)
+    beaten_by = (both > turned(both)) & may_remain.apply("Unsqueeze", [1])
+    unbeaten = may_remain & (beaten_by.count() < 0.5)
+    leader = (unbeaten.count() > 0.0).choose(unbeaten.to_float().argmax(), middle.argmax())
+    leads = _leads(rules, leader)
+
+    def of_leader(lines: Tensor) -> Tensor:
+        return leads.apply("Unsqueeze", [1]).choose(lines, -VALUE_LIMIT).max()
+
+    gain, hope = of_leader(turned(high) - low), of_leader(turned(low) - high)
+    surely, rivals = remains & (remains.to_float().pick(leader) > 0.5), may_remain & ~leads
+    worst = most + (rivals & (surely | (gain > 0.0))).choose(gain, 0.0)
+    best = least + (rivals & (surely | (hope < 0.0))).choose(hope, 0.0)
+    was, now = (rivals.choose(own, -VALUE_LIMIT).max() for own in (most, worst))
+    drop = (complete & ~may_remain).choose((was - now).at_least(0.0), 0.0)
+    return leader, worst - drop, best - drop
 
 
 def _leads(rules: RuleSet, leader: Tensor) -> Tensor:

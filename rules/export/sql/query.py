@@ -6,6 +6,7 @@ from generules.rules.evaluation.codes import DOUBTS, REJECTED
 from generules.rules.evaluation.inspection import needs, runnable
 from generules.rules.evaluation.trunks import signed_weight
 from generules.rules.export.sql import checks
+from generules.rules.export.sql.fuzzy import tally
 from generules.rules.export.sql.samples import per_class, samples_query
 from generules.rules.export.sql.text import (
     Query,
@@ -17,13 +18,12 @@ from generules.rules.export.sql.text import (
     num,
     text,
 )
-from generules.rules.format.schema import Condition
 from generules.rules.ruleset import RuleSet
 
 
 def as_sql(rules: RuleSet, table: str = "expression") -> str:
     query = samples_query(rules, table)
-    _tally(query, rules)
+    tally(query, rules)
     _descend(query, rules)
     _decide(query, rules)
     codes = _check(query, rules)
@@ -53,72 +53,6 @@ def as_sql(rules: RuleSet, table: str = "expression") -> str:
     }
     title = f"-- The generules model {rules.fingerprint}. For research use only.\n"
     return title + query.finish(results)
-
-
-def _membership(rules: RuleSet, condition: Condition) -> str:
-    """NULL where the gene is missing."""
-    x = f"v{rules.genes.index(condition.gene)}"
-    a, b, c, d = rules.gene_by_id[condition.gene].terms[condition.is_]
-    branches = []
-    if a is not None and b is not None:
-        branches += [
-            (f"{x} <= {num(a)}", "0"),
-            (f"{x} < {num(b)}", f"({x} - {num(a)}) / {num(b - a)}"),
-        ]
-    if c is not None and d is not None:
-        branches += [
-            (f"{x} >= {num(d)}", "0"),
-            (f"{x} > {num(c)}", f"({num(d)} - {x}) / {num(d - c)}"),
-        ]
-    return double(case([*branches, (f"{x} IS NOT NULL", "1")]))
-
-
-def _tally(query: Query, rules: RuleSet) -> None:
-    fuzzy = rules.file.fuzzy_rules
-    conditions = dict.fromkeys(condition for rule in fuzzy for condition in rule.if_)
-    column = {
-        condition: f"v{rules.genes.index(condition.gene)}_{condition.is_}"
-        for condition in conditions
-    }
-    query.extend("gr_memberships", {name: _membership(rules, c) for c, name in column.items()})
-    totals = {}
-    for stem, if_missing in (("least", 0), ("most", 1)):
-        for c, name in enumerate(rules.classes):
-            terms = [
-                best([f"COALESCE({column[test]}, {if_missing})" for test in rule.if_], "<=")
-                + f" * {num(rule.weight)}"
-                for rule in fuzzy
-                if rule.then == name
-            ]
-            totals[f"{stem}{c}"] = double(
-                f"{num(rules.file.decision.baseline[name])} + ({' + '.join(terms) or 0})"
-            )
-    query.extend("gr_bounds", totals)
-    least, most, numbers = (
-        per_class(rules, "least"),
-        per_class(rules, "most"),
-        per_class(rules, ""),
-    )
-    query.extend(
-        "gr_leader",
-        {
-            "fuzzy_leader": best(
-                [f"{a} + {b}" for a, b in zip(least, most, strict=True)], ">=", numbers
-            )
-        },
-    )
-    query.extend(
-        "gr_top",
-        {
-            "fuzzy_top": by_index("fuzzy_leader", least),
-            "fuzzy_hope": by_index("fuzzy_leader", most),
-        },
-    )
-    points = {f"fuzzy{c}": best([most[c], "fuzzy_top"], "<=") for c in range(len(most))}
-    hopeful = {
-        f"hopeful{c}": case([(f"fuzzy_leader = {c}", most[c])], least[c]) for c in range(len(most))
-    }
-    query.extend("gr_points", points | hopeful)
 
 
 def _descend(query: Query, rules: RuleSet) -> None:

@@ -92,4 +92,4 @@ def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
         "gr_samples s JOIN gr_values a ON a.sample = s.sample\n"
         "  JOIN gr_genes m ON m.g = a.g GROUP BY s.sample"
     )
-    query.step("gr_wide", select(columns, source))
+    query.step("gr_wide", select(columns, source), columns)

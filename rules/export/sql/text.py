@@ -3,7 +3,7 @@
 `least` and `greatest` differ between them in name and in how they treat NULL, so CASE does that.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 
 def num(value: float) -> str:
@@ -82,15 +82,18 @@ class Query:
 
     def __init__(self) -> None:
         self._steps: list[str] = []
+        self._columns: list[str] = []  # of the last step, where they are known
         self.last = ""
 
-    def step(self, name: str, body: str) -> None:
+    def step(self, name: str, body: str, columns: Iterable[str] = ()) -> None:
         self._steps.append(f"{name} AS MATERIALIZED (\n{body}\n)")
-        self.last = name
+        self.last, self._columns = name, list(columns)
 
-    def extend(self, name: str, columns: Mapping[str, str]) -> None:
-        """Add columns to those of the last step."""
-        self.step(name, select({"*": "*", **columns}, self.last))
+    def extend(self, name: str, columns: Mapping[str, str], dropped: Container[str] = ()) -> None:
+        """Add columns to those of the last step. PostgreSQL allows 1,664, so drop spent ones."""
+        kept = [column for column in self._columns if column not in dropped]
+        listed = dict(zip(kept, kept, strict=True)) if dropped else {"*": "*"}
+        self.step(name, select(listed | dict(columns), self.last), [*kept, *columns])
 
     def finish(self, columns: Mapping[str, str]) -> str:
         return "WITH " + ",\n".join(self._steps) + "\n" + select(columns, self.last) + "\n"

@@ -53,6 +53,7 @@ class Cases:
         )
         for case in chain(
             self._term_boundaries(),
+            self._second_lines(),
             self._trunk_boundaries(),
             self._check_boundaries(),
             self._housekeepers(),
@@ -98,6 +99,23 @@ class Cases:
                 yield Case(
                     "a value at or under the floor", _with(raw, self._checks.deciding[0], value)
                 )
+
+    def _second_lines(self) -> Iterator[Case]:
+        """Blends of each two classes that have one: close, and each side of the deciding lead."""
+        fuzzy, classes, shares = (
+            self._rules.engine.fuzzy,
+            self._rules.classes,
+            np.linspace(0, 1, 401),
+        )
+        for a, b in np.argwhere(np.triu(fuzzy.lines >= 0)):
+            blends = np.outer(self._typical[a], 1 - shares) + np.outer(self._typical[b], shares)
+            parted = fuzzy.tally(blends).parted.any(axis=0)
+            changes = np.flatnonzero(np.diff(parted))[:2]
+            for k in (*changes, *changes + 1, 187, 213):
+                yield self._case(f"{shares[k]:.2%} of {classes[b]} in {classes[a]}", blends[:, k])
+            for r in fuzzy.own[0, [fuzzy.lines[a, b], a]]:
+                note = f"between {classes[a]} and {classes[b]}, with a gene missing"
+                yield self._case(note, _with(blends[:, 187], fuzzy.rows[0, r], np.nan))
 
     def _trunk_boundaries(self) -> Iterator[Case]:
         for trunk in self._rules.engine.trunks.trunks:
@@ -235,8 +253,9 @@ class Cases:
         found = self._rules.engine.evaluate(raw, np.full(N_DRAWN, USUAL_LIBRARY_SIZE))
         second, first = np.sort(found.verdict.fuzzy.points, axis=0)[-2:]
         tied = first == second
+        parted = found.verdict.fuzzy.parted.sum(axis=0).clip(max=2)
         outcomes = np.column_stack(
-            [found.status, found.codes, found.verdict.trunk.answer >= 0, tied]
+            [found.status, found.codes, found.verdict.trunk.answer >= 0, tied, parted]
         )
         for outcome in np.unique(outcomes, axis=0):
             for s in np.flatnonzero((outcomes == outcome).all(axis=1))[:PER_OUTCOME]:

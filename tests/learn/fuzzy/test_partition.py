@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from generules.learn import FuzzyGeneSelector
-from generules.learn.compiling.rounding import round_like
 from generules.learn.data.examples import Examples
 from generules.learn.data.screening import class_moments
 from generules.learn.fuzzy.cut_points import propose_cuts
@@ -17,6 +16,7 @@ from generules.learn.fuzzy.genetic import (
     held_out_gain,
 )
 from generules.learn.fuzzy.partition import Partitions, centred_cuts
+from generules.learn.scorecard.rounding import round_like
 from tests.support import synthetic
 
 THREE_TERMS = Partitions(np.array([0]), np.array([[[1.0, 3.0], [5.0, 9.0]]]))

@@ -20,6 +20,7 @@ def test_each_gene_counts_from_halfway_between_the_two_classes():
     assert Explainer(rules).explain(found, 0).model_dump() == {
         "class": "pos",
         "against": "neg",
+        "line": 1,
         "lead": 1.25,
         "start": -0.25,
         "genes": [

@@ -282,3 +282,15 @@ def test_every_export_carries_the_fingerprint():
         rules.fingerprint in export(rules)
         for export in (as_module, as_declarations, as_sql, as_vectors)
     )
+
+
+@functools.cache
+def of_many_classes():
+    values, labels = synthetic([f"c{k}" for k in range(24)], per_class=6, n_genes=100, shift=1.8)
+    rules = trained(values, labels)
+    return rules, with_expected(rules, [{"values": dict(x)} for _, x in values[::12].iterrows()])
+
+
+def test_every_engine_runs_a_model_of_many_classes(engine):
+    rules, cases = of_many_classes()
+    assert engines.failures(cases, engine(rules, cases))[:2] == []

@@ -92,7 +92,7 @@ def test_the_points_can_be_checked_with_a_pencil(browser, reports):
             assert np.clip((value - none) / (full - none), 0, 1) == pytest.approx(
                 strength, abs=0.02
             )
-            for weight, name in re.findall(r"([\d.]+) for (. carcinoma)", term):
+            for weight, name in re.findall(r"([\d.]+) for (. carcinoma)(?! against)", term):
                 points[name] += strength * float(weight)
     for row in page.locator(".classes tbody tr").all_inner_texts():
         title, start, total, *_ = row.split("\t")

@@ -4,12 +4,14 @@ from importlib.metadata import version
 
 import numpy as np
 
-from generules.learn.compiling.calibration import DOUBT
-from generules.learn.compiling.compiler import RuleList
-from generules.learn.compiling.learners import Learned
-from generules.learn.compiling.operating_point import aimed
 from generules.learn.data.cohort import Cohort, Names, Recipe
+from generules.learn.data.splits import Split
 from generules.learn.data.training_set import TrainingSet
+from generules.learn.fuzzy.frf_fs import frf_fs
+from generules.learn.scorecard.calibration import DOUBT
+from generules.learn.scorecard.learners import Learned
+from generules.learn.scorecard.operating_point import aimed
+from generules.learn.scorecard.rule_list import RuleList
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.describing.edits import rule_digests
 from generules.rules.format import schema
@@ -23,7 +25,7 @@ def freeze(
     recipe: Recipe,
     about: schema.About,
     learned: Learned,
-    offered: Names,
+    selection: schema.GeneSelection | None,
     trunks: TrunkList,
     genes: list[schema.Gene],
     checks: schema.Checks,
@@ -37,6 +39,8 @@ def freeze(
     decision = schema.Decision(
         primary=recipe.primary,
         baseline=fuzzy.baseline,
+        min_lead=fuzzy.min_lead,
+        head_starts=fuzzy.head_starts,
         min_points=learned.min_points,
         scale=calibration.scale,
         doubt=DOUBT,
@@ -53,7 +57,7 @@ def freeze(
         decision=aimed(decision, recipe.aim, names.classes, calibration.held_out),
         checks=checks,
         genes=_described(genes, training, fuzzy),
-        selection=_selection(learned, offered),
+        selection=selection,
     )
     return sealed(file)
 
@@ -100,14 +104,15 @@ def _described(
     return described
 
 
-def _selection(learned: Learned, names: Names) -> schema.GeneSelection | None:
-    if learned.ranking is None:
-        return None
-    ranked = learned.ranking.by_gene
-    # Portable rules may use a screened gene that the forest never saw.
-    ranked |= {column: 0.0 for column in learned.rules.columns.tolist() if column not in ranked}
+def gene_selection(
+    split: Split, rules: RuleList, names: Names, n_jobs: int | None
+) -> schema.GeneSelection:
+    """FRF-fs's ranking, for a reviewer. It chooses no rule, as that makes them less steady."""
+    ranked = frf_fs(split.train, split.moments, np.random.default_rng(split.seed), n_jobs).by_gene
+    # A second line may use a screened gene that the forest never saw.
+    ranked |= {column: 0.0 for column in rules.columns.tolist() if column not in ranked}
     return schema.GeneSelection(
         offered=len(names.genes),
         importance={str(names.genes[column]): round(own, 2) for column, own in ranked.items()},
-        subset=list(learned.rules.terms),
+        subset=list(rules.terms),
     )

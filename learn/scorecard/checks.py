@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from generules.learn.compiling.compiler import RuleList
-from generules.learn.compiling.likeness import FittedLikeness, fit_likenesses
-from generules.learn.compiling.summaries import summarise_genes
 from generules.learn.data.quality import MAX_MISSING
 from generules.learn.data.screening import Moments, strongest
 from generules.learn.data.splits import Splits
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.data.transforms import inspected
+from generules.learn.scorecard.likeness import FittedLikeness, fit_likenesses
+from generules.learn.scorecard.rule_list import RuleList
+from generules.learn.scorecard.summaries import summarise_genes
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.describing.wording import is_control_probe

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from generules.learn.compiling.summaries import class_summaries
 from generules.learn.data.screening import Moments, strongest
 from generules.learn.data.splits import Split, Splits
 from generules.learn.data.training_set import TrainingSet
+from generules.learn.scorecard.summaries import class_summaries
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.likeness import Pattern
 from generules.rules.format.schema import Likeness

@@ -14,7 +14,7 @@ DOUBT = 0.002  # keeps every probability away from 0 and 1
 MAX_SCALE = 4.0  # log-odds a point; bounds the confidence where no held-out sample is wrong
 # An inner fold learns from fewer samples than the rules do, so its points mean less. The scale is
 # raised by a fixed share, and by this many samples' share of the cohort. More is overconfident.
-SHARPENING, FOLD_HANDICAP, MAX_SHARPENING = 1.15, 12, 1.4
+SHARPENING, FOLD_HANDICAP, MAX_SHARPENING = 1.05, 12, 1.4
 # A higher threshold gives fewer and surer calls. One fitted to a few dozen samples is mostly noise.
 MIN_PROBABILITY = 0.8
 MARKER_PERCENTILE = 10  # Markers are on if they are as strong as in 9 of 10 right held-out samples.
@@ -33,8 +33,8 @@ def calibrate(
     points: Floats, labels: Ints, worth: float, levels: Floats, in_folds: bool = True
 ) -> Calibration:
     """Fit to held-out (classes, samples) points. One of the final rules' is worth `worth`."""
-    sharpening = min(SHARPENING + FOLD_HANDICAP / len(labels), MAX_SHARPENING) if in_folds else 1
-    scale = float(f"{min(sharpening * worth * fit_scale(points, labels), 100):.2g}")
+    scale = worth * (calibrated_scale if in_folds else fit_scale)(points, labels)
+    scale = float(f"{min(scale, 100):.2g}")
     leaders = points.argmax(axis=0)
     sizes = np.bincount(labels)
     recalls = np.bincount(labels, leaders == labels)[sizes > 0] / sizes[sizes > 0]
@@ -64,6 +64,11 @@ def min_points(scale: Floats, calibration: Calibration, classes: Sequence[str]) 
     others, own = scale
     needed = np.round(others + calibration.marker_level * (own - others), 1).tolist()
     return dict(zip(classes, needed, strict=True)) if len(classes) > 2 else {}
+
+
+def calibrated_scale(points: Floats, labels: Ints) -> float:
+    """The scale for the final rules, from the points of the inner folds."""
+    return min(SHARPENING + FOLD_HANDICAP / len(labels), MAX_SHARPENING) * fit_scale(points, labels)
 
 
 def fit_scale(points: Floats, labels: Ints) -> float:

@@ -1,0 +1,1 @@
+"""From a cohort to a rule file: markers, points, calibration and the limits of the checks."""

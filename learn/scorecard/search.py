@@ -1,0 +1,163 @@
+"""FRF-fs's wrapper for a scorecard: forward selection of rules by the confusion that is expected.
+
+The lead of one class over another is taken as normal within each of them. With the points v, the
+gaps d between their mean strengths and their covariance S, the two lie at the squared distance
+2 v·d - v·S·v, and are confused in proportion to exp(-distance / softness). No cross-validation is
+needed, and the sum over the pairs of classes is convex in the points.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
+
+from generules.learn.scorecard.markers import Separation
+from generules.rules.arrays import Bools, Floats, Ints
+
+# A gain is weighed by the marker's own squared distance to this power, so that of two that add
+# about as much, the stronger is taken. More gives rules that hold up better, and repeat each other.
+STRENGTH = 0.5
+# A rule takes a place against a further rival if it adds this share of the best rule for that.
+WORTH_SHARING = 0.15
+NEWTON_STEPS = 3
+LUCK = 1.25  # standard errors of each chosen gene's gap. More favours the smaller class.
+
+
+@dataclass(frozen=True)
+class Step:
+    marker: int
+    rivals: Bools  # (classes,)
+    weight: float
+
+
+class Search:
+    """The rules chosen so far. Arrays of pairs follow `first` and `second`."""
+
+    def __init__(self, separation: Separation, pairs: Ints, softness: float) -> None:
+        self.separation, self._softness = separation, softness
+        self.first, self.second = pairs.T
+        one_hot = np.eye(len(separation.sizes))
+        self.sides = one_hot[self.first] - one_hot[self.second]  # (pairs, classes)
+        self.chosen: list[int] = []
+        self.rivals = np.zeros((0, len(one_hot)), bool)  # (rules, classes)
+        self.weights = np.zeros(0)
+        self._signs = np.zeros((len(pairs), 0))  # how each rule moves the lead of first over second
+        self._covariances = np.zeros((len(one_hot), 0, 0))  # of the rules, in each class
+        self._residuals = [own[:0] for own in separation.residuals]
+
+    def add(self, step: Step) -> None:
+        separation, own = self.separation, self.separation.markers.classes[step.marker]
+        opposed = step.rivals[self.first] | step.rivals[self.second]
+        self._signs = np.column_stack([self._signs, self.sides[:, own] * opposed])
+        self.chosen.append(step.marker)
+        self.rivals, self.weights = (
+            np.vstack([self.rivals, step.rivals]),
+            np.r_[self.weights, step.weight],
+        )
+        grown = np.zeros((len(step.rivals), len(self.chosen), len(self.chosen)))
+        grown[:, :-1, :-1] = self._covariances
+        for c, residuals in enumerate(separation.residuals):
+            self._residuals[c] = np.vstack([self._residuals[c], residuals[step.marker]])
+            grown[c, -1] = grown[c, :, -1] = self._residuals[c] @ residuals[step.marker]
+        grown[:, -1, -1] += separation.ridge[step.marker]
+        self._covariances = grown
+
+    def best_step(self, own: int, offered: Ints, allowed: Bools | None, alone: bool) -> Step | None:
+        """The offered marker of a class that lowers the confusion most, if any does.
+
+        It counts against every rival, or else against the best of its (offered, classes) `allowed`.
+        With `alone`, it is judged as if there were no other rules.
+        """
+        separation, pairs = self.separation, np.flatnonzero(self.sides[:, own])
+        if not (len(offered) and len(pairs)):
+            return None
+        rivals = self.first[pairs] + self.second[pairs] - own
+        points = self._signs[pairs] * self.sides[pairs, own, None] * self.weights * (not alone)
+        gaps = separation.means[offered, own, None] - separation.means[offered][:, rivals]
+        variance = separation.variance[offered]
+        variance = (variance[:, [own]] + variance[:, rivals]) / 2
+        strength = gaps**2 / variance
+        # What is left of each gap and variance, given the present lead over each rival.
+        shared = separation.residuals[own][offered] @ (points @ self._residuals[own]).T
+        for k, rival in enumerate(rivals):
+            shared[:, k] += separation.residuals[rival][offered] @ (
+                points[k] @ self._residuals[rival]
+            )
+        distances, _, spreads = self._distances(pairs)
+        gaps = gaps - shared / 2
+        variance = np.maximum(variance - shared**2 / 4 / (spreads + 1e-9), variance / 20)
+        counts = np.ones(gaps.shape, bool)
+        if allowed is not None:
+            adds = gaps**2 / variance * (counts := allowed[:, rivals] & (gaps > 0))
+            counts &= adds >= WORTH_SHARING * adds.max(axis=0)
+        confusion = self._confusion(distances)
+        weight = np.maximum(
+            (gaps * counts) @ confusion / ((variance * counts) @ confusion + 1e-12), 0
+        )
+        added = weight[:, None] * (2 * gaps - weight[:, None] * variance)
+        counts &= (added > 0) | (allowed is None)
+        gain = -np.expm1(-(added * counts).clip(-200) / self._softness) @ confusion
+        gain *= ((strength * counts) @ confusion / (counts @ confusion + 1e-12)) ** STRENGTH
+        if gain[best := int(gain.argmax())] <= 0:
+            return None
+        opposed = np.isin(np.arange(len(separation.sizes)), rivals[counts[best]])
+        return Step(int(offered[best]), opposed, float(weight[best]))
+
+    def refit(self, tied: Floats | None = None) -> None:
+        """Newton's method, with no weight under 0. The first rules' keep the ratios of `tied`."""
+        basis = np.eye(len(self.weights))
+        if tied is not None:
+            basis = np.column_stack([basis[:, : len(tied)] @ tied, basis[:, len(tied) :]])
+        for _ in range(NEWTON_STEPS if len(self.sides) > 1 else 1):
+            distances, slopes, _ = self._distances()
+            confusion = self._confusion(distances) + 1e-4
+            curvature = 2 / self._softness * (slopes.T * confusion) @ slopes * (len(slopes) > 1)
+            for covariance, side in zip(self._covariances, self.sides.T, strict=True):
+                signs = self._signs[side != 0]
+                curvature += covariance * ((signs.T * confusion[side != 0] / 2) @ signs)
+            target = basis.T @ (confusion @ slopes + curvature @ self.weights)
+            curvature = basis.T @ curvature @ basis
+            root = np.linalg.cholesky(
+                curvature + np.eye(len(target)) * (1e-8 * curvature.trace() + 1e-12)
+            )
+            found, _ = nnls(
+                root.T, solve_triangular(root, target, lower=True), maxiter=100 * len(target)
+            )
+            self.weights = basis @ found
+
+    @property
+    def distances(self) -> Floats:
+        return self._distances()[0]
+
+    @property
+    def confusion_by_class(self) -> Floats:
+        return self._confusion(self.distances) @ np.abs(self.sides)
+
+    def boundaries(self) -> Floats:
+        """For each pair, the lead of the first over the second that lies halfway between them.
+
+        The genes were chosen for their gaps, so new samples lie nearer that, and those of the
+        smaller class most.
+        """
+        separation, points = self.separation, self._signs * self.weights
+        means, variance = separation.means[self.chosen].T, separation.variance[self.chosen].T
+        upper, lower = ((points * means[side]).sum(axis=1) for side in (self.first, self.second))
+        n, m = separation.sizes[self.first], separation.sizes[self.second]
+        spread = np.sqrt((variance[self.first] + variance[self.second]) / 2)
+        error = (np.abs(points) * spread).sum(axis=1) * np.sqrt(1 / n + 1 / m)
+        luck = np.minimum(LUCK * error, np.abs(upper - lower))
+        return (upper + lower - luck * (m - n) / (n + m)) / 2
+
+    def _distances(self, pairs: Ints | slice = slice(None)) -> tuple[Floats, Floats, Floats]:
+        """Each pair's distance, half of its (pairs, rules) slope, and the variance of its lead."""
+        signs, sides = self._signs[pairs], self.sides[pairs]
+        points, gaps = signs * self.weights, sides @ self.separation.means[self.chosen].T
+        shared = np.zeros(points.shape)
+        for c in np.flatnonzero(sides.any(axis=0)):
+            shared[sides[:, c] != 0] += points[sides[:, c] != 0] @ self._covariances[c] / 2
+        spreads = (points * shared).sum(axis=1)
+        return 2 * (points * gaps).sum(axis=1) - spreads, signs * (gaps - shared), spreads
+
+    def _confusion(self, distances: Floats) -> Floats:
+        return np.exp((distances.min() - distances) / self._softness)

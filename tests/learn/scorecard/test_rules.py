@@ -1,0 +1,155 @@
+from collections import Counter
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+from sklearn.metrics import recall_score
+
+from benchmarks.cohorts import evaluated, load, trained
+from generules.learn import FuzzyRuleClassifier, train
+from generules.learn.scorecard.calibration import DOUBT, fit_scale
+from generules.rules.evaluation.arithmetic import probabilities
+from generules.rules.format.validation import beats_chance
+from tests.support import cli, shared, synthetic, write_cohort
+
+
+def genes_of(rules):
+    return {rule.if_[0].gene for rule in rules}
+
+
+@pytest.fixture(scope="module", params=["AB", "ABCDE", "breast_er_tcga", "glioma", "tcga_sites"])
+def learned(request):
+    if request.param.isupper():
+        values, labels = synthetic(request.param, shift=1.2)
+    else:
+        shared(f"cohorts/{request.param}")
+        values, labels = load(request.param)
+        labels = labels["label"]
+    return trained(values, labels), values, labels.to_numpy()
+
+
+def test_the_lines_keep_to_their_sizes(learned):
+    rules, classes = learned[0].file.fuzzy_rules, learned[0].classes
+    first = [rule for rule in rules if not rule.against]
+    assert max(Counter(rule.then for rule in first).values()) <= 4
+    assert len(classes) > 2 or len(genes_of(first)) <= 6
+    assert len(rules) <= 15 * len(classes)
+    assert all(len(rule.if_) == 1 and rule.weight in range(1, 7) for rule in rules)
+    for pair in map(set, combinations(classes, 2)):
+        line = [rule for rule in rules if any({rule.then, c} == pair for c in rule.against or ())]
+        assert len(genes_of(line)) <= 12
+
+
+def test_each_rule_is_true_by_itself_and_has_its_counts(learned):
+    rules, values, labels = learned
+    strengths = rules.engine.fuzzy.firing(evaluated(rules, values).values)
+    for rule, strength in zip(rules.file.fuzzy_rules, strengths, strict=True):
+        own, matched = labels == rule.then, strength >= 0.5
+        rivals = np.isin(labels, rule.against) if rule.against else ~own
+        assert matched[own].mean() >= max(0.5, 2 * matched[rivals].mean())
+        assert np.median(strength[own]) >= 0.8
+        assert np.median(strength[rivals]) <= 0.2
+        assert rule.evidence.correct == matched[own].sum()
+        assert rule.evidence.matched == matched[own | rivals].sum()
+
+
+def test_each_trunk_rule_is_mostly_right_and_alone_at_its_value(learned):
+    branches = learned[0].file.trunk_rules
+    assert all(3 <= rule.evidence.matched < 2 * rule.evidence.correct for rule in branches)
+    for lower, upper in pairwise(branches):
+        if (lower.trunk, lower.if_[0].gene) == (upper.trunk, upper.if_[0].gene):
+            assert lower.if_[0].value < upper.if_[0].value
+
+
+def test_known_markers_are_found_with_no_hint():
+    shared("cohorts/breast_er_tcga")
+    values, labels = load("breast_er_tcga")
+    rules = trained(values, labels["label"]).file.fuzzy_rules
+    assert "ESR1" in genes_of(rule for rule in rules if not rule.against)
+
+
+def test_only_classes_that_are_ever_close_have_a_second_line():
+    values, labels = synthetic("ABC", per_class=40, shift=0)
+    values.loc[labels == "A", values.columns[:8]] += 6
+    values.loc[labels == "B", values.columns[8:40]] += 0.8
+    second = [rule for rule in trained(values, labels).file.fuzzy_rules if rule.against]
+    assert {frozenset([rule.then, *rule.against]) for rule in second} == {frozenset("BC")}
+
+
+def test_max_genes_bounds_both_lines():
+    values, labels = synthetic("ABC", shift=1)
+    assert len(FuzzyRuleClassifier(max_genes=4, random_state=0).fit(values, labels).genes_) <= 4
+
+
+def test_a_copy_of_a_gene_loses_to_a_weaker_independent_one():
+    values, labels = synthetic(per_class=100, shift=0)
+    values.loc[labels == "A", ["GENE0", "GENE1"]] += [1.8, 1.4]
+    values["GENE2"] = values["GENE0"] + np.random.default_rng(1).normal(0, 0.05, len(values))
+    genes = FuzzyRuleClassifier(max_genes=2, random_state=0).fit(values, labels).genes_
+    assert "GENE1" in genes
+
+
+def test_a_cohort_too_weak_for_markers_says_so():
+    with pytest.warns(UserWarning, match="too weak for marker rules"):
+        assert not train(*synthetic(shift=0), no_validate=True).rules.file.about.signal
+
+
+def test_an_included_gene_is_in_every_fold_and_an_excluded_one_in_none():
+    values, labels = synthetic(per_class=40)
+    values.loc[labels == "A", "GENE77"] += 1.6
+    assert "GENE77" not in trained(values, labels, max_genes=3).deciding_genes
+    model = train(values, labels, include=["gene77"], exclude="GENE0,GENE4", max_genes=3)
+    assert model.validation.gene_selection["GENE77"] == 1
+    assert not {"GENE0", "GENE4"} & {*model.validation.gene_selection, *model.rules.genes}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--include", "GENE99"], "does not part the classes"),
+        (["--include", "ESR9"], "is none of the genes"),
+        (["--exclude", "ESR9"], "is none of the genes"),
+        (["--include", "GENE0", "--exclude", "GENE0"], "GENE0"),
+    ],
+)
+def test_a_gene_that_cannot_be_included_is_an_error(tmp_path, options, cause):
+    cohort = write_cohort(tmp_path, *synthetic())
+    assert cause in cli("train", *cohort, "--out", tmp_path / "m", *options, expect=2).err
+    assert not (tmp_path / "m").exists()
+
+
+def test_no_name_and_no_order_matters():
+    values, labels = synthetic("ABC", shift=1, n_genes=400)
+    other = values.sample(frac=1, random_state=0).sample(frac=1, axis=1, random_state=0)
+    classes, names = {"A": "z", "B": "y", "C": "zz"}, [f"s{k}" for k in range(len(values))]
+    renamed = other.set_axis(names).rename(columns=lambda gene: gene[::-1])
+    first = trained(values, labels).file
+    second = trained(renamed, labels[other.index].map(classes).set_axis(names)).file
+    assert {
+        (r.if_[0].gene[::-1], r.if_[0].is_, classes[r.then], r.weight) for r in first.fuzzy_rules
+    } == {(r.if_[0].gene, r.if_[0].is_, r.then, r.weight) for r in second.fuzzy_rules}
+    assert first.decision.scale == second.decision.scale
+
+
+def test_the_scale_is_recovered_from_many_samples():
+    rng = np.random.default_rng(0)
+    points = np.array([np.zeros(5000), rng.normal(0, 4, 5000)])
+    labels = (rng.random(5000) < probabilities(points, 0.5, DOUBT)[1]).astype(int)
+    assert fit_scale(points, labels) == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_few_perfect_predictions_do_not_give_certainty():
+    points = np.array([[9.0] * 5 + [0] * 5, [0.0] * 5 + [9] * 5])
+    assert probabilities(points, fit_scale(points, np.repeat([0, 1], 5)), DOUBT).max() < 0.95
+
+
+def test_a_small_class_needs_a_higher_accuracy_to_show_signal():
+    assert beats_chance(0.65, np.array([50, 50]))
+    assert not beats_chance(0.65, np.array([90, 10]))
+
+
+def test_a_rare_class_is_not_ignored():
+    values, labels = synthetic(per_class=100, shift=0.8)
+    fitted = FuzzyRuleClassifier(random_state=0).fit(values[:112], labels[:112])
+    unseen, truth = synthetic(per_class=100, shift=0.8, seed=1)
+    assert recall_score(truth, fitted.predict(unseen), average=None).min() > 0.55
