@@ -27,7 +27,7 @@ from generules.rules.evaluation.arithmetic import probabilities
 from generules.rules.evaluation.fuzzy import Totals, settle
 
 # A second line is always a little more accurate, and harder to retell. So the first decides with
-# this lead, in log-odds, or with less if it would otherwise decide under this share of the calls.
+# these log-odds against all rivals, or with less if it would decide under this share of the calls.
 SURE_LEAD, FIRST_LINE_CALLS = 2.5, 0.65
 MOST_LEAD = 10  # points; bounds the search where a point means next to nothing
 
@@ -71,7 +71,8 @@ def deciding_lead(first: Floats, second: Floats, labels: Ints, worth: float) -> 
     """From held-out totals, the whole points of lead at which the first line needs no second."""
     scale = calibrated_scale(_points(first, second, np.inf), labels)
     leads = np.diff(np.sort(first, axis=0)[-2:], axis=0)[0] / worth
-    for lead in range(min(round(SURE_LEAD / scale / worth), MOST_LEAD), 1, -1):
+    sure = (SURE_LEAD + np.log(len(first) - 1)) / scale / worth
+    for lead in range(min(round(sure), MOST_LEAD), 1, -1):
         chances = probabilities(_points(first, second, lead * worth), scale, DOUBT).max(axis=0)
         calls = chances >= min(MIN_PROBABILITY, np.quantile(chances, 0.75))
         if np.mean(leads[calls] >= lead) >= FIRST_LINE_CALLS:

@@ -20,6 +20,9 @@ from generules.rules.arrays import Bools, Floats, Ints
 STRENGTH = 0.5
 # A rule takes a place against a further rival if it adds this share of the best rule for that.
 WORTH_SHARING = 0.15
+# In a first line of many classes, a low gene's gain counts by this share. A marker that is present
+# says more of a tumour than one that is absent, as it is in most other tissues too.
+ABSENCE = 0.7
 NEWTON_STEPS = 3
 LUCK = 1.25  # standard errors of each chosen gene's gap. More favours the smaller class.
 
@@ -99,6 +102,8 @@ class Search:
         counts &= (added > 0) | (allowed is None)
         gain = -np.expm1(-(added * counts).clip(-200) / self._softness) @ confusion
         gain *= ((strength * counts) @ confusion / (counts @ confusion + 1e-12)) ** STRENGTH
+        if len(separation.sizes) > 2 and allowed is None:
+            gain *= np.where(separation.markers.signs[offered] < 0, ABSENCE, 1.0)
         if gain[best := int(gain.argmax())] <= 0:
             return None
         opposed = np.isin(np.arange(len(separation.sizes)), rivals[counts[best]])
