@@ -1,139 +1,154 @@
-"""How often a model calls a sample that it does not know, and what that costs in known ones."""
+"""How often a model calls a sample that it should not, and what that costs in known ones.
+
+The limits of the checks were chosen on the trials of CHOSEN_ON. The others played no part.
+"""
 
 import argparse
-import copy
-from collections.abc import Iterator
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from matplotlib.figure import Figure
 
-from benchmarks.cohorts import SEEDS, load, print_table, trained
+from benchmarks.cohorts import LABORATORY_PAIRS, load, on_log_scale, print_table, trained
+from generules.learn.data.frames import labelled_frame
+from generules.learn.listener import Listener
+from generules.learn.options import Wishes
+from generules.learn.training import fit_model
 from generules.rules import RuleSet
 
-ORGANS = [["LUAD", "LUSC"], ["KIRC", "KIRP"], ["COAD", "STAD"], ["BRCA", "PRAD", "THCA"]]
-MANY_CLASSES = [
-    "srbct", "breast_subtypes", "breast_pam50", "lung_types", "carcinoma_sites", "all_subtypes",
-    "tcga_sites",
-]  # fmt: skip
-MOST_LEFT_OUT = 60
-# Added to Fisher's z of both checks' limits, for the curve. The first turns the checks off.
-SHIFTS = [-9.0, -0.5, -0.3, -0.2, -0.1, 0.0, 0.1, 0.2, 0.3]
+CHOSEN_ON = {"tcga_sites", "srbct", "breast_subtypes", "breast_pam50", "breast_er_vdx"}
+ORGANS = ["tcga_sites", "carcinoma_sites"]
+MANY_CLASSES = [*ORGANS, "srbct", "breast_subtypes", "breast_pam50", "lung_types", "all_subtypes"]
+HOSTS = {"liver": ["LIHC"], "kidney": ["KIRC", "KIRP"], "lung": ["LUAD", "LUSC"]}
+MOST_LEFT_OUT, N_SILENT, N_RANDOM, PANEL = 60, 1500, 1000, 12
+
+Shares = dict[str, float]  # in percent, by what was given; "known" is the model's own classes
 
 
-@dataclass(frozen=True)
-class Trial:
-    kind: str
-    name: str
-    cohort: str
-    classes: list[str]  # that the model is trained on
-    unknown_cohort: str | None = None  # If None, the unknown are the cohort's other classes.
-    most_unknown: int | None = None
+def called(rules: RuleSet, samples: pd.DataFrame, among: list[str] | None = None) -> float:
+    return 100 * rules.classify(samples)["call"].isin(among or rules.classes).mean()
 
 
-def trials() -> Iterator[Trial]:
-    for classes in ORGANS:
-        yield Trial("Another organ", ", ".join(classes), "tcga_sites", classes)
-    for cohort in MANY_CLASSES:
-        commonest = list(load(cohort)[1]["label"].value_counts().index)
-        for left_out in commonest[:4]:
-            others = [name for name in commonest if name != left_out]
-            yield Trial("A class left out", cohort, cohort, others, most_unknown=MOST_LEFT_OUT)
-    everything = sorted(set(load("tcga_sites")[1]["label"]))
-    yield Trial("Normal tissue", "tcga_sites", "tcga_sites", everything, "tcga_sites_normal")
+def with_silent_genes(values: pd.DataFrame) -> pd.DataFrame:
+    """As in an unfiltered matrix: at the floor, but for a stray read in one value of twenty."""
+    rng, logged = np.random.default_rng(0), on_log_scale(values)
+    shape = len(values), N_SILENT
+    silent = logged.min(axis=None) + rng.exponential(0.5, shape) * (rng.random(shape) < 0.05)
+    return logged.join(pd.DataFrame(silent, values.index).add_prefix("silent"))
 
 
-def shifted(rules: RuleSet, shift: float) -> RuleSet:
-    if shift == 0:
-        return rules
-    document = copy.deepcopy(rules.document)
-    for key in rules.file.checks.likenesses:
-        limits = document["checks"][key]["min_correlation"]
-        limits |= {name: float(np.tanh(np.arctanh(r) + shift)) for name, r in limits.items()}
-    return RuleSet(document)
+VARIANTS: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
+    "other organs": lambda values: values,
+    "with silent genes": with_silent_genes,
+    "with random genes only": lambda values: values.sample(N_RANDOM, axis=1, random_state=0),
+    "into portable models": lambda values: values,
+}
 
 
-def run(trial: Trial, seed: int) -> list[dict[str, object]]:
-    """Train on the rows whose fold1 is not 1, and classify the others and the unknown samples."""
-    values, labels = load(trial.cohort)
-    known, held_out = labels["label"].isin(trial.classes), labels["fold1"] == 1
-    rules = trained(values[known & ~held_out], labels["label"], seed=seed)
-    unknown = load(trial.unknown_cohort)[0] if trial.unknown_cohort else values[~known]
-    groups = {"known": values[known & held_out], "unknown": unknown[: trial.most_unknown]}
-    rows: list[dict[str, object]] = []
-    for shift in SHIFTS:
-        model = shifted(rules, shift)
-        called = {key: share_called(model, samples) for key, samples in groups.items()}
-        rows.append({"kind": trial.kind, "name": trial.name, "seed": seed, "shift": shift} | called)
-    return rows
+def other_classes(cohort: str, kind: str, classes: list[str]) -> Shares:
+    """Train on some classes' rows whose fold1 is not 1, and classify all the other rows."""
+    values, labels = load(cohort)
+    values = VARIANTS[kind](values) if kind in VARIANTS else values
+    known, held_out = labels["label"].isin(classes), labels["fold1"] == 1
+    rules = trained(values[known & ~held_out], labels["label"], portable="portable" in kind)
+    unknown = values[~known][: None if kind in VARIANTS else MOST_LEFT_OUT]
+    return {"known": called(rules, values[known & held_out]), kind: called(rules, unknown)}
 
 
-def share_called(rules: RuleSet, samples: pd.DataFrame) -> float:
-    return 100 * (rules.classify(samples)["status"] == "called").mean()
-
-
-def normals_into_whole_cohort(seed: int) -> float:
-    values, labels = load("tcga_sites")
-    return share_called(trained(values, labels["label"], seed=seed), load("tcga_sites_normal")[0])
-
-
-def organs_into_portable(classes: list[str], seed: int) -> float:
-    values, labels = load("tcga_sites")
-    known = labels["label"].isin(classes)
-    rules = trained(
-        values[known & (labels["fold1"] != 1)], labels["label"], seed=seed, portable=True
+def mixed(fifth: pd.DataFrame, rest: pd.DataFrame, n: int, logged: bool = True) -> pd.DataFrame:
+    """One fifth of one sample in another, on the unlogged scale."""
+    a, b = (own.sample(n, replace=True, random_state=0).to_numpy() for own in (fifth, rest))
+    return pd.DataFrame(
+        np.log2(0.2 * 2**a + 0.8 * 2**b) if logged else 0.2 * a + 0.8 * b, columns=fifth.columns
     )
-    return share_called(rules, values[~known])
 
 
-def foreign_tissue(seed: int) -> str:
-    (values, labels), (foreign, _) = load("srbct"), load("srbct_foreign")
+def mixtures(cohort: str) -> Shares:
+    values, labels = load(cohort)
+    held_out, logged = labels["fold1"] == 1, on_log_scale(values) is values
+    rules, tumours = trained(values[~held_out], labels["label"]), values[held_out]
+    types = dict(iter(tumours.groupby(labels["label"])))
+    blends = pd.concat(mixed(types[a], types[b], 4, logged) for a, b in permutations(types, 2))
+    shares = {"known": called(rules, tumours), "one type in another": called(rules, blends)}
+    if cohort == "tcga_sites":
+        normals, organs = load("tcga_sites_normal")
+        spreading = pd.concat(types[name] for name in ("BRCA", "COAD", "PRAD"))
+        shares["normal tissue"] = called(rules, normals)
+        for organ, own in HOSTS.items():
+            biopsies = mixed(spreading, normals[organs["organ_of"].isin(own)][values.columns], 100)
+            shares[f"a metastasis, as cancer of the {organ}"] = called(rules, biopsies, own)
+    return shares
+
+
+def declined_normals(cohort: str, half: int) -> Shares:
+    """Half of the normal tissues, of all organs, are one class."""
+    (values, labels), (normals, _) = load(cohort), load(f"{cohort}_normal")
+    held_out, seen = labels["fold1"] == 1, normals[half::2]
+    classes = pd.concat([labels["label"], pd.Series("normal", seen.index)])
+    rules = trained(pd.concat([values[~held_out], seen]), classes, decline="normal")
+    unseen = called(rules, normals.drop(seen.index))
+    return {"known": called(rules, values[held_out]), "normal tissue, declined": unseen}
+
+
+def small_panel(cohort: str, other: str) -> Shares:
+    """Wrong calls, of all samples."""
+    (values, labels), (others, truth) = load(cohort), load(other)
+    values, listener = on_log_scale(values), Listener()
+    wishes = Wishes(panel=values.columns.intersection(others.columns), no_validate=True, jobs=1)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        job = wishes.job([labelled_frame(values, labels["label"], None, [])], listener)
+        rules = fit_model(replace(job, recipe=replace(job.recipe, panel_size=PANEL))).rules
+
+    def wrong(samples: pd.DataFrame, classes: pd.Series) -> float:
+        calls = rules.classify(samples[rules.genes])["call"]
+        return 100 * (calls.notna() & (calls != classes)).mean()
+
+    return {
+        "a panel, another laboratory: wrong": wrong(on_log_scale(others), truth["label"]),
+        "a panel, natural logarithms: wrong": wrong(values * np.log(2), labels["label"]),
+    }
+
+
+def foreign_tissue(cohort: str) -> Shares:
+    values, labels = load(cohort)
     train = labels["split"] == "train"
-    rules = trained(values[train], labels["label"], seed=seed)
-    unknown, known = (
-        round(share_called(rules, s) * len(s) / 100) for s in (foreign, values[~train])
-    )
-    return f"srbct, seed {seed}: {unknown} of 5 foreign samples called, and {known} of 20 true ones"
+    rules, foreign = trained(values[train], labels["label"]), load(f"{cohort}_foreign")[0]
+    return {"known": called(rules, values[~train]), "five other tissues": called(rules, foreign)}
 
 
-def draw_chart(curves: pd.DataFrame, path: str) -> None:
-    figure = Figure((6.4, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for (kind, curve), line in zip(curves.groupby("kind"), ("-", "--", ":"), strict=True):
-        curve = curve.droplevel("kind")
-        (drawn,) = axes.plot(curve["unknown"], curve["known"], line, label=kind)
-        for shift, fill in ((0.0, drawn.get_color()), (SHIFTS[0], "white")):
-            point = curve.loc[shift]
-            axes.plot(point["unknown"], point["known"], "o", color=drawn.get_color(), mfc=fill)
-    axes.plot([], [], "o", color="#444", label="The limits as trained")
-    axes.plot([], [], "o", color="#444", mfc="white", label="Without the two checks")
-    axes.set(xlabel="Unknown samples called (%)", ylabel="Known samples called (%)", xlim=(0, None))
-    axes.legend(frameon=False, loc="lower right")
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=110)
+def trials() -> Iterator[partial[Shares]]:
+    for cohort in ORGANS:
+        for pair in combinations(sorted(set(load(cohort)[1]["label"])), 2):
+            yield from (partial(other_classes, cohort, kind, list(pair)) for kind in VARIANTS)
+        yield partial(mixtures, cohort)
+    for cohort in MANY_CLASSES:
+        classes = list(load(cohort)[1]["label"].value_counts().index)
+        for left_out in classes[:4]:
+            others = [name for name in classes if name != left_out]
+            yield partial(other_classes, cohort, "a class left out", others)
+    yield from (partial(declined_normals, "tcga_sites", half) for half in (0, 1))
+    yield from (partial(small_panel, *pair) for pair in LABORATORY_PAIRS)
+    yield partial(foreign_tissue, "srbct")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chart", metavar="FILE", help="draw the trade as the limits move")
-    options = parser.parse_args()
-    parallel = Parallel(-1)
-    runs = parallel(delayed(run)(trial, seed) for trial in trials() for seed in SEEDS)
-    table = pd.DataFrame([row for rows in runs for row in rows])
-    shares, as_trained = ["known", "unknown"], table[table["shift"] == 0]
-    print_table(as_trained.groupby(["kind", "name"], sort=False)[shares].mean())
-    print_table(as_trained.groupby(["kind", "seed"])[shares].mean())
-    curves = table.groupby(["kind", "shift"])[shares].mean()
-    print_table(curves.unstack("kind"))
-    if options.chart:
-        draw_chart(curves, options.chart)
-    normals = parallel(delayed(normals_into_whole_cohort)(seed) for seed in SEEDS)
-    print(f"Normal tissue into the model of all of tcga_sites: {np.mean(normals):.1f}% called")
-    organs = parallel(delayed(organs_into_portable)(c, seed) for c in ORGANS for seed in SEEDS)
-    print(f"Another organ into portable models: {np.mean(organs):.1f}% called")
-    print(*map(foreign_tissue, SEEDS), sep="\n")
+    parser.add_argument("words", nargs="*", help="run only the trials with one of these words")
+    words = parser.parse_args().words or [""]
+    chosen = [t for t in trials() if any(word in f"{t.func.__name__}{t.args}" for word in words)]
+    rows = []
+    for trial, shares in zip(chosen, Parallel(-1)(delayed(t)() for t in chosen), strict=True):
+        cohort, known = trial.args[0], shares.pop("known", np.nan)
+        rows += [(given, cohort, cohort in CHOSEN_ON, known, n) for given, n in shares.items()]
+    table = pd.DataFrame(rows, columns=["given", "cohort", "chosen on", "known", "called"])
+    figures = {"known": ("known", "mean"), "mean": ("called", "mean"), "worst": ("called", "max")}
+    print_table(table.groupby(["given", "chosen on", "cohort"]).agg(**figures))
+    print_table(table.groupby("given").agg(**figures))
 
 
 if __name__ == "__main__":

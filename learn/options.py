@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from os import PathLike
 from typing import get_args
 
@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from generules.learn.data.assembly import assemble
 from generules.learn.data.choices import Choices
-from generules.learn.data.classes import class_key
+from generules.learn.data.classes import class_key, declined_classes
 from generules.learn.data.cohort import Aim, Cohort, Recipe
 from generules.learn.data.frames import annotation_table
 from generules.learn.data.labels import Columns, Labelled
@@ -25,7 +25,7 @@ from generules.learn.listener import Listener
 from generules.learn.scorecard.operating_point import samples_needed
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.transforms import TRANSFORM_CHOICES
-from generules.rules.format.schema import MAX_RULE_GENES, About, Primary
+from generules.rules.format.schema import MAX_RULE_GENES, About, Checks, Primary
 from generules.rules.ruleset import RuleSet
 
 MAX_NAME = 200  # characters; a longer name would not fit a report's heading
@@ -63,18 +63,27 @@ class Wishes:
     prevalence: PerClass = None
     rules: RuleSet | str | PathLike[str] | None = None
     accept_confounding: bool = False
+    decline: Iterable[str] | str | None = None
+    min_tumour_content: float | None = None
 
     def job(self, tables: Sequence[Labelled], listener: Listener) -> Job:
         recipe, choices = self.recipe(), self.choices()
         if not (given := recipe.given):
             return self.job_on(assemble(tables, choices, listener), recipe, listener)
         cohort = given.adopt(assemble(tables, given.choices(choices), listener))
-        return self.job_on(cohort, recipe, listener, given.rules.file.about)
+        return self.job_on(
+            cohort, recipe, listener, given.rules.file.about, given.rules.file.checks
+        )
 
     def job_on(
-        self, cohort: Cohort, recipe: Recipe, listener: Listener, earlier: About | None = None
+        self,
+        cohort: Cohort,
+        recipe: Recipe,
+        listener: Listener,
+        earlier: About | None = None,
+        checks: Checks | None = None,
     ) -> Job:
-        """What is not wished for anew is taken over from an `earlier` model's description."""
+        """What is not wished for anew is taken over from an `earlier` model, and its `checks`."""
         earlier = earlier or About(name=self.name)
         texts = {key: getattr(self, key) or getattr(earlier, key) for key in _DESCRIBED}
         try:
@@ -90,6 +99,13 @@ class Wishes:
         )
         if aim.prevalence and recipe.primary == "trunk":
             raise InputError("--prevalence moves the starting points, and a trunk has none.")
+        declined = declined_classes(
+            cohort.classes, [*_texts(self.decline), *_texts(checks.declined if checks else None)]
+        )
+        if len(declined) == len(cohort.classes):
+            raise InputError("--decline: no class would be left to call.")
+        least = _percent(self.min_tumour_content) or (checks.min_tumour_content if checks else None)
+        recipe = replace(recipe, declined=declined or None, min_tumour_content=least)
         how = int(self.seed), not self.no_validate, self.jobs or -1, self.scheduler, listener
         return Job(cohort, replace(recipe, aim=aim), about, *how)
 
@@ -124,6 +140,7 @@ class Wishes:
             self.accept_confounding,
             _genes(self.include),
             _genes(self.exclude),
+            _texts(self.decline),
         )
 
 
@@ -202,6 +219,15 @@ def per_class(flag: str, given: PerClass, classes: Sequence[str]) -> dict[str, s
         if found.setdefault(name, value) != value:
             raise InputError(f"{flag}: {quoted(name)} is given twice.")
     return found
+
+
+def _percent(given: object) -> float | None:
+    """Up to 1 is refused, since it may be meant as a share."""
+    if given is not None and not (isinstance(given, Real) and 1 < float(given) <= 100):
+        raise InputError(
+            f"--min-tumour-content is in percent, over 1 and up to 100, not {given!r}."
+        )
+    return None if given is None else float(given)
 
 
 def _whole(name: str, value: object, lowest: int, highest: int) -> int:

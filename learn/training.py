@@ -20,7 +20,7 @@ from generules.learn.given.fitting import fit_given
 from generules.learn.job import Job
 from generules.learn.listener import Listener
 from generules.learn.options import PerClass, Wishes
-from generules.learn.panels.choosing import on_panel, with_room
+from generules.learn.panels.choosing import on_panel, places_for_rules, with_room
 from generules.learn.scorecard.checks import fit_checks
 from generules.learn.scorecard.learners import Learned, calibrate_trunks, learn_fuzzy_rules
 from generules.learn.scorecard.lines import Limits
@@ -34,6 +34,7 @@ from generules.rules.arrays import Ints
 from generules.rules.describing.reach import never_called
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.checks import MIN_GENES
+from generules.rules.evaluation.engine import PURE
 from generules.rules.format.schema import MAX_RULE_GENES, About, Primary
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
@@ -67,6 +68,8 @@ def train(
     prevalence: PerClass = None,
     rules: RuleSet | str | PathLike[str] | None = None,
     accept_confounding: bool = False,
+    decline: Iterable[str] | str | None = None,
+    min_tumour_content: float | None = None,
 ) -> Model:
     """Learn and validate the model that `generules train` writes.
 
@@ -79,6 +82,7 @@ def train(
     genes : a table of the genes' ids and any of `name`, `description` and `aliases`.
     panel : the only genes that the model may use.
     include, exclude : genes that the rules must have, and genes that the model must not read.
+    decline : classes that are learned and never called.
     class_name, sensitivity, prevalence : a mapping from classes, or "CLASS=VALUE" strings.
     rules : a rule file, or a RuleSet, whose logic is kept.
 
@@ -153,15 +157,13 @@ def learn_rules(
     def split(training: TrainingSet) -> Splits:
         return Splits.of(training.examples, training.patients, generator(recipe.seed), n_jobs)
 
-    size, max_genes = recipe.panel_size, recipe.max_genes
-    if size:
+    if size := recipe.panel_size:
         training = with_room(training, size)
-        max_genes = min(max_genes or MAX_RULE_GENES, size - len(training.reference))
     splits, selection = split(training), None
     if recipe.given:
         learned, trunks = fit_given(training, recipe.given, recipe.primary)
     else:
-        learned = learn_scorecard(training, splits, max_genes, n_jobs)
+        learned = learn_scorecard(training, splits, recipe.max_genes, n_jobs, size)
         if about.training_run:  # A fold's rules have none, and no reviewer.
             selection = gene_selection(splits.whole, learned.rules, training.names, n_jobs)
         if size:
@@ -175,10 +177,15 @@ def learn_rules(
 
 
 def learn_scorecard(
-    training: TrainingSet, splits: Splits, max_genes: int | None, n_jobs: int | None
+    training: TrainingSet,
+    splits: Splits,
+    max_genes: int | None,
+    n_jobs: int | None,
+    panel_size: int | None = None,
 ) -> Learned:
     """Choose the two lines of rules, and calibrate them on inner folds."""
     included = np.flatnonzero(np.isin(training.columns, training.cohort.included))
+    max_genes = min(max_genes or MAX_RULE_GENES, places_for_rules(training, panel_size))
     limits = Limits.of(
         training.examples.n_classes, max_genes, included, training.transform.portable
     )
@@ -187,5 +194,5 @@ def learn_scorecard(
 
 def rules_on_fold(recipe: Recipe, training: TrainingSet, held_out: Ints) -> FoldResult:
     (rules, _), cohort = learn_rules(training, recipe, About(name="fold")), training.cohort
-    found = rules.engine.assess([cohort.profiles(held_out, rules.genes)])
+    found = rules.engine.assess([cohort.profiles(held_out, rules.genes)], PURE)
     return FoldResult(Predictions.of(found, cohort.labels[held_out]), rules.deciding_genes)

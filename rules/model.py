@@ -17,9 +17,10 @@ from generules.rules.arrays import Floats
 from generules.rules.describing import warnings
 from generules.rules.describing.edits import Standing, standings
 from generules.rules.describing.explanation import Explainer, Explanation
+from generules.rules.describing.runs import run_warnings
 from generules.rules.errors import InputError
 from generules.rules.evaluation.damc import DAMC_FORMAT, DamcFile, Neighbours, Support
-from generules.rules.evaluation.engine import Evaluation
+from generules.rules.evaluation.engine import UNSTATED, Evaluation
 from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format import documents
 from generules.rules.format.bridging import BRIDGING_FORMAT, BridgingFile, SampleRows
@@ -52,6 +53,7 @@ class Assessment:
     origins: Sequence[Origin | None]  # each sample's
     damc_raw: Floats | None  # (DAMC-MC's genes, samples), as given
     warnings: Sequence[Sequence[ResultWarning]]  # that each sample came with
+    run_warnings: Sequence[str] = ()  # about the batch as a whole, and part of no result
 
     @property
     def files(self) -> list[Origin]:
@@ -174,17 +176,19 @@ class Model:
             | {out / "rules.json": documents.readable_json(self.rules.document)}
         )
 
-    def assess(self, tables: Sequence[Profiles]) -> Assessment:
+    def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Assessment:
         """Evaluate the samples of several tables, with DAMC-MC's opinion if there is one."""
         engine, support = self.rules.engine, None
-        found, raw = engine.assess(tables), None
+        found, raw = engine.assess(tables, tumour_content), None
         if self.damc and self._damc_matcher:
             raw = gathered(self._damc_matcher, tables)
             support = self.damc.support(engine.to_unit(raw, found.raw, found.library_size).T)
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
         carried = [t.warnings.get(row, ()) for t in tables for row in range(len(t.samples))]
-        return Assessment(samples, found, support, origins, raw, carried)
+        return Assessment(
+            samples, found, support, origins, raw, carried, run_warnings(self.rules, found)
+        )
 
 
 def gathered(matcher: GeneMatcher, tables: Sequence[Profiles]) -> Floats:

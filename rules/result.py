@@ -53,7 +53,7 @@ class Classification(Record):
     model: ModelSummary
     results: list[Result]
     warnings: list[str]
-    """The results' warnings, each once, with the samples that it is about."""
+    """Any warning about the run, then the results' own, each once with its samples."""
     read: list[str]
     """What was read of each file: its format, its size, the measurement, and what was left out."""
 
@@ -121,5 +121,8 @@ def classification(model: Model, assessment: Assessment, explain: bool = False) 
     batch = results(model, assessment, explain)
     read = [f"{origin.file}: {origin.summary}" for origin in assessment.files]
     return Classification(
-        model=summary(model), results=batch, warnings=batch_warnings(batch), read=read
+        model=summary(model),
+        results=batch,
+        warnings=[*assessment.run_warnings, *batch_warnings(batch)],
+        read=read,
     )

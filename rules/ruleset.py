@@ -15,7 +15,7 @@ from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
 from generules.rules.evaluation.cross_check import CrossCheck
 from generules.rules.evaluation.engine import Engine, Evaluation
-from generules.rules.evaluation.samples import frame_profiles
+from generules.rules.evaluation.samples import frame_profiles, per_sample
 from generules.rules.format import documents
 from generules.rules.format.migration import migrated
 from generules.rules.format.references import broken_references
@@ -95,13 +95,17 @@ class RuleSet:
         return [gene for gene in self.file.genes if gene.id in named]
 
     def classify(
-        self, samples: "pd.DataFrame", library_size: ArrayLike | None = None
+        self,
+        samples: "pd.DataFrame",
+        library_size: ArrayLike | None = None,
+        tumour_content: ArrayLike | None = None,
     ) -> "pd.DataFrame":
         """Classify each row of a samples × genes frame, in the units of the training file.
 
         `library_size` is for a model of counts: one number, or one per sample (a Series is
         matched by name). A column named `library_size` does too. Without either, only whole
-        profiles are accepted.
+        profiles are accepted. `tumour_content`, in percent, is for a model that needs it, and is
+        given in the same ways.
 
         Returns a frame indexed by sample, with `status`, `call` (None unless called), `reasons`
         (a tuple of objects with a `code` and a `message`), `p_<class>` (NaN if rejected) and
@@ -110,6 +114,13 @@ class RuleSet:
         import pandas as pd  # not at the top, because it would double the time of `predict`
 
         genes = [str(gene) for gene in samples.columns]
+        content = per_sample(
+            samples, samples.get("tumour_content") if tumour_content is None else tumour_content
+        )
+        if ((content < 0) | (content > 100)).any():
+            raise InputError("tumour_content must be in percent, from 0 to 100.")
+        samples = samples.drop(columns="tumour_content") if "tumour_content" in genes else samples
+        genes = [gene for gene in genes if gene != "tumour_content"]
         match = self.matcher.match(genes, names_entrez(str(samples.columns.name)))
         self.require_genes(genes, match)
         if not self.engine.transform.needs_library_size and len(genes) > 4 * len(self.genes):
@@ -125,7 +136,7 @@ class RuleSet:
         )
         for start in range(0, n, SAMPLES_AT_ONCE):
             part = slice(start, start + SAMPLES_AT_ONCE)
-            found = self.engine.assess([profiles.part(part)])
+            found = self.engine.assess([profiles.part(part)], content[part])
             status[part], reasons[part] = found.status, self.describe.of_batch(found)
             leader[part], shares[:, part] = found.verdict.leader, found.verdict.probabilities
             rivals[:, part] = CrossCheck.of(found.verdict, self.file.decision.primary).rivals

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from generules.rules.describing import figures as tables
 from generules.rules.describing import wording
 from generules.rules.describing.explanation import Explanation
+from generules.rules.describing.reasons import by_question
+from generules.rules.evaluation.codes import QUESTIONS
 from generules.rules.evaluation.trunks import group_trunks
 from generules.rules.format.validation import Validation
 from generules.rules.result import Result
@@ -136,7 +138,12 @@ def result_table(results: Sequence[Result]) -> str:
         )
         for r in results
     ]
-    reasons = dict.fromkeys(f"{x.code}: {x.message}" for r in results for x in r.reasons)
+    reasons = [
+        "\n".join([QUESTIONS[question], *(f"  {x.code}: {x.message}" for x in own)])
+        for question, own in by_question(
+            dict.fromkeys(x for r in results for x in r.reasons)
+        ).items()
+    ]
     sums = [f"{r.sample}: {explanation_in_words(r.explanation)}" for r in results if r.explanation]
     return "\n\n".join(
         [aligned([COLUMNS, *rows]), *sums, *reasons, f"Model fingerprint: {results[0].fingerprint}"]

@@ -50,7 +50,7 @@ function refresh() {
     inUnit.textContent = Number.isNaN(value) || value === raw.get(gene.id) ? "" : `= ${Number(value.toPrecision(4))}`;
   }
   if (!raw.size) return show("No sample yet");
-  const result = classify(raw, { librarySize });
+  const result = classify(raw, { librarySize, tumourContent: numberIn($("#content")?.value ?? "") });
   const why = result.reasons.map(({ code }) => code.replaceAll("_", " ")).join(", ");
   show(result.call ? `Called ${result.call}` : `No call (${result.status}): ${why}`, result);
 }

@@ -29,7 +29,8 @@ NODE_SCRIPT = """
 import { readFileSync } from "node:fs";
 import { classify } from "./model.mjs";
 const cases = JSON.parse(readFileSync(0, "utf8"));
-console.log(JSON.stringify(cases.map((c) => classify(c.values, { librarySize: c.library_size }))));
+const options = (c) => ({ librarySize: c.library_size, tumourContent: c.tumour_content });
+console.log(JSON.stringify(cases.map((c) => classify(c.values, options(c)))));
 """
 
 
@@ -56,10 +57,10 @@ def profiles(cases):
 
 
 def in_python(rules, cases):
-    model = Model(rules)
+    model, contents = Model(rules), np.array([c.get("tumour_content") for c in cases], float)
     return [
         answer(r.status, r.call, r.probabilities, [x.code for x in r.reasons], r.trunk)
-        for r in results(model, model.assess(profiles(cases)))
+        for r in results(model, model.assess(profiles(cases), contents))
     ]
 
 
@@ -77,8 +78,8 @@ def in_onnx(rules, cases, export=None):
     meta = session.get_modelmeta().custom_metadata_map
     genes, classes, codes = (json.loads(meta[key]) for key in ("genes", "classes", "reasons"))
     inputs = {"expression": np.array([[c["values"].get(g) for g in genes] for c in cases], float)}
-    if len(session.get_inputs()) == 2:
-        inputs["library_size"] = np.array([c.get("library_size") for c in cases], float)
+    for further in session.get_inputs()[1:]:
+        inputs[further.name] = np.array([c.get(further.name) for c in cases], float)
     outputs = session.run(["status", "call", "probabilities", "reasons", "trunk"], inputs)
     return [
         answer(
@@ -119,9 +120,8 @@ def in_database(database, rules, cases, export=None):
     rows = [
         (s, gene, value) for s, case in enumerate(cases) for gene, value in case["values"].items()
     ]
-    rows += [
-        (s, "library_size", c["library_size"]) for s, c in enumerate(cases) if "library_size" in c
-    ]
+    for key in ("library_size", "tumour_content"):
+        rows += [(s, key, case[key]) for s, case in enumerate(cases) if key in case]
     database.execute("DROP TABLE IF EXISTS expression")
     database.execute("CREATE TABLE expression (sample INTEGER, gene TEXT, value DOUBLE PRECISION)")
     if isinstance(database, psycopg.Connection):

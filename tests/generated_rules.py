@@ -1,5 +1,7 @@
 """Random rule files, on which all the runtimes must agree."""
 
+from itertools import permutations
+
 import numpy as np
 
 from generules.rules import RuleSet
@@ -106,6 +108,16 @@ def generated(seed):
         for rule in document["fuzzy_rules"]:
             rivals = [k for k in classes if k != rule["then"] and rng.random() < 0.5]
             rule["against"] = rivals or None
+        document["checks"] |= {
+            "declined": pick([None, classes[:1]]),
+            "min_tumour_content": pick([None, 20]),
+            "mixtures": [
+                {"host": a, "other": b, "limits": {g: pick([6.1, 9.1]) * size for g in genes[-n:]}}
+                for a, b in permutations(classes, 2)
+                if (n := pick([0, 2, 7]))
+            ]
+            or None,
+        }
     rules = RuleSet(document)
     values = rng.integers(-1, 27, (len(genes), 150)) / 2 * size
     if kind.inexact:
@@ -118,6 +130,7 @@ def generated(seed):
         {
             "values": dict(zip(genes, row, strict=True)),
             "library_size": pick([USUAL_LIBRARY_SIZE] * 9 + [4e5, None]),
+            "tumour_content": pick([80] * 7 + [20, 19.9, None]),
         }
         for row in rows
     ]

@@ -17,14 +17,14 @@ from generules.learn.scorecard.checks import (
     DISTANCE_MARGIN,
     distances,
 )
-from generules.learn.scorecard.likeness import TOLERANCE, fit_limits
+from generules.learn.scorecard.likeness import fit_limits
 from generules.learn.scorecard.operating_point import aimed
 from generules.learn.scorecard.rule_file import provenance, sealed, without_calls
 from generules.learn.validation.folds import Fold
 from generules.learn.validation.metrics import Predictions, summarise
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing
-from generules.rules.evaluation.engine import Engine
+from generules.rules.evaluation.engine import PURE, Engine
 from generules.rules.format.bridging import BRIDGING_FORMAT, BridgingFile, SampleRows
 from generules.rules.format.schema import Gene, Likeness, Parent, RuleFile
 from generules.rules.format.validation import Validation
@@ -84,7 +84,9 @@ class Bridge:
         lines = self._map(new, rows)
         lost = self._lost(lines, final)
         kept = [g for g, gene in enumerate(parent.genes) if gene not in lost]
-        file = moved_file(parent, training, lines, new, lost)
+        file, recipe = moved_file(parent, training, lines, new, lost), self.job.recipe
+        chosen = {"declined": recipe.declined, "min_tumour_content": recipe.min_tumour_content}
+        file = file.model_copy(update={"checks": file.checks.model_copy(update=chosen)})
         # Each sample as it would have come out, had the lines been drawn without it.
         held_out = np.empty_like(new)
         for train, held in self._folds(rows):
@@ -172,7 +174,7 @@ class Bridge:
                 for g in file.genes
             ]
             given = cohort.profiles(held, ids)
-            found = Engine(file).evaluate(given.values.T, given.library_size)
+            found = Engine(file).evaluate(given.values.T, given.library_size, tumour_content=PURE)
             parts.append(Predictions.of(found, cohort.labels[held]))
         design = f"holding out the bridging samples in {len(parts)} folds"
         how = cohort.classes, 1, "rules", design, self.job.recipe.aim.prevalence
@@ -201,9 +203,9 @@ def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, aim: Aim) -> Ru
     farthest = round(DISTANCE_MARGIN * float(np.percentile(apart, 95)), 2)
     limits: dict[str, object] = {"max_distance": max(file.checks.max_distance, farthest)}
     for key, test in model.likenesses.items():
-        z = np.arctanh(test.pattern.correlation(held_out[test.rows], labels).clip(-0.9999, 0.9999))
-        _, lowest = fit_limits(z, labels, len(file.classes), TOLERANCE[key], len(test.rows))
-        by_class = dict(zip(file.classes, (np.floor(lowest * 1e3) / 1e3).tolist(), strict=True))
+        correlations = test.pattern.correlation(held_out[test.rows], labels)
+        _, lowest = fit_limits(correlations, labels, len(file.classes), len(test.rows))
+        by_class = dict(zip(file.classes, lowest.tolist(), strict=True))
         limits[key] = Likeness(genes=file.checks.likenesses[key].genes, min_correlation=by_class)
     return file.model_copy(
         update={

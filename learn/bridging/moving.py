@@ -10,6 +10,7 @@ from generules.learn.data.training_set import TrainingSet
 from generules.learn.data.transforms import USUAL_REACH
 from generules.learn.scorecard.checks import as_the_unit_allows, range_limits
 from generules.learn.scorecard.likeness import MIN_GENES
+from generules.learn.scorecard.mixtures import FEWEST_MARKERS
 from generules.learn.scorecard.operating_point import evened
 from generules.learn.scorecard.rounding import round_like
 from generules.learn.scorecard.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
@@ -43,6 +44,10 @@ class Line:
         moved = self.offset + self.slope * np.array(values)
         return list(map(float, round_like(moved, self.spread, digits)))
 
+    def above(self, limit: float) -> float:
+        """An upper limit, with room for the line's own error."""
+        return self(limit + self.error / self.slope)[0]
+
 
 def moved_file(
     parent: RuleSet, training: TrainingSet, lines: GeneMap, new: Floats, lost: Container[str]
@@ -68,6 +73,12 @@ def moved_file(
         for key, own in file.checks.likenesses.items()
         if len(left := [gene for gene in own.genes if gene not in lost]) >= MIN_GENES
     }
+    mixtures = [
+        own.model_copy(update={"limits": limits})
+        for own in file.checks.mixtures or ()
+        for limits in [{g: line[g].above(x) for g, x in own.limits.items() if g not in lost}]
+        if len(limits) >= FEWEST_MARKERS
+    ]
     checks = range_limits([genes[k] for k in ranged], raw, values)
     uncounted = {"evidence": None}
     moved = {
@@ -86,7 +97,7 @@ def moved_file(
             ]
         ),
         "decision": _decision(parent, lost),
-        "checks": checks.model_copy(update=likenesses),
+        "checks": checks.model_copy(update={**likenesses, "mixtures": mixtures or None}),
         "genes": as_the_unit_allows(genes, training),
         "selection": None,
     }

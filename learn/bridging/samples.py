@@ -33,7 +33,7 @@ def bridge_of(
         raise InputError(f"No label is one of the model's classes, {listing(rules.classes, 30)}.")
     if foreign := sorted(found.difference(own)):
         listener.warn(f"Left out as of another class: the samples labelled {listing(foreign)}.")
-    choices = replace(_like_parent(wishes.choices(), tables, rules), classes=own)
+    choices = replace(_like_parent(wishes.choices(), tables, rules), classes=own, decline=())
     cohort = assemble(tables, choices, listener, to_learn=False)
     labels = np.array([known[class_key(name)] for name in cohort.classes])[cohort.labels]
     cohort = replace(cohort, labels=labels, classes=rules.classes)
@@ -59,7 +59,7 @@ def bridge_of(
     # The parent's platform and its sensitivity say nothing of the new laboratory.
     earlier = rules.file.about.model_copy(update={"platform": None, "sensitivity": None})
     recipe = replace(wishes.recipe(), primary=rules.file.decision.primary)
-    job = wishes.job_on(cohort, recipe, listener, earlier)
+    job = wishes.job_on(cohort, recipe, listener, earlier, rules.file.checks)
     return Bridge(parent, job, columns, None if originals is None else originals[:, cohort.places])
 
 

@@ -16,7 +16,13 @@ from generules.learn.data.annotation import (
     with_symbols,
 )
 from generules.learn.data.choices import Choices, chosen_transform
-from generules.learn.data.classes import check_sizes, chosen_classes, diagnoses, one_spelling
+from generules.learn.data.classes import (
+    check_sizes,
+    chosen_classes,
+    declined_classes,
+    diagnoses,
+    one_spelling,
+)
 from generules.learn.data.cohort import Cohort
 from generules.learn.data.labels import Columns, Label, Labelled, unlabelled
 from generules.learn.data.order import by_content, rearrange
@@ -56,7 +62,7 @@ def assemble(
         kind = TRANSFORMS[transform]
         steady = housekeepers_of(parts, choices.housekeeping) if kind.needs_housekeepers else []
         parts = without_failures(parts, kind, steady, warnings)
-        members, labels, classes = _members(parts, choices.classes, warnings)
+        members, labels, classes = _members(parts, choices, warnings)
         genes = _shared_genes(parts, kind.duplicates, warnings)
         library = _library_sizes(parts, members) if kind.needs_library_size else None
         values = _matrix(parts, members, genes, kind.duplicates)
@@ -108,7 +114,7 @@ def assemble(
 
 
 def _members(
-    parts: Sequence[Labelled], wanted: Sequence[str], warnings: list[str]
+    parts: Sequence[Labelled], choices: Choices, warnings: list[str]
 ) -> tuple[list[_Member], Ints, list[str]]:
     """The samples to train on, in the order of the files."""
     members = [
@@ -119,7 +125,12 @@ def _members(
     ]
     spelling = one_spelling([member.label.name for member in members], warnings)
     present = sorted(set(spelling.values()))
-    classes = chosen_classes(present, wanted) if wanted else diagnoses(present, warnings)
+    declined = declined_classes(present, choices.decline)
+    others = [name for name in present if name not in declined]
+    classes = (
+        chosen_classes(present, choices.classes) if choices.classes else diagnoses(others, warnings)
+    )
+    classes = sorted({*classes, *declined})
     number = {name: c for c, name in enumerate(classes)}
     members = [member for member in members if spelling[member.label.name] in number]
     return members, np.array([number[spelling[m.label.name]] for m in members], np.int64), classes

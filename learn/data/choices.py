@@ -39,6 +39,7 @@ class Choices:
     accept_confounding: bool = False
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    decline: Sequence[str] = ()
 
 
 def chosen_transform(

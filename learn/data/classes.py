@@ -121,3 +121,13 @@ def check_sizes(
         warnings.append(
             f"Fewer than {SMALL_CLASS} {unit} of {listing(few, 30)}: expect wide intervals."
         )
+
+
+def declined_classes(present: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    known = {class_key(name): name for name in present}
+    if unknown := [name for name in wanted if class_key(name) not in known]:
+        raise InputError(
+            f"--decline: no sample has the class {listing(unknown)}. "
+            f"The classes are {listing(present, 30)}."
+        )
+    return sorted({known[class_key(name)] for name in wanted})

@@ -80,10 +80,19 @@ class Recipe:
     aim: Aim = Aim()
     panel_size: int | None = None  # the most genes that the model may read, for any purpose
     given: "GivenRules | None" = None  # whose logic is kept, instead of learning any
+    declined: list[str] | None = None  # the classes that are never called
+    min_tumour_content: float | None = None
 
     def run_on(self, cohort: Cohort) -> str:
         """Name a training run. Only values are hashed, so that renaming a field changes nothing."""
-        extras = self.aim.prevalence, self.aim.sensitivity, self.panel_size, self.given
+        extras = (
+            self.aim.prevalence,
+            self.aim.sensitivity,
+            self.panel_size,
+            self.given,
+            self.declined,
+            self.min_tumour_content,
+        )
         parts = cohort.digest, self.max_genes, self.primary, self.seed, *filter(None, extras)
         return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()[:32]
 

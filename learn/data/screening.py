@@ -11,6 +11,9 @@ from generules.learn.kernels import kernel, map_threads
 from generules.rules.arrays import Floats, Ints
 
 MIN_MEASURED = 0.8  # A gene missing in more of the training samples would often block a call.
+# A gene with under this share of the 90th percentile of the spreads sits at its floor. An
+# unfiltered matrix has thousands, which say nothing of how much a gene varies.
+SILENT = 0.15
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,14 @@ class Moments:
     def typical_spread(self) -> float:
         """The median spread. It damps scores, so that a nearly constant gene cannot win."""
         varying = self.spread[self.spread > 1e-9 * np.abs(self.means).max(axis=0)]
-        return float(np.median(varying)) if len(varying) else 1e-9
+        if not len(varying):
+            return 1e-9
+        return float(np.median(varying[varying >= SILENT * np.quantile(varying, 0.9)]))
+
+    @cached_property
+    def variation(self) -> Floats:
+        """Within the classes and between them."""
+        return np.hypot(self.spread, self.means.std(axis=0))
 
     @cached_property
     def usable(self) -> Floats:

@@ -25,6 +25,7 @@ _UNIT = "floor", "lowest", "duplicates"  # the settings that a threshold's meani
 _ANY = {"low": 0, "high": 0}
 _SETTINGS = {"floor": 1, "profile_genes": 1, "lowest": 0, "housekeeping": _ANY}
 _CHECKS = dict.fromkeys(("max_missing", "max_one_sided", "max_unusual", "max_distance"), 1)
+_KEPT = "declined", "min_tumour_content"  # the checks that are chosen, and not fitted
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ def _completed(document: documents.Document) -> documents.Document:
             "classes": classes,
             "input": {key: _SETTINGS[key] for key in (kind.required if kind else ())} | settings,
             "decision": {"baseline": dict.fromkeys(classes, 0)} | fitted | decision,
-            "checks": _CHECKS,
+            "checks": _CHECKS | {key: document.get("checks", {}).get(key) for key in _KEPT},
             "genes": [gene | summary | by_class for gene in document["genes"]],
         }
     )

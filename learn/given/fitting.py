@@ -4,7 +4,7 @@ import numpy as np
 
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.given.file import GivenRules
-from generules.learn.scorecard.calibration import calibrate, marker_levels, marker_scale, min_points
+from generules.learn.scorecard.calibration import calibrate, points_between
 from generules.learn.scorecard.learners import Learned
 from generules.learn.scorecard.markers import MATCHED
 from generules.learn.scorecard.rule_list import RuleList
@@ -38,17 +38,15 @@ def fit_given(
     if given.baseline:
         baseline = np.array([given.baseline[name] for name in classes])
     else:  # Put each boundary about halfway between its classes.
-        halfway = marker_scale(points, labels).mean(axis=0)
+        halfway = points_between(points, labels, 0.5)
         baseline = np.round(halfway.max() - halfway, 2)
     points += baseline[:, None]
-    usual = marker_scale(points, labels)
     deciding = engine.trunks.descend(values).points[order]
     if primary == "fuzzy":
         lines = Totals(second, second) if engine.fuzzy.min_lead else None
         deciding = settle(Totals(points, points), lines, engine.fuzzy.min_lead).points
     worth = USUAL_SPREAD / max(float(deciding.std(axis=0).mean()), 1e-6)
-    levels = marker_levels(points, labels, usual)
-    calibration = calibrate(deciding * worth, labels, worth, levels, in_folds=False)
+    calibration = calibrate(deciding * worth, labels, worth, in_folds=False)
 
     terms = {gene: given.rules.gene_by_id[gene].terms for gene in named}
     columns = np.array([place[gene] for gene in named])
@@ -56,8 +54,7 @@ def fit_given(
     rules = RuleList(
         columns, terms, fuzzy, starts, file.decision.min_lead, file.decision.head_starts
     )
-    learned = Learned(rules, calibration, min_points(usual, calibration, classes))
-    return learned, TrunkList([], columns, named, classes, trunk)
+    return Learned(rules, calibration), TrunkList([], columns, named, classes, trunk)
 
 
 def with_evidence(

@@ -34,7 +34,7 @@ class Adviser:
         """Well-expressed genes that vary least, within the classes and between them."""
         (moments,) = class_moments([self._training.examples], None)
         level = moments.means.mean(axis=0)
-        variation = np.hypot(moments.spread, moments.means.std(axis=0))
+        variation = moments.variation
         fit = self._allowed & (moments.usable > 0) & (variation > 0)
         fit &= level >= np.percentile(level, EXPRESSED)
         best = np.flatnonzero(fit)[np.argsort(variation[fit], kind="stable")][:N_HOUSEKEEPERS]

@@ -1,6 +1,5 @@
 """From points to probabilities and a call, fitted on out-of-fold predictions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,21 +16,17 @@ MAX_SCALE = 4.0  # log-odds a point; bounds the confidence where no held-out sam
 SHARPENING, FOLD_HANDICAP, MAX_SHARPENING = 1.05, 12, 1.4
 # A higher threshold gives fewer and surer calls. One fitted to a few dozen samples is mostly noise.
 MIN_PROBABILITY = 0.8
-MARKER_PERCENTILE = 10  # Markers are on if they are as strong as in 9 of 10 right held-out samples.
 
 
 @dataclass(frozen=True)
 class Calibration:
     scale: float
     min_probability: float = 1.0
-    marker_level: float = 0.5
     signal: bool = False
     held_out: tuple[Floats, Ints] | None = None  # in the final rules' points, with the labels
 
 
-def calibrate(
-    points: Floats, labels: Ints, worth: float, levels: Floats, in_folds: bool = True
-) -> Calibration:
+def calibrate(points: Floats, labels: Ints, worth: float, in_folds: bool = True) -> Calibration:
     """Fit to held-out (classes, samples) points. One of the final rules' is worth `worth`."""
     scale = worth * (calibrated_scale if in_folds else fit_scale)(points, labels)
     scale = float(f"{min(scale, 100):.2g}")
@@ -40,30 +35,15 @@ def calibrate(
     recalls = np.bincount(labels, leaders == labels)[sizes > 0] / sizes[sizes > 0]
     if not beats_chance(recalls.mean(), sizes[sizes > 0]):
         return Calibration(scale)
-    level = np.clip(np.percentile(levels[leaders == labels], MARKER_PERCENTILE), 0.5, 0.8)
-    return Calibration(scale, MIN_PROBABILITY, float(level), True, (points / worth, labels))
+    return Calibration(scale, MIN_PROBABILITY, True, (points / worth, labels))
 
 
-def marker_scale(points: Floats, labels: Ints) -> Floats:
-    """Each class's usual points in samples of the other classes, and in its own."""
+def points_between(points: Floats, labels: Ints, share: float) -> Floats:
+    """Each class's points, a share of the way from its mean in other classes to that in its own."""
     in_class = np.eye(len(points))[labels]
-    typical = points @ (in_class / in_class.sum(axis=0))
-    own = typical.diagonal()
-    others = (typical.sum(axis=1) - own) / (len(own) - 1)
-    return np.array([others, np.maximum(own, others + 1e-9)])
-
-
-def marker_levels(points: Floats, labels: Ints, scale: Floats) -> Floats:
-    """Each sample's points for its class: 1 is usual in that class, and 0 in the others."""
-    others, own = scale[:, labels]
-    return (points[labels, np.arange(len(labels))] - others) / (own - others)
-
-
-def min_points(scale: Floats, calibration: Calibration, classes: Sequence[str]) -> dict[str, float]:
-    """With two classes there are none, because one class's low is the other's high."""
-    others, own = scale
-    needed = np.round(others + calibration.marker_level * (own - others), 1).tolist()
-    return dict(zip(classes, needed, strict=True)) if len(classes) > 2 else {}
+    means = (points @ (in_class / np.maximum(in_class.sum(axis=0), 1))).T
+    others = (means.sum(axis=0) - means.diagonal()) / (len(points) - 1)
+    return others + share * (means.diagonal() - others)
 
 
 def calibrated_scale(points: Floats, labels: Ints) -> float:

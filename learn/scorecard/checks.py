@@ -9,9 +9,11 @@ from generules.learn.data.screening import Moments, strongest
 from generules.learn.data.splits import Splits
 from generules.learn.data.training_set import TrainingSet
 from generules.learn.data.transforms import inspected
-from generules.learn.scorecard.likeness import FittedLikeness, fit_likenesses
+from generules.learn.scorecard.likeness import fit_tissue, tissue_genes
+from generules.learn.scorecard.mixtures import fit_mixtures
+from generules.learn.scorecard.rounding import round_like
 from generules.learn.scorecard.rule_list import RuleList
-from generules.learn.scorecard.summaries import summarise_genes
+from generules.learn.scorecard.summaries import EXPECTED_MARGIN, summarise_genes
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.describing.wording import is_control_probe
@@ -24,12 +26,12 @@ LOW_CHECK_GENES = 8
 # Shares of the genes. Lower limits notice smaller shifts, and reject more unusual tumours.
 MAX_ONE_SIDED = 0.3
 MAX_UNUSUAL = 0.25
+PANEL_MARGIN = 0.2  # in spreads, beyond the usual range of a small panel's control genes
 NOT_ZERO = 0.01  # just above a 0 that was filled in, and under any real log intensity
 RARE = 0.001  # the share of training values at or under 0 that may be stray ones
 MAX_DISTANCE = 1.5  # in spreads; a lower limit rejects true samples from a study's later batches
 DISTANCE_MARGIN = 1.15  # Training samples lie nearer their own medians than new ones will.
 HOUSEKEEPER_MARGIN = 1.0  # doublings past its expected range; a faulty one shifts every gene
-MIN_ORDER = 0.2  # Reversed values could pass a tissue check with a lower limit.
 N_SCRAMBLED = 1000  # enough for a steady 1st percentile
 
 
@@ -41,31 +43,47 @@ def fit_checks(
     in_rules = np.concatenate([fuzzy.columns, trunks.columns])
     # Spiked-in controls say how a laboratory ran the array, not whether a sample is suitable.
     allowed = np.array([not is_control_probe(str(gene)) for gene in training.names.genes])
-    likenesses = fit_likenesses(training, splits, allowed, in_rules)
+    tissue, mixtures = (
+        fit_tissue(training, splits, allowed),
+        fit_mixtures(training, moments, allowed),
+    )
     others = training.reference
     if not training.transform.portable:
         allowed[in_rules] = False
         others = np.r_[others, training.columns[steady_genes(moments, allowed)]]
     ranged = np.array(list(dict.fromkeys([*training.columns[in_rules], *others])))
-    genes, checks = _ranges(training, ranged, moments, likenesses.get("tissue"))
-    if likenesses:
-        listed = np.concatenate([likeness.columns for likeness in likenesses.values()])
-        profile = summarise_genes(training, np.setdiff1d(listed, ranged), moments.typical_spread)
-        genes += [gene.model_copy(update={"profile_only": True}) for gene in profile]
-    saved = {key: likeness.as_saved(training) for key, likeness in likenesses.items()}
-    return genes, checks.model_copy(update=saved)
+    genes, checks = _ranges(training, ranged, moments)
+    listed = {*(tissue.genes if tissue else ()), *(g for own in mixtures or () for g in own.limits)}
+    further = training.columns[[str(gene) in listed for gene in training.names.genes]]
+    profile = summarise_genes(training, np.setdiff1d(further, ranged), moments.typical_spread)
+    genes += [gene.model_copy(update={"profile_only": True}) for gene in profile]
+    limits: dict[str, object] = {"tissue": tissue, "mixtures": mixtures}
+    controls = np.flatnonzero(~np.isin(ranged, training.columns[fuzzy.columns])).tolist()
+    if len(controls) < LOW_CHECK_GENES and not training.transform.portable:
+        # With so few to show a shift, their ranges are narrower, and half of them suffice.
+        for k in controls:
+            genes[k] = _narrowed(genes[k])
+        share = max(len(controls) / 2 - 0.5, 1.5) / len(ranged)
+        limits["max_one_sided"] = round(min(checks.max_one_sided, share), 3)
+    return genes, checks.model_copy(update=limits)
 
 
-def _ranges(
-    training: TrainingSet, columns: Ints, moments: Moments, tissue: FittedLikeness | None
-) -> tuple[list[Gene], Checks]:
+def _narrowed(gene: Gene) -> Gene:
+    ends = np.array([gene.expected.low, gene.expected.high])
+    ends += np.array([1, -1]) * min(
+        (EXPECTED_MARGIN - PANEL_MARGIN) * gene.spread, np.ptp(ends) / 2
+    )
+    low, high = np.sort(round_like(ends, np.array(gene.spread))).tolist()
+    return gene.model_copy(update={"expected": Range(low=low, high=high)})
+
+
+def _ranges(training: TrainingSet, columns: Ints, moments: Moments) -> tuple[list[Gene], Checks]:
     genes = summarise_genes(training, columns, moments.typical_spread)
     raw = training.cohort.values[np.ix_(training.rows, columns)].T
     values = training.to_unit(training.rows, columns).T
     if training.transform.portable:
         # Where genes have no usual order, only their signs tell log ratios from Ct values.
-        orderless = tissue is not None and tissue.limits.min() < MIN_ORDER
-        signs = _min_negative(raw) if orderless else 0.0
+        signs = _min_negative(raw) if _reversible(moments) else 0.0
         return portable_limits(genes, values, _scrambled(training, columns), signs)
     genes = as_the_unit_allows(genes, training)
     return genes, range_limits(genes, raw, values)
@@ -92,7 +110,7 @@ def as_the_unit_allows(genes: list[Gene], training: TrainingSet) -> list[Gene]:
 def steady_genes(moments: Moments, allowed: Bools) -> Ints:
     """Pick steady genes, high and low. A wrong scale or scrambled identifiers show most in them."""
     level = moments.means.mean(axis=0)
-    variation = np.hypot(moments.spread, moments.means.std(axis=0)) + moments.typical_spread / 2
+    variation = moments.variation + moments.typical_spread / 2
     usable = allowed & (moments.usable > 0) & (moments.spread > 0)
     offset = level - np.median(level)
     score = (np.abs(offset) + level.std() + moments.typical_spread) / variation
@@ -146,6 +164,13 @@ def portable_limits(
         max_distance=round(max(DISTANCE_MARGIN * usual, random, 0.01), 2),
         min_negative=min_negative,
     )
+
+
+def _reversible(moments: Moments) -> bool:
+    """Whether one class with its order reversed would look like another to the tissue check."""
+    genes = tissue_genes(moments, moments.usable > 0)
+    centred = moments.means[:, genes] - moments.means[:, genes].mean(axis=1, keepdims=True)
+    return bool((centred @ centred.T).min() < 0)
 
 
 def _min_negative(values: Floats) -> float:

@@ -1,6 +1,6 @@
 """Learning the rules on every split, and from the held-out points the way to a call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from generules.learn.scorecard.calibration import (
     Calibration,
     calibrate,
     calibrated_scale,
-    marker_levels,
-    marker_scale,
-    min_points,
+    points_between,
 )
 from generules.learn.scorecard.lines import Limits, Scorecard, learn_lines
 from generules.learn.scorecard.rule_list import RuleList
@@ -29,6 +27,9 @@ from generules.rules.evaluation.fuzzy import Totals, settle
 # A second line is always a little more accurate, and harder to retell. So the first decides with
 # these log-odds against all rivals, or with less if it would decide under this share of the calls.
 SURE_LEAD, FIRST_LINE_CALLS = 2.5, 0.65
+# A portable model's tissue check is lenient, so its calls need this much of a class's usual points
+# over the others'. Less gives more calls in another laboratory, and more on another organ.
+PORTABLE_LEVEL = 0.9
 MOST_LEAD = 10  # points; bounds the search where a point means next to nothing
 
 
@@ -38,7 +39,7 @@ class Learned:
 
     rules: RuleList
     calibration: Calibration
-    min_points: dict[str, float]
+    min_points: dict[str, float] = field(default_factory=dict)
 
 
 def learn_fuzzy_rules(splits: Splits, names: Names, limits: Limits, n_jobs: int | None) -> Learned:
@@ -51,7 +52,7 @@ def learn_fuzzy_rules(splits: Splits, names: Names, limits: Limits, n_jobs: int 
     card, *in_folds = map_sharing_threads(learn, [splits.whole, *splits.folds], n_jobs)
     examples, folds = splits.whole.train, list(zip(splits.folds, in_folds, strict=True))
     if not (folds and card.true):  # Without folds, a class has one member.
-        return Learned(RuleList.of(card, 1.0, examples, names), Calibration(0.01), {})
+        return Learned(RuleList.of(card, 1.0, examples, names), Calibration(0.01))
     totals = [[line * own.worth for line in own.totals(fold.held_out)] for fold, own in folds]
     first, second = (np.concatenate(line, axis=-1) for line in zip(*totals, strict=True))
     min_lead = deciding_lead(first, second, splits.labels, card.worth)
@@ -61,10 +62,20 @@ def learn_fuzzy_rules(splits: Splits, names: Names, limits: Limits, n_jobs: int 
     remaining = everyone > everyone.max(axis=0) - min_lead
     card = card.with_lines(close := remaining @ remaining.T, limits.included)
     points = _points(first, second * close[..., None], min_lead * card.worth)
-    levels = np.concatenate([_marker_levels(own, fold) for fold, own in folds])
-    calibration = calibrate(points, splits.labels, card.worth, levels)
-    needed = min_points(marker_scale(trained, examples.labels), calibration, names.classes)
-    return Learned(RuleList.of(card, min_lead, examples, names), calibration, needed)
+    calibration = calibrate(points, splits.labels, card.worth)
+    needed = _needed_points(trained, examples.labels, first / card.worth, splits.labels)
+    min_points = dict(zip(names.classes, needed, strict=True)) if limits.portable else {}
+    return Learned(RuleList.of(card, min_lead, examples, names), calibration, min_points)
+
+
+def _needed_points(trained: Floats, labels: Ints, held_out: Floats, truth: Ints) -> list[float]:
+    """Held-out samples fall short of those that chose the rules, so less is asked by as much."""
+    usual, new = (
+        np.sum(points_between(*own, 1) - points_between(*own, 0))
+        for own in ((trained, labels), (held_out, truth))
+    )
+    share = 0.5 + (PORTABLE_LEVEL - 0.5) * np.clip(new / max(usual, 1e-9), 0, 1)
+    return points_between(trained, labels, share).round(1).tolist()
 
 
 def deciding_lead(first: Floats, second: Floats, labels: Ints, worth: float) -> float:
@@ -94,10 +105,4 @@ def calibrate_trunks(splits: Splits, names: Names, n_jobs: int | None) -> Calibr
     if not splits.folds:
         return Calibration(0.01)
     points = np.hstack(map_sharing_threads(held_out_points, splits.folds, n_jobs))
-    return calibrate(points, splits.labels, 1.0, np.zeros(points.shape[1]))
-
-
-def _marker_levels(card: Scorecard, fold: Split) -> Floats:
-    held_out = fold.held_out
-    usual = marker_scale(card.totals(fold.train)[0], fold.train.labels)
-    return marker_levels(card.totals(held_out)[0], held_out.labels, usual)
+    return calibrate(points, splits.labels, 1.0)

@@ -55,7 +55,9 @@ def freeze(
         fuzzy_rules=fuzzy.rules,
         trunk_rules=trunks.rules,
         decision=aimed(decision, recipe.aim, names.classes, calibration.held_out),
-        checks=checks,
+        checks=checks.model_copy(
+            update={"declined": recipe.declined, "min_tumour_content": recipe.min_tumour_content}
+        ),
         genes=_described(genes, training, fuzzy),
         selection=selection,
     )

@@ -59,7 +59,11 @@ def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
     for section in ("about", "input", "decision", "checks"):
         before, after = (as_document(getattr(rules.file, section)) for rules in (old, new))
         for key in {**before, **after}:
-            if before.get(key) != after.get(key) and key not in (*_DIGESTS, *FROM_MIDDLE):
+            if before.get(key) != after.get(key) and key not in (
+                *_DIGESTS,
+                *FROM_MIDDLE,
+                "mixtures",
+            ):
                 plain = f"The {'check ' * (section == 'checks')}{key.replace('_', ' ')}"
                 what = _SETTINGS.get(section, {}).get(key, plain)
                 yield f"{what} changed from {_shown(before.get(key))} to {_shown(after.get(key))}."
@@ -71,6 +75,8 @@ def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
 
 def _likenesses(old: RuleSet, new: RuleSet) -> Iterator[str]:
     before, after = old.file.checks.likenesses, new.file.checks.likenesses
+    if old.file.checks.mixtures != new.file.checks.mixtures:
+        yield "The markers that show a mixture, or their limits, changed."
     for key in {**before, **after}:
         if key not in before or key not in after:
             yield f"The {key} check was {'added' if key in after else 'removed'}."

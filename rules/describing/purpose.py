@@ -14,6 +14,10 @@ def origin_and_aim(file: RuleFile) -> list[str]:
             f"This model was bridged from {parent.name} ({parent.fingerprint[:8]}) on "
             f"{wording.counted(parent.bridging_samples, 'sample')}."
         )
+    if declined := file.checks.declined:
+        lines.append(f"It never calls {wording.listed(list(map(file.full_name, declined)), 'or')}.")
+    if least := file.checks.min_tumour_content:
+        lines.append(f"It needs a tumour content of at least {least:g}%.")
     if about.prevalence:
         lines.append(f"The probabilities assume that, of those tested, {prevalence(file)}.")
     for name, share in (about.sensitivity or {}).items():

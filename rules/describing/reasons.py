@@ -1,12 +1,12 @@
 """Spelling out reason codes: what is wrong, what to do, and which genes it is about."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from generules.rules.arrays import Bools, Ints
 from generules.rules.evaluation.checks import CODES
-from generules.rules.evaluation.codes import Code
+from generules.rules.evaluation.codes import CLASS, QUESTIONS, Code
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.transforms import transform_of
@@ -17,11 +17,20 @@ GENES_FOLLOW = " Genes: "
 
 _BLAMING = [code for code in CODES.values() if code.blames]
 _BLAMING_MASK = sum(code.mask for code in _BLAMING)
+_NAMING_MASK = sum(code.mask for code in CODES.values() if CLASS in code.message)
 
 
 class Reason(Record):
     code: str
     message: str
+
+
+def by_question(reasons: Iterable[Reason]) -> dict[str, list[Reason]]:
+    """Under the short names of the questions that they answer, in the questions' order."""
+    grouped: dict[str, list[Reason]] = {question: [] for question in QUESTIONS}
+    for reason in reasons:
+        grouped[CODES[reason.code].question].append(reason)
+    return {question: own for question, own in grouped.items() if own}
 
 
 def expected_scale(file: RuleFile) -> str:
@@ -37,6 +46,7 @@ def general_messages(file: RuleFile) -> dict[str, str]:
     blanks = {
         "expects": expected_scale(file),
         "fewest_reads": f"{file.input.fewest_reads:,.0f}",
+        "least_tumour": f"{file.checks.min_tumour_content or 0:g}",
         "portable": ""
         if transform_of(file.input).portable
         else " For another laboratory's samples, bridge the model, or train one with --portable.",
@@ -63,8 +73,9 @@ class Reasons:
         for name, code in CODES.items():
             if bits & code.mask:
                 genes = self._listed(code, found, sample)
-                reasons.append(Reason(code=name, message=self._messages[name] + genes))
-        if not bits & _BLAMING_MASK:
+                message = self.naming(self._messages[name], code, found, sample)
+                reasons.append(Reason(code=name, message=message + genes))
+        if not bits & (_BLAMING_MASK | _NAMING_MASK):
             self._plain[bits] = tuple(reasons)
         return tuple(reasons)
 
@@ -80,8 +91,19 @@ class Reasons:
             patterns = np.packbits(blamed, axis=0).T.copy()
             _, pattern = np.unique(patterns.view(f"V{patterns.shape[1]}"), return_inverse=True)
             keys[blaming] += pattern.ravel() << len(CODES)
+        n = len(self._model.file.classes) + 1
+        named = (found.nearest * n + found.other_class + 1) * (found.codes & _NAMING_MASK > 0)
+        keys = keys * n * n + named
         _, first, key_of = np.unique(keys, return_index=True, return_inverse=True)
         return np.fromiter((self.of_sample(found, s) for s in first), object)[key_of]
+
+    def naming(self, text: str, code: Code, found: Evaluation, sample: int) -> str:
+        """Put the class that a sample's reason is about into the reason's text."""
+        file, about = (
+            self._model.file,
+            found.other_class if code.name == "mixed_sample" else found.nearest,
+        )
+        return text.replace(CLASS, file.full_name(file.classes[about[sample]]))
 
     def genes(self, code: Code, found: Evaluation, sample: int) -> list[Gene]:
         """Those that one of a sample's reasons is about."""

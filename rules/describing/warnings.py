@@ -15,7 +15,8 @@ OF_MODELS = (
     "unsigned_figures",
 )  # fmt: skip
 OF_MEASUREMENTS = (
-    "failed_run_controls", "no_template_signal", "replicate_wells", "file_reading", "gene_matching",
+    "failed_run_controls", "no_template_signal", "wrong_units", "replicate_wells", "file_reading",
+    "gene_matching",
 )  # fmt: skip
 _ORDER = get_args(WarningCode)
 

@@ -10,12 +10,15 @@ import numpy as np
 from generules.rules.arrays import Floats
 from generules.rules.describing.explanation import TrunkStep, lead_needed, trunk_paths
 from generules.rules.describing.warnings import NO_CLASS
-from generules.rules.evaluation.checks import CODES
+from generules.rules.evaluation.checks import CODES, cause
+from generules.rules.evaluation.codes import CALLED
+from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.inspection import Outcome
 from generules.rules.evaluation.samples import Origin
 from generules.rules.format.schema import Gene
 from generules.rules.model import Assessment, Model
 from generules.rules.result import cross_check
+from generules.rules.ruleset import RuleSet
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Workings:
     backed: dict[str, list[str]]  # by each method; the one that makes the call is first
     checks: list[Outcome]
     blamed: dict[str, list[Gene]]  # by the code of each reason
+    cause: str  # completes "No call, because"
 
 
 def workings(model: Model, assessment: Assessment) -> Iterator[Workings]:
@@ -114,7 +118,15 @@ def workings(model: Model, assessment: Assessment) -> Iterator[Workings]:
                 for name, code in CODES.items()
                 if evaluation.codes[s] & code.mask
             },
+            cause=_cause(rules, evaluation, s),
         )
+
+
+def _cause(rules: RuleSet, found: Evaluation, sample: int) -> str:
+    if found.status[sample] == CALLED:
+        return ""
+    code = cause(reason.code for reason in rules.reasons(found, sample))
+    return rules.describe.naming(code.headline, code, found, sample)
 
 
 def _known(value: float) -> float | None:

@@ -11,7 +11,16 @@ from functools import partial
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.codes import DOUBTS, INDETERMINATE, REJECTED, Code, only
+from generules.rules.evaluation.codes import (
+    CLASS,
+    DOUBTS,
+    IDENTITY,
+    INDETERMINATE,
+    MEASUREMENT,
+    REJECTED,
+    Code,
+    only,
+)
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.measures import Measures, class_distance
 from generules.rules.evaluation.transforms import Housekeeping
@@ -22,11 +31,14 @@ MIN_GENES_FOR_SIGN = 20  # Fewer log ratios may well all be positive.
 
 @dataclass(frozen=True, kw_only=True)
 class Need(Code):
-    """The genes without which a check cannot pass. A sample that lacks them gets no call."""
+    """The input without which a check cannot pass. A sample that lacks it gets no call."""
 
-    key: str  # among the model's `controls`
+    key: str  # among the model's `controls`, if it is of genes
+    lack: str = "too few of the genes for that have a value"
 
     def unmet(self, m: Measures) -> Bools:
+        if self is TUMOUR_CONTENT:
+            return np.isnan(m.tumour_content)
         return m.lacks_most(m.model.controls[self.key]) | (m.n < self.fewest_ranged)
 
     @property
@@ -62,6 +74,10 @@ def _housekeepers_at_fault(model: Layout, raw: Floats, _values: Floats) -> Bools
 
 def _has_housekeepers(model: Layout) -> bool:
     return model.transform.needs_housekeepers
+
+
+def _needs_tumour_content(model: Layout) -> bool:
+    return model.limits.min_tumour_content is not None
 
 
 def _beyond_possible(model: Layout, values: Floats, rows: Ints | slice) -> Bools:
@@ -122,6 +138,7 @@ def _need(key: str, name: str, bit: int, question: str) -> Need:
         key=key,
         name=name,
         bit=bit,
+        question=MEASUREMENT if key == "ranges" else IDENTITY,
         headline="too few genes were measured to check the sample: supply more of them",
         message=f"Not checked: {question}. Too few of the genes for that have a value. Add those "
         "that are listed, or build a panel whose checks fit in the genes that you measure.",
@@ -136,12 +153,33 @@ TISSUE_GENES = _need(
     "tissue", "tissue_not_checked", 13, "whether the tissue is like the training samples"
 )
 CONFIRMING_GENES = _need(
-    "confirmation", "class_not_checked", 14, "whether further markers confirm the class"
+    "confirmation", "class_not_checked", 14, "whether further markers point to this class alone"
 )
-NEEDS = (RANGED_GENES, TISSUE_GENES, CONFIRMING_GENES)
+TUMOUR_CONTENT = Need(
+    key="tumour_content",
+    name="tumour_content_needed",
+    bit=21,
+    lack="it was not given",
+    headline="the tumour content was not given: supply it",
+    message="The model needs a tumour content of at least {least_tumour}%, and none was given. Add "
+    "the sample's tumour_content, in percent.",
+)
+NEEDS = (RANGED_GENES, TISSUE_GENES, CONFIRMING_GENES, TUMOUR_CONTENT)
 
 # The first of these that rejects a sample is its only reason. The others only withhold a call.
 CHECKS = (
+    Check(
+        name="low_tumour_content",
+        bit=20,
+        fails=lambda m: m.tumour_content < (m.limits.min_tumour_content or 0),
+        need=TUMOUR_CONTENT,
+        has_means=_needs_tumour_content,
+        applies=_needs_tumour_content,
+        title="tumour content",
+        headline="the specimen holds too little tumour: enrich it, or take another",
+        message="The tumour content is under the {least_tumour}% that the model needs. Enrich the "
+        "specimen for tumour, or take another.",
+    ),
     Check(
         name="bad_housekeepers",
         bit=15,
@@ -225,6 +263,7 @@ CHECKS = (
     Check(
         name="unlike_every_class",
         bit=6,
+        question=IDENTITY,
         fails=_unlike_every_class,
         need=RANGED_GENES,
         has_means=_can_judge_ranges,
@@ -236,6 +275,7 @@ CHECKS = (
     Check(
         name="unfamiliar_tissue",
         bit=10,
+        question=IDENTITY,
         fails=partial(_unlike, "tissue"),
         status=INDETERMINATE,
         need=TISSUE_GENES,
@@ -244,22 +284,52 @@ CHECKS = (
         headline="the tissue is unlike the samples that the model was trained on: check the "
         "specimen",
         message="The tissue is unlike the training samples, so the probabilities may mean nothing. "
-        "It may be from another organ, hold little tumour, or have been measured or processed in "
-        "another way. Check the specimen, and classify it by another method.",
+        "It may be of another organ or type, hold little tumour, or have been measured or "
+        "processed in another way. Check the specimen, and classify it by another method.",
     ),
     Check(
         name="class_not_confirmed",
         bit=11,
+        question=IDENTITY,
         fails=lambda m: m.rules.called & _unlike("confirmation", m),
         status=INDETERMINATE,
         need=CONFIRMING_GENES,
         has_means=lambda model: "confirmation" in model.likenesses,
+        applies=lambda model: "confirmation" in model.likenesses,
         calls_only=True,
         title="confirming markers",
         headline="further markers do not confirm the leading class: use another method",
         message="One class leads, but its wider set of markers does not bear it out. The tumour "
         "may be of a type that the model does not know, or lie between its types. Classify the "
         "sample by another method.",
+    ),
+    Check(
+        name="mixed_sample",
+        bit=18,
+        question=IDENTITY,
+        fails=lambda m: m.other_class >= 0,
+        status=INDETERMINATE,
+        need=CONFIRMING_GENES,
+        has_means=lambda model: bool(model.mixture),
+        applies=lambda model: bool(model.mixture),
+        title="markers of other classes",
+        headline=f"markers of {CLASS} are present too: check the tumour content",
+        message=f"Markers of {CLASS} are present beside those of the leading class. The specimen "
+        "may be a mixture, such as a metastasis in its host organ. Check the tumour content, and "
+        "enrich the specimen for tumour.",
+    ),
+    Check(
+        name="declined_class",
+        bit=19,
+        question=IDENTITY,
+        fails=lambda m: m.model.declined[m.rules.nearest],
+        status=INDETERMINATE,
+        has_means=lambda model: bool(model.limits.declined),
+        applies=lambda model: bool(model.limits.declined),
+        title="classes that are never called",
+        headline=f"the sample is most like {CLASS}, which this model never calls",
+        message=f"The sample is most like {CLASS}, which the model was trained to recognise and "
+        "never to call. Check the specimen and its tumour content.",
     ),
 )
 # An instrument's file shows these, and a sample's values do not. So a reader runs them, before the
@@ -282,7 +352,16 @@ NO_TEMPLATE: Check = Check(
     message="A well with no template amplified, so the plate may be contaminated. Find the source, "
     "and repeat the run.",
 )
-RUN_CHECKS: tuple[Check, ...] = (RUN_CONTROLS, NO_TEMPLATE)
+WRONG_UNITS: Check = Check(
+    name="wrong_units",
+    bit=22,
+    fails=lambda m: m.run_faults & WRONG_UNITS.mask > 0,
+    title="the kind of measurement",
+    headline="the file is from another kind of assay than the model's: use a model for it",
+    message="The file is from another kind of assay. The model expects {expects}. Use a model "
+    "that was trained on this assay, or bridged to it.",
+)
+RUN_CHECKS: tuple[Check, ...] = (WRONG_UNITS, RUN_CONTROLS, NO_TEMPLATE)
 # Every reason by name, in the order in which results list them.
 CODES = {
     code.name: code
@@ -293,5 +372,9 @@ CODES = {
 def cause(names: Iterable[str]) -> Code:
     """Of a result's codes, the one that best says why it is no call."""
     # Weak evidence means little in a foreign tissue, and a missing gene may have done no harm.
+    # A reason that names a class says most.
     causes = [CODES[name] for name in names if CODES[name].headline]
-    return min(causes, key=lambda c: (not isinstance(c, Check), not isinstance(c, Need), c.bit))
+    return min(
+        causes,
+        key=lambda c: (CLASS not in c.headline, not isinstance(c, Check), not isinstance(c, Need)),
+    )

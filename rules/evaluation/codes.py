@@ -12,6 +12,16 @@ from generules.rules.evaluation.layout import Layout
 STATUSES: Final = ("called", "indeterminate", "rejected")
 CALLED, INDETERMINATE, REJECTED = range(3)
 
+# Every reason answers one of three questions, each under its short name.
+MEASUREMENT, IDENTITY, EVIDENCE = "Measurement", "Identity", "Evidence"
+QUESTIONS: Final = {
+    MEASUREMENT: "Is the measurement sound?",
+    IDENTITY: "Is the sample like one known class, and no other?",
+    EVIDENCE: "Is the evidence strong enough?",
+}
+# In a headline or a message, it stands for the class that the reason is about.
+CLASS = "<class>"
+
 # Marks the (genes, samples) that a message lists, from the raw and the transformed values.
 Blame = Callable[[Layout, Floats, Floats], Bools]
 
@@ -25,6 +35,7 @@ class Code:
     headline: str = ""  # completes "No call, because", if the code can be the cause
     message: str  # what is wrong and what to do; `describing.reasons` fills the braces
     blames: Blame | None = None
+    question: str = MEASUREMENT
 
     @property
     def label(self) -> str:
@@ -46,12 +57,14 @@ def only(rows: np.ndarray, marked: Bools) -> Bools:
 WEAK_EVIDENCE = Code(
     name="weak_evidence",
     bit=7,
+    question=EVIDENCE,
     headline="no class is favoured strongly enough: use another method",
     message="{weak} Classify the sample by another method.",
 )
 NO_MARKERS = Code(
     name="no_markers",
     bit=8,
+    question=IDENTITY,
     headline="no class has its markers clearly on: use another method",
     message="No class has its markers clearly on. Consider a type that the model does not know, "
     "or low tumour content, and classify the sample by another method.",
@@ -59,6 +72,7 @@ NO_MARKERS = Code(
 MISSING_GENES = Code(
     name="missing_genes",
     bit=9,
+    question=EVIDENCE,
     headline="missing genes could change the result: supply them and submit it again",
     message="Genes that the rules use have no value, so the least favourable result is given. "
     "Supply them for a full result.",

@@ -27,6 +27,8 @@ from generules.rules.format.schema import RuleFile
 from generules.rules.genes.matching import GeneMatcher
 
 _NO_FAULTS = np.zeros(1, np.int64)
+# Tumour contents for every sample. Validation takes each labelled sample as fit for testing.
+UNSTATED, PURE = np.full(1, np.nan), np.full(1, 100.0)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Evaluation:
     codes: Ints
     withheld: Ints  # the codes by which the checks withhold a call, even for a rejected sample
     min_probability: Floats  # that a call of each sample's leader needs
+    nearest: Ints  # the class that the checks compared each sample with
+    other_class: Ints  # whose markers show beside that one's, or -1
     notes: Sequence[list[str]] = ()  # for each sample of a table, how its genes were matched
 
     @property
@@ -86,7 +90,7 @@ class Engine:
         self.min_points = np.array([file.decision.min_points.get(c, -np.inf) for c in file.classes])
         self.thresholds = np.array(list(map(file.decision.threshold, file.classes)))
 
-    def assess(self, tables: Sequence[Profiles]) -> Evaluation:
+    def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Evaluation:
         """Evaluate the samples of several tables. Each table's genes are matched on their own."""
         raw, sizes, notes = [], [], list[list[str]]()
         faults = np.zeros(sum(len(table.values) for table in tables), np.int64)
@@ -99,7 +103,9 @@ class Engine:
             if (size := self.library_sizes(table.values, table.library_size)) is not None:
                 sizes.append(size)
         joined = raw[0] if len(raw) == 1 else np.concatenate(raw, axis=1)
-        return self.evaluate(joined, np.concatenate(sizes) if sizes else None, notes, faults)
+        return self.evaluate(
+            joined, np.concatenate(sizes) if sizes else None, notes, faults, tumour_content
+        )
 
     def library_sizes(self, values: Floats, given: Floats | None) -> Floats | None:
         """For counts: each (samples, genes) row's given size, else its sum if the row is whole."""
@@ -118,6 +124,7 @@ class Engine:
         library_size: Floats | None = None,
         notes: Sequence[list[str]] = (),
         run_faults: Ints = _NO_FAULTS,
+        tumour_content: Floats = UNSTATED,
     ) -> Evaluation:
         """Evaluate the raw (genes, samples) values of the model's genes, with NaN for missing."""
         values = self.to_unit(raw, raw, library_size)
@@ -125,13 +132,17 @@ class Engine:
         verdict = self.decide(values)
         nearest = np.where(verdict.called, verdict.leader, verdict.fuzzy.leader)
         leaning = Leaning(verdict.called, nearest)
-        measures = Measures(self.checks, raw, values, no_library, leaning, run_faults)
+        measures = Measures(
+            self.checks, raw, values, no_library, leaning, run_faults, tumour_content
+        )
         found = self._inspector.inspect(measures)
         called = verdict.called & (found.withheld == 0)
         status = np.where(found.rejection, REJECTED, np.where(called, CALLED, INDETERMINATE))
         codes = np.where(found.rejection, found.rejection, verdict.codes + found.withheld)
         outcome = status, codes, found.withheld, self.thresholds[verdict.leader]
-        return Evaluation(raw, library_size, values, verdict, *outcome, notes)
+        return Evaluation(
+            raw, library_size, values, verdict, *outcome, nearest, measures.other_class, notes
+        )
 
     def outcomes(self, found: Evaluation, sample: int) -> list[Outcome]:
         """Say of each check whether a sample passed it, failed it, or was not checked."""

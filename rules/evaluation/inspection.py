@@ -74,5 +74,5 @@ class Inspector:
         if check not in self._checks:
             return "the model has no genes for it"
         if check.need and bits & check.need.mask:
-            return "too few of the genes for that have a value"
+            return check.need.lack
         return "there was no call to confirm" if check.calls_only and not called else ""

@@ -6,6 +6,7 @@ import numpy as np
 
 from generules.rules.arrays import Floats
 from generules.rules.evaluation.likeness import LikenessTest
+from generules.rules.evaluation.mixture import MixtureTest
 from generules.rules.evaluation.transforms import transform_of
 from generules.rules.format.schema import Range, RuleFile
 
@@ -28,6 +29,8 @@ class Layout:
             key: LikenessTest.of(key, likeness, file, medians)
             for key, likeness in file.checks.likenesses.items()
         }
+        self.mixture = MixtureTest.of(file)
+        self.declined = np.array([name in (file.checks.declined or ()) for name in file.classes])
         # The checks on ranges and scale read only these genes, so their arrays have no others.
         self.ranged = np.flatnonzero([not gene.profile_only for gene in genes])
         self.low, self.high = _bounds([genes[g].expected for g in self.ranged])
@@ -35,6 +38,9 @@ class Layout:
         self.spread = np.array([genes[g].spread for g in self.ranged])[:, None, None]
         # A rule's gene may lie anywhere between its classes, so a check relies on its other genes.
         listed = {"ranges": self.ranged} | {key: test.rows for key, test in self.likenesses.items()}
+        if self.mixture:
+            further = listed.get("confirmation", self.mixture.genes)
+            listed["confirmation"] = np.union1d(further, self.mixture.genes)
         self.controls = {key: np.setdiff1d(rows, self.deciding) for key, rows in listed.items()}
 
     @cached_property

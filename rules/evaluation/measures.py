@@ -28,6 +28,7 @@ class Measures:
         no_library: Bools,
         rules: Leaning,
         run_faults: Ints,
+        tumour_content: Floats,
     ) -> None:
         self.model, self.limits, self.rules = model, model.limits, rules
         self.raw, self.run_faults = raw, run_faults  # the masks of the failed checks of the run
@@ -36,6 +37,13 @@ class Measures:
         self.n = len(model.ranged) - self.missing[model.ranged].sum(axis=0)
         self.under = (self.ranged < model.low).sum(axis=0)
         self.over = (self.ranged > model.high).sum(axis=0)
+        self.tumour_content = np.broadcast_to(tumour_content, self.n.shape)
+        # The class whose markers show beside the nearest one's, or -1.
+        self.other_class = (
+            model.mixture.other_class(values, rules.nearest)
+            if model.mixture
+            else np.full(len(self.n), -1)
+        )
 
     def lacks_most(self, rows: Ints) -> Bools:
         return 2 * self.missing[rows].sum(axis=0) > len(rows)

@@ -17,7 +17,7 @@ from generules.rules.vocabulary import is_library_size, names_entrez
 if TYPE_CHECKING:
     import pandas as pd
 
-RUN_FAULTS = {"failed_run_controls", "no_template_signal"}
+RUN_FAULTS = {"failed_run_controls", "no_template_signal", "wrong_units"}
 
 
 @dataclass(frozen=True)
@@ -60,17 +60,13 @@ def frame_profiles(
     frame: "pd.DataFrame", samples: list[str], library_size: ArrayLike | None = None
 ) -> Profiles:
     """Read a samples × genes frame. A `library_size` given here wins over one in a column."""
-    import pandas as pd  # not at the top, because it would double the time of `predict`
-
-    if isinstance(library_size, pd.Series) and not library_size.index.equals(frame.index):
-        library_size = library_size.reindex(frame.index)
+    given = per_sample(frame, library_size)
     # Replacing None and pandas.NA costs a copy, so do it only where there may be some.
     plain = all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in set(frame.dtypes))
     try:
         values = frame.to_numpy(float) if plain else frame.to_numpy(float, na_value=np.nan)
-        given = np.broadcast_to(np.asarray(library_size, float), len(values))
     except (TypeError, ValueError) as error:
-        raise InputError(f"Values must be numbers, with one library size each: {error}.") from None
+        raise InputError(f"Values must be numbers: {error}.") from None
     genes = [str(gene) for gene in frame.columns]
     if sized := [k for k, gene in enumerate(genes) if is_library_size(gene)]:
         given = np.where(np.isnan(given), values[:, sized[0]], given)
@@ -79,6 +75,18 @@ def frame_profiles(
             np.delete(values, sized, 1),
         )
     return Profiles(samples, genes, values, given, names_entrez(str(frame.columns.name)))
+
+
+def per_sample(frame: "pd.DataFrame", numbers: ArrayLike | None) -> Floats:
+    """From one number or one for each row, where a Series is matched by name. None gives NaN."""
+    import pandas as pd  # not at the top, because it would double the time of `predict`
+
+    if isinstance(numbers, pd.Series) and not numbers.index.equals(frame.index):
+        numbers = numbers.reindex(frame.index)
+    try:
+        return np.broadcast_to(np.asarray(numbers, float), len(frame))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Expected one number, or one for each sample: {error}.") from None
 
 
 def total_count(counts: Floats) -> float:

@@ -60,7 +60,10 @@ def _class_mentions(file: RuleFile) -> Iterator[tuple[str, str | None]]:
     for i, rule in enumerate(file.trunk_rules):
         yield f"$.trunk_rules[{i}].then", rule.then
         yield f"$.trunk_rules[{i}].trunk", rule.trunk
+    for i, mixture in enumerate(file.checks.mixtures or ()):
+        yield from ((f"$.checks.mixtures[{i}]", name) for name in (mixture.host, mixture.other))
     for path, names in {
+        "$.checks.declined": file.checks.declined,
         "$.about.class_names": file.about.class_names,
         "$.about.sensitivity": file.about.sensitivity,
         "$.decision.class_min_probability": file.decision.class_min_probability,
@@ -89,6 +92,11 @@ def _gene_mentions(file: RuleFile) -> Iterator[str]:
         for path, gene in listed:
             if gene not in terms:
                 yield f"{path}: unknown gene {quoted(gene)}; it is not in $.genes"
+    mixtures = {f"$.checks.mixtures[{i}]": own for i, own in enumerate(file.checks.mixtures or ())}
+    yield from _repeats((path, f"{own.other} in {own.host}") for path, own in mixtures.items())
+    for path, mixture in mixtures.items():
+        if unknown := [gene for gene in mixture.limits if gene not in terms]:
+            yield f"{path}.limits: unknown gene {listing(unknown)}; it is not in $.genes"
 
 
 def _version(file: RuleFile) -> Iterator[str]:
@@ -102,6 +110,9 @@ def _version(file: RuleFile) -> Iterator[str]:
         later += ["$.decision.class_min_probability"] * bool(file.decision.class_min_probability)
         for path in later:
             yield f"{path}: this key needs format_version 2"
+    for key in ("mixtures", "declined", "min_tumour_content") if file.format_version < 3 else ():
+        if getattr(file.checks, key):
+            yield f"$.checks.{key}: this key needs format_version 3"
     if len(profile_only) == len(file.genes):
         yield "$.genes: the checks on ranges need at least one gene that is not profile_only"
 

@@ -76,6 +76,7 @@ WarningCode = Literal[
     "disputed_call",
     "failed_run_controls",
     "no_template_signal",
+    "wrong_units",
     "replicate_wells",
     "file_reading",
     "gene_matching",
@@ -293,6 +294,15 @@ class Likeness(Record):
     min_correlation: dict[Name, Annotated[float, Field(ge=-1, le=1)]]
 
 
+class Mixture(Record):
+    """The markers of one class that would show it among a sample of another."""
+
+    host: Name
+    other: Name
+    limits: dict[Name, Number] = Field(min_length=2, max_length=50)
+    """For each gene, the value that a pure sample of the host hardly ever passes."""
+
+
 class Checks(Record):
     """Limits past which a sample is rejected, or gets no call."""
 
@@ -309,9 +319,14 @@ class Checks(Record):
     max_distance: Positive
     """The mean distance, in spreads, to the nearest class's medians."""
     tissue: Likeness | None = None
-    """The profile of the training tissue, beyond the markers."""
+    """The profile that a sample must share with its nearest class."""
     confirmation: Likeness | None = None
     """The markers that must bear out a class before it is called."""
+    mixtures: Annotated[list[Mixture], Field(min_length=1, max_length=10_000)] | None = None
+    declined: Annotated[list[Name], Field(min_length=1)] | None = None
+    """The classes that are never called."""
+    min_tumour_content: Annotated[float, Field(gt=0, le=100)] | None = None
+    """In percent. A sample under it is rejected, and one without it gets no call."""
 
     @property
     def likenesses(self) -> dict[str, Likeness]:

@@ -2,10 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from generules.rules.arrays import Floats
+from generules.rules.evaluation.engine import PURE, UNSTATED
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Assessment, Model
 from generules.rules.result import batch_warnings, classification
@@ -15,6 +17,9 @@ from generules.service.readers.samples import read_samples
 from generules.service.readers.source import Options, Source
 from generules.service.summaries import result_rows, result_table
 from generules.service.terminal import say, tell_read, tsv, warn
+
+if TYPE_CHECKING:
+    from generules.service.subjects.subject import Subject
 
 
 @o.with_flags
@@ -29,6 +34,7 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Also give each gene's share of the leading class's lead.")
     ] = False,
+    subjects: o.Subjects = None,
     key: o.SignedBy = None,
     *,
     reading: Options,
@@ -36,9 +42,14 @@ def predict(
     """Classify samples. Prints a table on a terminal, and TSV when piped."""
     model = o.load_model(model_path, key)
     if out:
-        check_writable(out, folder=False, inputs=[*samples, *o.model_files(model_path)])
+        check_writable(
+            out,
+            folder=False,
+            inputs=[*samples, *filter(None, [subjects]), *o.model_files(model_path)],
+        )
         as_json = as_json or out.suffix.lower() == ".json"
-    found = classification(model, assess_files(model, samples, reading), explain=explain)
+    assessment, _ = assess_subjects(model, samples, reading, subjects)
+    found = classification(model, assessment, explain=explain)
     warn(found.warnings)
     if not (out or as_json) and sys.stdout.isatty():
         say(result_table(found.results))
@@ -62,10 +73,7 @@ def report(
     pdf: Annotated[bool, Option("--pdf", help="Also write each report as PDF.")] = False,
     fhir: Annotated[bool, Option("--fhir", help="Also write each as a FHIR R4 Bundle.")] = False,
     hl7: Annotated[bool, Option("--hl7", help="Also write each as an HL7 v2.5.1 ORU^R01.")] = False,
-    subjects: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A table of each sample's patient, specimen and order."),
-    ] = None,
+    subjects: o.Subjects = None,
     key: o.SignedBy = None,
     *,
     reading: Options,
@@ -73,14 +81,12 @@ def report(
     """Write an HTML report for each sample, and an index page for a batch."""
     from generules.service.reports.folder import write_reports
     from generules.service.reports.sample import sample_reports
-    from generules.service.subjects.table import read_subjects
 
     model = o.load_model(model_path, key)
     check_writable(out, folder=True)
-    assessment = assess_files(model, samples, reading)
-    whose, unused = read_subjects(Source.at(subjects), assessment.samples) if subjects else ([], [])
+    assessment, whose = assess_subjects(model, samples, reading, subjects)
     reports = sample_reports(model, assessment, whose)
-    warn([*unused, *batch_warnings([report.result for report in reports])])
+    warn([*assessment.run_warnings, *batch_warnings([report.result for report in reports])])
     endings = [".pdf"] * pdf + [".fhir.json"] * fhir + [".hl7"] * hl7
     say(str(write_reports(reports, out, endings)))
 
@@ -106,8 +112,28 @@ def inspect(
         say("\n\n".join(map(inspection_in_words, found.files)))
 
 
-def assess_files(model: Model, paths: list[Path], reading: Options) -> Assessment:
+def assess_subjects(
+    model: Model, paths: list[Path], reading: Options, table: Path | None
+) -> "tuple[Assessment, list[Subject]]":
+    """Also returns whose each sample is, if there is a table of subjects."""
+    if table is None:
+        return assess_files(model, paths, reading, UNSTATED), []
+    from generules.service.subjects.subject import tumour_contents, warnings_about
+    from generules.service.subjects.table import read_subjects
+
+    batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
+    whose, unused = read_subjects(Source.at(table), [s for own in batch for s in own.samples])
+    assessment = model.assess(batch, tumour_contents(whose)).warned(warnings_about(whose))
+    tell_read(assessment.files)
+    warn(unused)
+    return assessment, whose
+
+
+def assess_files(
+    model: Model, paths: list[Path], reading: Options, tumour_content: Floats = PURE
+) -> Assessment:
     """Read and evaluate samples, and say what was read."""
-    assessment = model.assess(read_samples([Source.at(p, reading) for p in paths], model.rules))
+    batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
+    assessment = model.assess(batch, tumour_content)
     tell_read(assessment.files)
     return assessment

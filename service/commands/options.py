@@ -27,6 +27,14 @@ OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to w
 SignedBy = Annotated[
     Path | None, Option("--key", metavar="FILE", help="Load a model only if this key signed it.")
 ]
+Subjects = Annotated[
+    Path | None,
+    Option(
+        "--subjects",
+        metavar="FILE",
+        help="A table of each sample's patient, specimen, order and tumour content.",
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 if TYPE_CHECKING:
@@ -106,6 +114,14 @@ class Learning:
     rules: Annotated[
         Path | None,
         Option(metavar="FILE", help="Keep the logic of these rules, and fit only the rest."),
+    ] = None
+    decline: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help="Learn this class, and never call it. May be repeated."),
+    ] = None
+    min_tumour_content: Annotated[
+        float | None,
+        Option(metavar="PERCENT", help="Call only samples that are known to have this much."),
     ] = None
     accept_confounding: Annotated[
         bool,

@@ -14,7 +14,7 @@ from generules.service.terminal import say, warn
 _FOR_LEARNING = (
     "method", "folds", "repeats", "panel", "max_genes", "transform", "portable", "primary",
     "housekeeping", "sensitivity", "prevalence", "rules", "accept_confounding", "include",
-    "exclude",
+    "exclude", "decline", "min_tumour_content",
 )  # fmt: skip
 # The options that shape only the fuzzy rules, or choose between them and the trunk.
 _IDLE = {
@@ -87,7 +87,9 @@ def validate(
         o.refuse_flags(context, ["save_as", "replace"], "Figures are saved only with a --model")
         if method in ("forest", "damc"):
             o.refuse_flags(
-                context, ["sensitivity", "prevalence", "rules"], f"--method {method} has no rules"
+                context,
+                ["sensitivity", "prevalence", "rules", "decline", "min_tumour_content"],
+                f"--method {method} has no rules",
             )
         if method == "trunk":
             files = dataclasses.replace(
@@ -112,7 +114,7 @@ def panel(
     context: Context,
     expression: o.Expression,
     sizes: Annotated[
-        str, Option(metavar="8,16,32", help="The numbers of genes to measure, all told.")
+        str, Option(metavar="12,16,32", help="The numbers of genes to measure, all told.")
     ],
     *,
     saving: o.Saving,

@@ -8,6 +8,7 @@ from generules.rules.arrays import Floats
 from generules.rules.describing.reasons import expected_scale
 from generules.rules.errors import listing
 from generules.rules.evaluation.samples import Profiles
+from generules.rules.format.schema import ResultWarning
 from generules.rules.ruleset import RuleSet
 from generules.service.readers.expression import profiles_of, read_tables, tell_apart
 from generules.service.readers.plan import Known
@@ -42,17 +43,19 @@ def tables_for(sources: Sequence[Source], rules: RuleSet) -> list[Table]:
 
 def _check_instrument(table: Table, rules: RuleSet) -> None:
     """Ct falls as expression rises, and neither ranks nor housekeepers would show the mix-up."""
-    transform, cycles = rules.engine.transform, rules.file.input.transform == "delta-ct"
+    cycles = rules.file.input.transform == "delta-ct"
     if table.run is None or (table.run.transform == "delta-ct") == cycles:
         return
     held = "nCounter counts" if cycles else "Ct values"
     message = (
-        f"it holds {held}, but the model expects {expected_scale(rules.file)}. Use a model of "
-        f"{held}, or move this one with `generules bridge`."
+        f"The file holds {held}, but the model expects {expected_scale(rules.file)}. Use a model "
+        f"of {held}, or move this one with `generules bridge`."
     )
-    if transform.needs_reference:
+    if rules.engine.transform.needs_reference:
         raise table.grid.source.fault(message)
-    table.warn(message)
+    fault = ResultWarning(code="wrong_units", message=message)
+    for row in range(len(table.samples)):
+        table.run_warnings[row] = [fault, *table.run_warnings.get(row, ())]
 
 
 def _always_zero(rules: RuleSet, raw: Floats) -> list[str]:

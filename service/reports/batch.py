@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from generules.rules.describing import warnings, wording
-from generules.rules.evaluation.checks import CODES
+from generules.rules.describing.reasons import by_question
 from generules.rules.evaluation.samples import RUN_FAULTS
 from generules.rules.format.schema import Record, ResultWarning
 from generules.service.reports.pages import render
@@ -55,7 +55,10 @@ class Entry(Record):
     @classmethod
     def of(cls, report: SampleReport) -> Self:
         result, file = report.result, report.model.rules.file
-        attention = [CODES[reason.code].label for reason in result.reasons]
+        attention = [
+            f"{question}: {', '.join(reason.code.replace('_', ' ') for reason in reasons)}"
+            for question, reasons in by_question(result.reasons).items()
+        ]
         attention += [_ATTENTION[w.code] for w in result.warnings if w.code in _ATTENTION]
         either = wording.listed(list(map(file.title, result.candidates or [])), "or")
         no_call = f"No call: {result.status}" + f". If of a known class: {either}" * bool(either)
@@ -99,7 +102,10 @@ def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **conte
         title=reports[0].title if len(rows) == 1 else whose,
         models=models,
         read=read_alike(dict.fromkeys(report.workings.origin for report in reports)),
-        warnings=warnings.of_batch((entry.sample, entry.warnings) for entry in linked.values()),
+        warnings=[
+            *reports[0].run_warnings,
+            *warnings.of_batch((entry.sample, entry.warnings) for entry in linked.values()),
+        ],
         **{"key": "samples", "inline": [], "downloads": None, "unused": []} | context,
     )
 

@@ -10,11 +10,11 @@ from itertools import zip_longest
 
 from generules.rules.describing import wording
 from generules.rules.describing.purpose import origin_and_aim
-from generules.rules.describing.reasons import GENES_FOLLOW, Reason, genes_in_words
+from generules.rules.describing.reasons import GENES_FOLLOW, Reason, by_question, genes_in_words
 from generules.rules.describing.workings import Reading, Workings, workings
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.checks import NEEDS, cause
-from generules.rules.evaluation.codes import WEAK_EVIDENCE
+from generules.rules.evaluation.codes import QUESTIONS, WEAK_EVIDENCE
 from generules.rules.format.schema import ResultWarning
 from generules.rules.model import Assessment, Model
 from generules.rules.result import Result, results
@@ -42,6 +42,7 @@ class SampleReport:
     workings: Workings
     issued: datetime
     subject: Subject | None = None  # empty if other samples of the batch have one
+    run_warnings: Sequence[str] = ()  # for the batch's list, and not for this report
 
     @property
     def readings(self) -> dict[str, Reading]:
@@ -134,7 +135,7 @@ class SampleReport:
             name = self.model.rules.file.title(result.call)
             chance = wording.leading_percent(result.probability).replace(">", "over ")
             return f"The expression profile is that of {name}, with a probability of {chance}."
-        return f"No call, because {cause(reason.code for reason in result.reasons).headline}."
+        return f"No call, because {self.workings.cause}."
 
     @property
     def remaining(self) -> str:
@@ -147,12 +148,13 @@ class SampleReport:
         return f"Of the model’s classes it is {either}, with a probability of {chance} together."
 
     @property
-    def details(self) -> list[str]:
-        """The reasons in a clinician's words, but for one that would only repeat the headline."""
+    def details(self) -> dict[str, list[str]]:
+        """The reasons in a clinician's words under their questions, unless the headline says it."""
         codes = [reason.code for reason in self.result.reasons]
         repeats = not self.result.call and self.model.rules.file.about.signal
         said = WEAK_EVIDENCE.name if repeats and cause(codes) is WEAK_EVIDENCE else None
-        return [self._plainly(reason) for reason in self.result.reasons if reason.code != said]
+        grouped = by_question(reason for reason in self.result.reasons if reason.code != said)
+        return {QUESTIONS[key]: list(map(self._plainly, own)) for key, own in grouped.items()}
 
     def _plainly(self, reason: Reason) -> str:
         size, needed = self.workings.library_size, self.model.rules.file.input.fewest_reads
@@ -172,7 +174,7 @@ class SampleReport:
         sentences = [f"{status.capitalize()}."] * (status != "called")
         sentences += [self.headline, self.remaining]
         sentences += [for_clinicians(warning.message) for warning in self.result.warnings]
-        sentences += self.details
+        sentences += [text for texts in self.details.values() for text in texts]
         sentences += [self.opinions.by_method] if self.suitable else []
         sentences += [self.track_record] if self.result.call else []
         sentences += [*origin_and_aim(self.model.rules.file), RESEARCH_USE]
@@ -189,7 +191,10 @@ def sample_reports(
     parts = zip_longest(
         results(model, assessment, explain=True), workings(model, assessment), subjects
     )
-    return [SampleReport(model, result, sums, now, subject) for result, sums, subject in parts]
+    return [
+        SampleReport(model, result, sums, now, subject, assessment.run_warnings)
+        for result, sums, subject in parts
+    ]
 
 
 def check_can_be_filed(reports: Sequence[SampleReport]) -> None:

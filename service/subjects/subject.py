@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
+from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.vocabulary import is_missing, plain
@@ -41,6 +43,8 @@ class Subject(Record):
     """A date, with or without a time."""
     order_id: _Entry = None
     requester: _Entry = None
+    tumour_content: Annotated[float, Field(ge=0, le=100)] | None = None
+    """In percent."""
 
     @property
     def patient(self) -> tuple[str | None, ...]:
@@ -67,6 +71,7 @@ class Subject(Record):
             "Collected": self.collected and self.collected.replace("T", " "),
             "Order": self.order_id,
             "Requested by": self.requester,
+            "Tumour content": None if self.tumour_content is None else f"{self.tumour_content:g}%",
         }
         return {label: text for label, text in known.items() if text}
 
@@ -82,7 +87,7 @@ def one_line(text: str) -> str:
 
 
 def subjects_of(
-    rows: Sequence[tuple[str, Mapping[str, str | None]]], *, alike: bool
+    rows: Sequence[tuple[str, Mapping[str, str | float | None]]], *, alike: bool
 ) -> list[Subject]:
     """From each sample's name and entries as typed. If the rows are `alike`, so are their dates."""
     typed = [{key: text for key in row if (text := _text(key, row[key]))} for _, row in rows]
@@ -102,12 +107,13 @@ def subjects_of(
                 raise InputError(f"{key} of the sample {quoted(sample)}: {error}") from None
         if row.get("birth_date", "") > row.get("collected", "9999"):
             raise InputError(f"the sample {quoted(sample)} was collected before its birth_date.")
-        found.append(Subject(**row))
+        content = row.pop("tumour_content", None)
+        found.append(Subject(**row, tumour_content=None if content is None else float(content)))
     return found
 
 
-def _text(key: str, cell: str | None) -> str:
-    text = one_line(cell or "")
+def _text(key: str, cell: str | float | None) -> str:
+    text = one_line("" if cell is None else str(cell))
     is_name = key == "patient_name" and text.isalpha() and text.istitle()  # such as Na, or Null
     return "" if is_missing(text) and not is_name else text
 
@@ -117,6 +123,8 @@ def _read(key: str, text: str, dates: Mapping[str, Dates]) -> str:
         raise InputError(f"it is longer than the limit of {MAX_LENGTH} characters.")
     if key in dates:
         return dates[key].iso(text)
+    if key == "tumour_content":
+        return _percent(text)
     if key == "sex":
         if sex := next((sex for sex, words in _SEXES.items() if plain(text) in words), None):
             return sex
@@ -124,6 +132,24 @@ def _read(key: str, text: str, dates: Mapping[str, Dates]) -> str:
     if re.fullmatch(r"\d([.,]\d+)?E\+\d+", text, re.IGNORECASE):
         raise InputError("a spreadsheet has rounded it. Export the column again, as text.")
     return text
+
+
+def _percent(text: str) -> str:
+    number = re.fullmatch(r"(\d{1,3}([.,]\d+)?) ?(%?)", text)
+    if not number or (percent := float(number[1].replace(",", "."))) > 100:
+        raise InputError(
+            "write one percentage from 0 to 100, such as 40. For a range, its lower end."
+        )
+    if 0 < percent <= 1 and not number[3]:
+        raise InputError(
+            "is it a share, or a percentage? Write it as a percentage, with its % sign."
+        )
+    return str(percent)
+
+
+def tumour_contents(subjects: Sequence[Subject | None]) -> Floats:
+    """For each sample of a batch, with NaN where none is given."""
+    return np.array([own.tumour_content if own else None for own in subjects or [None]], float)
 
 
 def warnings_about(subjects: Sequence[Subject | None]) -> list[list[ResultWarning]]:

@@ -22,6 +22,7 @@ _HEADINGS = {
     "collected": r"(date)?collected(on|at|date)?|collectiondate|dateofcollection",
     "order_id": rf"order{_ID}",
     "requester": r"request(er|or|edby)",
+    "tumour_content": r"(percent|pct)?tumou?r(cell)?(content|purity|cellularity)(percent|pct)?",
 }
 
 
@@ -61,7 +62,7 @@ def _rows(source: Source) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:
     )
     if header is None:
         raise source.fault(
-            f"it needs a header with 'sample', and any of {listing(Subject.model_fields, 8)}."
+            f"it needs a header with 'sample', and any of {listing(Subject.model_fields, 9)}."
         )
     keys, found = _keys(header), []
     if twice := [key for key, n in Counter(keys).items() if key and n > 1]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from generules.learn.job import Job
 from generules.learn.panels.advice import Adviser
+from generules.learn.panels.choosing import smallest_panel
 from generules.learn.training import fit_model
 from generules.rules.describing.warnings import of_batch
 from generules.rules.errors import InputError, quoted
-from generules.rules.evaluation.checks import MIN_GENES
 from generules.rules.model import check_replaceable, save_models
 from generules.service.commands.options import Saving
 from generules.service.reports.panels import Panel, curve_rows, panel_page, summary_rows
@@ -25,11 +25,10 @@ def panels_from_files(files: CohortFiles, listed: str, saving: Saving) -> None:
     for size in sizes:
         check_replaceable(out / str(size), saving.replace)
     job = files.job(saving)
-    fewest = max(MIN_GENES, len(job.cohort.reference) + 1)
-    if sizes[0] < fewest:
+    if sizes[0] < (fewest := smallest_panel(job.cohort)):
         raise InputError(
-            f"--sizes: the least is {fewest}, since the checks on a sample need {MIN_GENES} genes, "
-            "and housekeepers count too."
+            f"--sizes: {sizes[0]} genes are too few to check a sample. The smallest safe size is "
+            f"{fewest}, with the control genes and any housekeepers."
         )
     adviser = Adviser(job.cohort)
     panels = [_panel(job, size, adviser) for size in sizes]
@@ -57,7 +56,7 @@ def _sizes(listed: str) -> list[int]:
     texts = re.findall(r"[^,;\s]+", listed)
     if not texts or not all(re.fullmatch("[0-9]{1,4}", t) and 0 < int(t) <= LARGEST for t in texts):
         raise InputError(
-            f"--sizes: expected numbers from 1 to {LARGEST}, such as 8,16,32, not {quoted(listed)}."
+            f"--sizes: expected numbers from 1 to {LARGEST}, such as 12,24, not {quoted(listed)}."
         )
     if len(texts) > MAX_SIZES:
         raise InputError(f"--sizes: give at most {MAX_SIZES}.")

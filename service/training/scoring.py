@@ -14,6 +14,7 @@ from generules.learn.validation.seen import seen_by
 from generules.rules.describing.wording import counted
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.codes import REJECTED
+from generules.rules.evaluation.engine import PURE
 from generules.rules.format.documents import as_document, readable_json
 from generules.rules.format.validation import FROZEN, Validation
 from generules.rules.format.writing import check_writable, write_files
@@ -58,7 +59,7 @@ def score_from_files(
 
 def score_model(model: Model, tables: Sequence[Labelled], classes: Sequence[str]) -> Validation:
     rules, warnings = model.rules, unlabelled(tables)
-    assessment = model.assess([t.profiles for t in tables])
+    assessment = model.assess([t.profiles for t in tables], PURE)
     labels = [label.name if label else "" for table in tables for label in table.labels]
     wanted = set(map(class_key, chosen_classes(rules.classes, classes)))
     number = {

@@ -75,7 +75,9 @@ def classify(name: str) -> Response:
     given = request_samples(
         request, model.rules, MAX_SAMPLES, QUICK_REPORTS if explain else QUICK_RESULTS
     )
-    assessment = running.assess(model, given.batch).warned(warnings_about(given.subjects))
+    assessment = running.assess(model, given.batch, given.subjects).warned(
+        warnings_about(given.subjects)
+    )
     return json_response(classification(model, assessment, explain))
 
 
@@ -84,7 +86,9 @@ def report(name: str) -> Response:
     model = service().model(name)
     kind = _accepted_format()
     given = request_samples(request, model.rules, MAX_REPORTS, 0 if kind == PDF else QUICK_REPORTS)
-    reports = sample_reports(model, service().assess(model, given.batch), given.subjects)
+    reports = sample_reports(
+        model, service().assess(model, given.batch, given.subjects), given.subjects
+    )
     if kind.startswith(FHIR):
         return Response(json.dumps(bundle(reports)), content_type=FHIR)
     if kind == HL7:

@@ -32,7 +32,9 @@ def upload_page() -> str:
 def upload() -> str:
     g.chosen = model = _chosen_model()
     given = request_samples(request, model.rules, MAX_REPORTS, QUICK_REPORTS)
-    reports = sample_reports(model, service().assess(model, given.batch), given.subjects)
+    reports = sample_reports(
+        model, service().assess(model, given.batch, given.subjects), given.subjects
+    )
     return batch_page(reports, downloads=Downloads(reports), unused=given.unused)
 
 

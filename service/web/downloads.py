@@ -70,7 +70,7 @@ class Ticket(Record):
             origin=origin,
             warnings={0: self.warnings},
         )
-        assessment = service().assess(model, [profiles], again=True)
+        assessment = service().assess(model, [profiles], [self.subject], again=True)
         return sample_reports(model, assessment, [self.subject])[0]
 
 

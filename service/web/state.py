@@ -11,6 +11,7 @@ from werkzeug.exceptions import NotFound, ServiceUnavailable
 from generules.rules.errors import quoted
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.model import Assessment, Model
+from generules.service.subjects.subject import Subject, tumour_contents
 from generules.service.web.access import Access
 from generules.service.web.audit import AuditLog, input_digests
 from generules.service.web.example import example_samples
@@ -45,9 +46,16 @@ class Service:
             return model
         raise NotFound(f"There is no model {quoted(address)}.")
 
-    def assess(self, model: Model, batch: list[Profiles], *, again: bool = False) -> Assessment:
+    def assess(
+        self,
+        model: Model,
+        batch: list[Profiles],
+        subjects: Sequence[Subject | None] = (),
+        *,
+        again: bool = False,
+    ) -> Assessment:
         """Evaluate samples, and log each result. One that is given `again` is counted once."""
-        assessment = model.assess(batch)
+        assessment = model.assess(batch, tumour_contents(subjects))
         if self.audit:
             try:
                 self.audit.record(g.request_id, model, assessment, self._made_up)

@@ -15,7 +15,7 @@ from tests.support import ROOT, cli, synthetic, write_cohort
 def test_a_model_that_people_added_to_is_replaced_only_on_request(
     model, unseen, tmp_path, why, command
 ):
-    folder = shutil.copytree(model, tmp_path / "out/8")
+    folder = shutil.copytree(model, tmp_path / "out/10")
     if why == "is signed":
         cli("sign", folder, "--key", tmp_path / "key", "--new-key")
     elif why == "was edited":
@@ -31,7 +31,7 @@ def test_a_model_that_people_added_to_is_replaced_only_on_request(
     arguments = {
         "train": ["train", *cohort, "--out", folder, "--no-validate"],
         "bridge": ["bridge", model, *cohort, "--out", folder, "--no-validate"],
-        "panel": ["panel", *cohort, "--out", folder.parent, "--sizes=8"],
+        "panel": ["panel", *cohort, "--out", folder.parent, "--sizes=10"],
     }[command]
     assert why in cli(*arguments, expect=2).err
     assert Model.load(folder).rules.fingerprint == before

@@ -36,9 +36,11 @@ def warned(monkeypatch):
     """Give every sample that is assessed the warnings that are put into the list."""
     assess, given = Model.assess, []
 
-    def with_warnings(model, tables):
+    def with_warnings(model, tables, *rest):
         return assess(
-            model, [replace(table, warnings={0: given}) if given else table for table in tables]
+            model,
+            [replace(table, warnings={0: given}) if given else table for table in tables],
+            *rest,
         )
 
     monkeypatch.setattr(Model, "assess", with_warnings)
@@ -47,7 +49,7 @@ def warned(monkeypatch):
 
 @pytest.mark.parametrize("rejected", [False, True])
 def test_every_kind_is_in_every_rendering(model, unseen, warned, tmp_path, rejected):
-    of_runs = ("failed_run_controls", "no_template_signal")
+    of_runs = ("failed_run_controls", "no_template_signal", "wrong_units")
     warned += [warning for warning in EVERY_KIND if rejected or warning.code not in of_runs]
     unseen[0][:2].T.to_csv(file := tmp_path / "two.tsv", sep="\t")
     client, body = (

@@ -33,7 +33,8 @@ export const model: {
   readonly [key: string]: unknown;
 };
 
-/** Classify one sample in the units of the training file. Counts need `librarySize`, or a whole profile. */
-export function classify(sample: Sample, options?: { librarySize?: number | null }): Result;
+/** Classify one sample in the units of the training file. Counts need `librarySize`, or a whole profile.
+ * `tumourContent`, in percent, is for a model with `checks.min_tumour_content`. */
+export function classify(sample: Sample, options?: { librarySize?: number | null; tumourContent?: number | null }): Result;
 /** Apply the rules to values that are already in the model's unit, without the sample checks. */
 export function applyRules(valuesInUnit: Sample): Result;

@@ -136,20 +136,34 @@ function probabilitiesOf(points) {
 }
 
 /** What step 7 counts. */
-function measure(raw, values, hasUnit, result) {
+function measure(raw, values, hasUnit, result, tumourContent) {
   const measured = genes.filter((gene) => !gene.profile_only && raw.has(gene.id));
   const [x, v] = [(gene) => raw.get(gene.id), (gene) => values.get(gene.id)];
+  const nearest = result.call ?? classes[tally(values).leader];
   return {
-    measured, x, v, hasUnit,
+    measured, x, v, hasUnit, nearest,
+    tumourContent: typeof tumourContent === "number" ? tumourContent : NaN,
+    named: { "declined_class": nearest, "mixed_sample": otherClass(values, nearest) },
     n: measured.length,
     called: result.call !== null,
-    nearest: result.call ?? classes[tally(values).leader],
     under: count(measured, (gene) => v(gene) < gene.expected.low),
     over: count(measured, (gene) => v(gene) > gene.expected.high),
     lacking: (list) => list.filter((gene) => !raw.has(gene.id)),
   };
 }
 
+/** The first class that shows by the most markers in a sample of the class `host`, if any does. */
+function otherClass(values, host) {
+  const shown = classes.map((other) => {
+    const limits = checks.mixtures?.find((own) => own.host === host && own.other === other)?.limits ?? {};
+    const measured = Object.entries(limits).filter(([id]) => values.has(id));
+    const over = count(measured, ([id, limit]) => values.get(id) > limit);
+    return over >= 2 && 3 * over > measured.length ? over : 0;
+  });
+  return Math.max(...shown) > 0 ? classes[argmax(shown)] : undefined;
+}
+
+const further = new Set([...checks.confirmation?.genes ?? [], ...checks.mixtures?.flatMap(({ limits }) => Object.keys(limits)) ?? []]);
 const extremes = (list, v) => list.filter((g) => v(g) < g.possible.low || v(g) > g.possible.high);
 const listed = (key) => checks[key].genes.map((id) => geneById.get(id));
 const middle = (gene) => sum(classes.map((name) => gene.by_class[name].median)) / classes.length;
@@ -183,11 +197,13 @@ function lacksControls(list, measures, tooFew = false) {
 const NEEDS = {
   "ranges_not_checked": (measures) => lacksControls(genes.filter((gene) => !gene.profile_only), measures, measures.n < 5),
   "tissue_not_checked": (measures) => lacksControls(listed("tissue"), measures),
-  "class_not_checked": (measures) => lacksControls(listed("confirmation"), measures),
+  "class_not_checked": (measures) => lacksControls(genes.filter(({ id }) => further.has(id)), measures),
+  "tumour_content_needed": ({ tumourContent }) => Number.isNaN(tumourContent) && [],
 };
 
 /** Step 7. Each gives false if the sample passes, and else true or the genes at fault. */
 const CHECKS = {
+  "low_tumour_content": ({ tumourContent }) => tumourContent < checks.min_tumour_content,
   "bad_housekeepers": ({ hasUnit, x, v }) => {
     const absent = references.filter((gene) => Number.isNaN(LOGGED[input.transform](x(gene))));
     return (!hasUnit || extremes(references, v).length > 0) && (absent.length ? absent : references);
@@ -212,6 +228,8 @@ const CHECKS = {
   },
   "unfamiliar_tissue": (measures) => unlike("tissue", () => 0, measures),
   "class_not_confirmed": (measures) => measures.called && unlike("confirmation", middle, measures),
+  "mixed_sample": ({ named }) => named.mixed_sample !== undefined,
+  "declined_class": ({ nearest }) => checks.declined.includes(nearest),
 };
 
 /** Run the checks up to the first that rejects. Returns their reasons, and their outcomes. */
@@ -225,16 +243,16 @@ function inspect(measures) {
     const failed = CHECKS[code](measures);
     if (shown && (failed || !lacks)) outcomes[code] = failed ? "failed" : "passed";
     if (failed && rejects) return { refusal: reason(code, failed === true ? [] : failed), outcomes };
-    if (failed) reasons.push(reason(code));
+    if (failed) reasons.push(reason(code, [], measures.named[code]));
   }
   return { reasons, outcomes };
 }
 
-function reason(code, about = []) {
+function reason(code, about = [], name = "") {
   const ids = about.map((gene) => gene.id);
   const more = ids.length > 30 ? ` and ${ids.length - 30} more` : "";
   const list = ids.length ? ` Genes: ${ids.slice(0, 30).join(", ")}${more}.` : "";
-  return { code, message: messages[code] + list };
+  return { code, message: messages[code].replace("<class>", () => entry(model.about.class_names, name) ?? name) + list };
 }
 
 /** Step 8. */
@@ -254,9 +272,8 @@ function decide(values, fuzzy, trunk) {
   return { called, leader, shares, reasons: reasons.filter((_, k) => doubts[k]) };
 }
 
-/** Apply the rules to values that are already in the model's unit, without the sample checks. */
-export function applyRules(valuesInUnit) {
-  const values = measuredValues(valuesInUnit);
+/** The rules' own result. */
+function verdict(values) {
   const [fuzzy, trunk] = [tally(values), descend(values)];
   const { called, leader, shares, reasons } = decide(values, fuzzy, trunk);
   const byClass = (numbers) => Object.fromEntries(classes.map((name, c) => [name, numbers[c]]));
@@ -275,14 +292,21 @@ export function applyRules(valuesInUnit) {
   };
 }
 
+/** Apply the rules to values that are already in the model's unit, without the sample checks. */
+export function applyRules(valuesInUnit) {
+  const result = verdict(measuredValues(valuesInUnit));
+  if (!checks.declined?.includes(result.call)) return result;
+  return { ...result, status: "indeterminate", call: null, reasons: [...result.reasons, reason("declined_class", [], result.call)] };
+}
+
 /** Classify one sample, given as gene id to value in the units of the training file. */
-export function classify(sample, { librarySize } = {}) {
+export function classify(sample, { librarySize, tumourContent } = {}) {
   const raw = measuredValues(sample);
   const transform = TRANSFORMS[input.transform ?? "none"](raw, librarySize);
   const measured = transform ? genes.filter((gene) => raw.has(gene.id)) : [];
   const values = measuredValues(new Map(measured.map(({ id }) => [id, transform(raw.get(id))])));
-  const result = applyRules(values);
-  const { refusal, reasons, outcomes } = inspect(measure(raw, values, transform !== null, result));
+  const result = verdict(values);
+  const { refusal, reasons, outcomes } = inspect(measure(raw, values, transform !== null, result, tumourContent));
   Object.assign(result.checks, outcomes);
   if (refusal) {
     return {

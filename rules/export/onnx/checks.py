@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from generules.rules.arrays import Ints
-from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN, Need
+from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN, TUMOUR_CONTENT, Need
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.likeness import FLAT
 from generules.rules.evaluation.measures import DISTANCE_CAP
+from generules.rules.evaluation.mixture import FEWEST, ONE_IN
 from generules.rules.export.onnx.graph import Tensor
 from generules.rules.export.onnx.transforms import Given, housekeeping_level
 
@@ -29,6 +32,7 @@ class Measures:
         self.n = self.ranged_known.count()
         self.under = (self.ranged_known & (self.ranged < model.low)).count()
         self.over = (self.ranged_known & (self.ranged > model.high)).count()
+        self.tumour_content = Tensor(values.graph, "tumour_content")
         self.enough = self.n >= float(MIN_GENES)
 
     def lacks_most(self, rows: Ints) -> Tensor:
@@ -37,6 +41,8 @@ class Measures:
         return (~self.known[rows]).count() > len(rows) / 2
 
     def unmet(self, need: Need) -> Tensor:
+        if need is TUMOUR_CONTENT:
+            return self.tumour_content.apply("IsNaN")
         return self.lacks_most(self.model.controls[need.key]) | (self.n < float(need.fewest_ranged))
 
 
@@ -93,7 +99,23 @@ def _unlike(key: str, m: Measures) -> Tensor:
     return ~m.lacks_most(test.rows) & too_low
 
 
+def _mixed_sample(m: Measures) -> Tensor:
+    test, graph = m.model.mixture, m.values.graph
+    assert test is not None
+    n_classes, width, _ = test.rows.shape
+    rows, limits, listed = (
+        graph.constant(table.reshape(-1, n_classes)).apply("Gather", m.rules.nearest, axis=1)
+        for table in (test.rows, test.limits, test.listed.astype(float))
+    )
+    measured = m.known.to_float().apply("GatherElements", rows) * listed
+    over = (m.values.apply("GatherElements", rows) > limits).to_float() * measured
+    by_class = graph.constant(np.eye(n_classes).repeat(width, axis=1))
+    over, measured = by_class.apply("MatMul", over), by_class.apply("MatMul", measured)
+    return ((over >= float(FEWEST)) & (over * float(ONE_IN) > measured)).count() > 0.0
+
+
 CHECKS: dict[str, Callable[[Measures], Tensor]] = {
+    "low_tumour_content": lambda m: m.tumour_content < m.limits.min_tumour_content,
     "bad_housekeepers": _bad_housekeepers,
     "too_many_missing": _too_many_missing,
     "library_size_needed": lambda m: m.given.no_library,
@@ -104,4 +126,6 @@ CHECKS: dict[str, Callable[[Measures], Tensor]] = {
     "unlike_every_class": _unlike_every_class,
     "unfamiliar_tissue": lambda m: _unlike("tissue", m),
     "class_not_confirmed": lambda m: m.rules.called & _unlike("confirmation", m),
+    "mixed_sample": _mixed_sample,
+    "declined_class": lambda m: m.values.graph.constant(m.model.declined)[m.rules.nearest],
 }

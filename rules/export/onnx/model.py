@@ -46,6 +46,8 @@ def as_onnx(rules: RuleSet) -> bytes:
     inputs: dict[str, list[str | int]] = {"expression": ["samples", len(rules.genes)]}
     if rules.engine.transform.needs_library_size:
         inputs["library_size"] = ["samples"]
+    if rules.file.checks.min_tumour_content:
+        inputs["tumour_content"] = ["samples"]
     outputs = _results(rules, graph)
     for name, tensor in outputs.items():
         tensor.apply("Identity", name=name)

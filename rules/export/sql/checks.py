@@ -2,12 +2,24 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT
-from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN, Need
+from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN, TUMOUR_CONTENT, Need
 from generules.rules.evaluation.layout import Layout
 from generules.rules.evaluation.likeness import FLAT, FROM_MIDDLE
 from generules.rules.evaluation.measures import DISTANCE_CAP
-from generules.rules.export.sql.text import Query, by_index, case, count_of, double, num, select
+from generules.rules.evaluation.mixture import FEWEST, ONE_IN, MixtureTest
+from generules.rules.export.sql.text import (
+    BLANK,
+    Query,
+    by_index,
+    case,
+    count_of,
+    double,
+    num,
+    select,
+)
 
 
 def measures(model: Layout) -> dict[str, str]:
@@ -26,6 +38,8 @@ def measures(model: Layout) -> dict[str, str]:
         "n_extreme": count_of(f"m.deciding = 1 AND {extreme}"),
         "is_constant": f"MIN({raw}) = MAX({raw})",
     }
+    if model.limits.min_tumour_content:
+        columns["tumour_content"] = "MAX(s.tumour_content)"
     if levels := model.file.input.housekeeping:
         usual = f"a.level BETWEEN {num(levels.low)} AND {num(levels.high)}"
         columns["n_housekeepers"] = count_of(f"m.is_reference = 1 AND {usual} AND NOT {extreme}")
@@ -62,6 +76,29 @@ def add_correlation(query: Query, model: Layout, key: str) -> None:
     query.step(f"gr_{key}_sums", select(columns, f"{query.last} GROUP BY sample"))
     joined = f"{samples} d JOIN {query.last} c ON c.sample = d.sample"
     query.step(f"gr_{key}", select({"d.*": "d.*", f"r_{key}": "COALESCE(c.r, 0)"}, joined))
+
+
+def add_mixture(query: Query, test: MixtureTest) -> None:
+    """Give each sample the column `n_others`: how many classes show beside the class `nearest`."""
+    samples = query.last
+    rows = [
+        f"({host}, {other}, {test.rows[other, k, host]}, {num(test.limits[other, k, host])})"
+        for other, k, host in np.argwhere(test.listed)
+    ]
+    rows += [f"({host}, -1, {BLANK}, {num(0)})" for host in range(len(test.rows))]
+    query.step("gr_mixtures (host, other, g, highest)", "  VALUES\n    " + ",\n    ".join(rows))
+    counts = {"n_over": count_of("a.v > x.highest"), "n_measured": count_of("a.v IS NOT NULL")}
+    source = (
+        f"{samples} d JOIN gr_values a ON a.sample = d.sample\n"
+        "  JOIN gr_mixtures x ON x.g = a.g AND x.host = d.nearest GROUP BY d.sample, x.other"
+    )
+    query.step("gr_other_markers", select({"sample": "d.sample"} | counts, source))
+    shown = count_of(f"n_over >= {FEWEST} AND {ONE_IN} * n_over > n_measured")
+    query.step(
+        "gr_others", select({"sample": "sample", "n": shown}, f"{query.last} GROUP BY sample")
+    )
+    joined = f"{samples} d JOIN {query.last} c ON c.sample = d.sample"
+    query.step("gr_mixed", select({"d.*": "d.*", "n_others": "c.n"}, joined))
 
 
 def _flushed(x: str) -> str:
@@ -105,10 +142,13 @@ def _unlike(key: str, model: Layout) -> str:
 
 
 def unmet(need: Need, model: Layout) -> str:
+    if need is TUMOUR_CONTENT:
+        return "tumour_content IS NULL"
     return f"2 * n_for_{need.key} < {len(model.controls[need.key])} OR n < {need.fewest_ranged}"
 
 
 CHECKS: dict[str, Callable[[Layout], str]] = {
+    "low_tumour_content": lambda m: f"tumour_content < {num(m.limits.min_tumour_content or 0)}",
     "bad_housekeepers": lambda model: f"n_housekeepers < {len(model.reference)}",
     "too_many_missing": _too_many_missing,
     "library_size_needed": lambda _: "NOT has_library",
@@ -119,4 +159,6 @@ CHECKS: dict[str, Callable[[Layout], str]] = {
     "unlike_every_class": _unlike_every_class,
     "unfamiliar_tissue": lambda model: _unlike("tissue", model),
     "class_not_confirmed": lambda model: f"is_called AND {_unlike('confirmation', model)}",
+    "mixed_sample": lambda _: "n_others > 0",
+    "declined_class": lambda m: f"nearest IN ({', '.join(map(str, np.flatnonzero(m.declined)))})",
 }

@@ -142,6 +142,8 @@ def _check(query: Query, rules: RuleSet) -> list[str]:
     query.extend("gr_nearest", {"nearest": case([("is_called", "leader")], "fuzzy_leader")})
     for key in model.likenesses:
         checks.add_correlation(query, model, key)
+    if model.mixture:
+        checks.add_mixture(query, model.mixture)
     rejections, withheld = [], {}
     for check in runnable(model):
         failed = f"({checks.CHECKS[check.name](model)})"

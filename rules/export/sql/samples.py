@@ -5,6 +5,7 @@ import numpy as np
 from generules.rules.evaluation.arithmetic import ordered_sum
 from generules.rules.export.sql.checks import measures
 from generules.rules.export.sql.text import (
+    BLANK,
     Query,
     best,
     case,
@@ -17,10 +18,6 @@ from generules.rules.export.sql.text import (
 )
 from generules.rules.export.sql.transforms import TRANSFORMS
 from generules.rules.ruleset import RuleSet
-
-# Every sample gets a row of this blank gene, so that no join loses one that has no values. SQLite
-# would run a LEFT JOIN of these steps in quadratic time.
-BLANK = -1
 
 
 def samples_query(rules: RuleSet, table: str) -> Query:
@@ -61,7 +58,8 @@ def _read(query: Query, rules: RuleSet, table: str) -> None:
     """Each sample's library size, and one number for each sample and gene of the model."""
     settings, counts = rules.file.input, rules.engine.transform.needs_library_size
     spelled = "LOWER(TRIM(CAST(e.value AS TEXT)))"
-    wanted = "" if counts else " WHERE e.gene IN (SELECT id FROM gr_genes)"
+    whole_table = counts or rules.file.checks.min_tumour_content
+    wanted = "" if whole_table else " WHERE e.gene IN (SELECT id FROM gr_genes)"
     columns = {"sample": "e.sample", "gene": "e.gene", "value": "e.value", "t": spelled}
     query.step("gr_spelled", select(columns, f"{table} e{wanted}"))
     columns = {"sample": "sample", "gene": "gene", "x": number_or_null("value", "t")}
@@ -69,13 +67,15 @@ def _read(query: Query, rules: RuleSet, table: str) -> None:
 
     totals = {"sample": "e.sample", "library_size": "1"}
     if counts:
-        gene = "e.gene <> 'library_size'"
+        gene = "e.gene NOT IN ('library_size', 'tumour_content')"
         counted = case([(f"{gene} AND e.x > 1e20", "1e20"), (f"{gene} AND e.x > 0", "e.x")], "0")
         total = f"SUM({counted})"
         whole = f"{count_of(f'{gene} AND e.x IS NOT NULL')} >= {settings.profile_genes}"
         given = "MAX(CASE WHEN e.gene = 'library_size' THEN e.x END)"
         totals["library_size"] = f"COALESCE({given}, {case([(whole, best([total, '1'], '>='))])})"
-    source = "gr_numbers" if counts else table
+    if rules.file.checks.min_tumour_content:
+        totals["tumour_content"] = "MIN(CASE WHEN e.gene = 'tumour_content' THEN e.x END)"
+    source = "gr_numbers" if whole_table else table
     query.step("gr_samples", select(totals, f"{source} e GROUP BY e.sample"))
     combined = {"mean": "SUM(e.x) / COUNT(*)", "sum": "SUM(e.x)", "max": "MAX(e.x)"}
     columns = {"sample": "e.sample", "g": "m.g", "x": combined[settings.duplicates]}

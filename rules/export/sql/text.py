@@ -5,6 +5,10 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
+# Every sample gets a row of this blank gene, so that no join loses one that has no values. SQLite
+# would run a LEFT JOIN of these steps in quadratic time.
+BLANK = -1
+
 
 def num(value: float) -> str:
     """With an exponent, because DuckDB reads a plain literal as DECIMAL."""

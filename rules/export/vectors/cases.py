@@ -9,6 +9,7 @@ import numpy as np
 from generules.rules.arrays import Floats
 from generules.rules.describing.made_up import as_given, class_medians
 from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN
+from generules.rules.evaluation.engine import PURE
 from generules.rules.evaluation.transforms import (
     LAST_CT,
     UNDETECTED_CT,
@@ -28,6 +29,7 @@ class Case:
     note: str
     raw: Floats  # one value per gene, in the user's unit
     library_size: float = USUAL_LIBRARY_SIZE
+    tumour_content: float = 100.0
 
 
 class Cases:
@@ -67,6 +69,11 @@ class Cases:
                 yield self._case(f"{n} of the genes that {key} relies on are missing", few)
         for key in self._checks.likenesses:
             yield from self._likeness_boundaries(key)
+        yield from self._mixtures()
+        if least := self._rules.file.checks.min_tumour_content:
+            typical = self._case("another tumour content, or none", self._typical[0])
+            for content in (np.nan, 0.0, least * 0.99, least):
+                yield replace(typical, tumour_content=content)
         yield from self._drawn()
 
     def _case(self, note: str, values: Floats) -> Case:
@@ -237,6 +244,24 @@ class Cases:
         for n in (len(spare) // 2, len(spare) // 2 + 1):
             yield self._case(f"{n} {key} genes are missing", _with(base, spare[:n], np.nan))
 
+    def _mixtures(self) -> Iterator[Case]:
+        """For each host, one other class with more and more of its markers just over the limit."""
+        rules, mixtures = self._rules, self._rules.file.checks.mixtures or ()
+        for own in {mixture.host: mixture for mixture in mixtures}.values():
+            rows = np.array(list(map(rules.genes.index, own.limits)))
+            base, limits = (
+                self._typical[rules.classes.index(own.host)],
+                np.array([*own.limits.values()]),
+            )
+            step = self._spread[rows] / 500
+            for n in range(1, len(rows) // 3 + 3):
+                values = _with(base, rows, limits + np.where(np.arange(len(rows)) < n, step, -step))
+                note = f"{n} markers of {own.other} in {own.host}"
+                yield self._case(note, values)
+                yield self._case(
+                    f"{note}, and half missing", _with(values, rows[len(rows) // 2 :], np.nan)
+                )
+
     def _drawn(self) -> Iterator[Case]:
         """Draw many samples, and keep a few of each outcome, exact ties among them."""
         rng, n_genes = np.random.default_rng(0), len(self._genes)
@@ -250,7 +275,9 @@ class Cases:
                 values[g, mixed[g]] = rng.choice(ends, mixed[g].sum())
         values[rng.random((n_genes, N_DRAWN)) < rng.choice([0, 0, 0.05, 0.2], N_DRAWN)] = np.nan
         raw = as_given(values, self._rules.file)
-        found = self._rules.engine.evaluate(raw, np.full(N_DRAWN, USUAL_LIBRARY_SIZE))
+        found = self._rules.engine.evaluate(
+            raw, np.full(N_DRAWN, USUAL_LIBRARY_SIZE), tumour_content=PURE
+        )
         second, first = np.sort(found.verdict.fuzzy.points, axis=0)[-2:]
         tied = first == second
         parted = found.verdict.fuzzy.parted.sum(axis=0).clip(max=2)

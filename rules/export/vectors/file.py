@@ -24,12 +24,15 @@ def as_vectors(rules: RuleSet) -> str:
     cases, transform = list(Cases(rules)), rules.engine.transform
     raw = np.column_stack([case.raw for case in cases])
     sizes = np.array([case.library_size for case in cases])
+    contents = np.array([case.tumour_content for case in cases])
     tolerance = BOUNDARY_TOLERANCE if transform.inexact else 0.0
     steps = np.full(raw.shape, tolerance)
     if isinstance(transform, Housekeeping):  # Moving all of them would cancel out.
         steps[rules.engine.checks.reference] *= -1
         steps[~transform.detected(raw)] = 0.0
-    exact, lower, higher = (_expected(rules, raw * (1 + way * steps), sizes) for way in (0, -1, 1))
+    exact, lower, higher = (
+        _expected(rules, raw * (1 + way * steps), sizes, contents) for way in (0, -1, 1)
+    )
     listed, ranged = [], {rules.genes[g] for g in rules.engine.checks.ranged}
     for k, case in enumerate(cases):
         entry: dict[str, Any] = {"id": f"V{k + 1}", "note": case.note, "expected": exact[k]}
@@ -39,6 +42,8 @@ def as_vectors(rules: RuleSet) -> str:
             entry["also_permitted"] = others
         if transform.needs_library_size:
             entry["library_size"] = _or_null(case.library_size)
+        if rules.file.checks.min_tumour_content:
+            entry["tumour_content"] = _or_null(case.tumour_content)
         values = dict(zip(rules.genes, map(_or_null, case.raw.tolist()), strict=True))
         # Cases take turns at the two forms of missing: null, and absent.
         nulls = () if k % 2 and not np.isnan(case.raw).all() else ranged
@@ -56,13 +61,13 @@ def as_vectors(rules: RuleSet) -> str:
     )
 
 
-def _expected(rules: RuleSet, raw: Floats, sizes: Floats) -> list[Expected]:
+def _expected(rules: RuleSet, raw: Floats, sizes: Floats, contents: Floats) -> list[Expected]:
     # A case without a size may still be a whole profile, if the model was trained on few genes.
     model, table = Model(rules), Profiles([""] * len(sizes), rules.genes, raw.T, sizes)
     return [
         result.model_dump(include={"status", "call", "probabilities", "trunk"})
         | {"reasons": [reason.code for reason in result.reasons]}
-        for result in results(model, model.assess([table]))
+        for result in results(model, model.assess([table], contents))
     ]
 
 

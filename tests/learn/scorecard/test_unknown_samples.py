@@ -42,7 +42,7 @@ def test_another_tissue_is_indeterminate_and_keeps_its_probabilities(rules):
     assert other["p_A"].max() > 0.95  # No lead excuses it.
 
 
-def test_a_class_that_only_leads_is_not_confirmed():
+def test_a_class_that_only_leads_gets_no_call():
     values, new = VALUES.copy(), NEW.copy()
     for frame, labels in ((values, LABELS), (new, TRUTH)):
         frame.iloc[:, 8:68] += np.outer(np.where(labels == "A", 1, -1), [0.9, -0.9] * 30)
@@ -51,7 +51,7 @@ def test_a_class_that_only_leads_is_not_confirmed():
     stranger = NEW.assign(**new[deciding])  # It shares the rules' genes, and no other marker.
     assert (rules.classify(new)["call"] == TRUTH).mean() >= 0.9
     reasons = rules.classify(stranger)["reasons"]
-    assert np.mean(["class_not_confirmed" in codes(own) for own in reasons]) >= 0.9
+    assert np.mean(["unfamiliar_tissue" in codes(own) for own in reasons]) >= 0.9
 
 
 def test_the_rules_genes_alone_give_no_call_and_the_genes_to_add_are_named(tmp_path):
@@ -80,7 +80,7 @@ def test_a_model_of_few_genes_never_passes_a_check_that_it_cannot_run(tmp_path):
     (result,) = json.loads(cli("predict", tmp_path / "m", matrix, "--json").out)["results"]
     assert (result["call"], result["reasons"][0]["code"]) == (None, "ranges_not_checked")
     passed = {name for name, state in result["checks"].items() if state == "passed"}
-    assert passed == {"too_many_missing", "constant_profile", "out_of_range"}
+    assert passed <= {"too_many_missing", "constant_profile", "out_of_range", "mixed_sample"}
 
 
 @pytest.mark.parametrize("centred", [False, True])

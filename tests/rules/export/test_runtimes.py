@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.cohorts import BENCHMARK, load, trained
 from generules.rules import RuleSet
-from generules.rules.evaluation.checks import CODES
+from generules.rules.evaluation.checks import CODES, RUN_CHECKS
 from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.export.javascript.module import as_declarations, as_module
 from generules.rules.export.onnx.model import as_onnx
@@ -61,12 +61,16 @@ def vectors(rules):
 def example(kind):
     """A model of each kind, with its vectors."""
     values, labels = synthetic("ABCD" if kind in ("none", "trunk") else "AB", shift=1.5)
+    if kind in ("none", "hostile"):
+        values.loc[labels == "A", values.columns[40:48]] += 6  # They would show in a mixture.
     if kind == "hostile":
         values.columns = [*HOSTILE, *values.columns[len(HOSTILE) :]]
         labels = labels.map({"A": HOSTILE[5], "B": "".join(HOSTILE[:5])})
     values, options = as_measured(values, kind if kind in TRANSFORMS else "none")
     if kind == "none":
         options |= {"sensitivity": {"A": 0.95}, "prevalence": {"A": 0.1}}
+    if kind in ("trunk", "log2-cpm"):
+        options |= {"decline": "B", "min_tumour_content": 30}
     rules = trained(values, labels, primary="trunk" if kind == "trunk" else "fuzzy", **options)
     return rules, vectors(rules)
 
@@ -193,25 +197,25 @@ def test_javascript_says_which_checks_ran_as_python_does():
     model = Model(rules)
     wanted = [result.checks for result in results(model, model.assess(engines.profiles(cases)))]
     assert [result["checks"] for result in engines.node_results(rules, cases)] == wanted
-    for name in ("unfamiliar_tissue", "class_not_confirmed", "platform_shift"):
+    for name in ("unfamiliar_tissue", "mixed_sample", "platform_shift"):
         assert {checks[name] for checks in wanted} == {"passed", "failed", "not checked"}
 
 
-@pytest.mark.parametrize("key", ["tissue", "confirmation"])
 @pytest.mark.parametrize("step", [-0.002, 0.002])
-def test_the_vectors_catch_a_changed_limit_on_a_correlation(key, step):
+def test_the_vectors_catch_a_changed_limit_on_a_correlation(step):
     rules, cases = example("none")
     document = copy.deepcopy(rules.document)
-    limits = document["checks"][key]["min_correlation"]
+    limits = document["checks"]["tissue"]["min_correlation"]
     limits |= {name: limit + step for name, limit in limits.items()}
     assert engines.failures(cases, engines.in_onnx(RuleSet(document), cases))
 
 
 def test_the_vectors_cover_every_status_and_reason():
-    cases = [case for kind in ("none", "log2-cpm", "delta-ct") for case in example(kind)[1]]
+    cases = [case for kind in ("none", "log2-cpm", "delta-ct", "rank") for case in example(kind)[1]]
     cases += vectors(RuleSet(small_document() | {"format_version": 2}))
     assert {case["expected"]["status"] for case in cases} == set(engines.STATUSES)
-    of_values = set(CODES) - {"failed_run_controls", "no_template_signal"}  # Those are a file's.
+    cases += vectors(RuleSet.load(next(ROOT.glob("tests/released/format2*"))))
+    of_values = set(CODES) - {check.name for check in RUN_CHECKS}  # Those are a file's.
     assert {code for case in cases for code in case["expected"]["reasons"]} == of_values
     assert any(case["note"] == "a tie in points" for case in cases)
     assert not any("also_permitted" in case for case in example("none")[1])

@@ -165,3 +165,15 @@ def test_a_file_that_was_cut_short_is_refused(assay, tmp_path):
     path = lane(tmp_path / "a.RCC", counts)
     path.write_text(path.read_text()[:-400])
     assert "cut short" in cli("predict", model, path, expect=2).err
+
+
+def test_a_ct_file_is_rejected_by_a_model_of_other_units(assay, tmp_path):
+    """Its values would pass every other check."""
+    cycles = assay["delta-ct"][1]
+    values, labels = synthetic()
+    with pytest.warns(UserWarning, match="look like Ct"):
+        train(35 - values, labels, transform="none", no_validate=True).save(tmp_path / "m")
+    (result,) = json.loads(
+        cli("predict", tmp_path / "m", plate(tmp_path / "run.txt", cycles), "--json").out
+    )["results"]
+    assert (result["status"], result["reasons"][0]["code"]) == ("rejected", "wrong_units")

@@ -17,9 +17,9 @@ AS_CT = "--transform", "delta-ct", "--housekeeping", ",".join(HOUSEKEEPERS)
 def test_each_panels_list_is_enough_for_a_call(tmp_path, browser):
     values, labels = synthetic()
     cohort = write_cohort(tmp_path, 35 - values, labels)
-    cli("panel", *cohort, *AS_CT, "--sizes", "16,5", "--out", tmp_path)
+    cli("panel", *cohort, *AS_CT, "--sizes", "16,13", "--out", tmp_path)
     curve = pd.read_csv(tmp_path / "curve.tsv", sep="\t", index_col="genes")
-    assert list(curve.index) == [5, 16]
+    assert list(curve.index) == [13, 16]
     assert (curve["balanced_accuracy"] > 0.9).all()
     new, truth = synthetic(seed=1)
     for size in curve.index:
@@ -32,7 +32,8 @@ def test_each_panels_list_is_enough_for_a_call(tmp_path, browser):
     assert "Checks that cannot run" in page.inner_text("main")
     assert_readable(page)
     assert (
-        "least is 5" in cli("panel", *cohort, *AS_CT, "--sizes", 3, "--out", tmp_path, expect=2).err
+        "smallest safe size is 13"
+        in cli("panel", *cohort, *AS_CT, "--sizes", 3, "--out", tmp_path, expect=2).err
     )
 
 
@@ -41,7 +42,7 @@ def test_a_panel_finds_nothing_in_noise(tmp_path):
         "panel",
         *write_cohort(tmp_path, *synthetic(n_genes=400, shift=0)),
         "--sizes",
-        8,
+        10,
         "--out",
         tmp_path,
     )

@@ -173,7 +173,7 @@ def test_start_up_refuses_bad_models_and_open_addresses(model, tmp_path, monkeyp
 
 
 def test_a_crash_logs_no_data(client, body, monkeypatch, caplog):
-    def crash(_, batch):
+    def crash(_, batch, *rest):
         raise RuntimeError(batch[0].samples)
 
     monkeypatch.setattr("generules.rules.model.Model.assess", crash)

@@ -1,0 +1,181 @@
+"""Mixtures, classes that are never called, tumour content, and runs that have gone astray."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.cohorts import load, trained
+from benchmarks.unknown import mixed, mixtures, small_panel, with_silent_genes
+from generules.learn import train
+from generules.rules import RuleSet
+from tests import engines
+from tests.support import cli, codes, local_app, shared, synthetic, write_cohort
+
+
+def tissues(seed):
+    """Each class has 12 genes that are off in the others."""
+    values, labels = synthetic("ABC", n_genes=300, seed=seed)
+    for c, name in enumerate("ABC"):
+        values.loc[labels == name, values.columns[20 + 12 * c : 32 + 12 * c]] += 7
+    return values, labels
+
+
+VALUES, LABELS = tissues(0)
+NEW, TRUTH = tissues(1)
+NAMES = {"A": "Liver cancer", "B": "Breast cancer", "C": "Normal liver"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mixed") / "m"
+    options = {"decline": "c", "min_tumour_content": 30, "class_name": NAMES}
+    train(VALUES, LABELS, no_validate=True, **options).save(folder)
+    return folder
+
+
+def reported(folder, tmp_path, samples, content):
+    subjects = pd.DataFrame({"Tumor purity (%)": content}, samples.index.rename("sample"))
+    subjects.to_csv(tmp_path / "subjects.tsv", sep="\t")
+    arguments = (
+        folder,
+        write_cohort(tmp_path, samples, TRUTH)[0],
+        "--subjects",
+        tmp_path / "subjects.tsv",
+    )
+    cli("report", *arguments, "--out", tmp_path / "out")
+    pages = [(tmp_path / f"out/{name}.html").read_text() for name in samples.index]
+    return json.loads(cli("predict", *arguments, "--json").out)["results"], pages
+
+
+def test_a_mixture_gets_no_call_and_its_report_names_the_other_class(folder, tmp_path):
+    blends = mixed(NEW[TRUTH == "B"], NEW[TRUTH == "A"], 20).rename("s{}".format)
+    rules = RuleSet.load(folder)
+    assert (rules.classify(NEW[:40], tumour_content=80)["call"] == TRUTH[:40]).mean() >= 0.9
+    found = rules.classify(blends, tumour_content=80)
+    assert all("mixed_sample" in codes(reasons) for reasons in found["reasons"])
+    _, (page,) = reported(folder, tmp_path, blends[:1], "80")
+    assert "markers of Breast cancer are present too: check the tumour content" in page
+    assert "Is the sample like one known class, and no other?" in page
+    (result,) = engines.node_results(
+        rules, [{"values": dict(blends.iloc[0]), "tumour_content": 80}]
+    )
+    assert result["reasons"] == [reason.model_dump() for reason in found["reasons"].iloc[0]]
+
+
+def test_each_sample_of_a_batch_has_its_own_other_class():
+    blends = pd.concat(mixed(NEW[TRUTH.eq(other)], NEW[TRUTH == "A"], 1) for other in "BC")
+    first, second = trained(VALUES, LABELS).classify(blends)["reasons"]
+    assert "Markers of B " in first[-1].message
+    assert "Markers of C " in second[-1].message
+
+
+def test_a_declined_class_is_never_called_and_is_named(folder):
+    found = RuleSet.load(folder).classify(NEW[TRUTH == "C"].assign(tumour_content=50))
+    assert set(found["status"]) == {"indeterminate"}
+    assert all(own[-1].code == "declined_class" for own in found["reasons"])
+    assert "Normal liver" in found["reasons"].iloc[0][-1].message
+
+
+def test_a_declined_class_may_have_a_label_that_is_otherwise_left_out():
+    labels = LABELS.replace("C", "Unclassified")
+    for options in ({}, {"classes": "A,B"}):
+        assert len(trained(VALUES, labels, decline="unclassified", **options).classes) == 3
+
+
+def test_refitting_keeps_what_was_chosen(folder):
+    checks = trained(NEW, TRUTH, rules=folder).file.checks
+    assert (checks.declined, checks.min_tumour_content) == (["C"], 30)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"decline": "Z"}, "no sample has the class"),
+        ({"decline": ["A", "B", "C"]}, "no class would be left"),
+        ({"min_tumour_content": 0.3}, "in percent"),
+        ({"min_tumour_content": 101}, "in percent"),
+    ],
+)
+def test_a_wrong_option_is_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        trained(VALUES, LABELS, **options)
+
+
+def test_the_tumour_content_is_printed_and_must_suffice(folder, tmp_path):
+    results, pages = reported(folder, tmp_path, NEW[:3], ["30,0 %", "29", ""])
+    assert [(r["status"], [x["code"] for x in r["reasons"]]) for r in results] == [
+        ("called", []),
+        ("rejected", ["low_tumour_content"]),
+        ("indeterminate", ["tumour_content_needed"]),
+    ]
+    assert results[2]["checks"]["low_tumour_content"] == "not checked"
+    assert "Tumour content <b><bdi>30%" in pages[0]
+
+
+@pytest.mark.parametrize("typed", ["0.4", "20-30", "140", "high"])
+def test_an_unclear_tumour_content_is_an_error(folder, tmp_path, typed):
+    (tmp_path / "s.csv").write_text(f"sample,tumour_content\n{NEW.index[0]},{typed}\n")
+    matrix = write_cohort(tmp_path, NEW[:1], TRUTH)[0]
+    assert (
+        "percent" in cli("predict", folder, matrix, "--subjects", tmp_path / "s.csv", expect=2).err
+    )
+
+
+def test_the_route_takes_the_tumour_content_from_the_subject(folder):
+    samples = [
+        {"id": f"s{n}", "values": dict(NEW.iloc[0]), "subject": {"tumour_content": n}}
+        for n in (60, 10)
+    ]
+    found = (
+        local_app(folder)
+        .test_client()
+        .post("/api/v1/models/model/classify", json={"samples": samples})
+    )
+    assert [result["status"] for result in found.json["results"]] == ["called", "rejected"]
+
+
+@pytest.mark.parametrize(
+    ("batch", "sign"),
+    [
+        (NEW[::2], None),
+        (NEW[:9] + 0.9, None),
+        (NEW[::2] + 0.9, "control genes have moved"),
+        (NEW[:20], "calls are A"),
+    ],
+)
+def test_a_run_that_has_gone_astray_gets_one_warning_and_no_other_result(tmp_path, batch, sign):
+    train(VALUES, LABELS, no_validate=True).save(tmp_path / "m")
+    whole, alone = (
+        json.loads(
+            cli("predict", tmp_path / "m", write_cohort(tmp_path, own, TRUTH)[0], "--json").out
+        )
+        for own in (batch, batch[:1])
+    )
+    about_run = [text for text in whole["warnings"] if text.startswith("About this run")]
+    assert [sign in text for text in about_run] == [True] * bool(sign)
+    assert whole["results"][0] == alone["results"][0]
+
+
+def test_a_metastasis_is_not_called_as_its_host_organs_cancer():
+    shared("cohorts/tcga_sites_normal")
+    shares = mixtures("tcga_sites")
+    assert shares["a metastasis, as cancer of the liver"] < 10 < 70 < shares["known"]
+
+
+def test_silent_genes_change_nothing_in_the_tissue_check():
+    shared("cohorts/tcga_sites")
+    values, labels = load("tcga_sites")
+    gut = labels["label"].isin(["COAD", "STAD"])
+    plain, padded = (
+        trained(own[gut], labels["label"]).classify(own[~gut])["call"].notna().mean()
+        for own in (values, with_silent_genes(values))
+    )
+    assert max(plain, padded) < 0.1
+    assert np.isclose(plain, padded, atol=0.02)
+
+
+def test_a_small_panel_notices_a_shift():
+    shared("cohorts/breast_er_expo")
+    assert max(small_panel("breast_er_vdx", "breast_er_expo").values()) <= 3
