@@ -9,22 +9,27 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pandas as pd
+from flask.testing import FlaskClient
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.cohorts import LARGE, SHARED, load, on_log_scale, print_table
 from benchmarks.running import GENERULES, best_time, best_times, run, serving
-from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest, FuzzyRuleClassifier
+from generules.learn import (
+    DamcClassifier,
+    DecisionTrunk,
+    FuzzyRandomForest,
+    FuzzyRuleClassifier,
+    train,
+)
 from generules.rules import RuleSet
-from generules.rules.evaluation.samples import Profiles
 from generules.rules.export.onnx.model import as_onnx
-from generules.rules.model import Model
-from generules.service.reports.sample import sample_reports
 from generules.service.web.app import create_app
 
 COHORTS = ["colon", "prostate", "breast_er_tcga", "glioma"]
@@ -103,11 +108,6 @@ def large_batch(model: Path, values: pd.DataFrame) -> None:
         lambda: rules.classify(batch), lambda: session.run(None, {"expression": matrix})
     )
     print(f"RuleSet.classify, 100,000 samples: {ours / peer:.2f} × onnxruntime ({ours:.3f} s)")
-    few = Model(rules), [Profiles(list(batch.index[:200]), rules.genes, matrix[:200])]
-    explained = best_time(
-        lambda: [r.waterfall for r in sample_reports(few[0], few[0].assess(few[1]))]
-    )
-    print(f"A report's explanations: {explained / 200 * 1000:.1f} ms a sample")
 
 
 def uploads(folder: Path) -> None:
@@ -127,6 +127,43 @@ def uploads(folder: Path) -> None:
     )
 
 
+def many_reports(folder: Path) -> None:
+    """Of tcga_sites, whole and with a twentieth of the values missing, and of 16 classes."""
+    (values, labels), rng = load("tcga_sites"), np.random.default_rng(0)
+    classes = np.arange(320) % 16
+    noise = rng.normal(8, 1, (320, 3000)) + 3 * (np.arange(3000) // 10 == classes[:, None])
+    made_up = pd.DataFrame(noise.round(3)).add_prefix("g").rename("s{}".format)
+    for name, cohort, truth, samples in (
+        ("tcga_sites", values, labels["label"], values),
+        (
+            "with missing genes",
+            values,
+            labels["label"],
+            values.mask(rng.random(values.shape) < 0.05),
+        ),
+        ("16 classes", made_up, [f"c{c}" for c in classes], made_up),
+    ):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            train(cohort, truth, no_validate=True).save(folder / "model")
+        files = [folder / "200.tsv", folder / "1.tsv"]
+        for file in files:
+            samples[: int(file.stem)].T.to_csv(file, sep="\t")
+        client, sizes = create_app(folder / "model", allow_open=True).test_client(), []
+
+        def upload(file: Path, client: FlaskClient = client, sizes: list[int] = sizes) -> None:
+            page = client.post("/", data={"file": (io.BytesIO(file.read_bytes()), file.name)})
+            assert page.status_code == 200
+            sizes.append(len(page.data))
+
+        def report(file: Path) -> None:
+            run(GENERULES, "report", folder / "model", file, "--out", tempfile.mkdtemp(dir=folder))
+
+        for way in (report, upload):
+            many, one = best_times(*(partial(way, file) for file in files), repeats=3)
+            print(f"200 reports, {name}, by {way.__name__}: {many / one:.1f} × one ({many:.2f} s)")
+        print(f"Their page has {max(sizes) / 1e6:.1f} MB.")
+
+
 def first_run(folder: Path) -> None:
     fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
     for which in ("first", "second"):
@@ -141,7 +178,7 @@ def first_run(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = ["fitting", "applying", "compiling"]
+    parts = ["fitting", "applying", "reports", "compiling"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
@@ -159,6 +196,8 @@ def main() -> None:
             requests(folder / "model", values[:1])
             large_batch(folder / "model", values)
             uploads(folder / "counts")
+        if only in (None, "reports"):
+            many_reports(folder / "reports")
         if only in (None, "compiling"):
             first_run(folder)
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from generules.rules.arrays import Floats
+from generules.rules.arrays import Bools, Floats
 from generules.rules.describing import warnings
 from generules.rules.describing.edits import Standing, standings
 from generules.rules.describing.explanation import Explainer, Explanation
@@ -135,6 +135,20 @@ class Model:
         if self.bridging:
             return self.bridging.samples
         return [self.damc.training_rows] if self.damc else []
+
+    @cached_property
+    def damc_only(self) -> Bools:
+        """Marks those of DAMC-MC's genes that the rule file lacks."""
+        genes = self.damc.file.genes if self.damc else []
+        return np.array([gene not in self.rules.gene_by_id for gene in genes], bool)
+
+    @cached_property
+    def measured_genes(self) -> list[str]:
+        """Every gene that any of the three methods reads."""
+        return [
+            *self.rules.genes,
+            *compress(self.damc.file.genes if self.damc else [], self.damc_only),
+        ]
 
     def matcher_of(self, file: DamcFile | SampleRows) -> GeneMatcher:
         aliases = {gene: file.aliases.get(gene, []) for gene in file.genes}

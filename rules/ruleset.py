@@ -132,7 +132,7 @@ class RuleSet:
         status, leader, reasons = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, object)
         shares, rivals = (
             np.empty((len(self.classes), n)),
-            np.empty((len(self.classes) + 1, n), bool),
+            np.empty((len(self.classes), n), bool),
         )
         for start in range(0, n, SAMPLES_AT_ONCE):
             part = slice(start, start + SAMPLES_AT_ONCE)

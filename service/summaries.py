@@ -109,7 +109,7 @@ def result_rows(
             r.sample,
             r.status,
             r.call or "",
-            "" if r.probability is None else repr(r.probability),
+            repr(r.probability) if r.call else "",
             r.trunk or "",
             r.damc or "",
             " | ".join(f"{reason.code}: {reason.message}" for reason in r.reasons)
@@ -130,7 +130,7 @@ def result_table(results: Sequence[Result]) -> str:
             r.sample,
             r.status,
             r.call or "",
-            "" if r.probability is None else wording.leading_percent(r.probability),
+            wording.leading_percent(r.probability) if r.call and r.probability else "",
             r.trunk or "",
             r.damc or "",
             ", ".join(reason.code for reason in r.reasons)

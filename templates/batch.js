@@ -13,15 +13,48 @@ function nameTheView() {
   document.documentElement.dataset.whose = view?.dataset.whose ?? title;
 }
 
+const UNMARKED = { ø: "o", ł: "l", đ: "d", ð: "d", ß: "ss", æ: "ae", œ: "oe", ı: "i" };
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[øłđðßæœı]/g, (letter) => UNMARKED[letter]);
+
+function search(text) {
+  const [wanted, rows] = [folded(text).split(/\s+/), [...$(".samples tbody").rows]];
+  for (const row of rows) {
+    const words = folded(`${row.textContent} ${row.className} ${row.dataset.search ?? ""}`);
+    row.hidden = !wanted.every((word) => words.includes(word));
+  }
+  $(".list [role=status]").textContent = text ? `${rows.filter((row) => !row.hidden).length} of ${rows.length} shown` : "";
+}
+
+// The search and the place in a list, so that a reader comes back to them from a report.
+const places = new Map();
+const placeKey = () => `place ${location.pathname} ${$(".results").dataset.key}`;
+
+function notePlace() {
+  const place = JSON.stringify({ text: $("[type=search]").value, top: scrollY });
+  places.set(placeKey(), place);
+  stored(placeKey(), place);
+}
+
+function returnToPlace() {
+  if (!$(".list") || $(".report:target")) return;
+  let place = places.get(placeKey());
+  try {
+    place ??= sessionStorage.getItem(placeKey());
+  } catch {}
+  if (!place) return;
+  const { text, top } = JSON.parse(place);
+  search(($("[type=search]").value = text));
+  requestAnimationFrame(() => scrollTo(0, top));
+}
+
 addEventListener("input", ({ target }) => {
   if (target.type !== "search") return;
-  const wanted = target.value.toLowerCase().split(/\s+/);
-  const rows = [...$(".samples tbody").rows];
-  for (const row of rows) row.hidden = !wanted.every((word) => `${row.textContent} ${row.className}`.toLowerCase().includes(word));
-  $(".list [role=status]").textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length} shown`;
+  search(target.value);
+  notePlace();
 });
 
 addEventListener("click", ({ target }) => {
+  if (target.closest(".samples a")) notePlace();
   const heading = target.closest(".samples thead th");
   if (!heading) return;
   const sign = heading.ariaSort === "ascending" ? -1 : 1;
@@ -35,17 +68,34 @@ addEventListener("click", ({ target }) => {
 
 // Keeping batches. They are compressed, since a tab may store only a few megabytes.
 
-const inMemory = new Map();
+const [inMemory, fleeting] = [new Map(), new Set()];
 const otherTabs = upload && new BroadcastChannel("generules");
 const piped = (data, stream) => new Response(new Blob([data]).stream().pipeThrough(stream));
 
+/** Makes room by forgetting the oldest batches. Returns whether the batch will survive a reload. */
 async function keep(key, html) {
   inMemory.set(key, html);
   const bytes = new Uint8Array(await piped(html, new CompressionStream("gzip")).arrayBuffer());
   const packed = Array.from(bytes, (byte) => String.fromCharCode(byte)).join("");
   try {
-    sessionStorage.setItem(key, packed);
-  } catch {} // It is full or forbidden. After a reload the page then says that the results are gone.
+    const batches = JSON.parse(sessionStorage.getItem("batches") ?? "[]");
+    while (!stored(key, packed) || !stored("batches", JSON.stringify([...batches, key]))) {
+      if (!batches.length) return false;
+      sessionStorage.removeItem(batches.shift());
+    }
+    return true;
+  } catch {
+    return false; // Storage is forbidden.
+  }
+}
+
+function stored(key, text) {
+  try {
+    sessionStorage.setItem(key, text);
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 async function kept(key) {
@@ -84,6 +134,10 @@ async function showAddress() {
     if (html) {
       if (!own) keep(key, html);
       upload.after($(".results", parsed(html)));
+      if (fleeting.has(key)) {
+        $(".results").prepend(warning("This browser has no room to keep these results, so a reload would lose them. " +
+          "Download the table, and save the reports that you need."));
+      }
       location.replace(location.href); // so that :target finds what has just arrived
     } else if (key) {
       tell(warning("These results are no longer here. The service stores nothing, and no open tab " +
@@ -91,8 +145,45 @@ async function showAddress() {
     }
   }
   upload.hidden = Boolean($(".results"));
-  nameTheView();
+  showView();
 }
+
+function showView() {
+  nameTheView();
+  returnToPlace();
+  const form = $(".report:target[data-on-demand] form");
+  if (form) askFor(form, "page");
+}
+
+// One report, from its ticket. If that fails, the page stays and says so.
+
+async function askFor(form, kind) {
+  const [report, body] = [form.closest(".report"), new URLSearchParams([...new FormData(form), ["as", kind]])];
+  $(".links + .warning", report)?.remove();
+  const address = new URL(form.getAttribute("action"), location.origin + location.pathname);
+  const answer = await fetch(address, { method: "POST", body }).catch(() => null);
+  if (!answer?.ok) {
+    const why = answer && $(".warning li", parsed(await answer.text()))?.textContent;
+    const failure = warning(`The report was not ${kind === "page" ? "loaded" : "saved"}. ${why ?? "The service did not answer."} Try again.`);
+    return $(".links", report).after(Object.assign(failure, { role: "alert" }));
+  }
+  if (kind === "page") {
+    const whole = $(".report", parsed(await answer.text()));
+    if (!report.hasAttribute("data-on-demand")) return; // An earlier request has filled it.
+    report.removeAttribute("data-on-demand");
+    $("[value=page]", form).remove();
+    return report.append(...whole.children);
+  }
+  const href = URL.createObjectURL(await answer.blob());
+  Object.assign(document.createElement("a"), { href, download: `${form.dataset.stem}.${kind}` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+addEventListener("submit", (event) => {
+  if (!event.target.closest(".report")) return;
+  event.preventDefault();
+  askFor(event.target, event.submitter.value);
+});
 
 // Sending the form.
 
@@ -137,7 +228,7 @@ async function submit(event) {
   if (key) {
     tell();
     forgetBatch(form);
-    await keep(key, responseText);
+    if (!(await keep(key, responseText))) fleeting.add(key);
     location.hash = key;
   } else if ($("#trouble", answer)) {
     // An earlier question's answer must go with the next try too.
@@ -163,7 +254,7 @@ if (upload) {
     if (html) otherTabs.postMessage({ key: wanted, html });
   });
 }
-const onArrival = upload ? showAddress : nameTheView;
+const onArrival = upload ? showAddress : showView;
 addEventListener("hashchange", onArrival);
 addEventListener("pageshow", onArrival);
 onArrival();

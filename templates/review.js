@@ -7,7 +7,6 @@ const controls = [...document.querySelectorAll("[data-gene]")].map((row) => ({
   slider: $("[type=range]", row),
   inUnit: $("small", row),
 }));
-let [columns, file] = [[], ""];
 let source = "";
 
 /** As on a report: the leader's is rounded down, and what it loses goes to the others. */
@@ -23,11 +22,21 @@ function typed() {
   return { raw, librarySize, toUnit: TRANSFORMS[input.transform ?? "none"](raw, librarySize) };
 }
 
+/** Each class's total as the scorecard gives it, and the lead once any second line is counted. */
+function totals({ fired, points }) {
+  const second = new Set(model.fuzzy_rules.filter((rule) => rule.against).map((rule) => rule.id));
+  const first = (name) => decision.baseline[name] + sum(fired.filter(({ id, then }) => then === name && !second.has(id)).map((rule) => rule.points));
+  const ranked = classes.toSorted((a, b) => points[b] - points[a]);
+  const parted = fired.some(({ id }) => second.has(id))
+    ? ` With the second line, ${ranked[0]} leads ${ranked[1]} by ${(points[ranked[0]] - points[ranked[1]]).toFixed(2)}.` : "";
+  return `First line: ${ranked.map((name) => `${name} ${first(name).toFixed(2)}`).join(" · ")}.${parted}`;
+}
+
 function show(verdict, result = { reasons: [], fired: [], trunkFired: [], checks: {} }) {
-  const suitable = result.probabilities && !Object.values(result.checks).includes("failed");
-  const shares = Object.entries(suitable ? result.probabilities : {}).sort(([, p], [, q]) => q - p).slice(0, 4);
+  const shares = Object.entries(result.call ? result.probabilities : {}).sort(([, p], [, q]) => q - p).slice(0, 4);
   $("#verdict").textContent = verdict;
-  $("#shares").textContent = suitable
+  $("#totals").textContent = result.points ? totals(result) : "";
+  $("#shares").textContent = result.call
     ? `${shares.map(([name, p]) => `${name} ${showPercent(p, shares[0][1])}`).join(" · ")}. Trunk: ${result.trunk ?? "no answer"}.` : "";
   $("#source").textContent = source;
   $("#reasons").replaceChildren(...result.reasons.map(({ message }) =>
@@ -55,30 +64,11 @@ function refresh() {
   show(result.call ? `Called ${result.call}` : `No call (${result.status}): ${why}`, result);
 }
 
-function fill({ values = new Map(), librarySize, repeated } = {}, from = "") {
+function fill({ values = new Map(), librarySize } = {}, from = "") {
   for (const { gene, field } of controls) field.value = values.get(gene.id) ?? "";
-  if ($("#size")) $("#size").value = librarySize ?? "";
-  source = from && `${from}: ${values.size} of the model’s ${genes.length} genes${repeated ? `, ${repeated} of them combined from several rows` : ""}.`;
+  if ($("#size")) $("#size").value = librarySize || "";
+  source = from && `${from}: ${values.size} of the model’s ${genes.length} genes.`;
   refresh();
-}
-
-const choose = (k) => fill(columns[k].read(), `${file}, ${columns[k].heading}`);
-
-function startAfresh() {
-  $("#choice").hidden = true;
-  fill();
-}
-
-function load(text, name = "Pasted") {
-  startAfresh();
-  file = name;
-  if (!text.trim()) return;
-  columns = readTable(text);
-  if (!columns.length) throw new RangeError("No column of numbers was found.");
-  if (columns.length === 1) return choose(0);
-  $("#column").replaceChildren(new Option("Choose one", ""), ...columns.map(({ heading }, k) => new Option(heading, k)));
-  $("#choice").hidden = false;
-  show("Choose the sample or column to read");
 }
 
 /** The raw value at which a gene has a value in the unit. Only Ct falls, so halving finds the others. */
@@ -94,9 +84,9 @@ function rawAt(wanted, toUnit) {
 
 /** A fault in the input takes the place of the result, so that no earlier one stays in view. */
 function on(element, event, handle) {
-  element?.addEventListener(event, async () => {
+  element?.addEventListener(event, () => {
     try {
-      await handle(element);
+      handle(element);
     } catch (fault) {
       show(`Not read. ${fault.message}`);
     }
@@ -118,26 +108,15 @@ for (const { slider, field } of controls) {
 }
 for (const button of document.querySelectorAll("[data-class]")) {
   on(button, "click", ({ dataset }) => {
-    startAfresh();
     const values = new Map(genes.map(({ id }, g) => [id, typical.values[dataset.class][g]]));
     fill({ values, librarySize: typical.librarySize }, `A made-up ${classes[dataset.class]}`);
   });
 }
 on($("#size"), "input", changed);
-on($("#clear"), "click", startAfresh);
-on($("#paste"), "input", ({ value }) => load(value));
-on($("#column"), "change", ({ value }) => {
+on($("#content"), "input", changed);
+on($("#clear"), "click", () => fill());
+on($("#paste"), "input", ({ value }) => {
   fill();
-  if (value) choose(value);
+  if (value.trim()) fill(readList(value), "Pasted");
 });
-on($("#load"), "change", async (picker) => {
-  const [file] = picker.files;
-  picker.value = ""; // Otherwise a new file of the same name would not count as a change.
-  startAfresh();
-  if (!file) return;
-  const stream = file.name.endsWith(".gz") ? file.stream().pipeThrough(new DecompressionStream("gzip")) : file.stream();
-  const text = await new Response(stream).text();
-  if (text.includes("\0")) throw new RangeError("This page reads plain text. Save the file as TSV or CSV.");
-  load(text, file.name);
-});
-startAfresh();
+fill();

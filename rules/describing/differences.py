@@ -200,8 +200,8 @@ def _genes(old: RuleSet, new: RuleSet) -> Iterator[str]:
 
 
 def changed_results(old: Sequence[Result], new: Sequence[Result]) -> list[str]:
-    """Every part of a result counts: its call, its probabilities, its reasons and the trunk."""
-    pairs = list(zip(old, new, strict=True))
+    """Changed calls come first, and then changes of probabilities, reasons or the trunk."""
+    pairs = sorted(zip(old, new, strict=True), key=lambda pair: pair[0].call == pair[1].call)
     changes = [f"  {a.sample}: {'; '.join(own)}" for a, b in pairs if (own := [*_changes(a, b)])]
     calls = sum((a.status, a.call) != (b.status, b.call) for a, b in pairs)
     slight = sum(a.probabilities != b.probabilities and not any(_changes(a, b)) for a, b in pairs)

@@ -1,5 +1,6 @@
 """Where a model came from, and the operating point that it was set to, in words."""
 
+import math
 from collections import defaultdict
 
 from generules.rules.describing import wording
@@ -67,3 +68,12 @@ def lost_genes(file: RuleFile) -> list[str]:
 
 def exactly(share: float, digits: int = 3) -> str:
     return f"{wording.number(float(f'{100 * share:.{digits}g}'))}%"
+
+
+def plain_lead(file: RuleFile) -> str:
+    """The lead over a single rival that a call needs, if that is the same for every class."""
+    decision = file.decision
+    share = (decision.min_probability - decision.doubt / len(file.classes)) / (1 - decision.doubt)
+    if decision.class_min_probability or not decision.scale or share >= 1:
+        return ""
+    return f"{math.ceil(10 * math.log(share / (1 - share)) / decision.scale) / 10:g}"

@@ -19,6 +19,27 @@ _BLAMING = [code for code in CODES.values() if code.blames]
 _BLAMING_MASK = sum(code.mask for code in _BLAMING)
 _NAMING_MASK = sum(code.mask for code in CODES.values() if CLASS in code.message)
 
+_LIBRARY = CODES["library_size_needed"]
+_ZEROS = "If NA or an empty cell stands for a count of 0, write 0."
+HIGHEST_LOG = 40  # No logarithm of a count comes near it.
+# What lies behind a library size that will not do: each cause's headline and message.
+_LIBRARY_CAUSES = (
+    (
+        "the values look logged, and the model needs raw counts: supply those",
+        "The values look like logarithms. The model needs raw read counts, so export those.",
+    ),
+    (
+        "the library size is unknown: supply the total count",
+        "The library size is unknown, and too few genes have a count to add it up. Give the "
+        f"sample's library_size (its total count), or raw counts of all of its genes. {_ZEROS}",
+    ),
+    (
+        "the library is too small: check the total count",
+        "The library has under the {fewest_reads:,.0f} reads that the model needs. Check that the "
+        "total count is right. If it is, sequence the sample again.",
+    ),
+)
+
 
 class Reason(Record):
     code: str
@@ -46,6 +67,7 @@ def general_messages(file: RuleFile) -> dict[str, str]:
     blanks = {
         "expects": expected_scale(file),
         "fewest_reads": f"{file.input.fewest_reads:,.0f}",
+        "zeros": f" {_ZEROS}" * transform_of(file.input).needs_library_size,
         "least_tumour": f"{file.checks.min_tumour_content or 0:g}",
         "portable": ""
         if transform_of(file.input).portable
@@ -73,9 +95,9 @@ class Reasons:
         for name, code in CODES.items():
             if bits & code.mask:
                 genes = self._listed(code, found, sample)
-                message = self.naming(self._messages[name], code, found, sample)
+                _, message = self.in_words(code, found, sample)
                 reasons.append(Reason(code=name, message=message + genes))
-        if not bits & (_BLAMING_MASK | _NAMING_MASK):
+        if not bits & (_BLAMING_MASK | _NAMING_MASK | _LIBRARY.mask):
             self._plain[bits] = tuple(reasons)
         return tuple(reasons)
 
@@ -93,17 +115,21 @@ class Reasons:
             keys[blaming] += pattern.ravel() << len(CODES)
         n = len(self._model.file.classes) + 1
         named = (found.nearest * n + found.other_class + 1) * (found.codes & _NAMING_MASK > 0)
+        if len(unsized := np.flatnonzero(found.codes & _LIBRARY.mask)):
+            named[unsized] = _library_causes(found, unsized)
         keys = keys * n * n + named
         _, first, key_of = np.unique(keys, return_index=True, return_inverse=True)
         return np.fromiter((self.of_sample(found, s) for s in first), object)[key_of]
 
-    def naming(self, text: str, code: Code, found: Evaluation, sample: int) -> str:
-        """Put the class that a sample's reason is about into the reason's text."""
-        file, about = (
-            self._model.file,
-            found.other_class if code.name == "mixed_sample" else found.nearest,
-        )
-        return text.replace(CLASS, file.full_name(file.classes[about[sample]]))
+    def in_words(self, code: Code, found: Evaluation, sample: int) -> tuple[str, str]:
+        """The headline and the message of one of a sample's reasons, without its genes."""
+        file = self._model.file
+        if code is _LIBRARY:
+            headline, message = _LIBRARY_CAUSES[_library_causes(found, np.array([sample]))[0]]
+            return headline, message.format(fewest_reads=file.input.fewest_reads)
+        about = found.other_class if code.name == "mixed_sample" else found.nearest
+        name = file.full_name(file.classes[about[sample]])
+        return code.headline.replace(CLASS, name), self._messages[code.name].replace(CLASS, name)
 
     def genes(self, code: Code, found: Evaluation, sample: int) -> list[Gene]:
         """Those that one of a sample's reasons is about."""
@@ -116,6 +142,13 @@ class Reasons:
 
     def _listed(self, code: Code, found: Evaluation, sample: int) -> str:
         return genes_in_words([gene.id for gene in self.genes(code, found, sample)])
+
+
+def _library_causes(found: Evaluation, samples: Ints) -> Ints:
+    assert found.library_size is not None
+    raw = np.nan_to_num(found.raw[:, samples], posinf=HIGHEST_LOG, neginf=0.0)
+    logged = (raw.max(axis=0) < HIGHEST_LOG) & (raw % 1 != 0).any(axis=0)
+    return np.where(logged, 0, np.where(np.isnan(found.library_size[samples]), 1, 2))
 
 
 def genes_in_words(names: Sequence[str]) -> str:

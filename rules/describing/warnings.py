@@ -9,7 +9,6 @@ from generules.rules.arrays import Bools
 from generules.rules.errors import listing
 from generules.rules.format.schema import ResultWarning, RuleFile, WarningCode
 
-NO_CLASS = "none of the classes"
 OF_MODELS = (
     "no_signal", "confounded", "written_rules", "edited_rules", "stale_validation",
     "unsigned_figures",
@@ -50,11 +49,11 @@ def of_matching(notes: Iterable[str]) -> list[ResultWarning]:
 
 def disputed(file: RuleFile, rivals: Bools) -> ResultWarning:
     """`rivals` is one sample's column of a cross-check's."""
-    names = list(compress([*map(file.full_name, file.classes), NO_CLASS], rivals))
+    names = list(compress(map(file.full_name, file.classes), rivals))
     return ResultWarning(
         code="disputed_call",
-        message=f"The cross-check points to {' and to '.join(names[:3])}, so confirm this call by "
-        "another method.",
+        message=f"A cross-check points to {' and to '.join(names[:3])} instead, so confirm this "
+        "call by another method.",
     )
 
 

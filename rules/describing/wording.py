@@ -136,14 +136,12 @@ def counts(rule: FuzzyRule, file: RuleFile) -> tuple[str, str]:
     return f"{rule.evidence.correct} of {sizes[rule.then]}", f"{wrong} of {others}"
 
 
-def scorecard(
-    rules: Sequence[FuzzyRule],
-) -> dict[str, dict[tuple[Condition, ...], list[FuzzyRule]]]:
-    """A line for each gene that a rule names first, with its rules by their conditions."""
-    lines: dict[str, dict[tuple[Condition, ...], list[FuzzyRule]]] = {}
+def rules_by_gene(rules: Sequence[FuzzyRule]) -> dict[str, list[FuzzyRule]]:
+    naming: dict[str, list[FuzzyRule]] = {}
     for rule in rules:
-        lines.setdefault(rule.if_[0].gene, {}).setdefault(tuple(rule.if_), []).append(rule)
-    return lines
+        for test in rule.if_:
+            naming.setdefault(test.gene, []).append(rule)
+    return naming
 
 
 def comparison(test: Comparison) -> str:

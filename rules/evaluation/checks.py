@@ -200,7 +200,7 @@ CHECKS = (
         title="genes measured",
         headline="too many genes are missing: supply them and submit the sample again",
         message="Too many of the genes that decide the call have no value. Check the gene "
-        "identifiers, or measure the missing genes.",
+        "identifiers, or measure the missing genes.{zeros}",
         blames=lambda model, raw, _: only(np.r_[model.deciding, model.reference], np.isnan(raw)),
     ),
     Check(
@@ -212,7 +212,7 @@ CHECKS = (
         headline="the library size is unknown or too small: check the total count",
         message="The library size is unknown, or under the {fewest_reads} reads that the model "
         "needs. Give the sample's library_size (its total count), or raw counts of all of its "
-        "genes. If the library is that small, sequence it again.",
+        "genes.",
     ),
     Check(
         name="constant_profile",
@@ -283,9 +283,9 @@ CHECKS = (
         title="tissue",
         headline="the tissue is unlike the samples that the model was trained on: check the "
         "specimen",
-        message="The tissue is unlike the training samples, so the probabilities may mean nothing. "
-        "It may be of another organ or type, hold little tumour, or have been measured or "
-        "processed in another way. Check the specimen, and classify it by another method.",
+        message="The tissue is unlike the training samples. It may be of another organ or type, "
+        "hold little tumour, or have been measured or processed in another way. "
+        "Check the specimen, and classify it by another method.",
     ),
     Check(
         name="class_not_confirmed",

@@ -11,7 +11,7 @@ from generules.rules.evaluation.engine import Verdict
 
 @dataclass(frozen=True)
 class CrossCheck:
-    """Marks are (classes + 1, samples). The last row stands for none of the classes."""
+    """Marks are (classes, samples)."""
 
     backed: dict[str, Bools]  # by each method; the one that makes the call is first
     leader: Ints
@@ -19,18 +19,17 @@ class CrossCheck:
     @classmethod
     def of(cls, verdict: Verdict, primary: str, damc_majority: Bools | None = None) -> Self:
         fuzzy, trunk = verdict.fuzzy.points, verdict.trunk.points
-        never = np.zeros(fuzzy.shape[1], bool)
-        backed = {
-            "fuzzy": np.vstack([fuzzy == fuzzy.max(axis=0), never]),
-            "trunk": np.vstack([trunk > 0, (trunk < 0).all(axis=0)]),
-        }
+        backed = {"fuzzy": fuzzy == fuzzy.max(axis=0), "trunk": trunk > 0}
         if damc_majority is not None:
-            backed["damc"] = np.vstack([damc_majority, never])
+            backed["damc"] = damc_majority
         return cls({primary: backed[primary]} | backed, verdict.leader)
 
     @property
     def rivals(self) -> Bools:
-        """What any other method backs, but for the leader."""
+        """What another method backs in place of the leader.
+
+        One that backs the leader among others, or no class, says next to nothing against a call.
+        """
         _, *others = self.backed.values()
-        backed = np.logical_or.reduce(others)
-        return backed & (np.arange(len(backed))[:, None] != self.leader)
+        each = np.arange(len(self.leader))
+        return np.logical_or.reduce([marks & ~marks[self.leader, each] for marks in others])

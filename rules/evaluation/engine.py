@@ -1,7 +1,7 @@
 """The whole way from a sample's values to its status, call and probabilities."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,6 +62,7 @@ class Evaluation:
     nearest: Ints  # the class that the checks compared each sample with
     other_class: Ints  # whose markers show beside that one's, or -1
     notes: Sequence[list[str]] = ()  # for each sample of a table, how its genes were matched
+    file_ids: Sequence[Mapping[str, str]] = ()  # and the ids that its file had, if any differed
 
     @property
     def candidates(self) -> Bools:
@@ -92,20 +93,29 @@ class Engine:
 
     def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Evaluation:
         """Evaluate the samples of several tables. Each table's genes are matched on their own."""
-        raw, sizes, notes = [], [], list[list[str]]()
+        raw, sizes, notes, file_ids = [], [], list[list[str]](), list[Mapping[str, str]]()
         faults = np.zeros(sum(len(table.values) for table in tables), np.int64)
         for table in tables:
             for row in table.warnings:
                 faults[len(notes) + row] = sum(CODES[name].mask for name in table.faults(row))
             match = self.matcher.match(table.genes, table.entrez)
             raw.append(self.matcher.gather(table.values, match))
+            pairs = (
+                zip(match.positions.tolist(), match.columns.tolist(), strict=True)
+                if match.notes
+                else ()
+            )
+            file_ids += [{self.matcher.genes[p]: table.genes[c] for p, c in pairs}] * len(
+                table.values
+            )
             notes += [match.notes] * len(table.values)
             if (size := self.library_sizes(table.values, table.library_size)) is not None:
                 sizes.append(size)
         joined = raw[0] if len(raw) == 1 else np.concatenate(raw, axis=1)
-        return self.evaluate(
-            joined, np.concatenate(sizes) if sizes else None, notes, faults, tumour_content
+        found = self.evaluate(
+            joined, np.concatenate(sizes) if sizes else None, faults, tumour_content
         )
+        return replace(found, notes=notes, file_ids=file_ids)
 
     def library_sizes(self, values: Floats, given: Floats | None) -> Floats | None:
         """For counts: each (samples, genes) row's given size, else its sum if the row is whole."""
@@ -122,7 +132,6 @@ class Engine:
         self,
         raw: Floats,
         library_size: Floats | None = None,
-        notes: Sequence[list[str]] = (),
         run_faults: Ints = _NO_FAULTS,
         tumour_content: Floats = UNSTATED,
     ) -> Evaluation:
@@ -141,7 +150,7 @@ class Engine:
         codes = np.where(found.rejection, found.rejection, verdict.codes + found.withheld)
         outcome = status, codes, found.withheld, self.thresholds[verdict.leader]
         return Evaluation(
-            raw, library_size, values, verdict, *outcome, nearest, measures.other_class, notes
+            raw, library_size, values, verdict, *outcome, nearest, measures.other_class
         )
 
     def outcomes(self, found: Evaluation, sample: int) -> list[Outcome]:

@@ -58,7 +58,7 @@ def card(report: SampleReport, measured: Measured, others: int) -> Resource:
     day = measured.effectiveDateTime[:10]
     whose = f"Specimen {result.sample}" + f", collected {day}" * bool(day) + "."
     whose += f" Not shown: {wording.counted(others, 'other measurement')}." * bool(others)
-    doubtful = not result.call or report.first_page_warnings
+    doubtful = not result.call or report.first_page_warnings or report.warnings("disputed_call")
     paragraphs = whose, report.conclusion
     return {
         "uuid": str(uuid.uuid4()),

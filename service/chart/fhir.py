@@ -137,17 +137,17 @@ def _observations(report: SampleReport) -> Iterator[Resource]:
         outcome = absent(text="Indeterminate") | {"interpretation": [_UNSURE]}
     parts = [("Status", result.status), *(("Reason", reason.code) for reason in result.reasons)]
     parts += [("Warning", code) for code in dict.fromkeys(w.code for w in result.warnings)]
-    parts += [(f"Answer of {method}", answer) for method, answer in report.opinions.answers.items()]
+    parts += [(f"Answer of {method}", answer) for method, answer in report.answers.items()]
     components = [{"code": concept(name), "valueString": string(value)} for name, value in parts]
     code = own("Class by gene expression", "class")
     yield {"code": code, "component": components} | outcome | _standing(report)
-    for name, share in (result.probabilities or {}).items():
+    for name, share in report.probabilities.items():
         yield {
             "code": own(f"Probability of {name}", "probability"),
             "valueQuantity": {"value": share},
         }
     for gene in rules.deciding_genes:
-        reading = report.readings[gene]
+        reading = report.workings.reading(gene)
         value = {"valueQuantity": {"value": reading.value, "unit": rules.file.input.unit}}
         code = own(f"Expression of {reading.gene.label}", "transformed-expression")
         yield {"code": code} | (value if math.isfinite(reading.value) else absent())

@@ -68,7 +68,7 @@ def _observations(report: SampleReport) -> Iterator[tuple[str, str, str, Field]]
         yield "ST", "reason", "Reason", reason.code
     for code in dict.fromkeys(warning.code for warning in result.warnings):
         yield "ST", "warning", "Warning", code
-    for name, share in (result.probabilities or {}).items():
+    for name, share in report.probabilities.items():
         yield "NM", "probability", f"Probability of {name}", f"{share:.6f}"
     yield "TX", "model", "Model", report.model.name[:MAX_STRING]
     yield "ST", "fingerprint", "SHA-256 of the rule file", result.fingerprint

@@ -26,8 +26,10 @@ def measurement(report: SampleReport) -> Resource:
     unit = getattr(rules.engine.transform, "given", "as measured")
     components = [
         {"code": concept(_label(rules, gene), f"{OWN}gene", _as_code(gene))}
-        | (absent() if value is None else {"valueQuantity": {"value": value, "unit": unit}})
-        for gene, value in report.workings.measured.items()
+        | (absent() if math.isnan(value) else {"valueQuantity": {"value": value, "unit": unit}})
+        for gene, value in zip(
+            report.model.measured_genes, report.workings.measured.tolist(), strict=True
+        )
     ]
     if size is not None:
         reads = {"value": size, "unit": "reads"}

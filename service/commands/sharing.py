@@ -52,7 +52,7 @@ def diff(
     if samples:
         found = [results(model, assess_files(model, samples, reading)) for model in models]
         warn(text for batch in found for text in batch_warnings(batch))
-        lines += ["", *changed_results(*found)]
+        lines = [*changed_results(*found), "", *lines]
     say("\n".join(lines))
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,12 +17,13 @@ from generules.service.reports.sample import SampleReport
 from generules.service.subjects.subject import CONFLICT, Subject
 from generules.service.terminal import read_alike
 
+MOST_INLINE = 30  # More would make the page slow to write, and too large for a tab to keep.
 _URGENCY = {"rejected": 0, "indeterminate": 1, "called": 2}
 _IDENTITY = "sample", "file", "digest", "model"
 # A failed run is a reason already, and how the genes were matched seldom needs a second look.
 _ATTENTION = {
     "patient_conflict": "Its patient id has two identities",
-    "disputed_call": "The methods disagree",
+    "disputed_call": "A cross-check disputes the call",
     "replicate_wells": "Replicate wells disagree",
     "file_reading": "Its file has a warning",
 } | dict.fromkeys(warnings.OF_MODELS, "Its model has a warning")
@@ -80,9 +82,9 @@ class Entry(Record):
 
 def _digest(report: SampleReport) -> str:
     size = report.workings.library_size
-    values = [reading.given for reading in report.readings.values()] + [size] * (size is not None)
+    values = np.r_[report.workings.raw, [size] * (size is not None)]
     faults = "".join(w.message for w in report.result.warnings if w.code in RUN_FAULTS)
-    return hashlib.sha256(np.array(values).tobytes() + faults.encode()).hexdigest()[:12]
+    return hashlib.sha256(values.tobytes() + faults.encode()).hexdigest()[:12]
 
 
 def report_page(report: SampleReport, links: str = "") -> str:
@@ -90,14 +92,27 @@ def report_page(report: SampleReport, links: str = "") -> str:
     return render("report.html", report=report, links=links)
 
 
+def in_list_order(linked: dict[str, Entry]) -> list[tuple[str, Entry]]:
+    return sorted(linked.items(), key=lambda row: (_URGENCY[row[1].status], not row[1].attention))
+
+
+def neighbours(linked: dict[str, Entry]) -> dict[str, dict[str, str]]:
+    """For each address, those of the previous and the next report in the list."""
+    links: dict[str, dict[str, str]] = {address: {} for address in linked}
+    for (first, _), (second, _) in pairwise(in_list_order(linked)):
+        links[first]["Next"], links[second]["Previous"] = second, first
+    return links
+
+
 def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **context: Any) -> str:
     """List entries by their addresses, the no-calls first. `reports` are the newest among them."""
-    rows = sorted(linked.items(), key=lambda row: (_URGENCY[row[1].status], not row[1].attention))
+    rows = in_list_order(linked)
     models = list(dict.fromkeys(entry.model for entry in linked.values()))
     whose = f"{wording.counted(len(rows), 'sample')} · model {wording.listed(models)}"
     return render(
         "batch.html",
         rows=rows,
+        beside=neighbours(linked),
         whose=reports[0].whose if len(rows) == 1 else whose,
         title=reports[0].title if len(rows) == 1 else whose,
         models=models,
@@ -106,12 +121,17 @@ def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **conte
             *reports[0].run_warnings,
             *warnings.of_batch((entry.sample, entry.warnings) for entry in linked.values()),
         ],
-        **{"key": "samples", "inline": [], "downloads": None, "unused": []} | context,
+        **{"key": "samples", "inline": [], "on_demand": False, "downloads": None, "unused": []}
+        | context,
     )
 
 
 def batch_page(reports: Sequence[SampleReport], **context: Any) -> str:
-    """The list with every report inside it, since the service keeps nothing to link to."""
+    """The list with every report inside it, since the service keeps nothing to link to.
+
+    Where many can be downloaded, the page holds their tickets, and asks for each when it is read.
+    """
     key = f"r{secrets.token_hex(6)}"  # so that a link never leads to a sample of another batch
     linked = {f"#{key}-{k}": Entry.of(report) for k, report in enumerate(reports, start=1)}
-    return list_page(linked, reports, key=key, inline=reports, **context)
+    on_demand = "downloads" in context and len(reports) > MOST_INLINE
+    return list_page(linked, reports, key=key, inline=reports, on_demand=on_demand, **context)

@@ -20,7 +20,7 @@ from generules.rules.format.schema import Record
 from generules.rules.format.writing import locked, write_files
 from generules.service.chart.fhir import bundle
 from generules.service.chart.hl7 import message
-from generules.service.reports.batch import Entry, list_page, report_page
+from generules.service.reports.batch import Entry, list_page, neighbours, report_page
 from generules.service.reports.pdf import as_pdf
 from generules.service.reports.sample import SampleReport, check_can_be_filed
 from generules.service.terminal import progress, warn
@@ -29,6 +29,7 @@ INDEX, INDEX_DATA = "index.html", "index.json"
 INDEX_FORMAT: Final = "generules-reports"
 MAX_INDEX_BYTES = 500_000_000  # about a million reports
 _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
+_STEP = Markup('<a href="{address}">{way}</a>')
 _BESIDE: dict[str, Callable[[SampleReport], str | bytes]] = {
     ".pdf": lambda report: as_pdf([report_page(report)]),
     ".fhir.json": lambda report: json.dumps(bundle([report]), indent=2),
@@ -62,9 +63,14 @@ def write_reports(reports: Sequence[SampleReport], out: Path, endings: Container
         entries = earlier | dict(zip(stems, new, strict=True))
         indexed = len(entries) > 1 or (out / INDEX).exists()
         files: dict[Path, str | bytes] = {}
+        steps = {
+            stem: [{"way": way, "address": quote(f"{other}.html")} for way, other in own.items()]
+            for stem, own in neighbours(dict(zip(stems, new, strict=True))).items()
+        }
         with progress("Writing the reports", len(reports)) as advance:
             for report, stem in zip(reports, stems, strict=True):
-                files[out / f"{stem}.html"] = report_page(report, _LINK if indexed else _NO_LINK)
+                links = [_LINK, *map(_STEP.format_map, steps[stem])] if indexed else [_NO_LINK]
+                files[out / f"{stem}.html"] = report_page(report, Markup(" ").join(links))
                 files |= _beside(report, out, stem, endings)
                 advance()
         if indexed and not (out / INDEX).exists():  # A report that was alone now has a batch.

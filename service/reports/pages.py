@@ -10,6 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from generules.rules.describing import purpose, wording
+from generules.rules.evaluation.codes import QUESTIONS
+from generules.service.reports.evidence import counted_rules
+from generules.service.reports.gauge import Gauge
 
 
 @cache
@@ -50,6 +53,9 @@ def _environment() -> Environment:
         "words": wording,
         "purpose": purpose,
         "asset": asset,
+        "Gauge": Gauge,
+        "QUESTIONS": QUESTIONS,
+        "counted_rules": counted_rules,
         "policy": content_policy(),
     }
     environment.globals |= {"batch_policy": batch_policy()}

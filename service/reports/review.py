@@ -15,7 +15,6 @@ from generules.rules.evaluation.trunks import group_trunks
 from generules.rules.export.javascript.module import as_module
 from generules.rules.model import Model
 from generules.service.reports import charts
-from generules.service.reports.gauge import Gauge
 from generules.service.reports.pages import asset, content_policy, render
 
 RANKED_SHOWN = 30  # about a screen
@@ -33,7 +32,6 @@ def review_page(model: Model) -> str:
         # Odd parts are words, which the page links if they are a rule's id.
         concerns=[re.split(r"([^\s,.:]+)", text) for text in concerns(model)],
         anchors={rule: f"rule-{k}" for k, rule in enumerate(model.standings)},
-        places={rule.id: k for k, rule in enumerate(file.fuzzy_rules)},
         trunks=[
             [list(level) for _, level in groupby(trunk, key=lambda rule: rule.if_[0].gene)]
             for trunk in group_trunks(file.trunk_rules)
@@ -43,7 +41,6 @@ def review_page(model: Model) -> str:
         expects=expected_scale(file),
         base_rate=base_rate,
         weakness=weakness,
-        Gauge=Gauge,
         tables=tables,
         charts=charts,
         script=Markup(script),  # The export escapes whatever could end a script element.

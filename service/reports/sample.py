@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import zip_longest
+from typing import get_args
 
 from generules.rules.describing import wording
 from generules.rules.describing.purpose import origin_and_aim
 from generules.rules.describing.reasons import GENES_FOLLOW, Reason, by_question, genes_in_words
-from generules.rules.describing.workings import Reading, Workings, workings
+from generules.rules.describing.workings import Workings
 from generules.rules.errors import InputError, listing
-from generules.rules.evaluation.checks import NEEDS, cause
+from generules.rules.evaluation.checks import CODES, NEEDS, cause
 from generules.rules.evaluation.codes import QUESTIONS, WEAK_EVIDENCE
-from generules.rules.format.schema import ResultWarning
+from generules.rules.format.schema import WarningCode
 from generules.rules.model import Assessment, Model
 from generules.rules.result import Result, results
-from generules.service.reports.gauge import Gauge
-from generules.service.reports.opinions import Opinions
+from generules.service.reports import opinions
+from generules.service.reports.evidence import Evidence
 from generules.service.reports.track_record import track_record
-from generules.service.reports.waterfall import Waterfall
 from generules.service.subjects.subject import CONFLICT, Subject, warnings_about
 
 RESEARCH_USE = "For research use only."
@@ -30,7 +30,7 @@ _FLAG = re.compile(r"(^|\s)--[a-z]")
 
 
 def for_clinicians(text: str) -> str:
-    """Leave out the sentences that tell an operator which option to give, but for the first."""
+    """Leave out the sentences that tell an operator which flag to give, but for the first."""
     first, *rest = _SENTENCE_END.split(text)
     return " ".join([first, *(sentence for sentence in rest if not _FLAG.search(sentence))])
 
@@ -43,10 +43,6 @@ class SampleReport:
     issued: datetime
     subject: Subject | None = None  # empty if other samples of the batch have one
     run_warnings: Sequence[str] = ()  # for the batch's list, and not for this report
-
-    @property
-    def readings(self) -> dict[str, Reading]:
-        return self.workings.readings
 
     @property
     def ranked(self) -> list[str]:
@@ -73,50 +69,43 @@ class SampleReport:
         """False while its patient's id has two identities, since an EHR would pick one."""
         return CONFLICT not in self.result.warnings
 
-    @property
-    def first_page_warnings(self) -> list[str]:
-        """How the genes were matched is for the laboratory."""
-        warnings = self.result.warnings
-        return [for_clinicians(w.message) for w in warnings if w.code != "gene_matching"]
+    def warnings(self, *codes: str) -> list[str]:
+        return [for_clinicians(own.message) for own in self.result.warnings if own.code in codes]
 
     @property
-    def for_operators(self) -> list[str]:
-        """In full, whatever the first page gives in part or not at all."""
-        messages: list[ResultWarning | Reason] = [*self.result.warnings, *self.result.reasons]
-        return [
-            each.message
-            for each in messages
-            if each.code == "gene_matching" or for_clinicians(each.message) != each.message
-        ]
+    def first_page_warnings(self) -> list[str]:
+        """A dispute stands in the answer's box, and the genes' matching on the second page."""
+        return self.warnings(*{*get_args(WarningCode)} - {"gene_matching", "disputed_call"})
 
     @property
     def has_leader(self) -> bool:
         """False if the trunk decides, and has claimed the sample for no class."""
         return self.model.rules.file.decision.primary == "fuzzy" or bool(self.result.trunk)
 
-    @property
-    def waterfall(self) -> Waterfall:
-        assert self.result.explanation is not None
-        genes = self.model.rules.gene_by_id
-        return Waterfall.of(self.result.explanation, self.workings.lead_needed, genes)
-
-    def gauge(self, reading: Reading) -> Gauge:
-        return Gauge.of(reading.gene, self.ranked, reading.value)
-
     @cached_property
-    def opinions(self) -> Opinions:
-        rejected = self.result.status == "rejected"
-        return Opinions.of({} if rejected else self.workings.backed, bool(self.result.call))
+    def evidence(self) -> Evidence:
+        assert self.result.explanation is not None
+        return Evidence.of(self.result.explanation, self.workings, self.model.rules.file)
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """None are shown without a call, since they could be taken for one."""
+        return self.result.probabilities or {} if self.result.call else {}
+
+    @property
+    def answers(self) -> dict[str, str]:
+        """Each method's, likewise."""
+        return opinions.answers(self.workings.backed) if self.result.call else {}
 
     @property
     def cross_check(self) -> str:
-        file = self.model.rules.file
-        return self.opinions.cross_check(self.ranked[0], {c: file.title(c) for c in file.classes})
+        call, file = self.result.call, self.model.rules.file
+        return opinions.cross_check(self.workings.backed, call, file.title) if call else ""
 
     @property
     def suitable(self) -> bool:
         """Whether its checks ran, and passed. Otherwise its probabilities may mean nothing."""
-        unchecked = any(need.name in self.workings.blamed for need in NEEDS)
+        unchecked = any(CODES[reason.code] in NEEDS for reason in self.result.reasons)
         return not unchecked and "failed" not in self.result.checks.values()
 
     @property
@@ -140,12 +129,10 @@ class SampleReport:
     @property
     def remaining(self) -> str:
         """The classes that remain where none is called."""
-        names, shares = self.result.candidates, self.result.probabilities
-        if not names or not shares:
+        if not (names := self.result.candidates):
             return ""
         either = wording.listed(list(map(self.model.rules.file.title, names)), "or")
-        chance = wording.leading_percent(sum(shares[name] for name in names)).replace(">", "over ")
-        return f"Of the model’s classes it is {either}, with a probability of {chance} together."
+        return f"If it is of one of the model’s classes, it is probably {either}."
 
     @property
     def details(self) -> dict[str, list[str]]:
@@ -157,10 +144,7 @@ class SampleReport:
         return {QUESTIONS[key]: list(map(self._plainly, own)) for key, own in grouped.items()}
 
     def _plainly(self, reason: Reason) -> str:
-        size, needed = self.workings.library_size, self.model.rules.file.input.fewest_reads
-        if size is not None and size < needed:  # It is rejected for that alone.
-            return "Check that the total count is right. If it is, sequence the sample again."
-        genes = [gene.label for gene in self.workings.blamed[reason.code]]
+        genes = [gene.label for gene in self.workings.blamed(reason.code)]
         return for_clinicians(reason.message.partition(GENES_FOLLOW)[0]) + genes_in_words(genes)
 
     @property
@@ -175,8 +159,10 @@ class SampleReport:
         sentences += [self.headline, self.remaining]
         sentences += [for_clinicians(warning.message) for warning in self.result.warnings]
         sentences += [text for texts in self.details.values() for text in texts]
-        sentences += [self.opinions.by_method] if self.suitable else []
-        sentences += [self.track_record] if self.result.call else []
+        if self.result.call:
+            file = self.model.rules.file
+            sentences += [self.evidence.in_words(file)] * (file.decision.primary == "fuzzy")
+            sentences += [self.cross_check, self.track_record]
         sentences += [*origin_and_aim(self.model.rules.file), RESEARCH_USE]
         return " ".join(filter(None, sentences))
 
@@ -184,16 +170,14 @@ class SampleReport:
 def sample_reports(
     model: Model, assessment: Assessment, subjects: Sequence[Subject | None] = ()
 ) -> list[SampleReport]:
-    now, assessment = (
+    """`assessment` is of samples that were given these subjects' tumour contents."""
+    now, warned = (
         datetime.now(UTC).replace(microsecond=0),
         assessment.warned(warnings_about(subjects)),
     )
-    parts = zip_longest(
-        results(model, assessment, explain=True), workings(model, assessment), subjects
-    )
     return [
-        SampleReport(model, result, sums, now, subject, assessment.run_warnings)
-        for result, sums, subject in parts
+        SampleReport(model, result, Workings(model, warned, s), now, subject, warned.run_warnings)
+        for s, (result, subject) in enumerate(zip_longest(results(model, warned, True), subjects))
     ]
 
 

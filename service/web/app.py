@@ -5,6 +5,7 @@ import secrets
 import time
 import traceback
 from collections.abc import Iterable
+from datetime import date
 from os import PathLike
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from werkzeug.exceptions import HTTPException, InternalServerError
 
 from generules.rules.errors import InputError
 from generules.rules.model import Model
+from generules.rules.ruleset import rule_file
 from generules.service.reports.pages import batch_policy, render
 from generules.service.signatures import signed_model
 from generules.service.web.access import ANY_HOST, Access
@@ -24,7 +26,7 @@ from generules.service.web.ehr_tokens import EhrTokens
 from generules.service.web.inputs import InMemoryRequest
 from generules.service.web.lane import QUICK_BYTES, RETRY_SECONDS
 from generules.service.web.metrics import Metrics
-from generules.service.web.problems import MAX_BODY_BYTES, Trouble, wants_page
+from generules.service.web.problems import MAX_BODY_BYTES, MAX_FILES, Trouble, wants_page
 from generules.service.web.state import Service, service
 
 Location = str | PathLike[str]
@@ -73,12 +75,17 @@ def create_app(
     app = Flask(__name__, static_folder=None)
     app.request_class = InMemoryRequest
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    app.config["MAX_FORM_PARTS"] = MAX_FILES + 50  # The form has a few fields too.
     app.extensions["generules"] = running = Service(
         given=loaded,
         access=access,
         metrics=Metrics(loaded),
         audit=AuditLog(Path(audit_log)) if audit_log else None,
         example=example,
+        saved={
+            model.rules.fingerprint: date.fromtimestamp(rule_file(Path(path)).stat().st_mtime)
+            for model, path in zip(loaded, models, strict=True)
+        },
     )
     app.before_request(_begin)
     app.after_request(_finish)
@@ -102,7 +109,8 @@ def _begin() -> None:
 def _finish(response: Response) -> Response:
     running = service()
     response.headers.remove("Cache-Control")  # which a download comes with
-    response.headers.extend([*HEADERS, ("X-Request-Id", g.request_id)])
+    unset = [header for header in HEADERS if header[0] not in response.headers]
+    response.headers.extend([*unset, ("X-Request-Id", g.request_id)])
     if origin := running.access.shared_with:
         response.headers.extend([("Access-Control-Allow-Origin", origin), *_SHARING])
     route = request.url_rule.rule if request.url_rule else "other"

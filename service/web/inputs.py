@@ -1,18 +1,22 @@
 """Reading the samples in a request, within the service's limits."""
 
 import io
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import IO, Literal
+from typing import IO, Literal, Self
 
 from flask import Request
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
 
 from generules.rules.describing.warnings import of_matching
-from generules.rules.errors import InputError, listing
+from generules.rules.errors import InputError, listing, quoted
+from generules.rules.evaluation.codes import REJECTED
 from generules.rules.evaluation.samples import Profiles
+from generules.rules.format.schema import ResultWarning
 from generules.rules.ruleset import RuleSet
 from generules.service.readers.samples import read_samples
-from generules.service.readers.source import Limits, Options, Source
+from generules.service.readers.source import Limits, Options, Question, Source
 from generules.service.subjects.subject import Subject
 from generules.service.subjects.table import read_subjects
 from generules.service.web.json_samples import MAX_SAMPLES, read_json
@@ -33,6 +37,15 @@ class Given:
     subjects: list[Subject] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)  # what was passed over in their table
 
+    def reworded(self, reword: Callable[[str], str]) -> Self:
+        def own(warnings: Sequence[ResultWarning]) -> list[ResultWarning]:
+            return [each.model_copy(update={"message": reword(each.message)}) for each in warnings]
+
+        batch = [
+            replace(t, warnings={s: own(w) for s, w in t.warnings.items()}) for t in self.batch
+        ]
+        return replace(self, batch=batch)
+
 
 class InMemoryRequest(Request):
     """Keeps uploads off the disk."""
@@ -51,11 +64,47 @@ def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> 
         raise UnsupportedMediaType("The body is neither JSON nor a file upload.")
     if not (sources := _uploads(request, "file", UPLOAD_LIMITS)):
         raise BadRequest("No file named 'file' was uploaded.")
-    _admit(batch := read_samples(sources, rules), most, quick)
+    _admit(batch := _read_or_redirect(sources, rules), most, quick)
     if len(tables := _uploads(request, "subjects", SUBJECT_LIMITS)) > 1:
         raise InputError("Upload one table as 'subjects'.")
     names = [name for own in batch for name in own.samples]
     return Given(batch, *read_subjects(tables[0], names)) if tables else Given(batch)
+
+
+def _read_or_redirect(sources: list[Source], rules: RuleSet) -> list[Profiles]:
+    """Where a file does not suit the chosen model, say if it suits another that is served."""
+    try:
+        batch = read_samples(sources, rules)
+    except InputError as error:
+        if not isinstance(error, Question) and (hint := _another_model(sources, rules)):
+            error.args = (f"{error}\n{hint}",)
+        raise
+    if (
+        len(service().models) == 1
+        or _suits(batch, rules)
+        or not (hint := _another_model(sources, rules))
+    ):
+        return batch
+    warning = ResultWarning(code="file_reading", message=hint)
+    return [
+        replace(t, warnings={s: [warning, *t.warnings.get(s, ())] for s in range(len(t.samples))})
+        for t in batch
+    ]
+
+
+def _suits(batch: list[Profiles], rules: RuleSet) -> bool:
+    return bool((rules.engine.assess(batch).status != REJECTED).mean() >= 0.5)
+
+
+def _another_model(sources: list[Source], chosen: RuleSet) -> str:
+    for model in (own for own in service().models.values() if own.rules is not chosen):
+        with suppress(InputError):  # Its limits count what was read, so each try has its own.
+            first = replace(sources[0], limits=UPLOAD_LIMITS.shared_by(1))
+            if _suits(read_samples([first], model.rules), model.rules):
+                return (
+                    f"The file seems to be meant for the model {quoted(model.name)}. Choose that."
+                )
+    return ""
 
 
 def _uploads(request: Request, name: str, limits: Limits) -> list[Source]:

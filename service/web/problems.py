@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from werkzeug.exceptions import HTTPException
+from flask import request
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from generules.rules.errors import InputError
 from generules.rules.format.schema import Record
@@ -13,6 +14,7 @@ from generules.service.readers.expression import Faults
 from generules.service.readers.source import Question
 
 MAX_BODY_BYTES = 64_000_000  # A body is held in memory. This fits a few hundred whole profiles.
+MAX_FILES = 2000
 
 _BY_STATUS = {
     400: ("bad_request", "Check the request against /openapi.json."),
@@ -28,10 +30,7 @@ _BY_STATUS = {
         "Accept text/html, application/pdf, application/fhir+json or x-application/hl7-v2+er7.",
     ),
     412: ("prefetch_needed", "Send the prefetch that /cds-services asks for."),
-    413: (
-        "too_large",
-        f"Send at most {MAX_BODY_BYTES // 10**6} MB, in several requests if need be.",
-    ),
+    413: ("too_large", "Send less at a time, in several requests if need be."),
     415: ("unsupported_media_type", "Send application/json, or a multipart upload named 'file'."),
     422: ("invalid_input", "Correct the input as the message says, and send it again."),
     503: ("unavailable", "Send it again after the seconds in Retry-After."),
@@ -41,8 +40,7 @@ _IN_A_BROWSER = {
     "The service's operator has the token.",
     403: "Use the service's own address, or ask its operator to allow this one.",
     404: "Check the address, or choose one of the models on the upload page.",
-    413: "Upload fewer samples at a time, or gzip the files. "
-    f"The limit is {MAX_BODY_BYTES // 10**6} MB.",
+    413: "Upload fewer samples at a time.",
     422: "Correct each fault as its message says, and try again.",
     500: "Try again, and tell the service's operator if it happens again.",
     503: "Try again in a little while, and tell the service's operator if it lasts.",
@@ -78,6 +76,13 @@ class Trouble:
     @classmethod
     def of(cls, error: HTTPException | InputError) -> Self:
         """An HTTP error keeps its status. A fault in the user's input is 422."""
+        if (
+            isinstance(error, HTTPException)
+            and error.description == RequestEntityTooLarge.description
+        ):
+            small = (request.content_length or MAX_BODY_BYTES + 1) <= MAX_BODY_BYTES
+            limit = f"{MAX_FILES:,} files" if small else f"{MAX_BODY_BYTES // 10**6} MB"
+            return cls(413, [f"The request is over the limit of {limit}."])
         if isinstance(error, HTTPException):
             return cls(error.code or 500, [error.description or error.name])
         questions = defaultdict[str, list[str]](list)

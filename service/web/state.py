@@ -1,7 +1,8 @@
 """What a running service holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Service:
     metrics: Metrics
     audit: AuditLog | None
     example: Path | None  # real samples to offer in place of made-up ones
+    saved: Mapping[str, date]  # when each rule file was written, by its fingerprint
     lane: Lane = field(default_factory=Lane)
 
     @cached_property

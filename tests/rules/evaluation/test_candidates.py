@@ -43,4 +43,4 @@ def test_a_sample_between_two_classes_gets_both_and_no_call(model, unseen, tmp_p
     )
     assert "probably A or B" in cli("predict", model, matrix).table["reasons"][found["sample"]]
     cli("report", model, matrix, "--out", tmp_path / "out")
-    assert "it is A or B, with a" in (tmp_path / f"out/{found['sample']}.html").read_text()
+    assert "it is probably A or B." in (tmp_path / f"out/{found['sample']}.html").read_text()

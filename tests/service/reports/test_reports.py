@@ -1,15 +1,16 @@
 import json
 import re
 import shutil
-from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
 from fhir.resources.R4B.bundle import Bundle
 
+from generules.rules import RuleSet
+from generules.service.web.example import example_table
 from tests.pages import assert_readable, opened, pdf_pages
-from tests.support import cli, small_document, small_sample, synthetic, write_cohort
+from tests.support import ROOT, cli, small_document, small_sample, synthetic, write_cohort
 
 HOSTILE = '<img src=x onerror="alert(1)">'
 LONG = "Undifferentiated oestrogen-receptor-negative adenocarcinoma"
@@ -83,30 +84,75 @@ def test_the_chart_adds_up_to_the_lead_and_marks_what_a_call_needs(browser, repo
 
 
 def test_the_points_can_be_checked_with_a_pencil(browser, reports):
-    page, points = opened(browser, reports / "mixed.html"), Counter()
-    for row in page.locator(".rules tbody tr").all():
-        value = float(row.locator("td b").first.inner_text())
-        for term in row.locator(".wide div").all_inner_texts():
-            ramp = re.search(r" ([-\d.]+), fully at ([-\d.]+)\): ([\d.]+)", term)
-            none, full, strength = map(float, ramp.groups())
-            assert np.clip((value - none) / (full - none), 0, 1) == pytest.approx(
-                strength, abs=0.02
-            )
-            for weight, name in re.findall(r"([\d.]+) for (. carcinoma)(?! against)", term):
-                points[name] += strength * float(weight)
-    for row in page.locator(".classes tbody tr").all_inner_texts():
-        title, start, total, *_ = row.split("\t")
-        name = re.search(r"\b. carcinoma", title)[0]
-        assert float(start) + points.pop(name) == pytest.approx(float(total), abs=0.06)
-    assert not points
+    page = opened(browser, reports / "mixed.html")
+    totals = re.search(r"First line: .*", page.inner_text(".workings"))[0]
+    sums = []
+    for text in page.locator(".sum").all_inner_texts():
+        name = re.match(r". carcinoma", text)[0]
+        first, second = (
+            sum(float(a) * int(b) for a, b in re.findall(r"([\d.]+) × (\d+)", line))
+            + float(re.search(r"starts at ([\d.]*\d)", line + "starts at 0")[1])
+            for line in text.partition("Second line")[::2]
+        )
+        shown = float(re.search(rf"{name} ([\d.]*\d)", totals)[1])
+        assert first == pytest.approx(shown, abs=0.07)
+        sums.append(first + second)
+    lead = float(page.inner_text(".total .number"))
+    assert sums[0] - sums[1] == pytest.approx(lead, abs=0.15)
+
+
+def test_the_reason_is_a_sentence_in_the_genes_names(browser, tmp_path):
+    document = small_document()
+    document["checks"]["max_missing"] = 0.5
+    samples = small_sample(GATA3=6.2, FOXC1=6.5).rename(columns={"ESR1": "esr1"})
+    page = opened(browser, small_report(tmp_path, document, samples))
+    assert page.inner_text(".reason") == (
+        "ESR1 is high, as in pos. Against that, FOXC1 is high, as in neg."
+    )
+    rows = [row.split() for row in page.locator(".evidence tbody tr").all_inner_texts()]
+    assert rows[0] == ["ESR1", "esr1", "high", "10", "pos", "neg", "+2.00"]
+    assert rows[1][:2] == ["GATA3", "borderline"]
+    page = opened(browser, small_report(tmp_path, document, small_sample(ESR1=np.nan)))
+    row = page.locator(".evidence tr", has_text="missing").inner_text().split()
+    assert float(row[-1]) <= 0
+    assert "ESR1" not in page.inner_text(".reason")
+
+
+@pytest.mark.parametrize("kind", ["format2-portable", "format2-counts", "format1-log2"])
+def test_a_released_models_report_has_two_pages(browser, kind, tmp_path):
+    folder = ROOT / "tests/released" / kind
+    (tmp_path / "example.tsv").write_text(example_table(RuleSet.load(folder)))
+    cli("report", folder, tmp_path / "example.tsv", "--out", tmp_path / "out")
+    opened(browser, next(tmp_path.glob("out/Made*.html"))).pdf(path=tmp_path / "one.pdf")
+    assert len(pdf_pages(tmp_path / "one.pdf")) == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda counts: np.log2(counts + 1), "look logged"),
+        (lambda counts: counts.assign(OR5H15=np.nan), "stands for a count of 0"),
+        (lambda counts: counts, "sequence the sample again"),
+    ],
+)
+def test_a_library_that_will_not_do_gets_its_true_cause(tmp_path, change, cause):
+    settings = {"transform": "log2-cpm", "profile_genes": 7, "min_library_size": 500_000}
+    samples = change(2 ** small_sample())
+    text = small_report(tmp_path, small_document() | {"input": settings}, samples).read_text()
+    assert cause in text
+    assert ("sequence" in text) == ("sequence" in cause)
 
 
 def test_no_call_says_why_and_a_rejection_shows_no_class(browser, reports):
     mixed, unlogged = (opened(browser, reports / f"{n}.html") for n in ("mixed", "unlogged"))
     assert mixed.inner_text(".headline").startswith("No call, because no class")
     assert "Needed for a call" in mixed.inner_text("main")
+    assert not re.search(
+        r"\d%", re.sub(r"90% of known|\(95% interval.*?\)", "", mixed.inner_text("main"))
+    )
+    assert "Probability of" not in (reports / "mixed.fhir.json").read_text()
     assert "not on the model's scale" in unlogged.inner_text(".headline")
-    assert re.search(r"Checks failed\s+Scale\.", unlogged.inner_text("main"))
+    assert re.search(r"Checks failed: scale\.", unlogged.inner_text("main"))
     for suffix in ("html", "fhir.json"):
         assert "carcinoma" not in (reports / f"unlogged.{suffix}").read_text()
 
@@ -126,6 +172,7 @@ def test_the_answer_fits_the_first_page_and_every_page_says_whose_it_is(browser,
         for part in ("is that of", "were right in", "Needed for a call"):
             assert part in pages[0]
         assert "For the laboratory" in pages[1][:20]
+        assert len(pages) == 2
         for n, text in enumerate(pages, start=1):
             assert "Sample called · model m (" in text
             assert f"page {n} of {len(pages)}" in text
@@ -135,6 +182,10 @@ def test_the_index_puts_no_calls_first_and_keeps_names_as_text(browser, reports)
     page = opened(browser, reports / "index.html")
     first, second, *calls = page.locator("tbody th").all_inner_texts()
     assert (first, second, {*calls}) == ("unlogged", "mixed", {"called", HOSTILE})
+    page.get_by_role("link", name="unlogged").click()
+    page.get_by_role("link", name="Next").click()
+    assert page.inner_text("h1") == "Sample mixed"
+    page.get_by_role("link", name="All samples").click()
     page.get_by_role("link", name=HOSTILE).click()
     assert page.inner_text("h1") == f"Sample {HOSTILE}"
     assert page.locator("img").count() == 0
@@ -162,18 +213,9 @@ def test_disagreement_is_stated_and_namesakes_keep_their_reports(model, unseen, 
     (tmp_path / "rules.json").write_text(json.dumps(document))
     matrix = write_cohort(tmp_path, unseen[0][:2].set_axis(["same", "same"]), unseen[1])[0]
     cli("report", tmp_path / "rules.json", matrix, "--out", tmp_path / "out")
-    assert (
-        "disagree: A by the fuzzy rules, but B by the trunk"
-        in (tmp_path / "out/same.html").read_text()
-    )
+    box = re.search('class="answer.*?</section>', (tmp_path / "out/same.html").read_text(), re.S)
+    assert "points to B instead, so confirm this call" in box[0]
     assert (tmp_path / "out/same_2.html").exists()
-
-
-def test_trunks_that_rule_out_every_class_disagree(model, tmp_path):
-    matrix = write_cohort(tmp_path, *synthetic("A", per_class=1, seed=2, shift=-0.5))[0]
-    cli("report", model, matrix, "--out", tmp_path / "out")
-    text = (tmp_path / "out/patient-2-000.html").read_text()
-    assert "but none of the classes by the trunk" in text
 
 
 def test_a_method_with_no_clear_answer_is_not_counted_as_agreeing(model, unseen_file, tmp_path):
@@ -187,7 +229,7 @@ def test_a_method_with_no_clear_answer_is_not_counted_as_agreeing(model, unseen_
     assert "All three" not in text
 
 
-def test_a_second_trunk_that_claims_the_sample_is_a_disagreement(model, unseen_file, tmp_path):
+def test_a_trunk_that_backs_two_classes_neither_agrees_nor_disputes(model, unseen_file, tmp_path):
     document = json.loads((model / "rules.json").read_text())
     for rule in document["trunk_rules"]:
         if rule["trunk"] == "B":
@@ -195,8 +237,8 @@ def test_a_second_trunk_that_claims_the_sample_is_a_disagreement(model, unseen_f
     (tmp_path / "rules.json").write_text(json.dumps(document))
     cli("report", tmp_path / "rules.json", unseen_file, "--out", tmp_path / "out")
     text = (tmp_path / "out/patient-1-000.html").read_text()
-    assert "points to B as well" in text
-    assert "confirm this call by another method" in text
+    assert "gives no clear answer" in text
+    assert "confirm this call" not in text
 
 
 def small_report(folder, document, samples):

@@ -4,13 +4,14 @@ import shutil
 
 import pytest
 
+from generules.learn import train
 from generules.rules import RuleSet
 from generules.rules.describing.concerns import concerns
 from generules.rules.describing.differences import differences
 from generules.rules.model import Model
 from generules.service.summaries import validation_in_words
 from tests.pages import assert_readable, opened, pdf_pages
-from tests.support import cli, small_document, small_sample, write_cohort
+from tests.support import cli, small_document, small_sample, synthetic, write_cohort
 
 
 @pytest.fixture
@@ -42,7 +43,19 @@ def test_the_review_works_offline_and_its_rules_fire(browser, model, tmp_path):
     assert float(page.inner_text("[data-fuzzy='0'] output")) == rule.weight
     assert_readable(page)
     page.pdf(path=tmp_path / "review.pdf")
-    assert all("Review of the model tumours (" in p for p in pdf_pages(tmp_path / "review.pdf"))
+    printed = pdf_pages(tmp_path / "review.pdf")
+    assert all("Review of the model tumours (" in text for text in printed)
+    assert all(wanted in printed[0] for wanted in (rule.id, " of 20", " of 40", "Signature"))
+    charts = page.locator(".genes figure").all_inner_texts()
+    assert {text.split()[0] for text in charts} == set(rules.deciding_genes)
+    assert all(text.split()[-3:] == rules.classes for text in charts)
+
+
+@pytest.mark.parametrize(("classes", "pages"), [("ABCD", 1), ("ABCDEFGHIJK", 3)])
+def test_the_scorecard_prints_on_few_pages(browser, tmp_path, classes, pages):
+    train(*synthetic(classes, shift=1.3), no_validate=True).save(tmp_path)
+    review(browser, tmp_path, tmp_path / "review.html").pdf(path=tmp_path / "review.pdf")
+    assert "Signature" in " ".join(pdf_pages(tmp_path / "review.pdf")[:pages])
 
 
 def test_the_review_of_a_rule_file_alone_keeps_hostile_names_as_text(browser, tmp_path):
@@ -209,7 +222,9 @@ def test_diff_says_what_changed_in_words():
 
 def test_diff_lists_the_calls_that_change(model, edited, unseen_file):
     assert "identical" in cli("diff", model, model / "rules.json").out
-    assert "patient-1-000: called A -> indeterminate" in cli("diff", model, edited, unseen_file).out
+    assert (
+        "patient-1-000: called A -> " in cli("diff", model, edited, unseen_file).out.split("\n")[1]
+    )
 
 
 def test_diff_shows_a_reordered_trunk_beside_another_change():

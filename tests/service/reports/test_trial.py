@@ -1,11 +1,11 @@
-""" "Try the rules" gives what `predict` gives for the same file."""
+""" "Try the rules" gives what `predict` gives for the same values."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect
 
 from generules.learn import train
 from generules.rules.describing.wording import chance
@@ -15,7 +15,7 @@ from tests.support import as_measured, cli, small_document, small_sample, synthe
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
-def test_a_loaded_file_gets_the_results_of_predict(browser, transform, tmp_path):
+def test_a_pasted_list_gets_the_results_of_predict(browser, transform, tmp_path):
     values, labels = synthetic(shift=1.5)
     values, options = as_measured(values, transform)
     train(values, labels, no_validate=True, **options).save(tmp_path)
@@ -23,15 +23,16 @@ def test_a_loaded_file_gets_the_results_of_predict(browser, transform, tmp_path)
     samples.iloc[0] = samples.iloc[[0, -1]].mean()
     samples.iloc[1] = samples.iloc[1].to_numpy()[::-1]
     samples.iloc[2, 0] = samples.iloc[3, :100] = np.nan
-    as_measured(samples, transform)[0].rename(columns=str.lower).T.to_csv(tmp_path / "samples.csv")
+    table = as_measured(samples, transform)[0].rename(columns=str.lower)
+    table = table.assign(library_size=table.sum(axis=1)) if transform == "log2-cpm" else table
+    table.T.to_csv(tmp_path / "samples.csv")
     wanted = json.loads(cli("predict", tmp_path, tmp_path / "samples.csv", "--json").out)["results"]
     assert {"called", "rejected"} <= {result["status"] for result in wanted}
 
     cli("review", tmp_path, "--out", tmp_path / "review.html")
     page = opened(browser, tmp_path / "review.html")
-    page.set_input_files("#load", tmp_path / "samples.csv")
     for result in wanted:
-        page.select_option("#column", label=result["sample"])
+        page.fill("#paste", table.loc[result["sample"]].to_csv(sep="\t"))
         why = ", ".join(reason["code"].replace("_", " ") for reason in result["reasons"])
         call, verdict = result["call"], page.inner_text("#verdict")
         assert verdict == (f"Called {call}" if call else f"No call ({result['status']}): {why}")
@@ -49,22 +50,25 @@ def test_pasted_values_as_people_have_them(browser, tmp_path):
     down = sample.T.rename_axis("gene")
     for text in (
         down.to_csv(sep="\t", header=False),
-        "Run 7;\r\n\r\n" + down.to_csv(sep=";", decimal=",", lineterminator="\r\n"),
-        sample.to_csv(),
+        "\r\n" + down.to_csv(sep=";", decimal=",", lineterminator="\r\n"),
+        down.to_csv(),
         down.to_string(header=False, index_names=False),
     ):
         page.fill("#paste", text)
         assert page.get_by_label("Value of ESR1").input_value() == "9.5"
         assert page.inner_text("#verdict") == "Called pos"
-    page.fill("#paste", pd.concat([down, down + 1]).to_csv())
-    assert "may hold several samples" in page.inner_text("#verdict")
+    assert page.inner_text("#totals") == "First line: pos 3.75 · neg 0.25."
+    for text in (
+        pd.concat([down, down + 1]).to_csv(),
+        sample.to_csv(),
+        down.assign(total_reads=5).to_csv(sep="\t"),
+        "<Header>\nESR1,9",
+    ):
+        page.fill("#paste", text)
+        assert re.match("Not read.*use generules predict", page.inner_text("#verdict"))
     for corner in ("Hugo_Symbol", "#gene"):
         page.fill("#paste", down.set_axis([20240117], axis=1).rename_axis(corner).to_csv())
-        assert page.inner_text("#source").startswith("Pasted, 20240117: 7 of")
-    for value in (9, 8):
-        small_sample(ESR1=value).to_csv(tmp_path / "export.csv")
-        page.set_input_files("#load", tmp_path / "export.csv")
-        expect(page.get_by_label("Value of ESR1")).to_have_value(str(value))
+        assert page.inner_text("#source").startswith("Pasted: 7 of")
     page.get_by_label("Value of ESR1").fill("1,200")
     assert page.inner_text("#verdict").startswith("Not read. “1,200” is not a plain number")
     page.get_by_label("Value of ESR1").fill("1200")

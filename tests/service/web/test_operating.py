@@ -134,7 +134,7 @@ def test_two_versions_run_side_by_side(model, body, tmp_path):
         found = client.post(f"/api/v1/models/{address}/classify", json=body)
         assert found.json["model"]["fingerprint"] == wanted
     assert [own["id"] for own in client.get("/cds-services").json["services"]] == [old, "tumours"]
-    assert '<option value="tumours" selected>' in client.get("/").text
+    assert '<option value="tumours">' in client.get("/").text
     assert f'name="model" value="{old}"' in client.get(f"/example?model={old}").text
 
 

@@ -15,7 +15,7 @@ from benchmarks.running import serving
 from generules.service.web.problems import MAX_BODY_BYTES
 from tests.pages import assert_readable, pdf_pages
 from tests.service.web.conftest import ODD_NAME
-from tests.support import cli, local_app, program
+from tests.support import cli, local_app, program, synthetic
 
 AS_BROWSER = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
 
@@ -31,7 +31,7 @@ def page(browser, address):
     with browser.new_context(http_credentials={"username": "", "password": "secret"}) as context:
         page, errors = context.new_page(), []
         page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
+        page.goto(f"{address}/?model=tumours")
         yield page
         assert errors == []
 
@@ -197,3 +197,88 @@ def test_one_batchs_patients_do_not_go_with_the_next(page, unseen_file, tmp_path
     upload(page, unseen_file)
     expect(page.locator(".list")).to_be_visible()
     assert "P-77" not in page.content()
+
+
+def test_no_model_is_chosen_beforehand_and_each_links_to_its_review(page, address):
+    page.goto(address)
+    expect(page.locator("#model")).to_have_value("")
+    assert re.search(r"apart\. Saved on \d{4}-\d\d-\d\d, as trained", page.inner_text(".models"))
+    page.get_by_role("link", name="Review its rules").first.click()
+    page.get_by_role("button", name="B", exact=True).click()
+    assert page.inner_text("#verdict") == "Called B"
+
+
+def test_a_large_batch_is_a_small_page_that_keeps_the_readers_place(page, tmp_path):
+    values = synthetic("ABC", per_class=66, seed=4)[0]
+    values.T.to_csv(tmp_path / "many.tsv", sep="\t")
+    rows = "".join(
+        f"{name},Zoë Møller,1990-03-{k % 28 + 1:02}\n" for k, name in enumerate(values.index[:90])
+    )
+    (tmp_path / "subjects.csv").write_text(f"sample,patient_name,birth_date\n{rows}")
+    page.set_input_files("#subjects", tmp_path / "subjects.csv")
+    upload(page, tmp_path / "many.tsv")
+    page.get_by_label("Search").fill("zoe moller 1990-03")
+    expect(page.locator(".list [role=status]")).to_have_text("90 of 198 shown")
+    assert len(page.content()) < 1_000_000
+    table = saved(page, "Download the table", "link")
+    assert re.fullmatch(r"results-tumours-[\d-]{10}-\w{6}.tsv", table.suggested_filename)
+    assert pd.read_csv(table.path(), sep="\t")["patient_name"][0] == "Zoë Møller"
+    last = page.locator(".samples tbody a:visible").last
+    last.scroll_into_view_if_needed()
+    name, place = last.inner_text(), page.evaluate("scrollY")
+    last.click()
+    expect(page.locator(".report:target h1")).to_have_text(f"Sample {name}")
+    page.get_by_role("link", name="Previous").click()
+    headline(page).to_contain_text("is that of")
+    page.get_by_role("link", name="All samples").click()
+    page.wait_for_function(f"() => scrollY === {place}")
+    page.reload()
+    expect(page.locator(".list [role=status]")).to_have_text("90 of 198 shown")
+
+
+def test_a_full_tab_forgets_old_batches_first_or_says_that_it_cannot_keep_one(page, unseen_file):
+    fill = """(key) => { for (let n = 1e7; n >= 1; n = Math.floor(n / 2)) {
+      try { sessionStorage[key] = (sessionStorage[key] ?? "") + "x".repeat(n); } catch {} } }"""
+    page.evaluate("sessionStorage.batches = JSON.stringify(['old'])")
+    page.evaluate(fill, "old")
+    upload(page, unseen_file)
+    expect(page.locator(".list")).to_be_visible()
+    page.reload()
+    expect(page.locator(".list")).to_be_visible()
+    page.get_by_role("link", name="Classify other samples").click()
+    page.evaluate("sessionStorage.clear()")
+    page.evaluate(fill, "another program's")
+    upload(page, unseen_file)
+    expect(page.locator(".results > .warning")).to_contain_text("a reload would lose them")
+
+
+def test_a_failed_save_stays_on_the_report(page, unseen_file):
+    upload(page, unseen_file)
+    page.get_by_role("link", name="patient-1-008").click()
+    page.route("**/download", lambda route: route.abort())
+    page.get_by_role("button", name="Save this report").click()
+    expect(page.locator(".report:target [role=alert]")).to_contain_text("was not saved")
+    headline(page).to_contain_text("is that of C")
+
+
+def test_remedies_name_the_forms_fields_the_limit_and_the_right_model(
+    model, odd_model, unseen_file
+):
+    def posted(name, *files):
+        form = {
+            "model": name,
+            "file": [(io.BytesIO(data), f"{k}.tsv") for k, data in enumerate(files)],
+        }
+        return html.unescape(local_app(model, odd_model).test_client().post("/", data=form).text)
+
+    assert "meant for the model 'tumours'" in posted(ODD_NAME, unseen_file.read_bytes())
+    many = posted("tumours", synthetic(per_class=101)[0].to_csv(sep="\t").encode())
+    assert "the limit is 200" in many
+    assert "The limit is 64 MB" not in many
+    assert "limit of 2,000 files" in posted("tumours", *[b""] * 2100)
+    with pd.ExcelWriter(book := io.BytesIO()) as sheets:
+        for sheet in ("first", "second"):
+            synthetic(per_class=1)[0].T.to_excel(sheets, sheet_name=sheet)
+    question = posted("tumours", book.getvalue())
+    assert "Choose with “Sheet of a workbook”" in question
+    assert "--sheet" not in question

@@ -1,0 +1,115 @@
+"""A report's "why": what each deciding gene says, and the reason in a sentence or two."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from generules.rules.describing.explanation import Explanation
+from generules.rules.describing.wording import adding_up, listed
+from generules.rules.describing.workings import Reading, Workings
+from generules.rules.format.schema import FuzzyRule, RuleFile
+
+# An explanation of two lines has at most 20 genes. An older or a portable model's may have more,
+# and then the first page has room for only some.
+MOST_ROWS, ROWS_OF_MANY = 20, 12
+MOST_NAMED = 4  # in one sentence
+CLEARLY = (
+    2 / 3
+)  # A gene that meets its term by this much, or fails it by as much, is not borderline.
+_OPPOSITE = {"high": "low", "low": "high", "medium": "not medium"}
+
+
+@dataclass(frozen=True)
+class Row:
+    reading: Reading
+    rule: FuzzyRule  # the weightiest that names the gene, in this comparison
+    level: str  # high, low, borderline or missing
+    points: float  # as they are shown
+
+    @property
+    def clear(self) -> bool:
+        return self.level not in ("borderline", "missing")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The start and the rows add up to the lead."""
+
+    leader: str
+    rival: str
+    line: int
+    start: float
+    rows: list[Row]  # from the most for the leader to the most against it
+    further: list[Row]  # the lightest, where there are too many
+    lead: float
+    needed: float | None  # None if no lead is enough
+
+    @classmethod
+    def of(cls, why: Explanation, workings: Workings, file: RuleFile) -> Self:
+        rules = counted_rules(file, why.class_, why.against, why.against in workings.parted)
+        naming = {t.gene: r for r in sorted(rules, key=lambda r: r.weight) for t in r.if_}
+        genes = why.genes if file.decision.primary == "fuzzy" else []
+        # A missing gene is never evidence for the leader.
+        points = [gene.points if gene.value is not None else min(gene.points, 0) for gene in genes]
+        start, *points = adding_up([why.start if genes else why.lead, *points])
+        rows = [
+            Row(reading, naming[gene.gene], _level(reading, naming[gene.gene]), own)
+            for gene, own in zip(genes, points, strict=True)
+            for reading in [workings.reading(gene.gene)]
+        ]
+        rows.sort(key=lambda row: (not row.reading.missing, -abs(row.points)))
+        n, lead = (
+            len(rows) if len(rows) <= MOST_ROWS else ROWS_OF_MANY,
+            round(start + sum(points), 2),
+        )
+        if (
+            needed := workings.lead_needed
+        ) is not None:  # Rounding must not carry it past the lead.
+            up = math.ceil(100 * needed) / 100
+            needed = min(up, lead) if why.lead >= needed else max(up, lead + 0.01)
+        shown = sorted(rows[:n], key=lambda row: -row.points)
+        return cls(why.class_, why.against, why.line, start, shown, rows[n:], lead + 0.0, needed)
+
+    def in_words(self, file: RuleFile) -> str:
+        leader, rival = file.full_name(self.leader), file.full_name(self.rival)
+        favour = [row for row in self.rows if row.clear and row.points > 0]
+        against = [row for row in self.rows[::-1] if row.clear and row.points < 0]
+        own = [row for row in favour if row.rule.then == self.leader] or favour
+        theirs = [row for row in favour if row not in own]
+        first = f"{_levels(own)}, as in {leader}" if own else f"No marker clearly favours {leader}"
+        if theirs:
+            first += f"; {_levels(theirs)}, unlike {rival}"
+        second = f" Against that, {_levels(against)}, as in {rival}." if against else ""
+        return f"{first}.{second}"
+
+
+def counted_rules(file: RuleFile, leader: str, rival: str, second_line: bool) -> list[FuzzyRule]:
+    """The fuzzy rules that count between two classes."""
+    return [
+        rule
+        for own, other in ((leader, rival), (rival, leader))
+        for rule in file.fuzzy_rules
+        if rule.then == own and (not rule.against or (second_line and other in rule.against))
+    ]
+
+
+def _level(reading: Reading, rule: FuzzyRule) -> str:
+    if reading.missing:
+        return "missing"
+    term = next(test.is_ for test in rule.if_ if test.gene == reading.gene.id)
+    a, b, c, d = reading.gene.terms[term]
+    rise = 1.0 if a is None or b is None else (reading.value - a) / (b - a)
+    fall = 1.0 if c is None or d is None else (d - reading.value) / (d - c)
+    degree = min(rise, fall)
+    return term if degree >= CLEARLY else _OPPOSITE[term] if degree <= 1 - CLEARLY else "borderline"
+
+
+def _levels(rows: Iterable[Row]) -> str:
+    """Such as "CDX1 and RNF43 are high and LYZ is low"."""
+    names: dict[str, list[str]] = {}
+    for row in list(rows)[:MOST_NAMED]:
+        names.setdefault(row.level, []).append(row.reading.gene.label)
+    return " and ".join(
+        f"{listed(own)} {'is' if len(own) == 1 else 'are'} {level}" for level, own in names.items()
+    )
