@@ -30,6 +30,7 @@ from generules.learn.trunks.rules import fit_trunks
 from generules.learn.validation.cross_validation import FoldResult, cross_validate
 from generules.learn.validation.folds import repeated_folds
 from generules.learn.validation.metrics import Predictions
+from generules.learn.validation.suspects import suspect_labels
 from generules.rules.arrays import Ints
 from generules.rules.describing.reach import never_called
 from generules.rules.errors import InputError, listing, quoted
@@ -116,9 +117,15 @@ def fit_model(job: Job) -> Model:
         listener.warn(f"The checks on a sample need {MIN_GENES} genes, so no sample gets a call.")
     if design is None:
         return Model(rules, damc)
-    figures = cross_validate(
+    held_out = cross_validate(
         job, design, "rules", partial(rules_on_fold, recipe), needs_signal=True
     )
+    if n := int(suspect_labels(held_out).sum()):
+        listener.tell(
+            f"Suspect labels: {n}, which held-out predictions firmly contradict. `generules "
+            "validate --out DIR` on the same files names them."
+        )
+    figures = held_out.figures
     rules = rules if figures.signal else without_calls(rules)
     return Model(rules, damc, figures.model_copy(update={"fingerprint": rules.fingerprint}))
 
@@ -195,4 +202,6 @@ def learn_scorecard(
 def rules_on_fold(recipe: Recipe, training: TrainingSet, held_out: Ints) -> FoldResult:
     (rules, _), cohort = learn_rules(training, recipe, About(name="fold")), training.cohort
     found = rules.engine.assess([cohort.profiles(held_out, rules.genes)], PURE)
-    return FoldResult(Predictions.of(found, cohort.labels[held_out]), rules.deciding_genes)
+    other = {"The trunk": found.verdict.trunk.points.argmax(axis=0)}
+    other = other if recipe.primary == "fuzzy" else {"The fuzzy rules": found.verdict.fuzzy.leader}
+    return FoldResult(Predictions.of(found, cohort.labels[held_out]), rules.deciding_genes, other)

@@ -1,9 +1,11 @@
 """The manual's commands and examples run as written, from the demo's files."""
 
+import os
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 from itertools import groupby
 from pathlib import Path
 
@@ -15,7 +17,17 @@ PAGES = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ("files", "training", "assay", "reports", "chart", "review", "embedding")
+        for name in (
+            "files",
+            "training",
+            "assay",
+            "reports",
+            "chart",
+            "review",
+            "embedding",
+            "validation",
+            "r",
+        )
     ),
 ]
 
@@ -48,7 +60,7 @@ def run_shell(code):
 def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     shutil.copytree(demo[0], tmp_path / "demo-output")
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```(sh|python|js)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    blocks = re.findall(r"```(sh|python|js|r)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     for language, code in blocks:
         if language == "python":
@@ -56,6 +68,10 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch):
         elif language == "js":
             Path("example.mjs").write_text(code)
             subprocess.run([program("node"), "example.mjs"], check=True)
+        elif language == "r":
+            Path("example.R").write_text(code)
+            environment = os.environ | {"RETICULATE_PYTHON": sys.executable}
+            subprocess.run([program("Rscript"), "example.R"], check=True, env=environment)
         elif not code.startswith("make "):  # They are what runs these tests.
             run_shell(code)
 

@@ -41,7 +41,7 @@ MEMBERS = {
 }
 LEARNING = """--labels --label-column --classes --genes --panel --max-genes --transform --portable
     --primary --seed --jobs --scheduler --housekeeping --sensitivity --prevalence --rules
-    --include --exclude"""
+    --include --exclude --decline --min-tumour-content"""
 SAVING = "--out --name --intended-use --specimen --platform --no-validate --class-name"
 READING = "--samples-in --gene-column --value-column --sheet --layer --entrez"
 FLAGS = {
@@ -50,8 +50,8 @@ FLAGS = {
     "panel": f"{LEARNING} {SAVING} --sizes",
     "bridge": f"{LEARNING} {SAVING} --originals",
     "validate": f"{LEARNING} --method --model --folds --repeats --leave-one-out --split --json"
-    " --save-as",
-    "predict": "--out --json --explain",
+    " --save-as --out",
+    "predict": "--out --json --explain --subjects",
     "report": "--out --pdf --fhir --hl7 --subjects",
     "review": "--out",
     "diff": "",

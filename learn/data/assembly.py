@@ -61,14 +61,15 @@ def assemble(
         transform, why = chosen_transform(parts, choices, warnings)
         kind = TRANSFORMS[transform]
         steady = housekeepers_of(parts, choices.housekeeping) if kind.needs_housekeepers else []
-        parts = without_failures(parts, kind, steady, warnings)
+        parts, failed = without_failures(parts, kind, steady, warnings)
         members, labels, classes = _members(parts, choices, warnings)
         genes = _shared_genes(parts, kind.duplicates, warnings)
         library = _library_sizes(parts, members) if kind.needs_library_size else None
         values = _matrix(parts, members, genes, kind.duplicates)
         rearrange(values, order := by_content(values, labels))
         members, labels = [members[k] for k in order], labels[order]
-        patients = _patients(members, values, labels, warnings)
+        replicates = grouping.replicates(values, labels) if members else []
+        patients = _patients(members, replicates, warnings)
         if to_learn:
             check_sizes(classes, labels, patients, warnings)
         if not kind.portable and (mixed := mixed_scales(values, [m.name for m in members])):
@@ -110,6 +111,8 @@ def assemble(
         reference=[genes.index(gene) for gene in steady],
         included=included,
         places=starts[files] + [member.row for member in members],
+        failed=failed,
+        replicates=replicates,
     )
 
 
@@ -137,13 +140,13 @@ def _members(
 
 
 def _patients(
-    members: list[_Member], values: Floats, labels: Ints, warnings: list[str]
+    members: list[_Member], replicates: grouping.Groups, warnings: list[str]
 ) -> Ints | None:
     names = np.array([member.name for member in members], object)
     groups = grouping.sharing(member.label.patient.casefold() or None for member in members)
     for evidence, further in {
         "a TCGA barcode": grouping.by_barcode(names.tolist()),
-        "nearly the same values": grouping.replicates(values, labels) if members else [],
+        "nearly the same values": replicates,
     }.items():
         known = grouping.number_patients(len(members), groups)
         if further := [rows for rows in further if known is None or np.ptp(known[rows])]:

@@ -39,6 +39,8 @@ class Cohort:
     settings: Mapping[str, object] = field(default_factory=dict)  # of the transform, likewise
     included: Sequence[int] = ()  # the columns that the rules must have
     places: Ints | None = None  # each sample's among all the rows of the tables
+    failed: Mapping[int, str] = field(default_factory=dict)  # why, by the places of those left out
+    replicates: Sequence[Sequence[int]] = ()  # the rows that are copies of one profile
 
     @cached_property
     def digest(self) -> str:

@@ -18,6 +18,7 @@ _BATCH = re.compile(
     r"(?!(?!id)[a-z])",
     re.IGNORECASE,
 )
+_DESIGN = re.compile(r"split|fold\d*")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
@@ -27,6 +28,7 @@ class Label:
     patient: str = ""
     split: str = ""
     batches: tuple[tuple[str, str], ...] = ()  # by heading: where or when it was measured
+    details: tuple[tuple[str, str], ...] = ()  # by heading: all else that is known, such as the sex
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,18 @@ def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
     batches = {
         h: c for h, c in columns.items() if _BATCH.search(_CAMEL.sub(" ", h)) and c is not labels
     }
+    details = {
+        h: c
+        for h, c in columns.items()
+        if c is not labels
+        and meaning(h) not in ("sample", "patient")
+        and not _DESIGN.fullmatch(plain(h))
+    }
 
     def label(k: int) -> Label:
         own = ((h, c[k].casefold()) for h, c in batches.items() if c[k].lower() not in NO_LABEL)
-        return Label(" ".join(labels[k].split()), patients[k], splits[k], tuple(own))
+        known = ((h, c[k].casefold()) for h, c in details.items() if c[k].lower() not in NO_LABEL)
+        return Label(" ".join(labels[k].split()), patients[k], splits[k], tuple(own), tuple(known))
 
     return [None if name.lower() in NO_LABEL else label(k) for k, name in enumerate(labels)]
 

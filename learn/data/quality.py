@@ -42,28 +42,31 @@ def housekeepers_of(parts: Sequence[Labelled], given: Sequence[str]) -> list[str
 
 def without_failures(
     parts: Sequence[Labelled], kind: type[Transform], housekeepers: list[str], warnings: list[str]
-) -> list[Labelled]:
-    """Take the labels off the samples that a model would reject whatever it learned."""
+) -> tuple[list[Labelled], dict[int, str]]:
+    """Take the labels off the samples that a model would reject whatever it learned.
+
+    Also returns the cause for each, by its place among all the tables' rows.
+    """
     tables = [part.profiles for part in parts]
     names = np.array([name for table in tables for name in table.samples], object)
     labelled = np.array([label is not None for part in parts for label in part.labels])
-    kept, causes = labelled.copy(), []
+    kept, causes = labelled.copy(), dict[int, str]()
     for cause, failed in _failures(tables, kind, housekeepers, labelled).items():
         if len(left_out := names[failed & kept]):
-            causes.append(cause)
+            causes |= dict.fromkeys(np.flatnonzero(failed & kept).tolist(), cause)
             how_many = counted(len(left_out), "sample")
             warnings.append(f"Left out for {cause}: {how_many}, {listing(left_out, 30)}.")
         kept &= ~failed
     if causes and not kept.any():
+        each = ", or ".join(dict.fromkeys(causes.values()))
         raise InputError(
-            f"Every sample has {', or '.join(causes)}. Check the file, --transform and "
-            "--housekeeping."
+            f"Every sample has {each}. Check the file, --transform and --housekeeping."
         )
     keep = iter(kept)
     return [
         replace(part, labels=[label if next(keep) else None for label in part.labels])
         for part in parts
-    ]
+    ], causes
 
 
 def library_sizes(table: Profiles) -> Floats:

@@ -1,9 +1,12 @@
 """Cross-validation, with every learned step repeated inside each fold."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TypeVar
+
+import numpy as np
 
 from generules.learn.data.cohort import Cohort
 from generules.learn.data.training_set import TrainingSet
@@ -15,54 +18,73 @@ from generules.rules.arrays import Ints
 from generules.rules.errors import InputError
 from generules.rules.format.validation import Validation
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class FoldResult:
     predictions: Predictions
     genes: list[str]
+    others: Mapping[str, Ints] = field(default_factory=dict)  # further methods' classes, or -1
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The figures, and the predictions behind them. With repeats, a row comes several times."""
+
+    figures: Validation
+    rows: Ints
+    predictions: Predictions
+    others: Mapping[str, Ints] = field(default_factory=dict)
 
 
 # Learns from a training set, and classifies the held-out rows of its cohort.
 OnFold = Callable[[TrainingSet, Ints], FoldResult]
 
 
+def on_folds(
+    job: Job, doing: str, work: Callable[[TrainingSet, Ints], T], folds: Sequence[Fold]
+) -> list[T]:
+    """Run some work on each fold, on threads or on the job's cluster."""
+    results = {}
+    with (
+        workers(job.scheduler, job.cohort, job.n_jobs) as on_each,
+        job.listener.step(doing, len(folds)) as advance,
+    ):
+        for k, result in on_each(partial(_run_fold, work), folds):
+            results[k] = result
+            advance()
+    return [results[k] for k in sorted(results)]
+
+
 def cross_validate(
     job: Job, design: Design, method: str, on_fold: OnFold, needs_signal: bool = False
-) -> Validation:
+) -> HeldOut:
     """Validate by a design and, if the cohort has several studies, by leaving each one out.
 
     `needs_signal` says that the model will make no calls unless the design finds a signal.
     """
-    cohort, listener = job.cohort, job.listener
-
-    def run(design: Design, needs_signal: bool = False) -> Validation:
-        results = {}
-        with listener.step(f"Validating by {design.description}", len(design.folds)) as advance:
-            for k, result in on_each(partial(_run_fold, on_fold), design.folds):
-                results[k] = result
-                advance()
-        return _figures([results[k] for k in sorted(results)], job, method, design, needs_signal)
-
-    with workers(job.scheduler, cohort, job.n_jobs) as on_each:
-        figures = run(design, needs_signal)
-        if cohort.studies is None:
-            return figures
-        try:
-            by_study = leave_study_out(cohort)
-        except InputError as error:
-            listener.warn(f"Studies cannot be left out in turn. {error}")
-            return figures
-        return figures.model_copy(update={"leave_one_study_out": run(by_study)})
+    held_out = _validate(job, design, method, on_fold, needs_signal)
+    if job.cohort.studies is None:
+        return held_out
+    try:
+        by_study = leave_study_out(job.cohort)
+    except InputError as error:
+        job.listener.warn(f"Studies cannot be left out in turn. {error}")
+        return held_out
+    further = {"leave_one_study_out": _validate(job, by_study, method, on_fold, False).figures}
+    return replace(held_out, figures=held_out.figures.model_copy(update=further))
 
 
-def _run_fold(on_fold: OnFold, cohort: Cohort, fold: Fold) -> FoldResult:
+def _run_fold(work: Callable[[TrainingSet, Ints], T], cohort: Cohort, fold: Fold) -> T:
     rows, held_out = fold
-    return on_fold(TrainingSet.of(cohort, rows), held_out)
+    return work(TrainingSet.of(cohort, rows), held_out)
 
 
-def _figures(
-    results: list[FoldResult], job: Job, method: str, design: Design, needs_signal: bool
-) -> Validation:
+def _validate(
+    job: Job, design: Design, method: str, on_fold: OnFold, needs_signal: bool
+) -> HeldOut:
+    results = on_folds(job, f"Validating by {design.description}", on_fold, design.folds)
     pooled = Predictions.pooled([result.predictions for result in results])
     chosen = Counter(gene for result in results for gene in result.genes)
     selection = {gene: round(count / len(results), 3) for gene, count in chosen.most_common(500)}
@@ -70,5 +92,7 @@ def _figures(
     own = {"rules_from": "author"} if job.recipe.given else {"gene_selection": selection}
     figures = summarise(pooled, job.cohort.classes, *how)
     if needs_signal and not figures.signal:
-        figures = summarise(pooled.uncalled(), job.cohort.classes, *how)
-    return figures.model_copy(update=own)
+        figures = summarise(pooled := pooled.uncalled(), job.cohort.classes, *how)
+    others = {key: np.concatenate([r.others[key] for r in results]) for key in results[0].others}
+    rows = np.concatenate([held for _, held in design.folds])
+    return HeldOut(figures.model_copy(update=own), rows, pooled, others)

@@ -1,9 +1,12 @@
 """Validation figures as tables of text, so that the terminal and the pages say the same."""
 
+from collections.abc import Callable
+
 from generules.rules.describing import wording
-from generules.rules.format.validation import Proportion, Validation
+from generules.rules.format.validation import Estimate, Proportion, Validation
 
 Row = tuple[str, ...]
+Share = Callable[[Estimate | None], str]
 
 
 def design(figures: Validation) -> str:
@@ -51,21 +54,26 @@ def balanced(figures: Validation) -> str:
     return "n/a" if figures.balanced_accuracy is None else f"{figures.balanced_accuracy:.1%}"
 
 
-def overall(figures: Validation) -> list[Row]:
+def overall(figures: Validation, share: Share = wording.share) -> list[Row]:
     narrowed, error = figures.candidates_right, figures.calibration_error
     return [
-        ("Accuracy", wording.share(figures.right)),
-        ("Balanced accuracy", balanced(figures)),
+        ("Accuracy", share(figures.right)),
+        (
+            "Balanced accuracy",
+            balanced(figures) + f" ({wording.interval(both)})"
+            if (both := figures.balanced)
+            else "n/a",
+        ),
         ("AUC", "n/a" if figures.auc is None else f"{figures.auc:.3f}"),
         ("Calibration error", "n/a" if error is None else f"{error:.3f}"),
-        ("Called", wording.share(figures.called)),
-        ("Right when called", wording.share(figures.right_when_called)),
-        *[("Narrowed rightly", wording.share(narrowed))] * bool(narrowed),
+        ("Called", share(figures.called)),
+        ("Right when called", share(figures.right_when_called)),
+        *[("Narrowed rightly", share(narrowed))] * bool(narrowed),
         ("Rejected", str(figures.rejected)),
     ]
 
 
-def by_class(figures: Validation) -> list[Row]:
+def by_class(figures: Validation, share: Share = wording.share) -> list[Row]:
     """With a header. The counts behind these shares stand once, in the confusion table."""
     weighted = any(own.in_population for own in figures.classes.values())
     where, missed = (
@@ -76,11 +84,11 @@ def by_class(figures: Validation) -> list[Row]:
     return [header + ("Called as another",) * missed] + [
         (
             name,
-            wording.share(own.sensitivity),
-            wording.share(own.specificity),
-            wording.share((own.in_population or own).positive_predictive_value),
-            wording.share((own.in_population or own).negative_predictive_value),
-            *[_misses(own.missed)] * missed,
+            share(own.sensitivity),
+            share(own.specificity),
+            share((own.in_population or own).positive_predictive_value),
+            share((own.in_population or own).negative_predictive_value),
+            *[(_misses if share is wording.share else share)(own.missed)] * missed,
         )
         for name, own in figures.classes.items()
     ]

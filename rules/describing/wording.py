@@ -80,6 +80,14 @@ def share(figure: Estimate | None) -> str:
     return f"{tally(figure) or percent(figure.value)} ({interval(figure)})" if figure else "n/a"
 
 
+def counted_share(figure: Estimate | None) -> str:
+    """The same with its counts, if it has any."""
+    if not isinstance(figure, Proportion):
+        return share(figure)
+    rounded = f", {percent(figure.value)}" * (0 < figure.value < 1)
+    return f"{figure.count} of {figure.of}{rounded} ({interval(figure)})"
+
+
 def proportion(figure: Proportion) -> str:
     return f"{figure.count} of {figure.of} (95% interval {interval(figure)})"
 

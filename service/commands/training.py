@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from typer import Context, Option
 
 from generules.rules.errors import InputError
+from generules.rules.format.writing import check_writable
 from generules.service.commands import options as o
 from generules.service.readers.source import Options
 from generules.service.terminal import say, warn
@@ -64,6 +65,10 @@ def validate(
             "--split", help="Train where the labels' 'split' column says 'train'; test the rest."
         ),
     ] = False,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Also write a dossier here: validation.html and samples.tsv."),
+    ] = None,
     as_json: o.AsJson = False,
     *,
     learning: o.Learning,
@@ -76,13 +81,24 @@ def validate(
     from generules.service.summaries import validation_in_words
     from generules.service.training.files import CohortFiles
     from generules.service.training.scoring import score_from_files
+    from generules.service.training.study import Study
 
     if leave_one_out + split + (model is not None) > 1:
         raise InputError("Give only one of --leave-one-out, --split and --model.")
     files = CohortFiles(expression, learning, reading)
+    if out:
+        check_writable(out, folder=True)
+        inputs = [
+            *expression,
+            *(learning.labels or ()),
+            *filter(None, [learning.genes, learning.panel]),
+        ]
+        check_writable(out / "samples.tsv", folder=False, inputs=inputs)
+        o.refuse_flags(context, ["method"], "A dossier compares the methods")
     if model:
         o.refuse_flags(context, _FOR_LEARNING, "--model scores the rules as they were saved")
-        figures = score_from_files(model, files, save_as, replace)
+        study = score_from_files(model, files, save_as, replace)
+        figures = study.held_out.figures
     else:
         o.refuse_flags(context, ["save_as", "replace"], "Figures are saved only with a --model")
         if method in ("forest", "damc"):
@@ -97,12 +113,21 @@ def validate(
             )
         if method != "rules" and (flags := o.given_flags(context, _IDLE[method])):
             warn([f"--method {method} does not use {flags}."])
-        job = files.job()
+        job = files.job(tables=(tables := files.labelled()))
         if split or leave_one_out:
             design = designs.given_split(job.cohort) if split else designs.leave_one_out(job.cohort)
         else:
             design = designs.repeated_folds(job.cohort, folds, repeats, job.seed)
-        figures = cross_validate(job, design, method, method_on_fold(method, job.recipe))
+        if out:
+            figures = (study := Study.cross_validated(job, design, tables)).held_out.figures
+        else:
+            figures = cross_validate(
+                job, design, method, method_on_fold(method, job.recipe)
+            ).figures
+    if out:
+        from generules.service.reports.dossier import write_dossier
+
+        write_dossier(study, out)
     if as_json:
         print(figures.model_dump_json(indent=2))
     else:

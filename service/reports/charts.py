@@ -1,4 +1,4 @@
-"""The review's charts, as SVG images that a page can embed."""
+"""The charts of the review and the dossier, as SVG images that a page can embed."""
 
 import base64
 import io
@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from generules.rules.arrays import Floats
 from generules.rules.format.schema import RuleFile
 from generules.rules.format.validation import ClassFigures, Estimate, Validation
 
@@ -20,15 +21,18 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "generules",
     "font.size": 9,
+    "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
 
 
-def _image(draw: Callable[[Axes], None], width: float, height: float, left: float) -> str:
+def _image(
+    draw: Callable[[Axes], None], width: float, height: float, left: float, right: float = 0.97
+) -> str:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         figure = Figure((width, height))
-        figure.subplots_adjust(left, 0.42 / height, 0.97, 1 - 0.08 / height)
+        figure.subplots_adjust(left, 0.42 / height, right, 1 - 0.08 / height)
         draw(figure.subplots())
         data = io.BytesIO()
         figure.savefig(data, format="svg", metadata={"Date": None, "Creator": None})
@@ -85,7 +89,9 @@ def trade_chart(own: ClassFigures, file: RuleFile) -> str:
     return _image(draw, 2.9, 2.5, left=0.16)
 
 
-def size_chart(curves: Mapping[str, Sequence[tuple[int, Estimate]]]) -> str:
+def size_chart(
+    curves: Mapping[str, Sequence[tuple[int, Estimate]]], size: str = "Genes measured"
+) -> str:
     def draw(axes: Axes) -> None:
         for k, (label, points) in enumerate(curves.items()):
             colour, dash, marker = LINES[k]
@@ -97,7 +103,53 @@ def size_chart(curves: Mapping[str, Sequence[tuple[int, Estimate]]]) -> str:
         axes.set_xscale("log")
         axes.minorticks_off()
         axes.set_xticks(sizes, list(map(str, sizes)))
-        axes.set(xlabel="Genes measured", ylabel="Percent, with 95% interval", ylim=(0, 100))
+        axes.set(xlabel=size, ylabel="Percent, with 95% interval", ylim=(0, 100))
         axes.legend(frameon=False, loc="lower right")
 
     return _image(draw, 5.2, 3.0, left=0.11)
+
+
+def scatter_chart(points: Floats, groups: Sequence[str]) -> str:
+    def draw(axes: Axes) -> None:
+        names = sorted(set(groups))
+        marks = [
+            axes.plot(*points[np.array(groups) == name].T, "os^Dv<>"[k % 7], markersize=3)[0]
+            for k, name in enumerate(names)
+        ]
+        axes.set(xlabel="First component", ylabel="Second component", xticks=[], yticks=[])
+        labels = [name[:18] or "other" for name in names]
+        axes.legend(
+            marks, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize=7
+        )
+
+    return _image(draw, 4.6, 3.1, left=0.06, right=0.72)
+
+
+def heat_map(scores: Floats, genes: Sequence[str], classes: Sequence[str]) -> str:
+    """`scores` is (genes, samples), with each class's samples together."""
+
+    def draw(axes: Axes) -> None:
+        axes.imshow(scores, "RdBu_r", vmin=-2.5, vmax=2.5, aspect="auto", interpolation="nearest")
+        names = list(dict.fromkeys(classes))
+        edges = np.array([*map(list(classes).index, names), len(classes)]) - 0.5
+        axes.vlines(edges[1:-1], -0.5, len(genes) - 0.5, "#000", linewidth=0.8)
+        axes.set_xticks((edges[1:] + edges[:-1]) / 2, [name[:12] for name in names], fontsize=7)
+        axes.set_yticks(range(len(genes)), [gene[:18] for gene in genes], fontsize=7)
+
+    return _image(draw, 7.5, 0.6 + 0.14 * len(genes), left=0.15)
+
+
+def decision_chart(thresholds: Floats, benefit: Floats, share: float) -> str:
+    """`share` is the class's, which is the benefit of a perfect test."""
+
+    def draw(axes: Axes) -> None:
+        everyone = share - (1 - share) * thresholds / (1 - thresholds)
+        curves = {"By the model": benefit, "On all": everyone, "On none": 0 * benefit}
+        for (label, y), (colour, dash, _) in zip(curves.items(), LINES, strict=True):
+            axes.plot(thresholds, y, dash, color=colour, label=label)
+        axes.set(
+            xlabel="Threshold for acting", ylabel="Net benefit", ylim=(-share / 10, 1.05 * share)
+        )
+        axes.legend(frameon=False, loc="center", fontsize=7)
+
+    return _image(draw, 2.9, 2.2, left=0.22)

@@ -38,10 +38,15 @@ class CohortFiles:
     learning: Learning
     reading: Options = field(default_factory=Options)
 
-    def job(self, saving: Saving | None = None, listener: Listener | None = None) -> Job:
+    def job(
+        self,
+        saving: Saving | None = None,
+        listener: Listener | None = None,
+        tables: Sequence[Labelled] = (),
+    ) -> Job:
         if saving:
             check_replaceable(saving.out, saving.replace)
-        tables = self.labelled()
+        tables = tables or self.labelled()
         return self.wishes(tables, saving).job(tables, listener or Terminal())
 
     def wishes(self, tables: Sequence[Labelled], saving: Saving | None) -> Wishes:

@@ -1,5 +1,6 @@
 """Scoring a frozen model on a labelled cohort."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, compress
@@ -9,6 +10,8 @@ import numpy as np
 
 from generules.learn.data.classes import chosen_classes, class_key
 from generules.learn.data.labels import Labelled, unlabelled
+from generules.learn.data.patients import by_barcode, number_patients, replicates, sharing
+from generules.learn.validation.cross_validation import HeldOut
 from generules.learn.validation.metrics import Predictions, summarise
 from generules.learn.validation.seen import seen_by
 from generules.rules.describing.wording import counted
@@ -16,20 +19,21 @@ from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.evaluation.engine import PURE
 from generules.rules.format.documents import as_document, readable_json
-from generules.rules.format.validation import FROZEN, Validation
+from generules.rules.format.validation import FROZEN
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Model, evidence_file
 from generules.rules.ruleset import rule_file
 from generules.service.signatures import signature_file
 from generules.service.terminal import tell, warn
 from generules.service.training.files import CohortFiles
+from generules.service.training.study import Study
 
 MAX_NAME = 100  # characters; a longer one would crowd a report's first page
 
 
 def score_from_files(
     model_path: Path, files: CohortFiles, save_as: str | None, replace: bool
-) -> Validation:
+) -> Study:
     """Score a model, and keep the figures in its folder if they are given a name."""
     in_folder, folder = rule_file(model_path).name == "rules.json", rule_file(model_path).parent
     model, classes = Model.load(folder if in_folder else model_path), files.learning.classes or ()
@@ -48,16 +52,16 @@ def score_from_files(
             f"--save-as: the model has figures named {quoted(name)} already. Choose another name, "
             "or give --replace."
         )
-    figures = score_model(model, files.labelled(model.rules), classes)
-    figures = figures.model_copy(update={"cohort": name})
+    study = score_model(model, files.labelled(model.rules), classes)
+    figures = study.held_out.figures.model_copy(update={"cohort": name})
     write_files({out: readable_json(as_document(figures))})
     tell(f"Saved the figures as {out}. Reports and the review of {folder} now show them.")
     if signature_file(folder).exists():
         warn(["The model's signature does not cover these figures. Sign it again."])
-    return figures
+    return dataclasses.replace(study, held_out=dataclasses.replace(study.held_out, figures=figures))
 
 
-def score_model(model: Model, tables: Sequence[Labelled], classes: Sequence[str]) -> Validation:
+def score_model(model: Model, tables: Sequence[Labelled], classes: Sequence[str]) -> Study:
     rules, warnings = model.rules, unlabelled(tables)
     assessment = model.assess([t.profiles for t in tables], PURE)
     labels = [label.name if label else "" for table in tables for label in table.labels]
@@ -105,4 +109,22 @@ def score_model(model: Model, tables: Sequence[Labelled], classes: Sequence[str]
     warn([*(w.message for w in model.warnings), *warnings, *chain.from_iterable(found.notes)])
     predictions = Predictions.of(found, truth).take(scored)
     figures = summarise(predictions, rules.classes, 1, "rules", FROZEN, rules.file.about.prevalence)
-    return figures.model_copy(update={"fingerprint": rules.fingerprint, "seen": n_seen})
+    figures = figures.model_copy(update={"fingerprint": rules.fingerprint, "seen": n_seen})
+    places, values = np.flatnonzero(scored), found.values.T[scored]
+    given = [label for table in tables for label in table.labels]
+    patients = sharing(own.patient.casefold() or None for own in compress(given, scored) if own)
+    copies = replicates(values, truth[scored])
+    barcodes = by_barcode(list(compress(assessment.samples, scored)))
+    known = [] if seen is None else np.flatnonzero(seen).tolist()
+    return Study(
+        model,
+        tables,
+        places,
+        truth[scored],
+        number_patients(len(places), [*patients, *barcodes, *copies]),
+        values,
+        values,
+        HeldOut(figures, np.arange(len(places)), predictions),
+        unused=dict.fromkeys(known, "having been used to train or bridge the model"),
+        replicates=copies,
+    )

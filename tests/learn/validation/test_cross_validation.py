@@ -33,7 +33,7 @@ def validated(cohort, method, n_folds):
     design, on_fold = folds.repeated_folds(cohort, n_folds, 1), method_on_fold(method, Recipe())
     return cross_validate(
         Wishes(jobs=1).job_on(cohort, Recipe(), Listener()), design, method, on_fold
-    )
+    ).figures
 
 
 @pytest.mark.parametrize("method", ["rules", "forest", "trunk", "damc"])

@@ -1,0 +1,163 @@
+"""The validation dossier: a page that names no sample, and a table that names them all."""
+
+from collections import Counter
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from generules.learn.validation.baselines import BASELINES
+from generules.learn.validation.comparisons import Score, samples_to_show
+from generules.learn.validation.metrics import proportion
+from generules.rules.arrays import Floats
+from generules.rules.describing import figures as tables
+from generules.rules.describing import wording
+from generules.rules.evaluation.codes import REJECTED
+from generules.rules.format.writing import write_files
+from generules.service.reports import charts
+from generules.service.reports.pages import render
+from generules.service.terminal import tell, tsv
+from generules.service.training.study import Study
+
+PAGE, TABLE = "validation.html", "samples.tsv"
+SENSITIVITIES = 0.8, 0.9, 0.95
+THRESHOLDS = np.linspace(0.02, 0.98, 49)
+
+
+def write_dossier(study: Study, out: Path) -> None:
+    write_files({out / PAGE: dossier_page(study), out / TABLE: tsv(study.sample_rows())})
+    tell(f"Wrote {out / PAGE}, which names no sample, and {out / TABLE}, which does.")
+
+
+def dossier_page(study: Study) -> str:
+    file, points = study.model.rules.file, _components(study.profiles)
+    scatters = {"class": charts.scatter_chart(points, [file.classes[c] for c in study.truth])}
+    if study.batch:
+        scatters[study.batch] = charts.scatter_chart(points, study.groupings[study.batch])
+    return render(
+        "dossier.html",
+        study=study,
+        flow=_flow(study),
+        scatters=scatters,
+        heat_map=_heat_map(study),
+        methods=_scores("Method", "the rules", dict(study.methods)),
+        as_good={
+            n: s for n, s in study.methods.items() if n in BASELINES and s.difference + s.reach >= 0
+        },
+        curve=_scores(
+            "Training samples", "all of them", {str(n): s for n, s in study.curve.items()}
+        ),
+        points=[(size, score.accuracy) for size, score in study.curve.items()],
+        needed=_needed(study),
+        decision_curves=_decision_curves(study),
+        subgroups=_subgroups(study),
+        version=version("generules"),
+        tables=tables,
+        charts=charts,
+    )
+
+
+def _flow(study: Study) -> list[tables.Row]:
+    read, kept, figures = len(study.labels), len(study.places), study.held_out.figures
+    causes = Counter(study.left_out.values()).most_common()
+    n_patients = kept if study.patients is None else len(np.unique(study.patients))
+
+    def of_all(n: int) -> str:
+        return wording.counted_share(proportion(np.arange(read) < n))
+
+    return [
+        ("Step", "Samples"),
+        ("Read", f"{read:,}"),
+        *((f"Left out for {cause}", of_all(n)) for cause, n in causes),
+        ("Kept", f"{of_all(kept)}, from {wording.counted(n_patients, 'patient')}"),
+        ("Validated, each without its own patient’s samples in training", f"{figures.samples:,}"),
+        ("Of those, rejected by the checks", f"{figures.rejected:,}"),
+        ("Called", wording.counted_share(figures.called)),
+        ("Right when called", wording.counted_share(figures.right_when_called)),
+    ]
+
+
+def _centred(values: Floats) -> Floats:
+    known = np.ma.masked_invalid(values)
+    return (known - known.mean(axis=0)).filled(0.0)
+
+
+def _components(profiles: Floats) -> Floats:
+    centred = _centred(profiles)
+    values, vectors = np.linalg.eigh(centred @ centred.T)
+    points = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :2]
+    return np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
+
+
+def _heat_map(study: Study) -> str:
+    """The first line's weightiest markers, which for an older model are not all."""
+    rules = study.model.rules
+    first = [rule for rule in rules.file.fuzzy_rules if not rule.against]
+    by_class = (
+        sorted((r for r in first if r.then == c), key=lambda r: -r.weight) for c in rules.classes
+    )
+    genes = list(dict.fromkeys(rule.if_[0].gene for own in by_class for rule in own[:4]))
+    order = np.argsort(study.truth, kind="stable")
+    values = _centred(study.values[order][:, [rules.genes.index(gene) for gene in genes]])
+    return charts.heat_map(
+        (values / (values.std(axis=0) + 1e-9)).T,
+        [rules.gene_by_id[gene].label for gene in genes],
+        [rules.classes[c] for c in study.truth[order]],
+    )
+
+
+def _scores(heading: str, reference: str, scores: dict[str, Score]) -> list[tables.Row]:
+    def difference(own: Score) -> str:
+        low, high = (100 * (own.difference + way * own.reach) for way in (-1, 1))
+        return f"{100 * own.difference:+.1f} ({low:+.1f} to {high:+.1f})"
+
+    own = next(iter(scores if heading == "Method" else reversed(scores)), None)
+    header: tables.Row = (heading, "Right", "Balanced accuracy", f"Points over {reference}")
+    return [header] + [
+        (name, f"{s.right} of {s.of}", wording.share(s.accuracy), difference(s) * (name != own))
+        for name, s in scores.items()
+    ]
+
+
+def _needed(study: Study) -> list[tables.Row]:
+    """A sensitivity with no miss is taken to have had half of one."""
+    rows: list[tables.Row] = [("Class", "Sensitivity", *(f"To show {s:g}" for s in SENSITIVITIES))]
+    for name, own in study.held_out.figures.classes.items():
+        if seen := own.sensitivity:
+            share = min(seen.value, 1 - 0.5 / (seen.of + 1))
+            sizes = (samples_to_show(share, wanted) for wanted in SENSITIVITIES)
+            rows.append(
+                (
+                    name,
+                    wording.counted_share(seen),
+                    *(f"{n:,}" if n else "out of reach" for n in sizes),
+                )
+            )
+    return rows
+
+
+def _decision_curves(study: Study) -> dict[str, str]:
+    """Net benefit (Vickers and Elkin 2006), with the probabilities moved to the cohort's mix."""
+    file, found = study.model.rules.file, study.held_out.predictions
+    found = found.take(found.status != REJECTED)
+    mix = np.bincount(found.truth, minlength=len(file.classes)) / max(len(found.truth), 1)
+    odds = (
+        found.probabilities * mix / [(file.about.prevalence or {}).get(c, 1) for c in file.classes]
+    )
+    shares, harm, curves = odds / odds.sum(axis=1, keepdims=True), THRESHOLDS / (1 - THRESHOLDS), {}
+    for c in np.flatnonzero((mix > 0) & (mix < 1)):
+        acted, is_c = shares[:, c] >= THRESHOLDS[:, None], found.truth == c
+        benefit = (acted & is_c).mean(axis=1) - harm * (acted & ~is_c).mean(axis=1)
+        curves[file.classes[c]] = charts.decision_chart(THRESHOLDS, benefit, mix[c])
+    return curves
+
+
+def _subgroups(study: Study) -> dict[str, list[tables.Row]]:
+    return {
+        heading: [("Group", "Right", "Called", "Right when called")]
+        + [
+            (group, *map(wording.counted_share, study.shares_of(np.array(cells) == group)))
+            for group in sorted(set(cells) - {""})
+        ]
+        for heading, cells in study.groupings.items()
+    }
