@@ -79,16 +79,16 @@ def _needed_points(trained: Floats, labels: Ints, held_out: Floats, truth: Ints)
 
 
 def deciding_lead(first: Floats, second: Floats, labels: Ints, worth: float) -> float:
-    """From held-out totals, the points of lead at which the first line needs no second."""
+    """From held-out totals, the whole points of lead at which the first line needs no second."""
     scale = calibrated_scale(_points(first, second, np.inf), labels)
     leads = np.diff(np.sort(first, axis=0)[-2:], axis=0)[0] / worth
     sure = (SURE_LEAD + np.log(len(first) - 1)) / scale / worth
-    for lead in range(min(max(round(sure), 1), MOST_LEAD), 0, -1):
+    for lead in range(min(round(sure), MOST_LEAD), 1, -1):
         chances = probabilities(_points(first, second, lead * worth), scale, DOUBT).max(axis=0)
         calls = chances >= min(MIN_PROBABILITY, np.quantile(chances, 0.75))
         if np.mean(leads[calls] >= lead) >= FIRST_LINE_CALLS:
             return float(lead)
-    return 0.5
+    return 1.0
 
 
 def _points(first: Floats, second: Floats, min_lead: float) -> Floats:
