@@ -33,9 +33,11 @@ tests/node_modules: tests/package.json
 	touch $@
 
 # An editable install hides files that the wheel lacks, so run the demo from the wheel, elsewhere.
+# It gets the lowest version of each dependency that setup.cfg allows.
 wheel-check: .venv/installed-dev
 	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
 	$(BIN)/python -m build --outdir "$$work" . >/dev/null; \
-	cd "$$work"; $(PYTHON) -m venv venv; venv/bin/pip install --quiet ./*.whl; \
+	lowest=$$(sed -n '/^install_requires/,/^$$/s/>=/==/p' setup.cfg); \
+	cd "$$work"; $(PYTHON) -m venv venv; venv/bin/pip install --quiet ./*.whl $$lowest; \
 	venv/bin/generules demo --no-serve >/dev/null; \
 	test "$$(ls demo-output/reports/*.html | wc -l)" = 26

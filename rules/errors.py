@@ -1,6 +1,9 @@
 """The one exception that stands for a fault in the user's input."""
 
 from collections.abc import Iterable
+from os.path import commonprefix
+
+LONGEST = 60  # characters of a name in a message
 
 
 class InputError(ValueError):
@@ -8,8 +11,15 @@ class InputError(ValueError):
 
 
 def listing(names: Iterable[object], limit: int = 5) -> str:
-    """Quote the first few names for a message, and count the rest."""
+    """Quote the first few names for a message, and count the rest.
+
+    Long names lose the beginning that they share, so that the part that differs shows.
+    """
     names = list(names)
+    texts = list(map(str, names[:limit]))
+    shared = len(commonprefix(texts)) - 10  # noqa: RUF071 (these are not paths)
+    if len(set(texts)) > 1 and max(map(len, texts)) > LONGEST and shared > 3:
+        names[:limit] = [f"...{text[shared:]}" for text in texts]
     shown = ", ".join(quoted(name) for name in names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
@@ -17,4 +27,4 @@ def listing(names: Iterable[object], limit: int = 5) -> str:
 def quoted(name: object) -> str:
     """Quote a user's text on one line, shortened if it is long."""
     text = str(name)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(text if len(text) <= LONGEST else f"{text[:35]}...{text[-22:]}")

@@ -52,14 +52,15 @@ FLAGS = {
     "validate": f"{LEARNING} --method --model --folds --repeats --leave-one-out --split --json"
     " --save-as --out",
     "predict": "--out --json --explain --subjects",
-    "report": "--out --pdf --fhir --hl7 --subjects",
+    "report": "--out --pdf --fhir --hl7 --subjects --patient-system",
     "review": "--out",
     "diff": "",
     "export": "--to --out --table",
     "inspect": "--model --json",
     "sign": "--key --new-key",
     "verify": "--key",
-    "serve": "--host --port --allow-open --key --audit-log --allow-host --allow-origin --cds-keys",
+    "serve": "--host --port --allow-open --key --audit-log --allow-host --allow-origin --cds-keys"
+    " --patient-system",
 }
 ROUTES = {
     "GET": """/ /example /example.tsv /healthz /openapi.json /api/v1/models

@@ -33,7 +33,7 @@ from generules.learn.listener import Listener
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.transforms import TRANSFORMS
-from generules.rules.format.schema import ResultWarning
+from generules.rules.format.schema import MAX_NAME, ResultWarning
 from generules.rules.genes.matching import GeneNote, combine
 from generules.rules.vocabulary import is_date
 
@@ -263,7 +263,9 @@ def _eligible(
     barred: list[str],
     warnings: list[str],
 ) -> Ints:
-    usable = {gene for gene in genes if 0 < len(gene) <= 200 and not is_date(gene)}
+    if long := [gene for gene in genes if len(gene) > MAX_NAME]:
+        raise InputError(f"The id {listing(long)} is over the limit of {MAX_NAME} characters.")
+    usable = {gene for gene in genes if gene and not is_date(gene)}
     if panel is not None:
         aliases = {gene: notes.get(gene, GeneNote()).other_names for gene in genes}
         usable &= on_panel(panel, aliases, warnings)

@@ -1,5 +1,6 @@
 """What the user chose about a cohort, and the transform that follows from that and its files."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,10 @@ from generules.rules.evaluation.transforms import TRANSFORMS, could_be_cycles
 from generules.rules.format.schema import TransformName
 from generules.rules.genes.hgnc import are_genes
 
+# Doublings between shallow and deep samples. Less would ask of intensities that vary in brightness.
+DEPTH_SPREAD, MOST_COMPARED = 1.3, 500
+_NAMED_COUNTS = re.compile(r"(?<![a-z])(raw|read|gene|feature)?counts(?![a-z])")
+_NORMALISED = re.compile(r"norm|[ct]pm|pkm|log|vst|tmm")
 _ASK = {
     "delta-ct": "These look like Ct values, in which a higher number means less expression. If "
     "they are, give --transform delta-ct{housekeeping}. If they are log-scale expression, give "
@@ -103,6 +108,12 @@ def _by_values(
         raise InputError(
             "Some of the files look logged and others do not. Convert them, or use --portable."
         )
+    if not given and transform == "log2" and _depths_differ(parts):
+        raise InputError(
+            "The samples differ in their overall level as sequencing depths do, but the values are "
+            "not whole. If they are estimated counts, give --transform log2-cpm. If they are TPM "
+            "or intensities, give --transform log2."
+        )
     fitting = None, transform, *["log2-housekeeping"] * (transform != "none")
     if given not in fitting and f"give --transform {given}" not in why:
         warnings.append(f"--transform {given} is used, although {why}.")
@@ -115,12 +126,30 @@ def _by_values(
     return (given, "you chose it") if given else (transform, why)
 
 
+def _depths_differ(parts: Sequence[Labelled]) -> bool:
+    """Normalised values of genes have about the same level in every sample."""
+    profiles = parts[0].profiles
+    values = profiles.values[:MOST_COMPARED, :: 1 + len(profiles.genes) // MOST_COMPARED]
+    logged = np.log2(values[:, (values > 0).all(axis=0)])
+    if min(logged.shape) < 10 or not are_genes(profiles.genes, profiles.entrez):
+        return False
+    levels = np.median(logged - logged.mean(axis=0), axis=1)
+    return bool(np.ptp(np.percentile(levels, [15, 85])) > DEPTH_SPREAD)
+
+
 def _why_counts(part: Labelled) -> str | None:
     """Evidence of read counts that does not rest on their zeros, which may be filtered out."""
     profiles = part.profiles
     sizes = profiles.library_size
     if part.counts and not could_be_logs(profiles.values):
         return "the file's format or its heading says that it holds read counts"
+    origin = profiles.origin.short.lower() if profiles.origin else ""
+    if (
+        _NAMED_COUNTS.search(origin)
+        and not _NORMALISED.search(origin)
+        and not could_be_logs(profiles.values)
+    ):
+        return "the file's name says that it holds counts"
     if not could_be_counts(profiles.values):
         return None
     if sizes is not None and not np.isnan(sizes).all():

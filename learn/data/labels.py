@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles
@@ -18,6 +19,7 @@ _BATCH = re.compile(
     r"(?!(?!id)[a-z])",
     re.IGNORECASE,
 )
+_MARKS = dict.fromkeys(("0", "0.0", "false", ""), False) | dict.fromkeys(("1", "1.0", "true"), True)
 _DESIGN = re.compile(r"split|fold\d*")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
@@ -46,6 +48,7 @@ class Labelled:
 
 def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
     """Read each record's label, with its patient, split and batches if there are such columns."""
+    columns = columns if column else _with_indicators_joined(columns)
     labels = columns[_label_column(columns, column)]
     absent = [""] * len(labels)
     patients = next(
@@ -72,6 +75,18 @@ def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
     return [None if name.lower() in NO_LABEL else label(k) for k, name in enumerate(labels)]
 
 
+def _with_indicators_joined(columns: Columns) -> Columns:
+    """Make one column of labels from a column of 0 and 1 for each class."""
+    marks = {h: [_MARKS.get(cell.lower()) for cell in cells] for h, cells in columns.items()}
+    marks = {h: own for h, own in marks.items() if None not in own and any(own)}
+    classes = [list(compress(marks, row)) for row in zip(*marks.values(), strict=True)]
+    named = any(meaning(heading) == "label" for heading in columns)
+    if named or len(marks) < 2 or max(map(len, classes)) > 1:
+        return columns
+    others = {heading: cells for heading, cells in columns.items() if heading not in marks}
+    return others | {"label": ["".join(own) for own in classes]}
+
+
 def _label_column(columns: Columns, wanted: str | None) -> str:
     if wanted is not None:
         fitting = (
@@ -88,6 +103,8 @@ def _label_column(columns: Columns, wanted: str | None) -> str:
             or [h for h in filled if meaning(h) == "label"]
             or [h for h in filled if not _is_bookkeeping(h, columns[h])]
         )
+        # A label has several values, and they repeat.
+        fitting = [h for h in fitting if 1 < len(set(columns[h])) < len(columns[h])] or fitting
     if len(fitting) == 1:
         return fitting[0]
     problem = f"there is no column {quoted(wanted)}" if wanted else "the label column is not clear"

@@ -15,7 +15,8 @@ LARGEST = 1e15
 SMALLEST = 1e-12
 MAX_RULE_GENES = 200  # that training may be asked for; their rules must fit the limits below
 
-Name = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00]*$")]
+MAX_NAME = 500  # characters
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
 Text = Annotated[str, Field(max_length=5000)]
 Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Positive = Annotated[float, Field(ge=SMALLEST, le=LARGEST)]

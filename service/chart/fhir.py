@@ -1,11 +1,14 @@
 """Reports as a FHIR R4 Bundle. It claims no profile."""
 
 import math
+import re
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
+from generules.rules.errors import InputError, listing, quoted
 from generules.service.chart.concepts import (
     GENETIC_REPORT,
     HL7,
@@ -26,28 +29,50 @@ _LABORATORY = concept("Laboratory", f"{HL7}observation-category", "laboratory", 
 _UNSURE = concept("Indeterminate", f"{HL7}v3-ObservationInterpretation", "IND", "Indeterminate")
 
 
-def bundle(reports: Sequence[SampleReport]) -> Resource:
-    """One DiagnosticReport for each sample, with all that it refers to."""
+def bundle(reports: Sequence[SampleReport], patient_system: str | None = None) -> Resource:
+    """One DiagnosticReport for each sample, with all that it refers to.
+
+    Given the system of the patients' ids, it is a transaction that a server can file.
+    """
     check_can_be_filed(reports)
-    entries = _Entries(reports[0])
+    if patient_system:
+        check_patients_are_known(reports)
+    entries = _Entries(reports[0], patient_system)
     for report in reports:
         entries.add_report(report)
-    issued = reports[0].issued.isoformat()
     return {
         "resourceType": "Bundle",
-        "type": "collection",
-        "timestamp": issued,
-        "entry": entries.all,
+        "type": "transaction" if patient_system else "collection",
+        "timestamp": reports[0].issued.isoformat(),
+        "entry": list(entries.by_key.values()),
     }
 
 
+def check_patient_system(system: str | None) -> None:
+    if system is not None and not re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*:[!-~]+", system):
+        raise InputError(f"--patient-system: {quoted(system)} is not a URI, such as urn:oid:1.2.3.")
+
+
+def check_patients_are_known(reports: Sequence[SampleReport]) -> None:
+    if unknown := [r.result.sample for r in reports if not (r.subject and r.subject.patient_id)]:
+        raise InputError(
+            f"No FHIR transaction is written for {listing(unknown, 200)}, because it is filed by "
+            "the patient_id. Add that to the table of subjects."
+        )
+
+
+def _search(system: str, value: str) -> str:
+    escaped = (re.sub(r"[\\$,|]", r"\\\g<0>", text) for text in (system, value))
+    return f"identifier={quote('|'.join(escaped), safe=':/|')}"
+
+
 class _Entries:
-    def __init__(self, first: SampleReport) -> None:
-        self.all: list[Resource] = []
-        self._patients: dict[tuple[str | None, ...], Resource] = {}
-        rules = first.model.rules
+    def __init__(self, first: SampleReport, patient_system: str | None) -> None:
+        self.by_key: dict[str, Resource] = {}
+        self._patient_system, rules = patient_system, first.model.rules
         self._device = self._add(
             "Device",
+            rules.fingerprint,
             identifier=[{"type": {"text": "SHA-256 of the rule file"}, "value": rules.fingerprint}],
             deviceName=[{"name": string(rules.file.about.name), "type": "model-name"}],
             note=[{"text": string(f"{RESEARCH_USE} {rules.file.about.intended_use or ''}")}],
@@ -55,10 +80,11 @@ class _Entries:
 
     def add_report(self, report: SampleReport) -> None:
         result, about = report.result, report.model.rules.file.about
-        subject = report.subject or Subject()
-        patient, collected = self._patient(subject), _date_time(subject.collected)
+        subject, key = report.subject or Subject(), report.identifier
+        patient, collected = self._patient(subject, key), _date_time(subject.collected)
         specimen = self._add(
             "Specimen",
+            key,
             identifier=[{"value": string(result.sample)}],
             accessionIdentifier=known(value=subject.specimen_id),
             type=about.specimen and concept(about.specimen),
@@ -67,7 +93,7 @@ class _Entries:
         ) | {"display": string(subject.specimen_id or result.sample)}
         shared = {
             "status": "preliminary",
-            "basedOn": self._order(subject, patient, about.name),
+            "basedOn": self._order(subject, patient, about.name, key),
             "subject": patient,
             "effectiveDateTime": collected,
             "issued": report.issued.isoformat(),
@@ -79,36 +105,44 @@ class _Entries:
         }
         self._add(
             "DiagnosticReport",
+            key,
             **shared | _standing(report),
             category=[_GENETICS],
             code=_test(about.name),
             specimen=[specimen],
             result=[
-                self._add("Observation", **shared | observed | o) for o in _observations(report)
+                self._add("Observation", f"{key}-{k}", **shared | observed | content)
+                for k, content in enumerate(_observations(report), start=1)
             ],
             conclusion=string(report.conclusion),
             conclusionCode=[concept(result.status.capitalize(), f"{OWN}status", result.status)],
         )
 
-    def _patient(self, subject: Subject) -> Resource | None:
+    def _patient(self, subject: Subject, key: str) -> Resource | None:
+        """In a transaction it is searched for, so the server refuses one that it does not have."""
+        if self._patient_system and subject.patient_id:
+            return {"reference": f"Patient?{_search(self._patient_system, subject.patient_id)}"}
         if not any(subject.patient):
             return None
-        key = subject.patient
-        if key not in self._patients or not subject.patient_id:  # A name alone may be another's.
-            self._patients[key] = self._add(
-                "Patient",
-                identifier=subject.patient_id and [{"value": subject.patient_id}],
-                name=subject.patient_name and [_name(subject.patient_name)],
-                gender=subject.sex,
-                birthDate=subject.birth_date,
-            )
-        return self._patients[key]
+        return self._add(
+            "Patient",
+            repr(subject.patient) if subject.patient_id else key,  # A name alone may be another's.
+            identifier=subject.patient_id and [{"value": subject.patient_id}],
+            name=subject.patient_name and [_name(subject.patient_name)],
+            gender=subject.sex,
+            birthDate=subject.birth_date,
+        )
 
-    def _order(self, subject: Subject, patient: Resource | None, model: str) -> list[Resource]:
-        if not (subject.order_id or subject.requester):
-            return []
+    def _order(
+        self, subject: Subject, patient: Resource | None, model: str, key: str
+    ) -> list[Resource]:
+        """A transaction only names it, since the EHR has the order already."""
+        named = known(identifier=known(value=subject.order_id))
+        if self._patient_system or not (subject.order_id or subject.requester):
+            return [{"type": "ServiceRequest"} | named] if named else []
         order = self._add(
             "ServiceRequest",
+            key,
             identifier=subject.order_id and [{"value": subject.order_id}],
             status="unknown",
             intent="order",
@@ -116,14 +150,23 @@ class _Entries:
             subject=patient or {"display": "Not given"},
             requester=known(display=subject.requester),
         )
-        return [order | known(identifier=known(value=subject.order_id))]
+        return [order | named]
 
-    def _add(self, kind: str, /, **content: Any) -> Resource:
-        """Append a resource, and return a reference to it."""
-        key = uuid.uuid4()
-        resource = {"resourceType": kind, "id": str(key), **known(**content)}
-        self.all.append({"fullUrl": key.urn, "resource": resource})
-        return {"reference": key.urn}
+    def _add(self, kind: str, key: str, /, **content: Any) -> Resource:
+        """Add a resource once for each lasting key, and return a reference to it."""
+        system, resource = f"{OWN}{kind}", {"resourceType": kind, **known(**content)}
+        if self._patient_system or kind == "DiagnosticReport":
+            resource["identifier"] = [
+                *resource.get("identifier", ()),
+                {"system": system, "value": key},
+            ]
+        url = uuid.uuid4()
+        entry: Resource = {"fullUrl": url.urn, "resource": resource}
+        if self._patient_system:  # If the server has it already, nothing is added or changed.
+            entry["request"] = {"method": "POST", "url": kind, "ifNoneExist": _search(system, key)}
+        else:
+            resource["id"] = str(url)
+        return {"reference": self.by_key.setdefault(f"{kind}/{key}", entry)["fullUrl"]}
 
 
 def _observations(report: SampleReport) -> Iterator[Resource]:

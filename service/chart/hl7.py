@@ -11,7 +11,7 @@ from generules.service.subjects.subject import Subject, name_parts, one_line
 Field = str | None | Sequence[str]  # a text, or its components
 
 _ESCAPES = {ord(mark): f"\\{letter}\\" for mark, letter in zip("\\|^~&", "EFSRT", strict=True)}
-_NULL = '""'  # for a required field that is not known
+_UNNAMED = [*[""] * 6, "U"]  # a name of an unspecified type. "" would erase the one on record.
 MAX_STRING = 190  # characters in a name or an id; the type ST allows 199
 
 
@@ -20,7 +20,13 @@ def message(report: SampleReport) -> str:
     check_can_be_filed([report])
     result, subject = report.result, report.subject or Subject()
     issued, collected = _moment(report.issued.isoformat()), _moment(subject.collected)
-    status, sample = "X" if result.status == "rejected" else "P", result.sample[:MAX_STRING]
+    status, notes = "X" if result.status == "rejected" else "P", [report.conclusion]
+
+    def short(text: str) -> str:
+        if len(text) > MAX_STRING:
+            notes.append(f"In full: {text}")
+        return text if len(text) <= MAX_STRING else f"{text[: MAX_STRING - 3]}..."
+
     requester = subject.requester and ["", *name_parts(subject.requester)]
     header: dict[int, Field] = {
         3: "generules",
@@ -32,26 +38,36 @@ def message(report: SampleReport) -> str:
         18: "UNICODE UTF-8",
     }
     segments = [_segment("MSH|^~\\&", header, first=3)]
-    if any(subject.patient):
-        name = name_parts(subject.patient_name or _NULL)
+    if subject.patient_id:
+        name = name_parts(subject.patient_name) if subject.patient_name else _UNNAMED
         born, sex = _moment(subject.birth_date), subject.sex and subject.sex[0].upper()
-        patient = {1: "1", 3: subject.patient_id or _NULL, 5: name, 7: born, 8: sex}
+        patient = {1: "1", 3: subject.patient_id, 5: name, 7: born, 8: sex}
         segments.append(_segment("PID", patient))
-    order: dict[int, Field] = {2: subject.order_id, 3: sample}
-    test: dict[int, Field] = {1: "1", 4: [*GENETIC_REPORT, "LN"], 7: collected, 16: requester}
+    elif any(subject.patient):  # PID needs an id.
+        notes.append(f"The patient, who has no id: {', '.join(filter(None, subject.patient))}.")
+    if not collected:
+        notes.append("The time of collection is not known, so OBR-7 has that of this report.")
+    order: dict[int, Field] = {2: subject.order_id, 3: report.identifier}
+    test: dict[int, Field] = {
+        1: "1",
+        4: [*GENETIC_REPORT, "LN"],
+        7: collected or issued,
+        16: requester,
+    }
     segments += [
         _segment("ORC", {1: "RE", **order, 12: requester}),
         _segment("OBR", {**test, **order, 22: issued, 24: "LAB", 25: status}),
-        _segment("NTE", {1: "1", 2: "L", 3: report.conclusion}),
     ]
+    details = []
     for k, (kind, code, title, value) in enumerate(_observations(report), start=1):
-        what = [code, title[:MAX_STRING], "99GR"]
+        what = [code, short(title), "99GR"]
         fields = {1: str(k), 2: kind, 3: what, 4: str(k), 5: value, 14: collected}
-        segments.append(_segment("OBX", fields | {11: "P" if value or status == "P" else "X"}))
-    material = ["", (report.model.rules.file.about.specimen or "Not stated")[:MAX_STRING]]
-    specimen = [subject.specimen_id or "", sample]
-    segments.append(_segment("SPM", {1: "1", 2: specimen, 4: material, 17: collected}))
-    return "".join(segment + "\r" for segment in segments)
+        details.append(_segment("OBX", fields | {11: "P" if value or status == "P" else "X"}))
+    material = ["", short(report.model.rules.file.about.specimen or "Not stated")]
+    specimen = [subject.specimen_id or "", short(result.sample)]
+    details.append(_segment("SPM", {1: "1", 2: specimen, 4: material, 17: collected}))
+    segments += [_segment("NTE", {1: str(k), 2: "L", 3: text}) for k, text in enumerate(notes, 1)]
+    return "".join(segment + "\r" for segment in (*segments, *details))
 
 
 def _observations(report: SampleReport) -> Iterator[tuple[str, str, str, Field]]:
@@ -70,7 +86,7 @@ def _observations(report: SampleReport) -> Iterator[tuple[str, str, str, Field]]
         yield "ST", "warning", "Warning", code
     for name, share in report.probabilities.items():
         yield "NM", "probability", f"Probability of {name}", f"{share:.6f}"
-    yield "TX", "model", "Model", report.model.name[:MAX_STRING]
+    yield "TX", "model", "Model", report.model.name
     yield "ST", "fingerprint", "SHA-256 of the rule file", result.fingerprint
 
 
@@ -79,8 +95,14 @@ def _segment(name: str, fields: Mapping[int, Field], first: int = 1) -> str:
     for number in range(first, max(fields) + 1):
         field = fields.get(number) or ""
         parts = [field] if isinstance(field, str) else field
-        written.append("^".join(one_line(part).translate(_ESCAPES) for part in parts))
+        written.append("^".join(_escaped(part) for part in parts))
     return "|".join(written).rstrip("|")
+
+
+def _escaped(text: str) -> str:
+    """Two quotation marks alone would tell the receiver to erase the field."""
+    text = one_line(text).translate(_ESCAPES)
+    return "\\X2222\\" if text == '""' else text
 
 
 def _moment(iso: str | None) -> str | None:

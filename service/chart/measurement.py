@@ -15,8 +15,10 @@ from generules.rules.format.schema import ResultWarning
 from generules.rules.ruleset import RuleSet
 from generules.service.chart.concepts import OWN, Resource, absent, concept, own, string
 from generules.service.reports.sample import SampleReport
+from generules.service.subjects.subject import Subject
 
 CODE = "expression"
+_CONTENT = "tumour-content"
 MAX_COMPONENTS = 20_000  # far above the largest model's genes
 
 
@@ -34,6 +36,9 @@ def measurement(report: SampleReport) -> Resource:
     if size is not None:
         reads = {"value": size, "unit": "reads"}
         components.append({"code": own("Library size", "library-size"), "valueQuantity": reads})
+    if report.subject and (content := report.subject.tumour_content) is not None:
+        percent = {"value": content, "unit": "%"}
+        components.append({"code": own("Tumour content", _CONTENT), "valueQuantity": percent})
     components += [
         {"code": own("Warning", warning.code), "valueString": string(warning.message)}
         for warning in report.result.warnings
@@ -125,6 +130,13 @@ class Measured(Element):
         except (ValueError, OverflowError):
             issued = datetime.min.replace(tzinfo=UTC)
         return (self.effectiveDateTime or self.issued)[:10], issued
+
+    @property
+    def subject_details(self) -> Subject:
+        given = (
+            part.number for part in self.component if part.code.under("observation") == _CONTENT
+        )
+        return Subject(tumour_content=next((n for n in given if 0 <= n <= 100), None))
 
     def profiles(self) -> Profiles:
         values: dict[str, float] = {}

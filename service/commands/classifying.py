@@ -74,21 +74,24 @@ def report(
     fhir: Annotated[bool, Option("--fhir", help="Also write each as a FHIR R4 Bundle.")] = False,
     hl7: Annotated[bool, Option("--hl7", help="Also write each as an HL7 v2.5.1 ORU^R01.")] = False,
     subjects: o.Subjects = None,
+    patient_system: o.PatientSystem = None,
     key: o.SignedBy = None,
     *,
     reading: Options,
 ) -> None:
     """Write an HTML report for each sample, and an index page for a batch."""
+    from generules.service.chart.fhir import check_patient_system
     from generules.service.reports.folder import write_reports
     from generules.service.reports.sample import sample_reports
 
     model = o.load_model(model_path, key)
     check_writable(out, folder=True)
+    check_patient_system(patient_system)
     assessment, whose = assess_subjects(model, samples, reading, subjects)
     reports = sample_reports(model, assessment, whose)
     warn([*assessment.run_warnings, *batch_warnings([report.result for report in reports])])
-    endings = [".pdf"] * pdf + [".fhir.json"] * fhir + [".hl7"] * hl7
-    say(str(write_reports(reports, out, endings)))
+    endings = [".pdf"] * pdf + [".fhir.json"] * (fhir or bool(patient_system)) + [".hl7"] * hl7
+    say(str(write_reports(reports, out, endings, patient_system)))
 
 
 @o.with_flags

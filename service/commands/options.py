@@ -35,6 +35,10 @@ Subjects = Annotated[
         help="A table of each sample's patient, specimen, order and tumour content.",
     ),
 ]
+PatientSystem = Annotated[
+    str | None,
+    Option(metavar="URI", help="The system of patients' ids. FHIR is then a transaction to file."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from generules.service.commands.options import SignedBy
+from generules.service.commands.options import PatientSystem, SignedBy
 from generules.service.terminal import say
 
 Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")]
@@ -35,6 +35,7 @@ def serve(
     cds_keys: Annotated[
         Path | None, Option(metavar="FILE", help="The JWK Set of the EHR that calls CDS Hooks.")
     ] = None,
+    patient_system: PatientSystem = None,
 ) -> None:
     """Serve models over HTTP, with an upload page."""
     from generules.service.web.access import ANY_HOST
@@ -49,6 +50,7 @@ def serve(
         allow_host=[host or "localhost", *(allow_host or [ANY_HOST] * allow_open)],
         allow_origin=allow_origin or (),
         cds_keys=cds_keys,
+        patient_system=patient_system,
     )
     run(app, host, port, allow_open=allow_open)
 

@@ -8,15 +8,15 @@ from pathlib import PurePath
 
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Origin, Profiles
-from generules.rules.format.schema import ResultWarning
+from generules.rules.format.schema import MAX_NAME, ResultWarning
 from generules.rules.vocabulary import is_date, is_library_size, meaning
 from generules.service.readers.axes import Axes, find_axes, is_entrez, is_label
-from generules.service.readers.formats import open_grid
+from generules.service.readers.formats import open_grid, read_head
 from generules.service.readers.grid import Grid
 from generules.service.readers.instruments.ncounter import set_aside_controls
-from generules.service.readers.instruments.qpcr import mark_cycles
+from generules.service.readers.instruments.qpcr import is_qpcr, mark_cycles
 from generules.service.readers.plan import Known, Role
-from generules.service.readers.rows import sheet_names
+from generules.service.readers.rows import open_rows, sheet_names
 from generules.service.readers.shapes.columns import from_columns
 from generules.service.readers.shapes.long import from_long
 from generules.service.readers.shapes.rows import from_rows
@@ -56,7 +56,11 @@ def read_tables(sources: Sequence[Source], known: Known) -> list[Table]:
 def read_table(source: Source, known: Known) -> Table:
     """Read a file. Of a workbook, read the one sheet that holds expression."""
     sheets, wanted = sheet_names(source), source.options.sheet
-    if wanted is not None and sheets:
+    if wells := _sheet_of_wells(source, sheets):
+        if (wanted or wells).casefold() != wells.casefold():
+            raise source.fault(f"only its sheet {quoted(wells)} has the controls. Choose no sheet.")
+        found = {wells: _read(source, known, wells)}
+    elif wanted is not None and sheets:
         named = [sheet for sheet in sheets if sheet.casefold() == wanted.casefold()]
         if not named:
             raise source.question(f"it has no filled sheet {quoted(wanted)}.", "sheet", sheets)
@@ -68,6 +72,14 @@ def read_table(source: Source, known: Known) -> Table:
     ((read, table),) = found.items()
     table.rows_left_out.update(f"the sheet {quoted(s)}" for s in sheets if read not in ("", s))
     return table
+
+
+def _sheet_of_wells(source: Source, sheets: list[str]) -> str | None:
+    """QuantStudio's other sheets summarise its Results, without the no-template wells."""
+    if (sheet := next((own for own in sheets if own.casefold() == "results"), None)) is None:
+        return None
+    with open_rows(source, sheet=sheet) as rows:
+        return sheet if is_qpcr(read_head(rows.stream, source)) else None
 
 
 def _usable_sheets(source: Source, known: Known, sheets: list[str]) -> dict[str, Table]:
@@ -113,6 +125,8 @@ def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
     table = _table_of(grid, axes, known)
     source.check(len(table.genes), source.limits.genes, "genes")
     source.check(len(table.samples), source.limits.samples, "samples")
+    if len(longest := max(table.genes, key=len)) > MAX_NAME:
+        raise source.fault(f"the id {quoted(longest)} is over the limit of {MAX_NAME} characters.")
     if "" in table.samples:
         raise source.fault(f"sample {table.samples.index('') + 1} has no name. Name it.")
     if dates := [name for _, name in _odd(tuple(table.genes), known.label_column) if is_date(name)]:
@@ -137,6 +151,7 @@ def _table_of(grid: Grid, axes: Axes, known: Known) -> Table:
         if role in ("sample", "gene", "values") and k in grid.faults:
             raise grid.faults[k]
     _set_aside_non_genes(table, known)
+    _set_aside_y_copies(table)
     set_aside_controls(table)
     mark_cycles(table)
     if table.run:  # Samples may yet be renamed.
@@ -166,6 +181,18 @@ def _set_aside_non_genes(table: Table, known: Known) -> None:
         raise table.grid.source.fault("the table has totals, but no genes.")
     if dropped:
         table.keep_genes([g for g in range(len(table.genes)) if g not in dropped])
+
+
+def _set_aside_y_copies(table: Table) -> None:
+    """GENCODE lists a pseudoautosomal gene again for Y, where aligners put no reads."""
+    columns = [
+        own for own in (table.genes, *table.gene_details.values()) if "_PAR_Y" in "".join(own)
+    ]
+    copies = {g for own in columns for g, name in enumerate(own) if "_PAR_Y" in name}
+    empty = {g for g in copies if not (table.values[:, g] > 0).any()}
+    if 0 < len(empty) < len(table.genes):
+        table.rows_left_out["empty _PAR_Y copy"] += len(empty)
+        table.keep_genes([g for g in range(len(table.genes)) if g not in empty])
 
 
 @lru_cache(maxsize=2)  # The files of a batch mostly list the same genes.

@@ -6,7 +6,7 @@ from itertools import chain
 
 from generules.rules.vocabulary import plain
 from generules.service.readers.grid import Grid, read_grid
-from generules.service.readers.instruments.ncounter import is_rcc, read_rcc
+from generules.service.readers.instruments.ncounter import as_nsolver, is_rcc, read_rcc
 from generules.service.readers.instruments.qpcr import is_qpcr, read_qpcr
 from generules.service.readers.layout import Layout, find_layout
 from generules.service.readers.rows import Row, Rows, open_rows
@@ -23,12 +23,12 @@ def open_grid(source: Source, sheet: str | None = None) -> Grid:
 
         return read_h5ad(source)
     with open_rows(source, sheet=sheet) as rows:
-        head = _head(rows.stream, source)
+        head = read_head(rows.stream, source)
         if not head:
             raise source.fault("the file is empty.")
         if head[0].cells[0].strip() in ("#1.2", "#1.3"):
             return _gct(head, rows, source)
-        if any(row.cells[0].startswith(("!Series_", "!Sample_", "!series_")) for row in head):
+        if is_geo(head):
             return _geo(head, rows, source)
         if is_rcc(head):
             return read_rcc(chain(head, rows.stream), source)
@@ -38,10 +38,10 @@ def open_grid(source: Source, sheet: str | None = None) -> Grid:
             head = [Row(0, _STAR_HEADER), *head]  # STAR writes none.
         head = _without_res_lines(head)
         grid = read_grid(head, rows, find_layout(head, source), source)
-        return _with_gencode_genes(_with_trunk_classes(grid, head))
+        return as_nsolver(_with_gencode_genes(_with_trunk_classes(grid, head)))
 
 
-def _head(stream: Iterator[Row], source: Source) -> list[Row]:
+def read_head(stream: Iterator[Row], source: Source) -> list[Row]:
     head, n_rows, n_cells = [], 0, 0
     for row in stream:
         head.append(row)
@@ -88,31 +88,39 @@ def _gct(head: list[Row], rows: Rows, source: Source) -> Grid:
     return replace(grid, format="GCT", described=described | grid.described, declared=True)
 
 
-def _geo(head: list[Row], rows: Rows, source: Source) -> Grid:
-    """A series matrix. Each characteristic, written 'name: value', becomes a sample detail."""
-    table_rows = [k for k, row in enumerate(head) if not row.cells[0].startswith("!")]
-    if len(table_rows) < 2:
-        raise source.fault(
-            "the series matrix's table is empty, as is usual for RNA-seq. Download the counts "
-            "from the series' supplementary files."
-        )
-    header = [cell.strip() for cell in head[table_rows[0]].cells]
-    n = sum(map(bool, header[1:]))
+def is_geo(head: list[Row]) -> bool:
+    return any(row.cells[0].startswith(("!Series_", "!Sample_", "!series_")) for row in head)
+
+
+def geo_details(rows: list[Row], n: int, source: Source) -> dict[str, list[str]]:
+    """Each characteristic, written 'name: value', is a detail. A second channel has its own."""
     details: dict[str, list[str]] = {}
-    for key, *cells in (row.cells for row in head[: table_rows[0]]):
+    for key, *cells in (row.cells for row in rows):
+        if not key.startswith(("!Sample_characteristics", "!Sample_title", "!Sample_source_name")):
+            continue
         for sample, cell in enumerate(cells[:n]):
             name, colon, value = cell.partition(":")
             if not (key.startswith("!Sample_characteristics") and colon):
                 name, value = key.removeprefix("!Sample_"), cell
-            if (
-                key.startswith(("!Sample_characteristics", "!Sample_title", "!Sample_source_name"))
-                and cell
-            ):
-                name = next(
-                    (known for known in details if plain(known) == plain(name)), name.strip()
-                )
+            elif key.endswith("_ch2"):
+                name = f"{name.strip()} (ch2)"
+            if cell:
+                name = next((own for own in details if plain(own) == plain(name)), name.strip())
                 source.check(len(details), 1000, "characteristics")
                 details.setdefault(name, [""] * n)[sample] = value.strip()
+    return details
+
+
+def _geo(head: list[Row], rows: Rows, source: Source) -> Grid:
+    table_rows = [k for k, row in enumerate(head) if not row.cells[0].startswith("!")]
+    if len(table_rows) < 2:
+        raise source.fault(
+            "the series matrix's table is empty, as is usual for RNA-seq. Download the counts "
+            "from the series' supplementary files, and give this file as their labels."
+        )
+    header = [cell.strip() for cell in head[table_rows[0]].cells]
+    n = sum(map(bool, header[1:]))
+    details = geo_details(head[: table_rows[0]], n, source)
     ended = []
 
     def watched() -> Iterator[Row]:

@@ -84,6 +84,10 @@ class Heading:
         return bool(found) and not self.is_value
 
     @property
+    def is_summary(self) -> bool:
+        return bool(_SUMMARY.search(self._tokens))
+
+    @property
     def is_clinical(self) -> bool:
         return bool(_CLINICAL.search(self._tokens))
 

@@ -10,12 +10,32 @@ from generules.learn.data.labels import Label, labels_in
 from generules.rules.errors import listing, quoted
 from generules.rules.genes.matching import spelling_key
 from generules.rules.vocabulary import meaning
+from generules.service.readers.expression import read_table
+from generules.service.readers.formats import geo_details, is_geo, read_head
+from generules.service.readers.plan import Known
 from generules.service.readers.records import Records, as_records, text_rows
-from generules.service.readers.rows import Row
+from generules.service.readers.rows import Row, open_rows
 from generules.service.readers.source import Source, stem
 
 # TCGA's barcode down to the vial, the sample and the patient, as groups 1 to 3.
 _BARCODE = re.compile(r"(((TCGA[-._]\w\w[-._]\w{4})[-._](?P<type>\d\d))[A-Z]?)", re.IGNORECASE)
+_GEO_IDS = "!Sample_geo_accession", "ID_REF"
+# What pipelines put after a sample's name. Not any word, since "P1_normal" is not "P1".
+_STEP = re.compile(
+    r"(?<=.)(Aligned|[._-](sort(ed)?(ByCoord)?|aligned|dedup\w*|(mark|rm)dups?|md|recal|trimmed|merged"
+    r"|filtered|unique|star|hisat2?|salmon|rsem|quant|genes?|counts?|out|f(ast)?q|[cs]r?am|hg\d\d"
+    r"|GRCh\d\d|S\d+(?=_L0|_R[12])|L00\d|R[12]_001))+$",
+    re.IGNORECASE,
+)
+
+
+def _without_endings(name: str) -> set[str]:
+    """In a file's name, whatever follows the first full stop is an ending."""
+    short = stem(name)
+    return {short, _STEP.sub("", short), short.partition(".")[0] if short != name else ""} - {
+        "",
+        name,
+    }
 
 
 class SampleNames:
@@ -26,8 +46,8 @@ class SampleNames:
         self._by_key = defaultdict(set)
         for name in names:
             self._by_key[spelling_key(name)].add(name)
-            if "." in name or "/" in name or "\\" in name:
-                self._by_key[spelling_key(stem(name))].add(name)
+            for shorter in _without_endings(name):
+                self._by_key[spelling_key(shorter)].add(name)
             if barcode := _BARCODE.match(name):
                 # A patient's label is about the tumour, whose sample types are 01 to 09.
                 parts = (1, 2, 3) if int(barcode["type"]) < 10 else (1, 2)
@@ -37,7 +57,8 @@ class SampleNames:
     def find(self, name: str) -> str | None:
         if name in self._exact:
             return name
-        fitting = self._by_key.get(spelling_key(name), ()) if name else ()
+        keys = (spelling_key(own) for own in (name, stem(name)) if own)
+        fitting = next((self._by_key[key] for key in keys if key in self._by_key), ())
         return next(iter(fitting)) if len(fitting) == 1 else None
 
     def __contains__(self, name: object) -> bool:
@@ -51,7 +72,22 @@ class LabelFile:
 
     @classmethod
     def read(cls, source: Source) -> "LabelFile":
-        return cls(source, text_rows(source))
+        """A file of expression gives the details that it has of its samples."""
+        if not source.name.lower().endswith(".h5ad"):
+            with open_rows(source) as opened:
+                head = read_head(opened.stream, source)
+            if is_geo(head):
+                ids = next((r.cells[1:] for r in head if r.cells[0] in _GEO_IDS), [])
+                return cls._of(source, ids, geo_details(head, len(ids), source))
+            if not any(row.cells[0].startswith(("#1.3", "#CLASSMEM")) for row in head):
+                return cls(source, text_rows(source))
+        table = read_table(source, Known())
+        return cls._of(source, table.samples, table.sample_details)
+
+    @classmethod
+    def _of(cls, source: Source, samples: list[str], details: dict[str, list[str]]) -> "LabelFile":
+        rows = [("sample", *details), *zip(samples, *details.values(), strict=True)]
+        return cls(source, [Row(line, list(cells)) for line, cells in enumerate(rows, start=1)])
 
     @property
     def is_cls(self) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from generules.rules.vocabulary import is_missing, meaning
+from generules.rules.vocabulary import is_missing, meaning, plain
 from generules.service.readers.numbers import is_number
 from generules.service.readers.rows import Row
 from generules.service.readers.source import Source
@@ -103,14 +103,14 @@ def _header_position(head: list[Row], width: int, numeric: list[int], source: So
     wide = [k for k in range(first) if fits[k] and 2 * len(names(head[k])) > len(numeric)]
     if len(numeric) == 1:  # One cell above a two-column list is a title, unless it is R's header.
         wide = [k for k in wide if len(head[k].cells) >= width or _is_r_header(head, k, first)]
-    plain = [k for k in wide if not head[k].is_comment and not all(map(is_missing, names(head[k])))]
-    distinct = [k for k in plain if 2 * len(set(names(head[k]))) > len(names(head[k]))]
-    cornered = [k for k in distinct or plain if is_corner(head[k])]
+    usual = [k for k in wide if not head[k].is_comment and not all(map(is_missing, names(head[k])))]
+    distinct = [k for k in usual if 2 * len(set(names(head[k]))) > len(names(head[k]))]
+    cornered = [k for k in distinct or usual if is_corner(head[k])]
     headed = first < len(head) and is_corner(head[first]) and head[first].cells[0].strip()
     if headed and not set(cornered) & set(distinct):
         return first  # The samples have numbers for names.
     hashed = [k for k in wide if head[k].is_comment and is_corner(head[k])]
-    if choice := cornered[-1:] or distinct[:1] or plain[:1] or hashed[-1:]:
+    if choice := cornered[-1:] or distinct[:1] or usual[:1] or hashed[-1:]:
         return choice[0]
     if first == len(head):
         raise source.fault("no column of numbers was found. Is this an expression table?")
@@ -156,6 +156,11 @@ def _with_second_line(
     return header, at + 1
 
 
+def _whole(cells: list[str]) -> bool:
+    stripped = map(str.strip, cells)
+    return not any(is_number(c) and ("." in c or "," in c) and c[-2:] != ".0" for c in stripped)
+
+
 def _sort_columns(header: list[str], body: int, rows: list[list[str]], source: Source) -> Layout:
     rows = rows[len(rows) // 4 :]  # The first rows may describe the samples.
     kinds = [_kind([cells[k] for cells in rows]) for k in range(len(header))]
@@ -163,12 +168,18 @@ def _sort_columns(header: list[str], body: int, rows: list[list[str]], source: S
     if not used:
         raise source.fault("the table has a header, but no rows under it.")
 
+    for k in used:  # Ids such as 810059.1 look like values, and may come below these rows.
+        named = meaning(header[k]) in ("gene", "symbol") and (
+            k == used[0] or plain(header[k]) not in ("id", "ids", "name")  # IDS is a gene.
+        )
+        if (named or header[k] == source.options.gene_column) and kinds[k] != "empty":
+            kinds[k] = "text"
+
     def may_name_rows(k: int) -> bool:
         offered = k == used[0] or header[k] == source.options.gene_column
         if not (offered or meaning(header[k]) in (*IDENTIFIERS, "label")):
             return False
-        cells = (cells[k].strip() for cells in rows)
-        return not any(is_number(c) and ("." in c or "," in c) and c[-2:] != ".0" for c in cells)
+        return _whole([cells[k] for cells in rows])
 
     text = [k for k in used if kinds[k] == "text" or may_name_rows(k)]
     if not text:

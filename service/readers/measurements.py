@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from generules.service.readers.plan import Known
 from generules.service.readers.resemblance import Look, lies_between, look
 from generules.service.readers.source import Question, Source
 
-ROWS_COMPARED = 2000  # More would not change how a column looks.
+ROWS_COMPARED, COLUMNS_COMPARED = 2000, 12  # More would not change how a column looks.
 FEW_COLUMNS = 12  # Up to this many, a lone numbered heading may be an instrument's, such as F635.
 EVERY_COLUMN = "*"
 
@@ -154,7 +155,9 @@ class Candidates:
         }
         for k in plain:
             seen = self._look(k, chosen)
-            if seen in (Look.ALIKE, Look.UNTOLD) and len(groups) == 1:
+            # An average of the samples follows each of them, as a companion would.
+            averages = Heading(measurement).is_summary and seen is Look.TIED
+            if (seen in (Look.ALIKE, Look.UNTOLD) or averages) and len(groups) == 1:
                 raise self.question(
                     f"is {quoted(headings[k].text)} a sample, beside {quoted(measurement)}?"
                 )
@@ -182,8 +185,10 @@ class Candidates:
         """The headings name samples. Find some that must be, and hold the others against them."""
         headings, series = self._headings, defaultdict(list)
         for k in self._all:
-            series[headings[k].series if headings[k].numbers else k].append(k)
-        longest = max(series.values(), key=lambda own: (headings[own[0]].is_plain, len(own)))
+            alike = headings[k].numbers or self._texts[headings[k].text] > FEW_COLUMNS
+            series[headings[k].series if alike else k].append(k)
+        numbered = (own if headings[own[0]].numbers else own[:1] for own in series.values())
+        longest = max(numbered, key=lambda own: (headings[own[0]].is_plain, len(own)))
         if named:
             anchors, why = named, "the labels name it"
         elif len(longest) > 1:
@@ -250,7 +255,8 @@ class Candidates:
         headings, values = self._headings, self._values
         samples = list(dict.fromkeys(samples))
         if len(samples) == 1:  # With no series to go by, the other plain columns may be samples.
-            plain = [j for j in self._all if j not in (k, *samples) and headings[j].is_plain]
+            others = (j for j in self._all if j not in (k, *samples) and headings[j].is_plain)
+            plain = list(islice(others, COLUMNS_COMPARED))
             samples += plain if len(plain) > 1 else []
         near = [
             j for j in (k - 2, k - 1, k + 1, k + 2) if j in self._all and not headings[j].is_aside

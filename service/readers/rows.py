@@ -8,13 +8,17 @@ import csv
 import gzip
 import io
 import re
+import warnings
 import zipfile
 import zlib
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple, TextIO
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+import webencodings
 
 from generules.rules.errors import quoted
 from generules.service.readers.source import Source
@@ -47,9 +51,10 @@ class Row(NamedTuple):
 class Lines:
     """A text's lines. Between two rows, a reader may take those `ahead` for itself."""
 
-    def __init__(self, text: TextIO, source: Source) -> None:
+    def __init__(self, text: Iterator[str], source: Source) -> None:
         self._text, self._source, self._size = text, source, 0
-        self._ahead = deque[str]()
+        self._ahead, self._unended = deque[str](), ""
+        self._newlines = io.IncrementalNewlineDecoder(None, translate=True)
         self.passed = 0
 
     def __iter__(self) -> Iterator[str]:
@@ -66,13 +71,20 @@ class Lines:
 
     def read_on(self) -> bool:
         source, longest = self._source, self._source.limits.line_characters
-        chunk = self._text.read(CHARACTERS_AT_ONCE) + self._text.readline(longest + 1)
-        lines, self._size = io.StringIO(chunk).readlines(), self._size + len(chunk)
+        chunk, self._unended = self._unended, ""
+        for part in map(self._newlines.decode, self._text):
+            self._size += len(part)
+            source.check(self._size, source.limits.unpacked_bytes, "bytes when unpacked")
+            source.check(len(chunk) + len(part.partition("\n")[0]), longest, "characters in a line")
+            if "\0" in part:
+                raise source.fault("this is not UTF-8 text. Save it as 'CSV UTF-8', TSV or .xlsx.")
+            if end := part.rfind("\n") + 1:
+                chunk, self._unended = chunk + part[:end], part[end:]
+                break
+            chunk += part
+        lines = io.StringIO(chunk).readlines()
         if len(chunk) > longest:
             source.check(max(map(len, lines)), longest, "characters in a line")
-        source.check(self._size, source.limits.unpacked_bytes, "bytes when unpacked")
-        if "\0" in chunk:
-            raise source.fault("this is not UTF-8 text. Save it as 'CSV UTF-8', TSV or .xlsx.")
         self._ahead += lines
         return bool(lines)
 
@@ -107,8 +119,9 @@ def open_rows(
             return
         binary = gzip.GzipFile(fileobj=file) if magic[:2] == b"\x1f\x8b" else file
         try:
-            with io.TextIOWrapper(binary, encoding="utf-8-sig") as text:
-                yield _text_rows(Lines(text, source), delimiters, source)
+            parts = iter(partial(binary.read, CHARACTERS_AT_ONCE), b"")
+            text, _ = webencodings.iter_decode(parts, "utf-8", errors="strict")
+            yield _text_rows(Lines(text, source), delimiters, source)
         except UnicodeDecodeError:
             raise source.fault(
                 "the encoding is not UTF-8. Save it as UTF-8 text ('CSV UTF-8' in Excel) or .xlsx."
@@ -187,8 +200,10 @@ def _sheet_rows(file: BinaryIO, source: Source, sheet: str, as_shown: bool) -> I
         for line, row in enumerate(
             book[sheet].iter_rows(values_only=not as_shown) if sheet else (), 1
         ):
-            cells = list(map(_shown, row)) if as_shown else row
-            # A sheet does not store the empty cells at the end of a row.
+            cells = list(map(_shown, row) if as_shown else row)
+            # A sheet stores empty cells at the end of a row only if they have a format.
+            while len(cells) > width and cells[-1] is None:
+                cells.pop()
             width = max(width, len(cells))
             padding = [""] * (width - len(cells)) if cells else []
             yield Row(line, ["" if cell is None else str(cell) for cell in cells] + padding)
@@ -210,6 +225,7 @@ def _shown(cell: Any) -> object:
 def _workbook(file: BinaryIO, source: Source) -> Iterator[Any]:
     import openpyxl
 
+    warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles, not values.
     try:
         unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
     except zipfile.BadZipFile:

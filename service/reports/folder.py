@@ -18,7 +18,7 @@ from generules.rules.errors import InputError, listing
 from generules.rules.format import documents
 from generules.rules.format.schema import Record
 from generules.rules.format.writing import locked, write_files
-from generules.service.chart.fhir import bundle
+from generules.service.chart.fhir import bundle, check_patients_are_known
 from generules.service.chart.hl7 import message
 from generules.service.reports.batch import Entry, list_page, neighbours, report_page
 from generules.service.reports.pdf import as_pdf
@@ -30,12 +30,7 @@ INDEX_FORMAT: Final = "generules-reports"
 MAX_INDEX_BYTES = 500_000_000  # about a million reports
 _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
 _STEP = Markup('<a href="{address}">{way}</a>')
-_BESIDE: dict[str, Callable[[SampleReport], str | bytes]] = {
-    ".pdf": lambda report: as_pdf([report_page(report)]),
-    ".fhir.json": lambda report: json.dumps(bundle([report]), indent=2),
-    ".hl7": message,
-}
-_KINDS = ".html", *_BESIDE
+_KINDS = ".html", ".pdf", ".fhir.json", ".hl7"
 _WINDOWS_PORTS = [f"{device}{n}" for device in ("com", "lpt") for n in range(10)]
 _RESERVED = ["index", "con", "prn", "aux", "nul", *_WINDOWS_PORTS]
 _SAVED_ENTRY = re.compile(r'<meta name="generules-entry" content="([^"]*)">')
@@ -50,7 +45,12 @@ class Index(Record):
     """By the stem of their files' names."""
 
 
-def write_reports(reports: Sequence[SampleReport], out: Path, endings: Container[str] = ()) -> Path:
+def write_reports(
+    reports: Sequence[SampleReport],
+    out: Path,
+    endings: Container[str] = (),
+    patient_system: str | None = None,
+) -> Path:
     """Write every report, and an index of all in the folder. Returns the page to open first.
 
     `endings` are those of the files that are wanted beside each page.
@@ -71,7 +71,7 @@ def write_reports(reports: Sequence[SampleReport], out: Path, endings: Container
             for report, stem in zip(reports, stems, strict=True):
                 links = [_LINK, *map(_STEP.format_map, steps[stem])] if indexed else [_NO_LINK]
                 files[out / f"{stem}.html"] = report_page(report, Markup(" ").join(links))
-                files |= _beside(report, out, stem, endings)
+                files |= _beside(report, out / f"{stem}.html", endings, patient_system)
                 advance()
         if indexed and not (out / INDEX).exists():  # A report that was alone now has a batch.
             for page in (out / f"{stem}.html" for stem in earlier if stem not in stems):
@@ -92,9 +92,10 @@ def write_reports(reports: Sequence[SampleReport], out: Path, endings: Container
                 f"names. They are kept, and the new ones are named {listing(twins)}."
             ]
         )
-    if ".hl7" in endings or ".fhir.json" in endings:
+    checks = [check_can_be_filed] * (".hl7" in endings or ".fhir.json" in endings)
+    for check in checks + [check_patients_are_known] * bool(patient_system):
         try:
-            check_can_be_filed(reports)
+            check(reports)
         except InputError as error:
             warn([str(error)])
     return out / (f"{stems[0]}.html" if len(reports) == 1 else INDEX)
@@ -107,14 +108,18 @@ def file_stem(sample: str) -> str:
 
 
 def _beside(
-    report: SampleReport, out: Path, stem: str, endings: Container[str]
+    report: SampleReport, page: Path, endings: Container[str], patient_system: str | None
 ) -> dict[Path, str | bytes]:
     """A sample's earlier files are renewed too, or they might lack its patient."""
+    writers: dict[str, Callable[[], str | bytes]] = {".pdf": lambda: as_pdf([report_page(report)])}
+    if report.can_be_filed:
+        writers[".hl7"] = lambda: message(report)
+        if not patient_system or (report.subject and report.subject.patient_id):
+            writers[".fhir.json"] = lambda: json.dumps(bundle([report], patient_system), indent=2)
     return {
-        path: written(report)
-        for ending, written in _BESIDE.items()
-        if (path := out / f"{stem}{ending}").exists() or ending in endings
-        if report.can_be_filed or ending == ".pdf"
+        path: write()
+        for ending, write in writers.items()
+        if (path := page.with_suffix(ending)).exists() or ending in endings
     }
 
 

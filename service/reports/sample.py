@@ -1,5 +1,6 @@
 """What one sample's report says. Its page, and each form for the chart, come from this."""
 
+import hashlib
 import math
 import re
 from collections.abc import Sequence
@@ -8,6 +9,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from itertools import zip_longest
 from typing import get_args
+
+import numpy as np
 
 from generules.rules.describing import wording
 from generules.rules.describing.purpose import origin_and_aim
@@ -63,6 +66,17 @@ class SampleReport:
         """What each printed page says of itself."""
         entries = self.subject.entries if self.subject else {}
         return " · ".join([self.title, *(f"{k.lower()} {text}" for k, text in entries.items())])
+
+    @cached_property
+    def identifier(self) -> str:
+        """Unique to a result, and the same whenever that is written again."""
+        subject, workings = self.subject or Subject(), self.workings
+        whose = subject.patient_id or subject.patient, subject.specimen_id, subject.order_id
+        given = workings.library_size, subject.tumour_content, subject.collected, self.result.status
+        facts = repr((self.result.fingerprint, self.result.sample, *whose, *given)).encode()
+        return hashlib.sha256(
+            facts + np.nan_to_num(workings.raw, nan=np.inf).tobytes()
+        ).hexdigest()[:20]
 
     @property
     def can_be_filed(self) -> bool:

@@ -90,7 +90,7 @@ def report(name: str) -> Response:
         model, service().assess(model, given.batch, given.subjects), given.subjects
     )
     if kind.startswith(FHIR):
-        return Response(json.dumps(bundle(reports)), content_type=FHIR)
+        return Response(json.dumps(bundle(reports, service().patient_system)), content_type=FHIR)
     if kind == HL7:
         check_can_be_filed(reports)  # so that the error names all of them
         return Response("".join(map(message, reports)), content_type=f"{HL7}; charset=utf-8")

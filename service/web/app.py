@@ -15,6 +15,7 @@ from werkzeug.exceptions import HTTPException, InternalServerError
 from generules.rules.errors import InputError
 from generules.rules.model import Model
 from generules.rules.ruleset import rule_file
+from generules.service.chart.fhir import check_patient_system
 from generules.service.reports.pages import batch_policy, render
 from generules.service.signatures import signed_model
 from generules.service.web.access import ANY_HOST, Access
@@ -54,6 +55,7 @@ def create_app(
     allow_host: Iterable[str] | str = (),
     allow_origin: Iterable[str] | str = (),
     cds_keys: Location | None = None,
+    patient_system: str | None = None,
 ) -> Flask:
     """Build the WSGI app for the given model folders or rule files.
 
@@ -63,6 +65,7 @@ def create_app(
     """
     if not models:
         raise InputError("Give at least one model.")
+    check_patient_system(patient_system)
     loaded = [signed_model(Path(m), Path(key)) if key else Model.load(Path(m)) for m in models]
     hosts, origins = ([own] if isinstance(own, str) else own for own in (allow_host, allow_origin))
     ehr = EhrTokens(Path(cds_keys)) if cds_keys else None
@@ -82,6 +85,7 @@ def create_app(
         metrics=Metrics(loaded),
         audit=AuditLog(Path(audit_log)) if audit_log else None,
         example=example,
+        patient_system=patient_system,
         saved={
             model.rules.fingerprint: date.fromtimestamp(rule_file(Path(path)).stat().st_mtime)
             for model, path in zip(loaded, models, strict=True)

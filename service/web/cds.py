@@ -31,6 +31,10 @@ class _Call(Element):
     prefetch: dict[str, Any] | None = None
 
 
+class _Feedback(Element):
+    feedback: list[dict[str, Any]]
+
+
 class _Entry(Element):
     resource: dict[str, Any] = {}
 
@@ -54,16 +58,28 @@ def discovery() -> Resource:
 
 @cds.post("/cds-services/<path:key>")
 def call(key: str) -> Resource:
-    model, body = service().model(key), request.get_data(cache=False)
-    if len(body) > MAX_BYTES:
-        raise RequestEntityTooLarge(f"A hook's call may have {MAX_BYTES // 10**6} MB.")
-    check_outline(body, MAX_CONTAINERS)
-    given = validated(_Call, parse_document(body, SOURCE, MAX_DEPTH), SOURCE)
+    model, given = service().model(key), validated(_Call, _body(), SOURCE)
     shown, others = cards.latest(model, _measured(given.prefetch or {}), given.context.patientId)
     if not shown:
         return {"cards": []}
-    reports = sample_reports(model, service().assess(model, [own.profiles() for own in shown]))
+    batch, details = [own.profiles() for own in shown], [own.subject_details for own in shown]
+    reports = sample_reports(model, service().assess(model, batch, details))
     return {"cards": [cards.card(*pair, others) for pair in zip(reports, shown, strict=True)]}
+
+
+@cds.post("/cds-services/<path:key>/feedback")
+def feedback(key: str) -> Resource:
+    """It says what a clinician did with a card. The service stores nothing, so it only accepts."""
+    service().model(key)
+    validated(_Feedback, _body(), SOURCE)
+    return {}
+
+
+def _body() -> Any:
+    if len(body := request.get_data(cache=False)) > MAX_BYTES:
+        raise RequestEntityTooLarge(f"A hook's call may have {MAX_BYTES // 10**6} MB.")
+    check_outline(body, MAX_CONTAINERS)
+    return parse_document(body, SOURCE, MAX_DEPTH)
 
 
 def _measured(prefetch: dict[str, Any]) -> list[Measured]:

@@ -21,6 +21,7 @@ MAX_KEY_BYTES = 1_000_000
 SKEW_SECONDS = 60  # by which the EHR's clock may be ahead
 MAX_LIVE = 200_000  # tokens that are remembered until they expire
 _REGISTRY = jws.JWSRegistry(algorithms=["ES384", "RS384"], strict_check_header=False)
+_REGISTRY.max_header_length = 16_000  # An x5c header holds a chain of certificates.
 
 
 class _Claims(BaseModel, strict=True, allow_inf_nan=False):

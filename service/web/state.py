@@ -28,6 +28,7 @@ class Service:
     audit: AuditLog | None
     example: Path | None  # real samples to offer in place of made-up ones
     saved: Mapping[str, date]  # when each rule file was written, by its fingerprint
+    patient_system: str | None  # of the patients' ids, if FHIR is to be a transaction
     lane: Lane = field(default_factory=Lane)
 
     @cached_property

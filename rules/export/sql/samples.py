@@ -59,8 +59,13 @@ def _read(query: Query, rules: RuleSet, table: str) -> None:
     settings, counts = rules.file.input, rules.engine.transform.needs_library_size
     spelled = "LOWER(TRIM(CAST(e.value AS TEXT)))"
     whole_table = counts or rules.file.checks.min_tumour_content
-    wanted = "" if whole_table else " WHERE e.gene IN (SELECT id FROM gr_genes)"
-    columns = {"sample": "e.sample", "gene": "e.gene", "value": "e.value", "t": spelled}
+    wanted = "" if whole_table else " WHERE CAST(e.gene AS TEXT) IN (SELECT id FROM gr_genes)"
+    columns = {
+        "sample": "e.sample",
+        "gene": "CAST(e.gene AS TEXT)",
+        "value": "e.value",
+        "t": spelled,
+    }
     query.step("gr_spelled", select(columns, f"{table} e{wanted}"))
     columns = {"sample": "sample", "gene": "gene", "x": number_or_null("value", "t")}
     query.step("gr_numbers", select(columns, "gr_spelled"))

@@ -5,7 +5,7 @@ The limits are the defaults in NanoString's "Gene Expression Data Analysis Guide
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -21,11 +21,17 @@ from generules.service.readers.source import Source
 from generules.service.readers.table import Table
 
 MIN_IMAGED = 0.75  # of the fields of view
-BINDING_DENSITY = 0.05, 2.25  # spots to a square micron
+LEAST_DENSITY, MOST_DENSITY, MOST_ON_SPRINT = 0.1, 2.25, 1.8  # spots to a square micron
 MIN_LINEARITY = 0.95  # R² of the positive controls against their concentrations, in log2
 POSITIVES = {"POS_A": 128, "POS_B": 32, "POS_C": 8, "POS_D": 2, "POS_E": 0.5}  # fM
 
 _CONTROL = re.compile(r"((POS|NEG)_[A-H])([ (.][\d.() ]*)?")
+_SPRINT_SCANNER = re.compile(r"\d{4}P\d+", re.IGNORECASE)
+_PLEXSET_CLASS = re.compile(r"([a-z]+)([1-8])s", re.IGNORECASE)  # Each number is a sample.
+# The numbers that nSolver gives about each probe, beside its samples.
+_NSOLVER = re.compile(
+    r"(avg|min|max)count|stddev(ofcount)?|cv|(positive|negative|control)flag|samplesabovethreshold"
+)
 _GENE_CLASSES = "endogenous", "housekeeping"
 
 
@@ -45,9 +51,9 @@ def read_rcc(rows: Iterator[Row], source: Source) -> Grid:
             raise source.fault("it holds several lanes. Give each its own RCC file.", row.line)
     if "code_summary" not in closed or len(sections["code_summary"]) < 2:
         raise source.fault("the RCC file has no counts, or was cut short. Copy it again.")
-    sample, lane = (
+    about, sample, lane = (
         {plain(row.cells[0]): ",".join(row.cells[1:]).strip(" ,") for row in sections[part]}
-        for part in ("sample_attributes", "lane_attributes")
+        for part in ("header", "sample_attributes", "lane_attributes")
     )
     header, *probes = sections["code_summary"]
     if list(map(plain, header.cells[:4])) != ["codeclass", "name", "accession", "count"]:
@@ -55,7 +61,12 @@ def read_rcc(rows: Iterator[Row], source: Source) -> Grid:
     for row in probes:
         if len(row.cells) < 4 or not re.fullmatch(r"\d{1,12}", row.cells[3].strip(), re.ASCII):
             raise source.fault(f"{quoted(','.join(row.cells))} has no count.", row.line)
-    name = sample.get("id") or source.sample_name
+    name, faults = (
+        sample.get("id") or source.sample_name,
+        [*map(_fault, _lane_faults(about | lane))],
+    )
+    if any(_PLEXSET_CLASS.fullmatch(row.cells[0].strip()) for row in probes):
+        return _plexset(probes, name, faults, source)
     return Grid(
         source,
         "nCounter RCC",
@@ -64,7 +75,55 @@ def read_rcc(rows: Iterator[Row], source: Source) -> Grid:
         [3],
         np.array([[float(row.cells[3])] for row in probes]),
         declared=True,
-        run=Run("log2-housekeeping", warnings={name: list(map(_fault, _lane_faults(lane)))}),
+        run=Run("log2-housekeeping", warnings={name: faults}),
+    )
+
+
+def _plexset(probes: list[Row], lane: str, faults: list[ResultWarning], source: Source) -> Grid:
+    """One lane holds up to eight samples, each with its own probes and one positive control."""
+    counts, controls = defaultdict[tuple[str, str], dict[str, float]](dict), {}
+    for row in probes:
+        kind, name, _, count = map(str.strip, row.cells[:4])
+        if own := _PLEXSET_CLASS.fullmatch(kind):
+            counts[own[1], name][own[2]] = float(count)
+        elif plain(kind).startswith(_GENE_CLASSES):
+            raise source.fault("this PlexSet probe belongs to no one of its samples.", row.line)
+        else:
+            controls[name] = float(count)
+    sets = sorted({number for by_set in counts.values() for number in by_set})
+    background = _background([n for name, n in controls.items() if name.startswith("NEG")])
+    failed = _fault("The sample's positive control is not above the background.")
+    warnings = {
+        f"{lane} set {k}": faults + [failed] * (controls.get(f"POS_{k}", math.inf) <= background)
+        for k in sets
+    }
+    return Grid(
+        source,
+        "nCounter PlexSet RCC",
+        ["CodeClass", "Name", *warnings],
+        dict(enumerate(map(list, zip(*counts, strict=True)))),
+        list(range(2, 2 + len(sets))),
+        np.array([[by_set.get(k, math.nan) for k in sets] for by_set in counts.values()]),
+        skipped=Counter({"control probe": len(controls)}),
+        declared=True,
+        run=Run("log2-housekeeping", warnings=warnings),
+    )
+
+
+def as_nsolver(grid: Grid) -> Grid:
+    """In nSolver's table every column of numbers is a sample, but for those that it adds."""
+    added = [k for k in grid.numeric if _NSOLVER.fullmatch(plain(grid.headings[k]))]
+    if not (added and any(meaning(grid.headings[k]) == "probe class" for k in grid.texts)):
+        return grid
+    kept = [p for p, k in enumerate(grid.numeric) if k not in added and k not in grid.texts]
+    return replace(
+        grid,
+        format="nSolver table",
+        numeric=[grid.numeric[p] for p in kept],
+        values=grid.values[:, kept],
+        described={name: [cells[p] for p in kept] for name, cells in grid.described.items()},
+        skipped=grid.skipped + Counter(f"the column {quoted(grid.headings[k])}" for k in added),
+        declared=True,
     )
 
 
@@ -77,8 +136,11 @@ def _lane_faults(lane: dict[str, str]) -> Iterator[str]:
         return
     if not imaged >= MIN_IMAGED:
         yield f"Only {imaged:.1%} of the lane's fields were counted; {MIN_IMAGED:.0%} are needed."
-    if not BINDING_DENSITY[0] <= density <= BINDING_DENSITY[1]:
-        yield "The binding density is {:g}, outside {:g} to {:g}.".format(density, *BINDING_DENSITY)
+    system = plain(lane.get("systemtype", ""))
+    sprint = _SPRINT_SCANNER.fullmatch(lane.get("scannerid", "")) or system in ("gen3", "sprint")
+    most = MOST_ON_SPRINT if sprint else MOST_DENSITY
+    if not LEAST_DENSITY <= density <= most:
+        yield f"The binding density is {density:g}, outside {LEAST_DENSITY:g} to {most:g}."
 
 
 def set_aside_controls(table: Table) -> None:
@@ -121,14 +183,16 @@ def _control_faults(counts: dict[str, float]) -> Iterator[str]:
     r = np.corrcoef(found, np.log2([*POSITIVES.values()]))[0, 1] if np.ptp(found) else 0.0
     if r < math.sqrt(MIN_LINEARITY):
         yield f"The positive controls' R² is {max(r, 0) ** 2:.3f}; {MIN_LINEARITY} is needed."
-    negatives = [count for name, count in counts.items() if name.startswith("NEG")]
-    if len(negatives) > 1:
-        limit = np.mean(negatives) + 2 * np.std(negatives, ddof=1)
-        if counts["POS_E"] <= limit:
-            yield (
-                f"The 0.5 fM positive control has {counts['POS_E']:g} counts, which is not above "
-                f"the background's limit of {limit:.0f}."
-            )
+    limit = _background([count for name, count in counts.items() if name.startswith("NEG")])
+    if counts["POS_E"] <= limit:
+        yield (
+            f"The 0.5 fM positive control has {counts['POS_E']:g} counts, which is not above the "
+            f"background's limit of {limit:.0f}."
+        )
+
+
+def _background(negatives: list[float]) -> float:
+    return float(np.mean(negatives) + 2 * np.std(negatives, ddof=1)) if len(negatives) > 1 else -1
 
 
 def _fault(text: str) -> ResultWarning:

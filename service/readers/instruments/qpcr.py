@@ -21,7 +21,8 @@ from generules.service.readers.source import Source
 from generules.service.readers.table import Table
 
 AGREEING = 1.0  # cycles between replicates. Less would flag most wells near the limit of detection.
-FAILED_WELL = 999.0
+NO_AMPLIFICATION = 999.0  # BioMark's Ct for it
+
 MAX_WELLS = 2_000_000  # The largest chips have under 10,000.
 
 _COLUMNS = {
@@ -138,6 +139,8 @@ class _Plate:
     def _ct(self, row: Row, header: Header) -> float:
         """NaN for a well that failed."""
         cell = header.cell(row, "ct")
+        if re.fullmatch(r"999([.,]0*)?", cell):  # It is called "Fail" too.
+            return UNDETECTED_CT
         if plain(header.cell(row, "call")) == "fail":
             return math.nan
         # CFX, whose column is "Content", has no word of its own for a well that never amplified.
@@ -148,8 +151,7 @@ class _Plate:
             return math.nan
         if not re.fullmatch(r"\d{1,3}([.,]\d+)?", cell):
             raise self._source.fault(f"{quoted(cell)} is not a Ct value. Correct it.", row.line)
-        ct = float(cell.replace(",", "."))
-        return math.nan if ct == FAILED_WELL else ct
+        return float(cell.replace(",", "."))
 
     def grid(self) -> Grid:
         source = self._source
@@ -212,13 +214,12 @@ def _is_detail(heading: str) -> bool:
 
 
 def mark_cycles(table: Table) -> None:
-    """Notice a plain table of Ct values by its heading, and make its failed wells missing."""
+    """Notice a plain table of Ct values by its heading, and make its 999 undetected."""
     if not table.run and names_cycles(table.measurement or ""):
         table.run = Run("delta-ct")
     elif table.run and table.run.transform == "delta-ct":
         table.measurement = table.measurement or "Ct"
-    if table.values.size <= MAX_WELLS and (failed := table.values == FAILED_WELL).any():
-        others = np.where(failed, np.nan, table.values)
-        if (table.run and table.run.transform == "delta-ct") or could_be_cycles(others):
-            table.values = others
-            table.rows_left_out["failed well"] += int(failed.sum())
+    if table.values.size <= MAX_WELLS and (flat := table.values == NO_AMPLIFICATION).any():
+        cycles = np.where(flat, UNDETECTED_CT, table.values)
+        if (table.run and table.run.transform == "delta-ct") or could_be_cycles(cycles):
+            table.values = cycles

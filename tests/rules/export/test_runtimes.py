@@ -298,3 +298,15 @@ def of_many_classes():
 def test_every_engine_runs_a_model_of_many_classes(engine):
     rules, cases = of_many_classes()
     assert engines.failures(cases, engine(rules, cases))[:2] == []
+
+
+@pytest.mark.parametrize("name", engines.DATABASES)
+def test_sql_takes_a_numeric_gene_column(name):
+    text, sample = json.dumps(small_document()), small_sample().iloc[0]
+    for k, gene in enumerate(sample.index):
+        text = text.replace(gene, str(100 + k))
+    rows = [(1, 100 + k, value) for k, value in enumerate(sample)]
+    with engines.DATABASES[name]() as database:
+        database.execute("CREATE TABLE expression (sample INTEGER, gene INTEGER, value FLOAT)")
+        database.execute(f"INSERT INTO expression VALUES {', '.join(map(repr, rows))}")
+        assert database.execute(as_sql(RuleSet(json.loads(text)))).fetchone()[2] == "pos"

@@ -95,14 +95,17 @@ def test_the_ehrs_jwt(model, tmp_path, monkeypatch, token):
     client = local_app(model, cds_keys=tmp_path / "keys", allow_host="lab.example").test_client()
     now, here = int(time.time()), "http://localhost/cds-services"
 
-    def status(jti, alg="ES384", key=None, path="/cds-services", **changes):
+    def status(jti, alg="ES384", key=None, path="/cds-services", header=(), **changes):
         claims = {"iss": "ehr", "aud": here, "iat": now, "exp": now + 300, "jti": jti} | changes
-        signed = jwt.encode({"alg": alg}, claims, key or keys[alg], algorithms=[alg])
+        signed = jwt.encode(
+            {"alg": alg, **dict(header)}, claims, key or keys[alg], algorithms=[alg]
+        )
         return client.get(path, headers={"Authorization": f"Bearer {signed}"}).status_code
 
     assert client.get("/cds-services").status_code == 401
     assert [status("1"), status("2", "RS384"), status("1")] == [200, 200, 401]
     assert status("3", aud=["x", "https://lab.example/cds-services"]) == 200
+    assert status("chain", header={"x5c": ["A" * 2000] * 3}) == 200
     refused = [
         {"aud": "https://other.example/cds-services"},
         {"aud": f"{here}/tumours"},

@@ -113,7 +113,7 @@ def outcome(model, path):
         (("", "GENE148", "NTC", "Undetermined"), "A"),
         (("", "GENE148", "NTC", 31.5), "no_template_signal"),
         (("H2O", "GENE148", "UNKNOWN", 31.5), "no_template_signal"),
-        (("S1", "GENE148", "UNKNOWN", 999), "A"),
+        (("S1", "GENE148", "UNKNOWN", "NA"), "A"),
         (("S9", "GENE148", "STANDARD", 12), "A"),
     ],
 )
@@ -123,7 +123,7 @@ def test_control_and_failed_wells(assay, tmp_path, well, wanted):
 
 
 def test_an_undetected_target_is_low_and_a_failed_one_is_missing(tmp_path):
-    wells = [("S1", "OFF", "UNKNOWN", "Undetermined"), ("S1", "LOST", "UNKNOWN", 999)]
+    wells = [("S1", "OFF", "UNKNOWN", "Undetermined"), ("S1", "LOST", "UNKNOWN", "NA")]
     found = frame(plate(tmp_path / "run.txt", {"ON": 25}, wells))
     np.testing.assert_equal(found.loc["S1"].to_numpy(), [25, 40, np.nan])
 
