@@ -78,7 +78,7 @@ def draw_chart(accuracy: pd.Series, genes: pd.Series, path: str) -> None:
         axes.plot(*place, "o" if ours else "s", color=colour)
         # A label goes under its point if another lies just above.
         near = (genes / genes[method]).between(0.5, 2)
-        crowded = (near & (accuracy - accuracy[method]).between(0, 1.5, "right")).any()
+        crowded = (near & (accuracy - accuracy[method]).between(0, 2, "right")).any()
         axes.annotate(
             method,
             place,
