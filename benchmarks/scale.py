@@ -15,8 +15,7 @@ from benchmarks.running import GENERULES, best_time, best_times, run
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest, FuzzyRuleClassifier
 from generules.rules import RuleSet
 from generules.service.readers.expression import read_table
-from generules.service.readers.plan import Known
-from generules.service.readers.source import Source
+from generules.service.readers.source import Known, Source
 
 MARKERS_PER_CLASS = 6
 LARGE = 2000, 60_000, 10  # samples, genes, classes

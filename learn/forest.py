@@ -7,15 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_consistent_length
 
+from generules.learn.data.cohort import RandomState
 from generules.learn.data.examples import Examples
 from generules.learn.data.screening import class_moments
-from generules.learn.estimators import (
-    GeneEstimator,
-    RandomState,
-    check_choice,
-    check_count,
-    generator,
-)
+from generules.learn.estimators import GeneEstimator, check_choice, check_count, generator
 from generules.learn.fuzzy.ensemble import Strategy, Weighting, frf_learning
 from generules.learn.fuzzy.imprecise import class_shares, split_imprecise
 from generules.learn.fuzzy.partition import ofp_class

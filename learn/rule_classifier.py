@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from generules.learn.data.cohort import Cohort
+from generules.learn.data.cohort import Cohort, RandomState
 from generules.learn.data.order import by_content
 from generules.learn.data.patients import number_patients, replicates, sharing
 from generules.learn.data.splits import Splits
 from generules.learn.data.training_set import TrainingSet
-from generules.learn.estimators import GeneEstimator, RandomState, check_count, generator
+from generules.learn.estimators import GeneEstimator, check_count, generator
 from generules.learn.scorecard.calibration import DOUBT
 from generules.learn.training import learn_scorecard
 from generules.rules.arrays import Floats, Ints

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from generules.learn.data.cohort import RandomState
 from generules.learn.data.screening import class_moments
-from generules.learn.estimators import GeneEstimator, RandomState, check_count, generator
+from generules.learn.estimators import GeneEstimator, check_count, generator
 from generules.learn.fuzzy.frf_fs import RANKING_TREES, frf_fs
 from generules.learn.fuzzy.wrapper import leave_one_out_error, wrapper_method
 from generules.rules.arrays import Bools

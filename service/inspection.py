@@ -12,11 +12,9 @@ from generules.rules.errors import listing
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.format.schema import Record
 from generules.rules.ruleset import RuleSet
-from generules.service.readers.expression import profiles_of, read_tables, tell_apart
-from generules.service.readers.plan import Column, Known
-from generules.service.readers.samples import tables_for
-from generules.service.readers.source import Source
-from generules.service.readers.table import Table
+from generules.service.readers.expression import read_tables, tables_for, tell_apart
+from generules.service.readers.source import Known, Source
+from generules.service.readers.table import Column, Table, profiles_of
 from generules.service.terminal import aligned
 
 PREVIEW = 5  # genes, and samples
@@ -67,18 +65,18 @@ def inspect_files(sources: Sequence[Source], rules: RuleSet | None) -> Inspectio
 
 
 def _inspect(table: Table, rules: RuleSet | None) -> Inspection:
-    plan, corner = table.plan, table.values[:PREVIEW, :PREVIEW].T.tolist()
+    corner = table.values[:PREVIEW, :PREVIEW].T.tolist()
     return Inspection(
         file=table.grid.source.name,
-        summary=plan.summary,
-        format=plan.format,
-        shape=plan.shape,
-        why=plan.why,
-        measurement=plan.measurement,
+        summary=table.summary,
+        format=table.grid.format,
+        shape=table.axes.shape,
+        why=table.axes.why,
+        measurement=table.measurement,
         samples=table.samples,
-        genes=plan.genes,
-        columns=plan.columns,
-        rows_left_out=plan.rows_left_out,
+        genes=len(set(table.genes)),
+        columns=table.columns,
+        rows_left_out=table.rows_left_out,
         preview={
             gene: {s: None if np.isnan(x) else x for s, x in zip(table.samples, row, strict=False)}
             for gene, row in zip(table.genes, corner, strict=False)

@@ -13,7 +13,7 @@ from generules.rules.model import Assessment, Model
 from generules.rules.result import batch_warnings, classification
 from generules.rules.ruleset import RuleSet
 from generules.service.commands import options as o
-from generules.service.readers.samples import read_samples
+from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Options, Source
 from generules.service.summaries import result_rows, result_table
 from generules.service.terminal import say, tell_read, tsv, warn

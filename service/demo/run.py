@@ -9,7 +9,7 @@ import pandas as pd
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Model, worth_keeping
 from generules.service.commands.options import Learning, Saving
-from generules.service.readers.samples import read_samples
+from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Source
 from generules.service.reports.folder import write_reports
 from generules.service.reports.sample import sample_reports

@@ -1,4 +1,4 @@
-"""Reading expression files: each into a table, and the samples of them all under distinct names."""
+"""Reading expression files: each into a table, and a batch of them under distinct names."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -6,24 +6,32 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import PurePath
 
+import numpy as np
+
+from generules.rules.arrays import Floats
+from generules.rules.describing.reasons import expected_scale
 from generules.rules.errors import InputError, listing, quoted
-from generules.rules.evaluation.samples import Origin, Profiles
+from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.schema import MAX_NAME, ResultWarning
+from generules.rules.ruleset import RuleSet
 from generules.rules.vocabulary import is_date, is_library_size, meaning
-from generules.service.readers.axes import Axes, find_axes, is_entrez, is_label
-from generules.service.readers.formats import open_grid, read_head
+from generules.service.readers.formats import open_grid
 from generules.service.readers.grid import Grid
-from generules.service.readers.instruments.ncounter import set_aside_controls
-from generules.service.readers.instruments.qpcr import is_qpcr, mark_cycles
-from generules.service.readers.plan import Known, Role
-from generules.service.readers.rows import open_rows, sheet_names
-from generules.service.readers.shapes.columns import from_columns
-from generules.service.readers.shapes.long import from_long
-from generules.service.readers.shapes.rows import from_rows
-from generules.service.readers.source import Question, Source
-from generules.service.readers.table import Table, as_text
+from generules.service.readers.ncounter import set_aside_controls
+from generules.service.readers.orientation import Axes, find_axes, is_entrez, is_label
+from generules.service.readers.qpcr import is_qpcr, mark_cycles
+from generules.service.readers.rows import open_rows, read_head, sheet_names
+from generules.service.readers.shapes import from_columns, from_long, from_rows
+from generules.service.readers.source import Known, Question, Source
+from generules.service.readers.table import Role, Table, as_text, profiles_of
 
 _STAR_TOTALS = {"N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"}
+
+
+MIN_BATCH = 5  # Fewer samples may well all have a true 0.
+_NOT_MEASURED = (
+    "If these genes were not measured, leave their cells empty, because 0 is read as a low value."
+)
 
 
 class Faults(InputError):
@@ -106,7 +114,7 @@ def _usable_sheets(source: Source, known: Known, sheets: list[str]) -> dict[str,
 
 
 def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
-    grid = open_grid(source, sheet)
+    grid = open_grid(source, sheet, known.prefer_counts)
     axes = find_axes(grid, known)
     if known.model:
         ids = (
@@ -138,7 +146,7 @@ def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
 
 
 def _table_of(grid: Grid, axes: Axes, known: Known) -> Table:
-    table = Table(grid, axes, run=grid.run)
+    table = Table(grid, axes, run=grid.run, rows_left_out=+grid.skipped)
     ids: dict[int | None, Role] = {axes.genes: "gene ids", axes.samples: "sample ids"}
     table.roles = {k: (role, axes.why) for k, role in ids.items() if k is not None}
     readers = {
@@ -239,22 +247,44 @@ def tell_apart(tables: Sequence[Table]) -> None:
             table.warn(f"another sample has the same name, so {listed}.")
 
 
-def profiles_of(table: Table) -> Profiles:
-    source, headings = table.grid.source, table.grid.headings
-    in_header = source.sample_name in headings and headings[0]
-    nameless = table.samples == [source.sample_name] and not in_header
-    origin = Origin(source.name, table.plan.summary, nameless)
-    of_file = [
-        ResultWarning(code="file_reading", message=text.replace(source.name, origin.short, 1))
-        for text in table.warnings
-    ]
-    rows = range(len(table.samples)) if of_file else table.run_warnings
-    return Profiles(
-        table.samples,
-        table.genes,
-        table.values,
-        table.library_size,
-        table.entrez,
-        origin,
-        {row: [*table.run_warnings.get(row, ()), *of_file] for row in rows},
+def read_samples(sources: Sequence[Source], rules: RuleSet) -> list[Profiles]:
+    """Read each file for a model. Its origin says what was read."""
+    return list(map(profiles_of, tables_for(sources, rules)))
+
+
+def tables_for(sources: Sequence[Source], rules: RuleSet) -> list[Table]:
+    tables = read_tables(sources, Known(rules.engine.transform.needs_library_size, rules))
+    tell_apart(tables)
+    for table in tables:
+        _check_instrument(table, rules)
+    raws = [rules.matcher.gather(t.values, rules.matcher.match(t.genes, t.entrez)) for t in tables]
+    overall = _always_zero(rules, np.hstack(raws))
+    for table, raw in zip(tables, raws, strict=True):
+        if own := _always_zero(rules, raw):
+            table.warn(f"every sample has 0 for {listing(own)}. {_NOT_MEASURED}")
+        elif overall:
+            table.warnings.append(f"Every sample has 0 for {listing(overall)}. {_NOT_MEASURED}")
+    return tables
+
+
+def _check_instrument(table: Table, rules: RuleSet) -> None:
+    """Ct falls as expression rises, and neither ranks nor housekeepers would show the mix-up."""
+    cycles = rules.file.input.transform == "delta-ct"
+    if table.run is None or (table.run.transform == "delta-ct") == cycles:
+        return
+    held = "nCounter counts" if cycles else "Ct values"
+    message = (
+        f"The file holds {held}, but the model expects {expected_scale(rules.file)}. Use a model "
+        f"of {held}, or move this one with `generules bridge`."
     )
+    if rules.engine.transform.needs_reference:
+        raise table.grid.source.fault(message)
+    fault = ResultWarning(code="wrong_units", message=message)
+    for row in range(len(table.samples)):
+        table.run_warnings[row] = [fault, *table.run_warnings.get(row, ())]
+
+
+def _always_zero(rules: RuleSet, raw: Floats) -> list[str]:
+    """The deciding genes that are 0 throughout a batch, as after a merge that fills gaps."""
+    deciding = rules.engine.checks.deciding if raw.shape[1] >= MIN_BATCH else ()
+    return [rules.file.genes[g].title for g in deciding if (raw[g] == 0).all()]

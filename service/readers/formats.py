@@ -1,60 +1,108 @@
-"""Reading any expression file into a grid: what each format adds to a plain table."""
+"""A reader for each named format. It knows its own columns, so nothing is told from values."""
 
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
+from typing import Any, NamedTuple
 
-from generules.rules.vocabulary import plain
-from generules.service.readers.grid import Grid, read_grid
-from generules.service.readers.instruments.ncounter import as_nsolver, is_rcc, read_rcc
-from generules.service.readers.instruments.qpcr import is_qpcr, read_qpcr
-from generules.service.readers.layout import Layout, find_layout
-from generules.service.readers.rows import Row, Rows, open_rows
+import numpy as np
+
+from generules.rules.errors import InputError, quoted
+from generules.rules.vocabulary import LARGEST_VALUE, plain
+from generules.service.readers.grid import Details, Grid, read_grid
+from generules.service.readers.header import Layout, find_layout
+from generules.service.readers.ncounter import as_nsolver, is_rcc, read_rcc
+from generules.service.readers.qpcr import is_qpcr, read_qpcr
+from generules.service.readers.rows import Row, Rows, open_rows, read_head
 from generules.service.readers.source import Source
 
-HEAD_ROWS = 200  # The layout is told from these. More are surer, and are held as text.
-HEAD_CELLS = 200_000  # ends the head sooner in a wide table
-_STAR_HEADER = ["gene", "unstranded", "stranded_first", "stranded_second"]
+_STAR = ["gene", "unstranded", "stranded_first", "stranded_second"]  # It writes no header.
+_FEATURE_COUNTS = {"chr", "start", "end", "strand", "length"}
 
 
-def open_grid(source: Source, sheet: str | None = None) -> Grid:
+class Quantifier(NamedTuple):
+    """A program that writes one sample to a file."""
+
+    name: str
+    header: str
+    counts: str | None
+    normalised: str | None
+
+
+QUANTIFIERS = (
+    Quantifier("salmon", "Name Length EffectiveLength TPM NumReads", "NumReads", "TPM"),
+    Quantifier("kallisto", "target_id length eff_length est_counts tpm", "est_counts", "tpm"),
+    Quantifier(
+        "RSEM",
+        "gene_id transcript_id(s) length effective_length expected_count TPM FPKM",
+        "expected_count",
+        "TPM",
+    ),
+    Quantifier("STAR", " ".join(_STAR), "unstranded", None),
+    Quantifier(
+        "GDC STAR",
+        "gene_id gene_name gene_type unstranded stranded_first stranded_second tpm_unstranded "
+        "fpkm_unstranded fpkm_uq_unstranded",
+        "unstranded",
+        "tpm_unstranded",
+    ),
+    Quantifier(
+        "StringTie", "Gene ID Gene Name Reference Strand Start End Coverage FPKM TPM", None, "TPM"
+    ),
+)
+
+
+def open_grid(source: Source, sheet: str | None, prefer_counts: bool) -> Grid:
+    """A file that is of no named format is a plain table, whose `samples` are not known yet."""
     if source.name.lower().endswith(".h5ad"):
-        from generules.service.readers.h5ad import read_h5ad
-
         return read_h5ad(source)
     with open_rows(source, sheet=sheet) as rows:
-        head = read_head(rows.stream, source)
-        if not head:
+        if not (head := read_head(rows.stream, source)):
             raise source.fault("the file is empty.")
-        if head[0].cells[0].strip() in ("#1.2", "#1.3"):
-            return _gct(head, rows, source)
-        if is_geo(head):
-            return _geo(head, rows, source)
-        if is_rcc(head):
-            return read_rcc(chain(head, rows.stream), source)
-        if is_qpcr(head):
-            return read_qpcr(chain(head, rows.stream), source)
-        if head[0].cells[0] == "N_unmapped" and len(head[0].cells) == len(_STAR_HEADER):
-            head = [Row(0, _STAR_HEADER), *head]  # STAR writes none.
-        head = _without_res_lines(head)
+        for recognises, read in (
+            (is_gct, read_gct),
+            (is_geo, read_geo),
+            (is_rcc, read_rcc),
+            (is_qpcr, read_qpcr),
+            (is_res, read_res),
+        ):
+            if recognises(head):
+                return read(head, rows, source)
+        if head[0].cells[0] == "N_unmapped" and len(head[0].cells) == len(_STAR):
+            head = [Row(0, _STAR), *head]
         grid = read_grid(head, rows, find_layout(head, source), source)
-        return as_nsolver(_with_gencode_genes(_with_trunk_classes(grid, head)))
+    grid = _with_trunk_classes(grid, head)
+    named = as_quantifier(grid, prefer_counts) or as_feature_counts(grid) or as_nsolver(grid)
+    return _with_gencode_genes(named or grid)
 
 
-def read_head(stream: Iterator[Row], source: Source) -> list[Row]:
-    head, n_rows, n_cells = [], 0, 0
-    for row in stream:
-        head.append(row)
-        n_rows += not row.is_comment
-        n_cells += len(row.cells)
-        source.check(len(row.cells), source.limits.side, "columns")
-        source.check(n_cells, 50 * HEAD_CELLS, "cells of comments and headings")
-        if n_rows >= HEAD_ROWS or (n_cells > HEAD_CELLS and n_rows >= 20):
-            break
-    return head
+def as_quantifier(grid: Grid, prefer_counts: bool) -> Grid | None:
+    """With any other column, a file may be several that were joined, so it is a plain table."""
+    for program in QUANTIFIERS:
+        if " ".join(grid.headings) == program.header:
+            wanted = program.counts if prefer_counts else program.normalised
+            heading = str(wanted or program.counts or program.normalised)
+            samples = {grid.headings.index(heading): ""}
+            return replace(grid, format=program.name, samples=samples, measurement=heading)
+    return None
 
 
-def _gct(head: list[Row], rows: Rows, source: Source) -> Grid:
+def as_feature_counts(grid: Grid) -> Grid | None:
+    """Its samples are named by their alignments' files, unless someone has edited the table."""
+    if not _FEATURE_COUNTS.issubset(map(str.lower, grid.headings)):
+        return None
+    if all(heading.lower().endswith((".bam", ".sam")) for heading in grid.headings[6:]):
+        grid = grid.named("featureCounts", range(6, len(grid.headings)))
+    return replace(grid, counts=True)
+
+
+def is_gct(head: list[Row]) -> bool:
+    return head[0].cells[0].strip() in ("#1.2", "#1.3")
+
+
+def read_gct(head: list[Row], rows: Rows, source: Source) -> Grid:
     """GCT states its sizes, so nothing is guessed, and a file that was cut short is noticed."""
     try:
         sizes = [int(size) for size in " ".join(head[1].cells).split()]
@@ -85,7 +133,7 @@ def _gct(head: list[Row], rows: Rows, source: Source) -> Grid:
             f"line 2 announces {n_genes:,} genes, but there are {len(grid.values):,}. "
             "Copy the file again, or correct line 2."
         )
-    return replace(grid, format="GCT", described=described | grid.described, declared=True)
+    return replace(grid.named("GCT"), described=described | grid.described)
 
 
 def is_geo(head: list[Row]) -> bool:
@@ -111,7 +159,7 @@ def geo_details(rows: list[Row], n: int, source: Source) -> dict[str, list[str]]
     return details
 
 
-def _geo(head: list[Row], rows: Rows, source: Source) -> Grid:
+def read_geo(head: list[Row], rows: Rows, source: Source) -> Grid:
     table_rows = [k for k, row in enumerate(head) if not row.cells[0].startswith("!")]
     if len(table_rows) < 2:
         raise source.fault(
@@ -134,16 +182,25 @@ def _geo(head: list[Row], rows: Rows, source: Source) -> Grid:
         raise source.fault(
             "the series matrix lacks its last line, so it was cut short. Download it again."
         )
-    return replace(grid, format="GEO series matrix", described=details, declared=True)
+    return replace(grid.named("GEO series matrix"), described=details)
 
 
-def _without_res_lines(head: list[Row]) -> list[Row]:
+def is_res(head: list[Row]) -> bool:
+    return _res_body(head) > 0
+
+
+def read_res(head: list[Row], rows: Rows, source: Source) -> Grid:
+    head = [head[0], *head[_res_body(head) :]]
+    return read_grid(head, rows, find_layout(head, source), source).named("RES")
+
+
+def _res_body(head: list[Row]) -> int:
     """A RES file has the samples' descriptions and the number of genes under its header."""
     if [plain(cell) for cell in head[0].cells[:2]] == ["description", "accession"]:
         for k, row in enumerate(head[1:3], start=1):
             if row.cells[0].strip().isdigit() and not any(map(str.strip, row.cells[1:])):
-                return [head[0], *head[k + 1 :]]
-    return head
+                return k + 1
+    return 0
 
 
 def _with_trunk_classes(grid: Grid, head: list[Row]) -> Grid:
@@ -168,3 +225,58 @@ def _with_gencode_genes(grid: Grid) -> Grid:
     genes = ["|".join(name.split("|")[1:6:4]) for name in ids]
     texts = grid.texts | {len(grid.headings): genes}
     return replace(grid, headings=[*grid.headings, "gene_id"], texts=texts)
+
+
+def read_h5ad(source: Source) -> Grid:
+    """Read X, or the layer that the user chose, with the obs and var tables."""
+    try:
+        import h5py
+        from anndata.io import read_elem
+    except ImportError:
+        raise source.fault("reading .h5ad needs the h5ad extra: pip install '.[h5ad]'.") from None
+    try:
+        with (
+            source.open() as stream,
+            h5py.File(stream) as file,
+            warnings.catch_warnings(action="ignore"),
+        ):
+            layers = ["X"] * ("X" in file) + list(file.get("layers", ()))
+            if (layer := source.options.layer or "X") not in layers:
+                raise source.question(f"it has no matrix {quoted(layer)}.", "layer", layers)
+            parts = ("X" if layer == "X" else f"layers/{layer}"), "obs", "var"
+            stored = file[parts[0]]
+            n_samples, n_genes = map(int, stored.attrs.get("shape", getattr(stored, "shape", ())))
+            source.check(n_samples, source.limits.samples, "samples")
+            source.check(n_genes, source.limits.genes, "genes")
+            source.check(n_samples * n_genes, source.limits.values, "values")
+            sizes: list[int] = []
+            for part in parts:
+                if isinstance(file[part], h5py.Group):
+                    file[part].visititems(lambda _, item: sizes.append(getattr(item, "nbytes", 0)))
+            source.check(sum(sizes), source.limits.unpacked_bytes, "bytes when unpacked")
+            matrix, obs, var = (read_elem(file[part]) for part in parts)
+            values = np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, float)
+            genes, about_samples = _frame_columns(var), _frame_columns(obs)
+    except InputError:
+        raise
+    except Exception as error:  # h5py and anndata raise many kinds for a bad file
+        raise source.fault("this is not a readable AnnData file with a matrix X.") from error
+    if not values.size or (np.abs(values) > LARGEST_VALUE).any():
+        raise source.fault("X is empty, or has infinite values. Write NaN for a missing value.")
+    samples = about_samples.pop(next(iter(about_samples)))
+    return replace(
+        Grid.of(source, f"AnnData, matrix {quoted(layer)}", genes, samples, values.T),
+        described=about_samples,
+        skipped=Counter(f"matrix {quoted(other)}" for other in layers if other != layer),
+    )
+
+
+def _frame_columns(frame: Any) -> Details:
+    """Of a DataFrame, with its index first."""
+    named = "" if frame.index.name in (None, *frame.columns) else frame.index.name
+    return {
+        str(key): [
+            "" if absent else str(cell) for cell, absent in zip(cells, cells.isna(), strict=True)
+        ]
+        for key, cells in [(named, frame.index), *frame.items()]
+    }

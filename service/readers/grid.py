@@ -3,10 +3,10 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from generules.rules.errors import InputError, quoted
 from generules.rules.evaluation.transforms import UNDETECTED_CT
 from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import LARGEST_VALUE, is_missing, is_undetected, meaning
-from generules.service.readers.layout import Layout
+from generules.service.readers.header import Layout
 from generules.service.readers.numbers import NumberStyle, is_number
 from generules.service.readers.rows import Row, Rows
 from generules.service.readers.source import Source
@@ -23,6 +23,8 @@ from generules.service.readers.source import Source
 MAX_TEXTS = 10_000_000  # different ones; each is a Python string, so this is about 600 MB
 CELLS_AT_ONCE = 4000  # Fewer cost more calls, and more no longer stay in the processor's cache.
 STYLE_CELLS = 2000  # enough to show how the file's numbers are written
+
+Details = dict[str, list[str]]  # columns of text, by heading
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,28 @@ class Grid:
     numeric: list[int]
     values: Floats  # (rows, numeric columns)
     faults: dict[int, InputError] = field(default_factory=dict)  # They count if the column is used.
-    described: dict[str, list[str]] = field(default_factory=dict)  # rows of words, over `numeric`
+    described: Details = field(default_factory=dict)  # rows of words, over `numeric`
     skipped: Counter[str] = field(default_factory=Counter)  # other rows, by their kind
-    declared: bool = False  # True if the format says that every numeric column is a sample
-    counts: bool = False  # True if the format says that the values are read counts
+    # A named format knows the rest. A sample with an empty name gets its file's.
+    samples: Mapping[int, str] | None = None  # by column
+    measurement: str | None = None
+    counts: bool = False  # True if the values are read counts
     run: Run | None = None
+
+    @classmethod
+    def of(
+        cls, source: Source, format: str, genes: Details, samples: list[str], values: Floats
+    ) -> Self:
+        """From columns of text about the genes, and (genes, samples) values."""
+        numeric = list(range(len(genes), len(genes) + len(samples)))
+        texts = dict(enumerate(genes.values()))
+        return cls(source, format, [*genes, *samples], texts, numeric, values).named(format)
+
+    def named(self, format: str, columns: Iterable[int] | None = None) -> Self:
+        """As a format whose samples are the given columns, or else all that hold values."""
+        columns = self.numeric if columns is None else columns
+        samples = {k: self.headings[k] for k in columns if k not in self.texts}
+        return replace(self, format=format, samples=samples)
 
     def heading(self, column: int) -> str:
         return self.headings[column] or f"column {column + 1}"
@@ -70,15 +89,12 @@ def read_grid(head: list[Row], rows: Rows, layout: Layout, source: Source) -> Gr
     if not reader.values:
         raise source.fault("the table has a header, but no rows of values under it.")
     values = np.frombuffer(reader.values).reshape(-1, len(layout.numeric))
-    found = reader.faults, reader.described, reader.skipped
-    return Grid(
-        source,
-        rows.format,
-        layout.header,
-        reader.texts,
-        layout.numeric,
-        values,
-        *found,
+    grid = Grid(source, rows.format, layout.header, reader.texts, layout.numeric, values)
+    return replace(
+        grid,
+        faults=reader.faults,
+        described=reader.described,
+        skipped=reader.skipped,
         run=reader.run,
     )
 

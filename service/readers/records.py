@@ -1,7 +1,7 @@
 """Small tables of text: labels, gene annotation and panels."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from generules.rules.vocabulary import meaning
@@ -78,3 +78,14 @@ def as_records(rows: list[Row], source: Source, known: Container[str]) -> Record
 
 def _extent(row: Row) -> int:
     return max(k for k, cell in enumerate(row.cells, start=1) if cell)
+
+
+def read_annotation(source: Source, genes: Sequence[str]) -> dict[str, list[str]]:
+    """Return a table's columns. The cohort's genes help to tell its header from its rows."""
+    return as_records(text_rows(source), source, set(genes)).columns
+
+
+def read_panel(source: Source) -> list[str]:
+    """Return the genes that are listed one to a line."""
+    rows = text_rows(source, "\t;,")
+    return [next(filter(None, row.cells)) for row in rows if not row.is_comment]

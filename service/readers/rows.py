@@ -38,6 +38,10 @@ _OTHER_FORMATS = {
 }
 
 
+HEAD_ROWS = 200  # The layout is told from these. More are surer, and are held as text.
+HEAD_CELLS = 200_000  # ends the head sooner in a wide table
+
+
 class Row(NamedTuple):
     line: int
     cells: list[str]
@@ -240,3 +244,16 @@ def _workbook(file: BinaryIO, source: Source) -> Iterator[Any]:
         raise source.fault(
             "this is not a readable .xlsx workbook. Save it again, or unzip it."
         ) from error
+
+
+def read_head(stream: Iterator[Row], source: Source) -> list[Row]:
+    head, n_rows, n_cells = [], 0, 0
+    for row in stream:
+        head.append(row)
+        n_rows += not row.is_comment
+        n_cells += len(row.cells)
+        source.check(len(row.cells), source.limits.side, "columns")
+        source.check(n_cells, 50 * HEAD_CELLS, "cells of comments and headings")
+        if n_rows >= HEAD_ROWS or (n_cells > HEAD_CELLS and n_rows >= 20):
+            break
+    return head

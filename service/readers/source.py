@@ -1,14 +1,15 @@
-"""A file on disk or an upload, and the limits on what is read from it."""
+"""A file on disk or an upload, the limits on what is read from it, and what is known before."""
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import BinaryIO, Literal, Self
 
 from generules.rules.errors import InputError, listing
+from generules.rules.ruleset import RuleSet
 
 _ENDINGS = {
     ".gz", ".txt", ".tsv", ".csv", ".tab", ".xlsx", ".sf", ".results", ".genes", ".isoforms",
@@ -127,3 +128,24 @@ def stem(name: str) -> str:
     while path.suffix.lower() in _ENDINGS:
         path = PurePath(path.stem)
     return path.name or name
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a command knows before it reads a file. That is evidence too."""
+
+    prefer_counts: bool = True
+    model: RuleSet | None = None
+    # Those of some names that the labels speak of.
+    labelled: Callable[[Sequence[str]], set[str]] = lambda _: set()
+    sizes: Container[int] = ()  # the numbers of samples that CLS files list
+    label_column: str | None = None
+
+    def plainly_genes(self, names: Iterable[str]) -> int:
+        """The number of the model's exact ids among some names, if that is most of them, else 0."""
+        exact = len(self.model.gene_by_id.keys() & names) if self.model else 0
+        return exact if self.model and 2 * exact > len(self.model.genes) else 0
+
+    def genes_among(self, names: Sequence[str], entrez: bool = False) -> int:
+        """How many of the model's genes some identifiers name."""
+        return len(self.model.matcher.match(names, entrez).columns) if self.model else 0

@@ -1,23 +1,31 @@
-"""A file's samples × genes, with the account of how its grid gave them."""
+"""A file's samples × genes, with each column's role and the evidence for it."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from generules.rules.arrays import Floats, Ints
-from generules.rules.describing.wording import number
-from generules.rules.errors import quoted
-from generules.rules.evaluation.transforms import HIGHEST_LOG
+from generules.rules.describing.wording import counted, number
+from generules.rules.errors import listing, quoted
+from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format.schema import ResultWarning
-from generules.service.readers.axes import Axes, holds_transcripts, is_entrez
-from generules.service.readers.grid import Grid, Run
-from generules.service.readers.headings import Heading
-from generules.service.readers.measurements import Choice
-from generules.service.readers.plan import Column, Plan, Role
+from generules.service.readers.grid import Details, Grid, Run
+from generules.service.readers.orientation import (
+    Axes,
+    is_entrez,
+)
 
-Details = dict[str, list[str]]
+Role = Literal["sample", "gene", "gene ids", "sample ids", "values", "annotation", "left out"]
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    role: Role
+    evidence: str
 
 
 @dataclass
@@ -45,16 +53,25 @@ class Table:
         return is_entrez(self.grid, self.axes.genes)
 
     @property
-    def plan(self) -> Plan:
-        grid = self.grid
+    def columns(self) -> list[Column]:
         unused: tuple[Role, str] = "annotation", "it holds text"
-        columns = [
-            Column(grid.heading(k), *self.roles.get(k, unused))
-            for k in sorted({*grid.texts, *grid.numeric})
+        return [
+            Column(self.grid.heading(k), *self.roles.get(k, unused))
+            for k in sorted({*self.grid.texts, *self.grid.numeric})
         ]
-        sizes, shape = (len(self.samples), len(set(self.genes))), (self.axes.shape, self.axes.why)
-        left_out = grid.skipped + self.rows_left_out
-        return Plan(grid.format, *shape, *sizes, self.measurement, columns, left_out)
+
+    @property
+    def summary(self) -> str:
+        """What was read, in one line."""
+        size = f"{counted(len(self.samples), 'sample')} × {counted(len(set(self.genes)), 'gene')}"
+        unused = [column.heading for column in self.columns if column.role == "left out"]
+        left_out = [f"{counted(len(unused), 'column')} ({listing(unused, 4)})"] * bool(unused)
+        left_out += [kind + f" ({n:,})" * (n > 1) for kind, n in self.rows_left_out.items()]
+        return (
+            f"{self.grid.format}, {self.axes.shape}; {size}; measurement: "
+            f"{quoted(self.measurement) if self.measurement else 'not named'}; "
+            f"left out: {', '.join(left_out) or 'nothing'}."
+        )
 
     def warn(self, message: str) -> None:
         self.warnings.append(f"{self.grid.source.name}: {message}")
@@ -73,51 +90,26 @@ class Table:
             self.gene_details = {h: [c[g] for g in kept] for h, c in self.gene_details.items()}
 
 
-def free_columns(table: Table) -> list[int]:
-    """The numeric columns that have no role yet, as positions among the numeric ones."""
-    places = [p for p, k in enumerate(table.grid.numeric) if k not in table.roles]
-    if not places:
-        raise table.grid.source.fault(
-            "no column of numbers was found. Is this an expression table?"
-        )
-    return places
-
-
-def record(table: Table, choice: Choice, places: list[int], role: Role) -> None:
-    grid = table.grid
-    for k, evidence in choice.evidence.items():
-        table.roles[grid.numeric[places[k]]] = role if k in choice.names else "left out", evidence
-    table.measurement = choice.measurement or None
-    table.counts = Heading(choice.measurement or "").unit == "counts"
-    if choice.doubted:
-        doubts = (
-            f"{quoted(grid.headings[grid.numeric[places[k]]])} ({choice.evidence[k]})"
-            for k in choice.doubted[:5]
-        )
-        table.warn(
-            f"not read as samples: {'; '.join(doubts)}. --value-column can name the samples."
-        )
-
-
-def columns_of(values: Floats, columns: list[int]) -> Floats:
-    """A run of columns needs no copy, which matters for a matrix of gigabytes."""
-    in_a_run = columns and columns == list(range(columns[0], columns[-1] + 1))
-    return values[:, columns[0] : columns[-1] + 1] if in_a_run else values[:, columns]
-
-
 def as_text(values: Floats | Ints) -> list[str]:
     return ["" if np.isnan(value) else number(value) for value in values.astype(float)]
 
 
-def maps_transcripts(table: Table) -> bool:
-    grid, ids = table.grid, table.axes.genes
-    assert ids is not None
-    others = (k for k in grid.texts if k not in (ids, table.axes.samples))
-    return not holds_transcripts(grid, ids) and any(holds_transcripts(grid, k) for k in others)
-
-
-def is_additive(table: Table) -> bool:
-    """Logarithms do not add up."""
-    name = (table.measurement or "").lower()
-    linear = "log" not in name and any(unit in name for unit in ("pm", "pkm", "count", "read"))
-    return not (table.values < 0).any() and (linear or bool((table.values >= HIGHEST_LOG).any()))
+def profiles_of(table: Table) -> Profiles:
+    source, headings = table.grid.source, table.grid.headings
+    in_header = source.sample_name in headings and headings[0]
+    nameless = table.samples == [source.sample_name] and not in_header
+    origin = Origin(source.name, table.summary, nameless)
+    of_file = [
+        ResultWarning(code="file_reading", message=text.replace(source.name, origin.short, 1))
+        for text in table.warnings
+    ]
+    rows = range(len(table.samples)) if of_file else table.run_warnings
+    return Profiles(
+        table.samples,
+        table.genes,
+        table.values,
+        table.library_size,
+        table.entrez,
+        origin,
+        {row: [*table.run_warnings.get(row, ()), *of_file] for row in rows},
+    )

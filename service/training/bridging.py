@@ -15,9 +15,8 @@ from generules.rules.result import batch_warnings, results
 from generules.service.commands.classifying import assess_files
 from generules.service.commands.options import Saving
 from generules.service.readers.expression import read_tables, tell_apart
-from generules.service.readers.labelled import as_labelled
-from generules.service.readers.labels import SampleNames
-from generules.service.readers.plan import Known
+from generules.service.readers.labels import SampleNames, as_labelled
+from generules.service.readers.source import Known
 from generules.service.terminal import warn
 from generules.service.training.files import CohortFiles, Terminal, tell_of
 from generules.service.training.runs import save_and_show

@@ -15,8 +15,8 @@ from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.model import check_replaceable
 from generules.rules.ruleset import RuleSet
 from generules.service.commands.options import Learning, Saving
-from generules.service.readers.annotation import read_annotation, read_panel
-from generules.service.readers.labelled import read_labelled
+from generules.service.readers.labels import read_labelled
+from generules.service.readers.records import read_annotation, read_panel
 from generules.service.readers.source import Options, Source
 from generules.service.terminal import progress, tell, tell_read, warn
 

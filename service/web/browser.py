@@ -9,7 +9,7 @@ from flask import Blueprint, Response, g, request, send_file
 from generules.rules.describing.reasons import expected_scale
 from generules.rules.errors import InputError
 from generules.rules.model import Model
-from generules.service.readers.samples import read_samples
+from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Source
 from generules.service.reports.batch import batch_page, report_page
 from generules.service.reports.folder import file_stem

@@ -15,7 +15,7 @@ from generules.rules.evaluation.codes import REJECTED
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.schema import ResultWarning
 from generules.rules.ruleset import RuleSet
-from generules.service.readers.samples import read_samples
+from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Limits, Options, Question, Source
 from generules.service.subjects.subject import Subject
 from generules.service.subjects.table import read_subjects

@@ -9,8 +9,7 @@ from benchmarks.cohorts import load
 from generules.rules import RuleSet
 from generules.rules.format.writing import write_files
 from generules.service.readers.expression import read_table
-from generules.service.readers.plan import Known
-from generules.service.readers.source import Source
+from generules.service.readers.source import Known, Source
 from tests.support import cli, shared, synthetic, write_cohort
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from generules.rules import RuleSet
-from generules.service.readers.samples import read_samples
+from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Options, Source
 from tests.support import synthetic
 

@@ -10,7 +10,7 @@ import pytest
 
 from generules.rules import RuleSet
 from generules.rules.errors import InputError
-from generules.service.readers.samples import read_samples
+from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Limits, Source
 from tests.service.readers.cohort import (
     GENES,

@@ -13,9 +13,8 @@ from generules.rules import RuleSet
 from generules.rules.errors import InputError, listing
 from generules.service.readers.expression import read_table
 from generules.service.readers.labels import SampleNames
-from generules.service.readers.plan import Known
 from generules.service.readers.rows import open_rows
-from generules.service.readers.source import Options, Source
+from generules.service.readers.source import Known, Options, Source
 from tests.support import cli, shared, synthetic, write_cohort
 
 HOUSEKEEPING = "--housekeeping", "ACTB,GAPDH,PGK1"
@@ -149,7 +148,7 @@ def test_the_binding_densitys_limits(scanner, density, fails):
 
 def test_a_quantstudio_workbook_is_read_from_its_wells():
     path = shared("files/qpcr/QS3_Relative_Quantification_example02.xlsx")
-    assert "no-template well" in read(path).plan.summary
+    assert "no-template well" in read(path).summary
     with pytest.raises(InputError, match="only its sheet 'Results'"):
         read(path, sheet="Replicate Group Result")
 
@@ -162,3 +161,21 @@ def test_a_coloured_cell_does_not_widen_a_sheet():
     book.save(data := io.BytesIO())
     with open_rows(Source("a.xlsx", data.getvalue())) as rows:
         assert [len(row.cells) for row in rows.stream] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("program", "header", "measurement"),
+    [
+        ("salmon", "Name,Length,EffectiveLength,TPM,NumReads", "NumReads"),
+        ("kallisto", "target_id,length,eff_length,est_counts,tpm", "est_counts"),
+        ("featureCounts", "Geneid,Chr,Start,End,Strand,Length,total/mean.bam", "total/mean.bam"),
+    ],
+)
+def test_a_named_format_is_read_by_its_columns_whatever_their_values(program, header, measurement):
+    values = (2 ** synthetic()[0]).round().T.iloc[:, : header.count(",")]
+    values.columns = header.split(",")[1:]
+    text = values.to_csv(index_label=header.split(",")[0])
+    table = read_table(Source("s.txt", text.encode()), Known())
+    assert table.summary.startswith(program)
+    assert table.values.tolist() == [values[measurement].tolist()]
+    assert table.counts

@@ -8,8 +8,7 @@ import pytest
 
 from generules.learn import train
 from generules.service.readers.expression import read_table
-from generules.service.readers.plan import Known
-from generules.service.readers.source import Source
+from generules.service.readers.source import Known, Source
 from tests.support import HOUSEKEEPERS, as_measured, cli, shared, synthetic
 
 POSITIVES = {"POS_A(128)": 25600, "POS_B(32)": 6400, "POS_C(8)": 1600, "POS_D(2)": 400}

@@ -9,10 +9,8 @@ import pytest
 
 from generules.rules import RuleSet
 from generules.rules.errors import InputError
-from generules.service.readers.expression import read_table
-from generules.service.readers.plan import Known
-from generules.service.readers.samples import read_samples
-from generules.service.readers.source import Limits, Source
+from generules.service.readers.expression import read_samples, read_table
+from generules.service.readers.source import Known, Limits, Source
 from tests.support import shared, small_document
 
 RULES = RuleSet(small_document())

@@ -4,8 +4,7 @@ import numpy as np
 
 from generules.rules import RuleSet
 from generules.service.readers.expression import read_table
-from generules.service.readers.plan import Known
-from generules.service.readers.source import Source
+from generules.service.readers.source import Known, Source
 from tests.service.readers.cohort import LABELS, TRAINING, text_of
 from tests.support import cli
 

@@ -11,7 +11,7 @@ from generules.rules.errors import quoted
 from generules.rules.genes.hgnc import are_genes
 from generules.rules.vocabulary import meaning, names_entrez, plain
 from generules.service.readers.grid import Grid
-from generules.service.readers.plan import Known
+from generules.service.readers.source import Known
 
 REPEATED = 1.5  # rows for each gene, from which a table may be long
 DENSE = 0.5  # of all pairs of a gene and a sample; a column of transcripts fills far fewer
@@ -44,14 +44,13 @@ def holds_transcripts(grid: Grid, column: int) -> bool:
 
 
 def find_axes(grid: Grid, known: Known) -> Axes:
-    told = grid.source.options.samples_in
+    if grid.samples is not None:
+        return Axes("samples in columns", "the format says so", _gene_column(grid, known)[0])
     headings = [grid.headings[k] for k in grid.numeric]
-    may_be_rows = told != "columns" and not grid.declared
+    may_be_rows = grid.source.options.samples_in != "columns"
     # Where exact ids settle it, nothing else is tried, because that would load HGNC's table.
     across = may_be_rows and known.plainly_genes(headings)
     genes, matched = _gene_column(grid, Known() if across else known)
-    if grid.declared:
-        return Axes("samples in columns", "the format says so", genes)
     if may_be_rows and not (
         across or matched >= len(headings) or known.plainly_genes(grid.texts[genes])
     ):

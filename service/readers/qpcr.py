@@ -4,8 +4,9 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from generules.rules.evaluation.transforms import UNDETECTED_CT, DeltaCt, could_
 from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import is_missing, is_undetected, meaning, names_cycles, plain
 from generules.service.readers.grid import Grid, Run
-from generules.service.readers.rows import Row
+from generules.service.readers.rows import Row, Rows
 from generules.service.readers.source import Source
 from generules.service.readers.table import Table
 
@@ -81,9 +82,9 @@ def is_qpcr(head: list[Row]) -> bool:
     )
 
 
-def read_qpcr(rows: Iterator[Row], source: Source) -> Grid:
+def read_qpcr(head: list[Row], rows: Rows, source: Source) -> Grid:
     plate, header, ended = _Plate(source), None, False
-    for row in rows:
+    for row in chain(head, rows.stream):
         if named := _HOUSEKEEPERS.fullmatch(" ".join(row.cells[:2])):
             plate.housekeepers = list(filter(None, map(str.strip, re.split("[,;]", named[1]))))
         elif found := (header is None or ended or row.cells == header.cells) and Header.of(row):
@@ -171,16 +172,11 @@ class _Plate:
             discordant[sample] += [target] * (not agree)
             spoiled[sample] += [self._signals[target]] if target in self._signals else []
         warnings = {s: [*_warnings(discordant[s], spoiled[s])] for s in samples}
-        return Grid(
-            source,
-            "qPCR wells, with replicates averaged",
-            ["Target", *samples],
-            {0: list(targets)},
-            list(range(1, len(samples) + 1)),
-            values,
+        genes = {"Target": list(targets)}
+        return replace(
+            Grid.of(source, "qPCR wells, with replicates averaged", genes, list(samples), values),
             described={h: [own.get(s, "") for s in samples] for h, own in self._details.items()},
             skipped=+self._skipped,
-            declared=True,
             run=Run("delta-ct", self.housekeepers, warnings),
         )
 

@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from generules.rules.errors import quoted
 from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import meaning, plain
 from generules.service.readers.grid import Grid, Run
-from generules.service.readers.rows import Row
+from generules.service.readers.rows import Row, Rows
 from generules.service.readers.source import Source
 from generules.service.readers.table import Table
 
@@ -39,9 +40,9 @@ def is_rcc(head: list[Row]) -> bool:
     return any(row.cells[0].strip().lower() == "<header>" for row in head[:5])
 
 
-def read_rcc(rows: Iterator[Row], source: Source) -> Grid:
+def read_rcc(head: list[Row], rows: Rows, source: Source) -> Grid:
     sections, name, closed = defaultdict[str, list[Row]](list), "", set[str]()
-    for n, row in enumerate(rows):
+    for n, row in enumerate(chain(head, rows.stream)):
         source.check(n, source.limits.genes, "lines")
         if not (tag := re.fullmatch(r"<(/?)(\w+)>", row.cells[0].strip().lower())):
             sections[name].append(row)
@@ -61,25 +62,20 @@ def read_rcc(rows: Iterator[Row], source: Source) -> Grid:
     for row in probes:
         if len(row.cells) < 4 or not re.fullmatch(r"\d{1,12}", row.cells[3].strip(), re.ASCII):
             raise source.fault(f"{quoted(','.join(row.cells))} has no count.", row.line)
-    name, faults = (
-        sample.get("id") or source.sample_name,
-        [*map(_fault, _lane_faults(about | lane))],
-    )
+    name = sample.get("id") or source.sample_name
+    failures = list(map(_failure, _lane_failures(about | lane)))
     if any(_PLEXSET_CLASS.fullmatch(row.cells[0].strip()) for row in probes):
-        return _plexset(probes, name, faults, source)
-    return Grid(
-        source,
-        "nCounter RCC",
-        ["CodeClass", "Name", "Accession", name],
-        {k: [row.cells[k].strip() for row in probes] for k in range(3)},
-        [3],
-        np.array([[float(row.cells[3])] for row in probes]),
-        declared=True,
-        run=Run("log2-housekeeping", warnings={name: faults}),
-    )
+        return _plexset(probes, name, failures, source)
+    headings = "CodeClass", "Name", "Accession"
+    genes = {
+        heading: [row.cells[k].strip() for row in probes] for k, heading in enumerate(headings)
+    }
+    counts = np.array([[float(row.cells[3])] for row in probes])
+    grid = Grid.of(source, "nCounter RCC", genes, [name], counts)
+    return replace(grid, run=Run("log2-housekeeping", warnings={name: failures}))
 
 
-def _plexset(probes: list[Row], lane: str, faults: list[ResultWarning], source: Source) -> Grid:
+def _plexset(probes: list[Row], lane: str, failures: list[ResultWarning], source: Source) -> Grid:
     """One lane holds up to eight samples, each with its own probes and one positive control."""
     counts, controls = defaultdict[tuple[str, str], dict[str, float]](dict), {}
     for row in probes:
@@ -92,42 +88,28 @@ def _plexset(probes: list[Row], lane: str, faults: list[ResultWarning], source: 
             controls[name] = float(count)
     sets = sorted({number for by_set in counts.values() for number in by_set})
     background = _background([n for name, n in controls.items() if name.startswith("NEG")])
-    failed = _fault("The sample's positive control is not above the background.")
+    failed = _failure("The sample's positive control is not above the background.")
     warnings = {
-        f"{lane} set {k}": faults + [failed] * (controls.get(f"POS_{k}", math.inf) <= background)
+        f"{lane} set {k}": failures + [failed] * (controls.get(f"POS_{k}", math.inf) <= background)
         for k in sets
     }
-    return Grid(
-        source,
-        "nCounter PlexSet RCC",
-        ["CodeClass", "Name", *warnings],
-        dict(enumerate(map(list, zip(*counts, strict=True)))),
-        list(range(2, 2 + len(sets))),
-        np.array([[by_set.get(k, math.nan) for k in sets] for by_set in counts.values()]),
+    genes = {"CodeClass": [kind for kind, _ in counts], "Name": [name for _, name in counts]}
+    values = np.array([[by_set.get(k, math.nan) for k in sets] for by_set in counts.values()])
+    return replace(
+        Grid.of(source, "nCounter PlexSet RCC", genes, list(warnings), values),
         skipped=Counter({"control probe": len(controls)}),
-        declared=True,
         run=Run("log2-housekeeping", warnings=warnings),
     )
 
 
-def as_nsolver(grid: Grid) -> Grid:
+def as_nsolver(grid: Grid) -> Grid | None:
     """In nSolver's table every column of numbers is a sample, but for those that it adds."""
-    added = [k for k in grid.numeric if _NSOLVER.fullmatch(plain(grid.headings[k]))]
-    if not (added and any(meaning(grid.headings[k]) == "probe class" for k in grid.texts)):
-        return grid
-    kept = [p for p, k in enumerate(grid.numeric) if k not in added and k not in grid.texts]
-    return replace(
-        grid,
-        format="nSolver table",
-        numeric=[grid.numeric[p] for p in kept],
-        values=grid.values[:, kept],
-        described={name: [cells[p] for p in kept] for name, cells in grid.described.items()},
-        skipped=grid.skipped + Counter(f"the column {quoted(grid.headings[k])}" for k in added),
-        declared=True,
-    )
+    samples = [k for k in grid.numeric if not _NSOLVER.fullmatch(plain(grid.headings[k]))]
+    of_probes = any(meaning(grid.headings[k]) == "probe class" for k in grid.texts)
+    return grid.named("nSolver table", samples) if of_probes and samples != grid.numeric else None
 
 
-def _lane_faults(lane: dict[str, str]) -> Iterator[str]:
+def _lane_failures(lane: dict[str, str]) -> Iterator[str]:
     try:
         imaged = float(lane["fovcounted"]) / float(lane["fovcount"])
         density = float(lane["bindingdensity"].replace(",", "."))
@@ -163,7 +145,10 @@ def set_aside_controls(table: Table) -> None:
     warnings = {}
     for sample, values in zip(table.samples, table.values, strict=True):
         counts = {name: values[g] for g, name in controls.items() if not math.isnan(values[g])}
-        warnings[sample] = [*run.warnings.get(sample, ()), *map(_fault, _control_faults(counts))]
+        warnings[sample] = [
+            *run.warnings.get(sample, ()),
+            *map(_failure, _control_failures(counts)),
+        ]
     kinds = kinds or ["endogenous"] * len(table.genes)
     housekeepers = [g for g, kind in zip(table.genes, kinds, strict=True) if kind == "housekeeping"]
     table.run = replace(run, housekeepers=housekeepers, warnings=warnings)
@@ -176,7 +161,7 @@ def set_aside_controls(table: Table) -> None:
     table.keep_genes(kept)
 
 
-def _control_faults(counts: dict[str, float]) -> Iterator[str]:
+def _control_failures(counts: dict[str, float]) -> Iterator[str]:
     if not POSITIVES.keys() <= counts.keys():
         return
     found: Floats = np.log2(np.maximum([counts[name] for name in POSITIVES], 1))
@@ -195,5 +180,5 @@ def _background(negatives: list[float]) -> float:
     return float(np.mean(negatives) + 2 * np.std(negatives, ddof=1)) if len(negatives) > 1 else -1
 
 
-def _fault(text: str) -> ResultWarning:
+def _failure(text: str) -> ResultWarning:
     return ResultWarning(code="failed_run_controls", message=text)
