@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := learn rules service templates
 
-.PHONY: demo test lint wheel-check
+.PHONY: demo test lint schema wheel-check
 
 demo: .venv/installed
-	$(BIN)/generules demo
+	exec $(BIN)/generules demo
 
 test: .venv/installed-dev tests/node_modules
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
@@ -18,6 +18,9 @@ lint: .venv/installed-dev
 	for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/mypy/generules/$$folder; done
 	MYPYPATH=build/mypy $(BIN)/mypy -p generules
 	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache
+
+schema: .venv/installed
+	$(BIN)/python -c 'from generules.rules.format.schema import json_schema; print(json_schema())' > rules/rules.schema.json
 
 # Without npm, the tests that need these packages skip.
 tests/node_modules: tests/package.json

@@ -34,8 +34,8 @@ from generules import learn
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest
 from generules.learn.validation.metrics import Predictions
 from generules.rules import RuleSet
-from generules.rules.describing.explanation import Explainer
 from generules.rules.evaluation.codes import CALLED
+from generules.rules.explanation import Explainer
 
 
 def figs(seed: int) -> BaseEstimator:

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,11 +19,12 @@ from benchmarks.cohorts import (
     print_table,
     trained,
 )
-from generules.learn.bridging.samples import bridge_of
-from generules.learn.data.frames import labelled_frame
+from generules.learn.assay.bridge import bridge_of
+from generules.learn.cohort.frames import labelled_frame
 from generules.learn.listener import Listener
-from generules.learn.options import Wishes
-from generules.learn.scorecard.operating_point import samples_needed
+from generules.learn.parameters import Parameters
+from generules.learn.run import TrainingRun
+from generules.learn.scorecard.calibration import samples_needed
 from generules.learn.training import fit_model
 from generules.learn.validation.metrics import Predictions
 from generules.rules import RuleSet
@@ -47,7 +47,7 @@ def predictions(rules: RuleSet, values: pd.DataFrame, labels: pd.Series) -> Pred
     return Predictions.of(evaluated(rules, values), labels.map(rules.classes.index).to_numpy())
 
 
-def figures(found: Predictions) -> dict[str, float]:
+def metrics(found: Predictions) -> dict[str, float]:
     called = found.status == CALLED
     return {
         "balanced accuracy": 100 * found.balanced_accuracy,
@@ -72,9 +72,9 @@ def panel_trial(name: str, seed: int) -> dict[tuple[str, str], float]:
     found: dict[str, list[Predictions]] = {"default": [], "panel": []}
     for values, labels, new, truth in folds_of(*load(name)):
         found["default"].append(predictions(trained(values, labels, seed=seed), new, truth))
-        wishes = Wishes(seed=seed, no_validate=True, jobs=1)
-        job = wishes.job([labelled_frame(values, labels, None, [])], Silent())
-        rules = fit_model(replace(job, recipe=replace(job.recipe, panel_size=PANEL_SIZE))).rules
+        parameters = Parameters(seed=seed, panel_size=PANEL_SIZE, no_validate=True, jobs=1)
+        table = labelled_frame(values, labels, None, [])
+        rules = fit_model(TrainingRun.of([table], parameters, Silent())).rules
         assert len(rules.genes) <= PANEL_SIZE
         listed = new[rules.genes].assign(library_size=new.sum(axis=1))
         found["panel"].append(predictions(rules, listed, truth))
@@ -114,7 +114,7 @@ def _by_kind(found: dict[str, list[Predictions]]) -> dict[tuple[str, str], float
     return {
         (what, kind): figure
         for kind, parts in found.items()
-        for what, figure in figures(Predictions.pooled(parts)).items()
+        for what, figure in metrics(Predictions.pooled(parts)).items()
     }
 
 
@@ -125,8 +125,9 @@ def bridged(
     originals: np.ndarray | None = None,
     **options: object,
 ) -> RuleSet:
-    table, wishes = labelled_frame(values, labels, None, []), Wishes(no_validate=True, **options)
-    return bridge_of(Model(parent), [table], wishes, Silent(), originals).model().rules
+    table = labelled_frame(values, labels, None, [])
+    parameters = Parameters.checked(no_validate=True, **options)
+    return bridge_of(Model(parent), [table], parameters, Silent(), originals).model().rules
 
 
 def bridge_trial(pair: tuple[str, str], seed: int) -> dict[str, float]:
@@ -145,7 +146,7 @@ def bridge_trial(pair: tuple[str, str], seed: int) -> dict[str, float]:
         rules = bridged(parent, new.loc[few], labels[few])
         found.append(predictions(rules, new.drop(few), labels.drop(few)))
         lost.append(len(parent.engine.checks.deciding) - len(rules.engine.checks.deciding))
-    return figures(Predictions.pooled(found)) | {"genes lost": float(np.mean(lost))}
+    return metrics(Predictions.pooled(found)) | {"genes lost": float(np.mean(lost))}
 
 
 def codesets_trial(direction: str, seed: int) -> dict[str, float]:

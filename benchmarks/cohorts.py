@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.metrics import balanced_accuracy_score
 
 from generules.learn import train
-from generules.learn.data.transforms import detect_transform
-from generules.learn.validation.folds import Fold
+from generules.learn.cohort.splits import Fold
+from generules.learn.cohort.transforms import detect_transform
 from generules.rules import RuleSet
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.samples import frame_profiles

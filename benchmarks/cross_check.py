@@ -24,7 +24,7 @@ def calls(name: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["cohort", "disputed", "wrong"])
 
 
-def figures(held: pd.DataFrame) -> dict[str, float]:
+def metrics(held: pd.DataFrame) -> dict[str, float]:
     return {
         "calls": len(held),
         "disputed": 100 * held["disputed"].mean(),
@@ -37,7 +37,7 @@ def main() -> None:
     held = pd.concat(Parallel(-1)(map(delayed(calls), BENCHMARK + LARGE)), ignore_index=True)
     groups = {name: [name] for name in BENCHMARK + LARGE} | {"the 12": BENCHMARK, "large": LARGE}
     print_table(
-        pd.DataFrame({k: figures(held[held["cohort"].isin(g)]) for k, g in groups.items()}).T
+        pd.DataFrame({k: metrics(held[held["cohort"].isin(g)]) for k, g in groups.items()}).T
     )
 
 

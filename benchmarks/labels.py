@@ -1,20 +1,23 @@
 """How many flipped labels validation finds, and how many right ones it names with them."""
 
 import warnings
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
 from benchmarks.cohorts import load, print_table
-from generules.learn.data.frames import labelled_frame
+from generules.learn.cohort.frames import labelled_frame
 from generules.learn.listener import Listener
-from generules.learn.options import Wishes
-from generules.learn.training import rules_on_fold
-from generules.learn.validation.cross_validation import HeldOut, cross_validate
-from generules.learn.validation.folds import repeated_folds
-from generules.learn.validation.suspects import suspect_labels
+from generules.learn.parameters import Parameters
+from generules.learn.run import TrainingRun
+from generules.learn.training import on_fold
+from generules.learn.validation.cross_validation import (
+    HeldOut,
+    cross_validate,
+    repeated_folds,
+    suspect_labels,
+)
 
 # Those whose balanced accuracy is over 90.
 COHORTS = [
@@ -31,10 +34,11 @@ def with_flips(name: str) -> tuple[HeldOut, np.ndarray]:
     flipped = rng.choice(len(labels), round(FLIPPED * len(labels)), replace=False)
     labels.iloc[flipped] = [rng.choice(sorted(classes - {own})) for own in labels.iloc[flipped]]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        job = Wishes(jobs=1).job([labelled_frame(values, labels, None, [])], Listener())
-    on_fold = partial(rules_on_fold, job.recipe)
-    held_out = cross_validate(job, repeated_folds(job.cohort), "rules", on_fold)
-    return held_out, np.isin(job.cohort.places, flipped)
+        run = TrainingRun.of(
+            [labelled_frame(values, labels, None, [])], Parameters(jobs=1), Listener()
+        )
+    held_out = cross_validate(run, repeated_folds(run.cohort), "rules", on_fold("rules", run))
+    return held_out, np.isin(run.cohort.places, flipped)
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ import pandas as pd
 from benchmarks.cohorts import print_table
 from benchmarks.running import GENERULES, run, serving
 from generules.rules import RuleSet
-from generules.rules.describing.made_up import class_medians
+from generules.rules.evaluation.samples import class_medians
 
 CLIENTS = 32
 SECONDS = 60

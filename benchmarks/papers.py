@@ -10,10 +10,10 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.cohorts import load, on_log_scale, print_table
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyGeneSelector, FuzzyRandomForest
-from generules.learn.data.examples import Examples
-from generules.learn.data.screening import class_moments
-from generules.learn.estimators import generator
-from generules.learn.fuzzy.ensemble import frf_learning
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.screening import class_moments
+from generules.learn.cohort.splits import generator
+from generules.learn.fuzzy.forest import frf_learning
 from generules.learn.fuzzy.frf_fs import frf_fs
 from generules.learn.fuzzy.partition import Partitions
 
@@ -59,7 +59,7 @@ def forest_table(name: str) -> tuple[pd.DataFrame, str]:
     ranking, subset = fitted.ranking_, fitted.genes_
     selected = partitions.take(np.flatnonzero(np.isin(partitions.genes, subset)))
 
-    def figures(shares: np.ndarray) -> tuple[int, float]:
+    def metrics(shares: np.ndarray) -> tuple[int, float]:
         return int(np.sum(shares.argmax(axis=1) == truth)), roc_auc_score(truth, shares[:, 1])
 
     def inside_folds(*steps: object) -> np.ndarray:
@@ -71,12 +71,12 @@ def forest_table(name: str) -> tuple[pd.DataFrame, str]:
     rows = {
         "paper": (*on_all, *on_selected),
         "ours, genes and partitions from all samples (optimistic)": (
-            *figures(with_fixed_partitions(examples, partitions)),
-            *figures(with_fixed_partitions(examples, selected)),
+            *metrics(with_fixed_partitions(examples, partitions)),
+            *metrics(with_fixed_partitions(examples, selected)),
         ),
         "ours, everything inside the folds": (
-            *figures(inside_folds(forest)),
-            *figures(inside_folds(selector, forest)),
+            *metrics(inside_folds(forest)),
+            *metrics(inside_folds(selector, forest)),
         ),
     }
     columns = [f"right of {len(truth)}", "AUC", "right, selected genes", "AUC, selected genes"]

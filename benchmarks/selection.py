@@ -16,8 +16,8 @@ from benchmarks.cohorts import (
     on_log_scale,
     print_table,
 )
-from generules.learn.data.examples import Examples
-from generules.learn.data.screening import class_moments, screen
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.screening import class_moments, screen
 from generules.learn.fuzzy.frf_fs import frf_fs
 from generules.learn.scorecard.lines import Limits, Scorecard, learn_lines
 

@@ -6,7 +6,6 @@ The limits of the checks were chosen on the trials of CHOSEN_ON. The others play
 import argparse
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import combinations, permutations
 
@@ -15,9 +14,10 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from benchmarks.cohorts import LABORATORY_PAIRS, load, on_log_scale, print_table, trained
-from generules.learn.data.frames import labelled_frame
+from generules.learn.cohort.frames import labelled_frame
 from generules.learn.listener import Listener
-from generules.learn.options import Wishes
+from generules.learn.parameters import Parameters
+from generules.learn.run import TrainingRun
 from generules.learn.training import fit_model
 from generules.rules import RuleSet
 
@@ -99,10 +99,15 @@ def small_panel(cohort: str, other: str) -> Shares:
     """Wrong calls, of all samples."""
     (values, labels), (others, truth) = load(cohort), load(other)
     values, listener = on_log_scale(values), Listener()
-    wishes = Wishes(panel=values.columns.intersection(others.columns), no_validate=True, jobs=1)
+    parameters = Parameters(
+        panel=values.columns.intersection(others.columns),
+        panel_size=PANEL,
+        no_validate=True,
+        jobs=1,
+    )
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        job = wishes.job([labelled_frame(values, labels["label"], None, [])], listener)
-        rules = fit_model(replace(job, recipe=replace(job.recipe, panel_size=PANEL))).rules
+        table = labelled_frame(values, labels["label"], None, [])
+        rules = fit_model(TrainingRun.of([table], parameters, listener)).rules
 
     def wrong(samples: pd.DataFrame, classes: pd.Series) -> float:
         calls = rules.classify(samples[rules.genes])["call"]
@@ -146,9 +151,9 @@ def main() -> None:
         cohort, known = trial.args[0], shares.pop("known", np.nan)
         rows += [(given, cohort, cohort in CHOSEN_ON, known, n) for given, n in shares.items()]
     table = pd.DataFrame(rows, columns=["given", "cohort", "chosen on", "known", "called"])
-    figures = {"known": ("known", "mean"), "mean": ("called", "mean"), "worst": ("called", "max")}
-    print_table(table.groupby(["given", "chosen on", "cohort"]).agg(**figures))
-    print_table(table.groupby("given").agg(**figures))
+    metrics = {"known": ("known", "mean"), "mean": ("called", "mean"), "worst": ("called", "max")}
+    print_table(table.groupby(["given", "chosen on", "cohort"]).agg(**metrics))
+    print_table(table.groupby("given").agg(**metrics))
 
 
 if __name__ == "__main__":

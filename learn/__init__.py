@@ -1,11 +1,17 @@
 """Learning from a cohort: `train`, and the scikit-learn estimators."""
 
-from generules.learn.damc import DamcClassifier
-from generules.learn.forest import FuzzyRandomForest
-from generules.learn.rule_classifier import FuzzyRuleClassifier
-from generules.learn.selector import FuzzyGeneSelector
-from generules.learn.training import train
-from generules.learn.trunk import DecisionTrunk
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from generules.learn.estimators import (
+        DamcClassifier,
+        DecisionTrunk,
+        FuzzyGeneSelector,
+        FuzzyRandomForest,
+        FuzzyRuleClassifier,
+    )
+    from generules.learn.training import train
 
 __all__ = [
     "DamcClassifier",
@@ -15,3 +21,16 @@ __all__ = [
     "FuzzyRuleClassifier",
     "train",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that every command can read `parameters` without scikit-learn."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(
+        import_module(f"{__name__}.{'training' if name == 'train' else 'estimators'}"), name
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

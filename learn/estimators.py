@@ -1,20 +1,42 @@
-"""What the scikit-learn estimators share: checking their input, and naming genes."""
+"""The five scikit-learn estimators. Each checks its input, and calls its algorithm."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, get_args
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from generules.learn.data.cohort import Names, RandomState
-from generules.learn.data.examples import Examples
-from generules.rules.arrays import Floats, Ints
+from generules.learn.cohort.assembly import by_content
+from generules.learn.cohort.cohort import Cohort, Names, TrainingSet
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.patients import number_patients, replicates, sharing
+from generules.learn.cohort.screening import class_moments
+from generules.learn.cohort.splits import RandomState, Splits, generator
+from generules.learn.damc.divide import N_GENES, N_NEIGHBOURS, divide
+from generules.learn.fuzzy.forest import Strategy, Weighting, frf_learning
+from generules.learn.fuzzy.frf_fs import RANKING_TREES, frf_fs, leave_one_out_error, wrapper_method
+from generules.learn.fuzzy.imprecise import class_shares, split_imprecise
+from generules.learn.fuzzy.partition import ofp_class
+from generules.learn.parameters import Parameters
+from generules.learn.scorecard.calibration import SMOOTHING
+from generules.learn.scorecard.learning import learn_scorecard
+from generules.learn.trunks.growth import MAX_STABLE_GENES, Procedure, Score, TrunkOptions
+from generules.learn.trunks.rules import fit_trunks
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.evaluation.arithmetic import VALUE_LIMIT, probabilities
+from generules.rules.evaluation.damc import Neighbours, Support
+from generules.rules.evaluation.fuzzy import Tally
+from generules.rules.evaluation.trunks import Descent
 
 _MATRIX = {"dtype": np.float64, "order": "C", "ensure_all_finite": "allow-nan"}
+
+CANDIDATES_PER_GENE = 16  # Trying more in the wrapper costs time, and lets in more by chance.
 
 
 class GeneEstimator(BaseEstimator):
@@ -52,11 +74,6 @@ class GeneEstimator(BaseEstimator):
         return [genes[column] for column in columns]
 
 
-def generator(random_state: RandomState) -> np.random.Generator:
-    """Turn a scikit-learn `random_state` into a generator."""
-    return np.random.default_rng(check_random_state(random_state).randint(2**31))
-
-
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
@@ -65,3 +82,416 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
 def check_count(name: str, value: object) -> None:
     if not isinstance(value, int | np.integer) or value < 1:
         raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
+
+
+class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
+    """A short list of weighted fuzzy rules, with probabilities calibrated on inner folds.
+
+    Given the same log-scale values and seed, it has the rules that `train` learns.
+
+    Parameters
+    ----------
+    max_genes : the most genes that the rules may use. By default there are up to 15 rules a class.
+    portable : learn on each gene's rank, from 0 to 100, among reference genes of the same sample.
+
+    Attributes
+    ----------
+    genes_ : the genes in the rules.
+    rules_ : the rules, each with `id`, `if_`, `then`, `against`, `weight` and `evidence`, as in
+        rules.json.
+    partitions_ : gene to term to trapezoid, with None for an open side.
+    reference_genes_ : the genes that ranks are taken among. Empty unless portable.
+    min_probability_ : the probability below which a result should count as indeterminate.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_genes: int | None = None,
+        portable: bool = False,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_genes = max_genes
+        self.portable = portable
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+        """Learn from X (n_samples, n_genes). `groups` names each sample's patient."""
+        parameters = Parameters.checked(max_genes=self.max_genes, portable=self.portable)
+        matrix, labels = self._labelled(X, y)
+        patients = np.arange(len(labels)) if groups is None else np.asarray(groups)
+        if len(patients) != len(labels):
+            raise ValueError(
+                f"groups has {len(patients)} entries, but X has {len(labels)} samples."
+            )
+        names, named = self._names(), hasattr(self, "feature_names_in_")
+        cohort = Cohort(
+            matrix,
+            [str(gene) for gene in names.genes],
+            labels,
+            list(names.classes),
+            _by_name(names.genes) if named else np.arange(self.n_features_in_),
+            number_patients(len(labels), sharing(patients.tolist()) + replicates(matrix, labels)),
+            "rank" if self.portable else "none",
+        )
+        training = TrainingSet.of(cohort, by_content(matrix, labels))
+        rng = generator(self.random_state)
+        splits = Splits.of(training.examples, training.patients, rng, self.n_jobs)
+        scorecard = learn_scorecard(training, splits, parameters, self.n_jobs)
+
+        self._rules, self._scale = scorecard.rules, scorecard.calibration.scale
+        self._transform, self._reference = training.transform, training.reference
+        self._columns = training.columns[self._rules.columns]
+        self.min_probability_ = scorecard.calibration.min_probability
+        self.genes_ = self._genes(self._columns)
+        self.reference_genes_ = self._genes(self._reference)
+        self.rules_ = self._rules.rules
+        self.partitions_ = dict(zip(self.genes_, self._rules.terms.values(), strict=True))
+        return self
+
+    def _tally(self, X: ArrayLike) -> Tally:
+        raw = self._matrix(X).T
+        values = self._transform.apply(raw[self._columns], raw[self._reference], None)
+        return self._rules.tally(values)
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return (n_samples, n_classes) probabilities, the least favourable if genes are absent."""
+        tally = self._tally(X)  # Of classes that are level, the leader stays first by a hair.
+        level = tally.points.argmax(axis=0) != tally.leader
+        ahead = 1e-9 * level * np.eye(len(self.classes_))[:, tally.leader]
+        return probabilities(tally.points + ahead, self._scale, SMOOTHING).T
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the leading class of each sample, however weak its lead."""
+        leaders = self._tally(X).leader
+        return self.classes_[leaders]
+
+
+def _by_name(names: Iterable[object]) -> Ints:
+    return np.argsort(np.array([str(name) for name in names], object), kind="stable")
+
+
+class FuzzyGeneSelector(SelectorMixin, GeneEstimator):
+    """Select genes by fuzzy partitioning, a fuzzy forest's ranking, and a wrapper.
+
+    Parameters
+    ----------
+    max_genes : the largest final subset. The default is 6 per class.
+    n_estimators : the number of trees that rank the genes.
+
+    Attributes
+    ----------
+    preselected_ : the genes that the partitioning kept, in the order of the columns.
+    ranking_ : the same genes, most important first.
+    importances_ : (len(ranking_),) their OWA importances.
+    genes_ : the final subset, most important first.
+    partitions_ : preselected gene to term to trapezoid (a, b, c, d). Outer terms reach to infinity.
+
+    References
+    ----------
+    Cadenas et al. (2013), Using a fuzzy decision tree ensemble for tumor classification from gene
+    expression data, Algorithms 3 to 5.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_genes: int | None = None,
+        n_estimators: int = RANKING_TREES,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_genes = max_genes
+        self.n_estimators = n_estimators
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Run the three stages on X (n_samples, n_genes)."""
+        check_count("n_estimators", self.n_estimators)
+        examples = self._examples(X, y)
+        budget = 6 * examples.n_classes if self.max_genes is None else self.max_genes
+        check_count("max_genes", budget)
+        rng, (moments,) = generator(self.random_state), class_moments([examples], self.n_jobs)
+        ranking = frf_fs(examples, moments, rng, self.n_jobs, self.n_estimators)
+        candidates = ranking.partitions.take(slice(CANDIDATES_PER_GENE * budget))
+        error = leave_one_out_error(
+            candidates.memberships(examples.values(candidates.genes)), examples
+        )
+        self._columns = candidates.genes[wrapper_method(len(candidates.genes), error, budget)]
+        self.preselected_ = self._genes(sorted(ranking.by_gene))
+        self.ranking_ = self._genes(list(ranking.by_gene))
+        self.importances_ = np.array(list(ranking.by_gene.values()))
+        self.genes_ = self._genes(self._columns)
+        self.partitions_ = {
+            gene: ranking.partitions.terms(g) for g, gene in enumerate(self.ranking_)
+        }
+        return self
+
+    def _get_support_mask(self) -> Bools:
+        check_is_fitted(self)
+        return np.isin(np.arange(self.n_features_in_), self._columns)
+
+
+class FuzzyRandomForest(ClassifierMixin, GeneEstimator):
+    """A forest of fuzzy decision trees over fuzzy partitions of the genes.
+
+    A cell of X is a number, NaN (missing), an interval `(low, high)` or `pandas.Interval`, or a
+    fuzzy value `(a, b, c)` or `(a, b, c, d)`. An entry of y is a class, a set of classes, or a
+    dict from class to weight.
+
+    Parameters
+    ----------
+    n_estimators : the number of trees.
+    strategy : "trees" lets each tree decide, then counts the decisions (the paper's strategy 1).
+        "leaves" pools the leaves of all trees (strategy 2).
+    weighting : "leaf" weighs a leaf by the degree to which the sample reaches it, "tree" weighs a
+        tree by its out-of-bag accuracy, "both" does both, and "none" does neither.
+
+    Attributes
+    ----------
+    genes_ : the genes that the partitioning kept.
+    partitions_ : gene to term to trapezoid (a, b, c, d). Outer terms reach to infinity.
+    oob_score_ : balanced accuracy of each sample's out-of-bag trees. It is optimistic, because
+        the partitions saw every sample.
+    oob_decision_function_ : (n_samples, n_classes) out-of-bag shares of the vote.
+
+    References
+    ----------
+    Cadenas et al. (2013), Using a fuzzy decision tree ensemble for tumor classification from gene
+    expression data, Algorithms 1 and 2.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 300,
+        *,
+        strategy: Strategy = "leaves",
+        weighting: Weighting = "both",
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.strategy = strategy
+        self.weighting = weighting
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Partition the genes of X (n_samples, n_genes) and grow the trees."""
+        check_count("n_estimators", self.n_estimators)
+        check_choice("strategy", self.strategy, get_args(Strategy))
+        check_choice("weighting", self.weighting, get_args(Weighting))
+        crisp, cells = split_imprecise(X)
+        matrix, examples = self._replicated_examples(crisp, y)
+        rng, jobs = generator(self.random_state), self.n_jobs
+        self._partitions = ofp_class(examples, class_moments([examples], jobs)[0], rng, jobs)
+        memberships = cells.memberships(matrix, examples.rows, self._partitions)
+        self._ensemble = frf_learning(
+            memberships, self._partitions.n_terms, examples, self.n_estimators, rng, jobs
+        )
+        self.genes_ = self._genes(self._partitions.genes)
+        self.partitions_ = {gene: self._partitions.terms(g) for g, gene in enumerate(self.genes_)}
+
+        voters = self._ensemble.out_of_bag
+        support = self._ensemble.support(memberships, self.strategy, self.weighting, voters, jobs)
+        self.oob_decision_function_ = np.empty((len(matrix), len(self.classes_)))
+        self.oob_decision_function_[examples.rows] = support
+        right = support.argmax(axis=1) == examples.labels
+        weights = examples.balanced_weights * voters.any(axis=0)
+        self.oob_score_ = float(np.average(right, weights=weights)) if weights.any() else np.nan
+        return self
+
+    def _replicated_examples(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Examples]:
+        shares = class_shares(y)
+        if shares is None:
+            matrix, labels = self._labelled(X, y)
+            return matrix, Examples.of(matrix, labels, len(self.classes_))
+        check_consistent_length(X, shares)
+        rows = np.repeat(np.arange(len(shares)), [len(sample) for sample in shares])
+        names = [name for sample in shares for name in sample]
+        classes, labels = np.unique(names, return_inverse=True)
+        # Stand-in labels let X be checked as usual, even if no sample has a single class.
+        matrix, _ = self._labelled(X, np.minimum(np.arange(len(shares)), len(classes) > 1))
+        self.classes_ = classes
+        weights = np.array([weight for sample in shares for weight in sample.values()])
+        return matrix, Examples.of(matrix, labels, len(classes), rows, weights)
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return each class's share of the vote: (n_samples, n_classes). It is not calibrated."""
+        crisp, cells = split_imprecise(X)
+        matrix = self._matrix(crisp)
+        memberships = cells.memberships(matrix, np.arange(len(matrix)), self._partitions)
+        return self._ensemble.support(memberships, self.strategy, self.weighting, None, self.n_jobs)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the leading class of each sample."""
+        leaders = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[leaders]
+
+    def predict_sets(self, X: ArrayLike, *, margin: float = 0.1) -> list[set[Any]]:
+        """Return for each sample the classes whose share is within `margin` of the highest."""
+        shares = self.predict_proba(X)
+        return [set(self.classes_[row >= row.max() - margin].tolist()) for row in shares]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: Any = None) -> float:
+        """Return the accuracy. Any member of a set-valued class counts as right."""
+        shares = class_shares(y)
+        if shares is None:
+            return super().score(X, y, sample_weight)
+        right = [name in sample for name, sample in zip(self.predict(X), shares, strict=True)]
+        return float(np.average(right, weights=sample_weight))
+
+
+class DecisionTrunk(ClassifierMixin, GeneEstimator):
+    """A few levels, each of which decides the clear cases by one gene and passes on the rest.
+
+    With more than two classes there is one trunk for each class against all the others.
+
+    Parameters
+    ----------
+    procedure : "original" follows the authors' program. "robust" withstands outliers and ties.
+    criterion : the score that picks a level's gene, "t" or "polarization".
+    depth : the number of levels, at most 5. By default it is chosen by stability.
+    uncertain : keep two thresholds at the last level. `predict` gives None between them.
+
+    Attributes
+    ----------
+    genes_ : each level's gene. With more than two classes, the genes of all the trunks.
+    thresholds_ : a (low, high) pair per level, keyed by class if there are more than two. A side
+        on which a level decides nothing is infinite.
+    stability_ : a table of `class`, `level`, `n_genes`, `genes` (with their counts) and `stable`
+        over the leave-one-out trunks.
+    rules_ : the trunks as if-then rules.
+
+    References
+    ----------
+    Ulfenborg et al. (2013), Classification of tumor samples from expression data using decision
+    trunks.
+    """
+
+    def __init__(
+        self,
+        *,
+        procedure: Procedure = "robust",
+        criterion: Score = "t",
+        depth: int | None = None,
+        uncertain: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.procedure = procedure
+        self.criterion = criterion
+        self.depth = depth
+        self.uncertain = uncertain
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Grow the trunk on X (n_samples, n_genes)."""
+        check_choice("procedure", self.procedure, get_args(Procedure))
+        check_choice("criterion", self.criterion, get_args(Score))
+        if self.depth is not None:
+            check_count("depth", self.depth)
+        options = TrunkOptions(self.procedure, self.criterion, self.depth, self.uncertain)
+        examples = self._examples(X, y)
+        self._trunks = fit_trunks(examples, self._names(), options, self.n_jobs)
+        trunks = self._trunks.trunks
+        by_class = dict(zip(self.classes_[-len(trunks) :].tolist(), trunks, strict=True))
+        pairs = {c: [(level.low, level.high) for level in t.levels] for c, t in by_class.items()}
+        self.thresholds_: Any = pairs if len(pairs) > 1 else pairs.popitem()[1]
+        self.genes_ = self._genes(self._trunks.columns)
+        self.rules_ = self._trunks.rules
+        self.stability_ = pd.DataFrame(
+            [
+                (
+                    name,
+                    level,
+                    len(counts),
+                    dict(zip(self._genes(list(counts)), counts.values(), strict=True)),
+                    len(counts) <= MAX_STABLE_GENES,
+                )
+                for name, trunk in by_class.items()
+                for level, counts in enumerate(trunk.stability, start=1)
+            ],
+            columns=["class", "level", "n_genes", "genes", "stable"],
+        )
+        return self
+
+    def _descend(self, X: ArrayLike) -> Descent:
+        values = self._matrix(X)[:, self._trunks.columns].T
+        return self._trunks.descend(np.clip(values, -VALUE_LIMIT, VALUE_LIMIT))
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return (n_samples, n_classes) shares from the training counts of the branch taken.
+
+        They are equal where the trunk meets a missing gene, or is uncertain.
+        """
+        return probabilities(self._descend(X).points, scale=1.0, smoothing=0.0).T
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the leading class of each sample, or None where an uncertain trunk has none."""
+        descent = self._descend(X)
+        leaders = self.classes_[descent.points.argmax(axis=0)]
+        if not self.uncertain:
+            return leaders
+        return np.where(descent.answer >= 0, leaders.astype(object), np.array(None))
+
+
+class DamcClassifier(ClassifierMixin, GeneEstimator):
+    """Nearest neighbours on a gene subset of each class's own, merged by support.
+
+    Parameters
+    ----------
+    n_neighbors : k, both for the Fscore and for the support.
+    n_genes : the size of each subset.
+
+    Attributes
+    ----------
+    class_genes_ : class to its subset, best gene first.
+    whole_genes_ : the subset for all classes at once, which settles ties.
+    genes_ : the genes of all the subsets.
+    """
+
+    def __init__(
+        self, *, n_neighbors: int = N_NEIGHBOURS, n_genes: int = N_GENES, n_jobs: int | None = None
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.n_genes = n_genes
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Pick the subsets from X (n_samples, n_genes), and keep its rows on those genes."""
+        check_count("n_neighbors", self.n_neighbors)
+        check_count("n_genes", self.n_genes)
+        examples = self._examples(X, y)
+        file, self._columns = divide(
+            examples, self._names(), int(self.n_neighbors), self.n_genes, self.n_jobs
+        )
+        self._neighbours = Neighbours(file)
+        self.genes_ = self._genes(self._columns)
+        *by_class, self.whole_genes_ = ([self.genes_[g] for g in subset] for subset in file.subsets)
+        self.class_genes_ = dict(zip(self.classes_.tolist(), by_class, strict=True))
+        return self
+
+    def _support(self, X: ArrayLike) -> Support:
+        values = self._matrix(X)[:, self._columns]
+        return self._neighbours.support(values)
+
+    def support(self, X: ArrayLike) -> Floats:
+        """Step 3: (n_samples, n_classes) counts of each class among its own k neighbours.
+
+        A row has NaN if more than a quarter of a subset's genes are missing.
+        """
+        return self._support(X).by_class
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Step 4: the merged supports, scaled to sum to 1. They are not calibrated."""
+        merged = self._support(X).merged
+        merged[np.isnan(merged).any(axis=1)] = 1.0
+        return merged / merged.sum(axis=1, keepdims=True)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the class with the highest support. A tie goes to the whole set's support."""
+        leaders = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[leaders]

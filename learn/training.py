@@ -1,77 +1,49 @@
 """The one training pipeline, which the command, the estimator and every fold run."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from os import PathLike
+from inspect import Parameter, Signature, signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
-from generules.learn.damc import damc_file
-from generules.learn.data.cohort import Aim, Recipe
-from generules.learn.data.frames import labelled_frame
-from generules.learn.data.labels import Columns
-from generules.learn.data.splits import Splits
-from generules.learn.data.training_set import TrainingSet
-from generules.learn.estimators import generator
-from generules.learn.given.fitting import fit_given
-from generules.learn.job import Job
+from generules.learn.assay.panels import on_panel, with_room
+from generules.learn.cohort.cohort import TrainingSet
+from generules.learn.cohort.frames import labelled_frame
+from generules.learn.cohort.splits import Splits, generator
+from generules.learn.damc.divide import damc_file
+from generules.learn.estimators import DamcClassifier, FuzzyRandomForest
 from generules.learn.listener import Listener
-from generules.learn.options import PerClass, Wishes
-from generules.learn.panels.choosing import on_panel, places_for_rules, with_room
+from generules.learn.parameters import OPTIONS, Parameters
+from generules.learn.run import TrainingRun
 from generules.learn.scorecard.checks import fit_checks
-from generules.learn.scorecard.learners import Learned, calibrate_trunks, learn_fuzzy_rules
-from generules.learn.scorecard.lines import Limits
+from generules.learn.scorecard.learning import calibrate_trunks, learn_scorecard
 from generules.learn.scorecard.rule_file import freeze, gene_selection, without_calls
+from generules.learn.scorecard.written import fit_written
 from generules.learn.trunks.growth import TrunkOptions
 from generules.learn.trunks.rules import fit_trunks
-from generules.learn.validation.cross_validation import FoldResult, cross_validate
-from generules.learn.validation.folds import repeated_folds
+from generules.learn.validation.cross_validation import (
+    FoldResult,
+    OnFold,
+    cross_validate,
+    repeated_folds,
+    suspect_labels,
+)
 from generules.learn.validation.metrics import Predictions
-from generules.learn.validation.suspects import suspect_labels
 from generules.rules.arrays import Ints
-from generules.rules.describing.reach import never_called
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.checks import MIN_GENES
+from generules.rules.evaluation.codes import CALLED
 from generules.rules.evaluation.engine import PURE
-from generules.rules.format.schema import MAX_RULE_GENES, About, Primary
+from generules.rules.format.schema import About
 from generules.rules.model import Model
+from generules.rules.review.warnings import never_called
 from generules.rules.ruleset import RuleSet
 
 
-def train(
-    X: pd.DataFrame,
-    y: Any = None,
-    *,
-    label_column: str | None = None,
-    classes: Iterable[str] | str | None = None,
-    genes: pd.DataFrame | Columns | None = None,
-    panel: Iterable[str] | None = None,
-    include: Iterable[str] | str | None = None,
-    exclude: Iterable[str] | str | None = None,
-    max_genes: int | None = None,
-    transform: str = "auto",
-    portable: bool = False,
-    primary: Primary = "fuzzy",
-    name: str = "model",
-    intended_use: str | None = None,
-    specimen: str | None = None,
-    platform: str | None = None,
-    class_name: PerClass = None,
-    no_validate: bool = False,
-    seed: int = 0,
-    jobs: int = -1,
-    scheduler: str | None = None,
-    housekeeping: Iterable[str] | str | None = None,
-    sensitivity: PerClass = None,
-    prevalence: PerClass = None,
-    rules: RuleSet | str | PathLike[str] | None = None,
-    accept_confounding: bool = False,
-    decline: Iterable[str] | str | None = None,
-    min_tumour_content: float | None = None,
-) -> Model:
+def train(X: pd.DataFrame, y: Any = None, **parameters: Any) -> Model:
     """Learn and validate the model that `generules train` writes.
 
     Parameters
@@ -80,81 +52,83 @@ def train(
         no gene.
     y : each sample's class, or a table like a label file, which may have a `patient` column too.
         It is matched to X by name, or by position if either has no names.
-    genes : a table of the genes' ids and any of `name`, `description` and `aliases`.
-    panel : the only genes that the model may use.
-    include, exclude : genes that the rules must have, and genes that the model must not read.
-    decline : classes that are learned and never called.
-    class_name, sensitivity, prevalence : a mapping from classes, or "CLASS=VALUE" strings.
-    rules : a rule file, or a RuleSet, whose logic is kept.
+    **parameters : the command's options, as `generules.learn.parameters` declares them. `genes` is
+        a table, `panel` a list, and `rules` a file or a RuleSet. `class_name`, `sensitivity` and
+        `prevalence` are mappings from classes.
 
-    The other keywords are the command's options. A fault in the input raises ValueError, and
-    whatever the command warns of is a UserWarning.
+    Bad input raises ValueError, and whatever the command warns of is a UserWarning.
 
     Returns
     -------
     A model with `rules` (a RuleSet), `validation` (None with `no_validate`) and `save(folder)`.
     """
-    wishes = Wishes(**{key: value for key, value in locals().items() if key not in ("X", "y")})
-    listener = Listener()
+    checked, listener = Parameters.checked(**parameters), Listener()
     with listener.collecting() as warnings:
-        table = labelled_frame(X, y, label_column, warnings)
-    return fit_model(wishes.job([table], listener))
+        table = labelled_frame(X, y, checked.label_column, warnings)
+    return fit_model(TrainingRun.of([table], checked, listener))
 
 
-def fit_model(job: Job) -> Model:
-    cohort, recipe, listener = job.cohort, job.recipe, job.listener
-    design = repeated_folds(cohort, seed=job.seed) if job.validate else None
+# So that help() lists the keywords.
+_keywords = [
+    Parameter(name, Parameter.KEYWORD_ONLY, default=o.default) for name, o in OPTIONS.items()
+]
+_positional = list(signature(train).parameters.values())[:2]
+train.__signature__ = Signature(_positional + _keywords)  # type: ignore[attr-defined]
+
+
+def fit_model(run: TrainingRun) -> Model:
+    """Learn the rules and DAMC-MC on the whole cohort, and then validate the same steps."""
+    cohort, parameters, listener = run.cohort, run.parameters, run.listener
+    scheme = None if parameters.no_validate else repeated_folds(cohort, seed=parameters.seed)
     with listener.step("Learning the rules (the first run also compiles its kernels)"):
-        run = recipe.run_on(cohort)
-        about = job.about.model_copy(update={"training_run": run})
+        about = run.about.model_copy(update={"training_run": (digest := run.digest)})
         whole = TrainingSet.of(cohort, np.arange(len(cohort.labels)))
-        rules, training = learn_rules(whole, recipe, about, job.n_jobs)
-        damc = damc_file(training, run, job.n_jobs)
-    check_markers(rules, job)
-    for name in never_called(rules) if recipe.aim != Aim() or recipe.given else ():
+        rules, training = learn_rules(whole, parameters, about, parameters.jobs)
+        damc = damc_file(training, digest, parameters.jobs)
+    check_markers(rules, run)
+    may_be_unreachable = about.prevalence or about.sensitivity or parameters.rules
+    for name in never_called(rules) if may_be_unreachable else ():
         listener.warn(f"No sample can reach the probability that a call of {quoted(name)} needs.")
     if len(rules.engine.checks.ranged) < MIN_GENES:
         listener.warn(f"The checks on a sample need {MIN_GENES} genes, so no sample gets a call.")
-    if design is None:
+    if scheme is None:
         return Model(rules, damc)
-    held_out = cross_validate(
-        job, design, "rules", partial(rules_on_fold, recipe), needs_signal=True
-    )
+    held_out = cross_validate(run, scheme, "rules", on_fold("rules", run), needs_signal=True)
     if n := int(suspect_labels(held_out).sum()):
         listener.tell(
-            f"Suspect labels: {n}, which held-out predictions firmly contradict. `generules "
-            "validate --out DIR` on the same files names them."
+            f"Suspect labels: {n}, which held-out predictions firmly contradict. To name them, run "
+            "generules validate `out=DIR` on the same files."
         )
-    figures = held_out.figures
-    rules = rules if figures.signal else without_calls(rules)
-    return Model(rules, damc, figures.model_copy(update={"fingerprint": rules.fingerprint}))
+    metrics = held_out.metrics
+    rules = rules if metrics.signal else without_calls(rules)
+    return Model(rules, damc, metrics.model_copy(update={"fingerprint": rules.fingerprint}))
 
 
-def check_markers(rules: RuleSet, job: Job) -> None:
+def check_markers(rules: RuleSet, run: TrainingRun) -> None:
     """Say where the cohort is too weak for the rules that were promised, or asked for."""
-    cohort, listed = job.cohort, rules.file.fuzzy_rules
+    cohort, listed = run.cohort, rules.file.fuzzy_rules
     named = {test.gene for rule in listed for test in rule.if_}
     true = "that matches most of a class, and matches it twice as often as another"
     if lacking := [cohort.genes[g] for g in cohort.included if cohort.genes[g] not in named]:
         raise InputError(
-            f"--include: {listing(lacking)} does not part the classes, or found no place within "
+            f"`include`: {listing(lacking)} does not part the classes, or found no place within "
             f"the limit on genes. It gives no rule {true}. Leave it out."
         )
     marked = {rule.then for rule in listed if not rule.against}
-    if job.recipe.given:
+    if run.parameters.rules:
         return
     if not rules.file.about.signal:
-        job.listener.warn(
+        run.listener.warn(
             f"The cohort is too weak for marker rules: no gene gives a lasting rule {true}."
         )
     elif len(rules.classes) > 2 and (unmarked := [c for c in rules.classes if c not in marked]):
-        job.listener.warn(
+        run.listener.warn(
             f"The first line has no marker for {listing(unmarked)}, only a starting point."
         )
 
 
 def learn_rules(
-    training: TrainingSet, recipe: Recipe, about: About, n_jobs: int | None = None
+    training: TrainingSet, parameters: Parameters, about: About, n_jobs: int | None = None
 ) -> tuple[RuleSet, TrainingSet]:
     """Every step that sees labels. Validation repeats all of them inside each fold.
 
@@ -162,46 +136,59 @@ def learn_rules(
     """
 
     def split(training: TrainingSet) -> Splits:
-        return Splits.of(training.examples, training.patients, generator(recipe.seed), n_jobs)
+        return Splits.of(training.examples, training.patients, generator(parameters.seed), n_jobs)
 
-    if size := recipe.panel_size:
+    if size := parameters.panel_size:
         training = with_room(training, size)
     splits, selection = split(training), None
-    if recipe.given:
-        learned, trunks = fit_given(training, recipe.given, recipe.primary)
+    if parameters.rules:
+        learned, trunks = fit_written(training, parameters.rules, parameters.primary)
     else:
-        learned = learn_scorecard(training, splits, recipe.max_genes, n_jobs, size)
+        learned = learn_scorecard(training, splits, parameters, n_jobs)
         if about.training_run:  # A fold's rules have none, and no reviewer.
             selection = gene_selection(splits.whole, learned.rules, training.names, n_jobs)
         if size:
             training, learned = on_panel(training, learned, splits.whole.moments, size)
             splits = split(training)
         trunks = fit_trunks(training.examples, training.names, TrunkOptions(), n_jobs)
-        if recipe.primary == "trunk":
+        if parameters.primary == "trunk":
             learned = replace(learned, calibration=calibrate_trunks(splits, training.names, n_jobs))
     genes, checks = fit_checks(training, learned.rules, trunks, splits)
-    return freeze(training, recipe, about, learned, selection, trunks, genes, checks), training
+    return freeze(training, parameters, about, learned, selection, trunks, genes, checks), training
 
 
-def learn_scorecard(
-    training: TrainingSet,
-    splits: Splits,
-    max_genes: int | None,
-    n_jobs: int | None,
-    panel_size: int | None = None,
-) -> Learned:
-    """Choose the two lines of rules, and calibrate them on inner folds."""
-    included = np.flatnonzero(np.isin(training.columns, training.cohort.included))
-    max_genes = min(max_genes or MAX_RULE_GENES, places_for_rules(training, panel_size))
-    limits = Limits.of(
-        training.examples.n_classes, max_genes, included, training.transform.portable
+def _rules_on_fold(
+    parameters: Parameters, about: About, training: TrainingSet, held_out: Ints
+) -> FoldResult:
+    (rules, _), cohort = learn_rules(training, parameters, about), training.cohort
+    evaluation = rules.engine.assess([cohort.profiles(held_out, rules.genes)], PURE)
+    other = {"The trunk": evaluation.verdict.trunk.points.argmax(axis=0)}
+    other = (
+        other
+        if parameters.primary == "fuzzy"
+        else {"The fuzzy rules": evaluation.verdict.fuzzy.leader}
     )
-    return learn_fuzzy_rules(splits, training.names, limits, n_jobs)
+    return FoldResult(
+        Predictions.of(evaluation, cohort.labels[held_out]), rules.deciding_genes, other
+    )
 
 
-def rules_on_fold(recipe: Recipe, training: TrainingSet, held_out: Ints) -> FoldResult:
-    (rules, _), cohort = learn_rules(training, recipe, About(name="fold")), training.cohort
-    found = rules.engine.assess([cohort.profiles(held_out, rules.genes)], PURE)
-    other = {"The trunk": found.verdict.trunk.points.argmax(axis=0)}
-    other = other if recipe.primary == "fuzzy" else {"The fuzzy rules": found.verdict.fuzzy.leader}
-    return FoldResult(Predictions.of(found, cohort.labels[held_out]), rules.deciding_genes, other)
+def on_fold(method: str, run: TrainingRun) -> OnFold:
+    """How one of the methods that `validate` offers learns and classifies in a fold."""
+    if method == "forest":
+        return partial(_estimator_on_fold, FuzzyRandomForest(random_state=run.parameters.seed))
+    if method == "damc":
+        return partial(_estimator_on_fold, DamcClassifier())
+    return partial(_rules_on_fold, run.parameters, run.about)
+
+
+def _estimator_on_fold(
+    estimator: FuzzyRandomForest | DamcClassifier, training: TrainingSet, held_out: Ints
+) -> FoldResult:
+    """An estimator has no checks and no indeterminate zone, so every sample counts as called."""
+    labels, rows = training.cohort.labels, training.rows
+    fitted = clone(estimator).fit(training.to_unit(rows, training.columns), labels[rows])
+    shares = fitted.predict_proba(training.to_unit(held_out, training.columns))
+    called = np.full(len(held_out), CALLED), np.zeros(shares.shape, bool)
+    genes = [str(training.names.genes[column]) for column in fitted.genes_]
+    return FoldResult(Predictions(labels[held_out], shares.argmax(axis=1), shares, *called), genes)

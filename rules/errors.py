@@ -1,4 +1,4 @@
-"""The one exception that stands for a fault in the user's input."""
+"""The one exception that stands for an error in the user's input."""
 
 from collections.abc import Iterable
 from os.path import commonprefix

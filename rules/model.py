@@ -1,4 +1,4 @@
-"""A model folder: the rules, with DAMC-MC and the validation figures where they are present."""
+"""A model folder: the rules, with DAMC-MC and the validation metrics where they are present."""
 
 import hashlib
 import re
@@ -14,24 +14,30 @@ from typing import Self
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats
-from generules.rules.describing import warnings
-from generules.rules.describing.edits import Standing, standings
-from generules.rules.describing.explanation import Explainer, Explanation
-from generules.rules.describing.runs import run_warnings
 from generules.rules.errors import InputError
-from generules.rules.evaluation.damc import DAMC_FORMAT, DamcFile, Neighbours, Support
+from generules.rules.evaluation.damc import Neighbours, Support
 from generules.rules.evaluation.engine import UNSTATED, Evaluation
 from generules.rules.evaluation.samples import Origin, Profiles
+from generules.rules.explanation import Explainer, Explanation
 from generules.rules.format import documents
-from generules.rules.format.bridging import BRIDGING_FORMAT, BridgingFile, SampleRows
+from generules.rules.format.migration import migrated_validation
+from generules.rules.format.private import (
+    BRIDGING_FORMAT,
+    DAMC_FORMAT,
+    BridgingFile,
+    DamcFile,
+    SampleRows,
+)
 from generules.rules.format.schema import Evidence, ResultWarning, Rule
 from generules.rules.format.validation import VALIDATION_FORMAT, VALIDATION_VERSION, Validation
 from generules.rules.format.writing import check_writable, locked, write_files
 from generules.rules.genes.matching import GeneMatcher
 from generules.rules.ruleset import MAX_BYTES, RuleSet
+from generules.rules.text import warnings
+from generules.rules.text.warnings import run_warnings
 
 MAX_PRIVATE_BYTES = 500_000_000  # Such a file holds training rows, so it grows with the cohort.
-EVIDENCE = "evidence"  # the folder of the figures from other cohorts
+EVIDENCE = "evidence"  # the folder of the metrics from other cohorts
 PRIVATE = "damc.json", "bridging.json"  # They hold patients' values.
 SIGNATURE = "rules.json.sig"
 
@@ -78,15 +84,15 @@ class Model:
     ) -> None:
         self.rules = rules
         self.name = rules.file.about.name
-        own_figures = validation is not None and validation.fingerprint == rules.fingerprint
-        self.validation = validation.migrated() if validation and own_figures else None
+        is_current = validation is not None and validation.fingerprint == rules.fingerprint
+        self.validation = validation if is_current else None
         self.warnings = list(rules.warnings)  # which go with every result
-        if validation and not own_figures and not rules.edited:
+        if validation and not is_current and not rules.edited:
             self.warnings.append(warnings.STALE_VALIDATION)
         if self.validation and rules.file.about.signal and not self.validation.signal:
             self.warnings.insert(0, warnings.NO_SIGNAL_IN_VALIDATION)  # from before version 3
-        own = (figures for figures in cohorts if figures.fingerprint == rules.fingerprint)
-        self.other_cohorts = sorted(own, key=lambda figures: (-figures.samples, figures.cohort))
+        current = (metrics for metrics in cohorts if metrics.fingerprint == rules.fingerprint)
+        self.other_cohorts = sorted(current, key=lambda metrics: (-metrics.samples, metrics.cohort))
         self.stale_cohorts = [f.cohort for f in cohorts if f.fingerprint != rules.fingerprint]
         self.damc, self.bridging = Neighbours(damc) if damc else None, bridging
         self._damc_matcher = damc and self.matcher_of(damc)
@@ -94,11 +100,11 @@ class Model:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a model folder, or a rule file alone."""
-        return cls.of(RuleSet.load(path), path, companions(path) if path.is_dir() else {})
+        return cls.of(RuleSet.load(path), path, other_files(path) if path.is_dir() else {})
 
     @classmethod
     def of(cls, rules: RuleSet, path: Path, beside: Mapping[str, documents.Document]) -> Self:
-        """From the rules, and some of their `companions` in the folder `path`."""
+        """From the rules, and some of their `other_files` in the folder `path`."""
 
         def read(
             name: str, schema: type[documents.Schema], kind: str, newest: int
@@ -125,8 +131,13 @@ class Model:
             read(name, Validation, VALIDATION_FORMAT, VALIDATION_VERSION)
             for name in ("validation.json", *(name for name in beside if name.startswith(EVIDENCE)))
         )
+        validation = validation and migrated_validation(validation)
         return cls(
-            rules, damc, validation, [own for own in cohorts if own and own.cohort], bridging
+            rules,
+            damc,
+            validation,
+            [scored for scored in cohorts if scored and scored.cohort],
+            bridging,
         )
 
     @property
@@ -154,13 +165,9 @@ class Model:
         aliases = {gene: file.aliases.get(gene, []) for gene in file.genes}
         return GeneMatcher(aliases, self.rules.file.input.duplicates)
 
-    @cached_property
-    def standings(self) -> dict[str, Standing]:
-        return standings(self.rules)
-
     def evidence(self, rule: Rule) -> Evidence | None:
         """A rule's counts, unless an edit has made them stale."""
-        return rule.evidence if self.standings[rule.id] == "trained" else None
+        return rule.evidence if self.rules.standings[rule.id] == "trained" else None
 
     @cached_property
     def explain(self) -> Callable[[Evaluation, int], Explanation]:
@@ -179,7 +186,7 @@ class Model:
             "damc.json": self.damc.file if self.damc else None,
             "bridging.json": self.bridging,
             "validation.json": self.validation,
-        } | {evidence_file(str(own.cohort)): own for own in self.other_cohorts}
+        } | {evidence_file(str(scored.cohort)): scored for scored in self.other_cohorts}
         earlier: dict[Path, str | None] = dict.fromkeys([out / SIGNATURE, *evidence_files(out)])
         return (
             earlier
@@ -193,15 +200,23 @@ class Model:
     def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Assessment:
         """Evaluate the samples of several tables, with DAMC-MC's opinion if there is one."""
         engine, support = self.rules.engine, None
-        found, raw = engine.assess(tables, tumour_content), None
+        evaluation, raw = engine.assess(tables, tumour_content), None
         if self.damc and self._damc_matcher:
             raw = gathered(self._damc_matcher, tables)
-            support = self.damc.support(engine.to_unit(raw, found.raw, found.library_size).T)
+            support = self.damc.support(
+                engine.to_unit(raw, evaluation.raw, evaluation.library_size).T
+            )
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
         carried = [t.warnings.get(row, ()) for t in tables for row in range(len(t.samples))]
         return Assessment(
-            samples, found, support, origins, raw, carried, run_warnings(self.rules, found)
+            samples,
+            evaluation,
+            support,
+            origins,
+            raw,
+            carried,
+            run_warnings(engine.checks, evaluation),
         )
 
 
@@ -229,7 +244,7 @@ def check_replaceable(folder: Path, replace: bool) -> None:
     check_writable(folder, folder=True)
     if not replace and (why := worth_keeping(folder)):
         raise InputError(
-            f"{folder}: the model there {why}. Choose another --out, or give --replace to delete "
+            f"{folder}: the model there {why}. Choose another folder, or give `replace` to delete "
             "it with its signature and evidence."
         )
 
@@ -253,7 +268,7 @@ def evidence_files(folder: Path) -> list[Path]:
     return sorted((folder / EVIDENCE).glob("[!.]*.json"))
 
 
-def companions(folder: Path) -> dict[str, documents.Document]:
+def other_files(folder: Path) -> dict[str, documents.Document]:
     """Every file but the rules that a report draws on, by its name within the model's folder."""
     limits = dict.fromkeys(PRIVATE, MAX_PRIVATE_BYTES) | {"validation.json": MAX_BYTES}
     for file in evidence_files(folder):

@@ -1,18 +1,24 @@
-"""A sample's result. Every page, saved copy, table and message is rendered from it."""
+"""A sample's result and its workings. Every page, table and message is rendered from them."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
-from generules.rules.describing import warnings
-from generules.rules.describing.explanation import Explanation
-from generules.rules.describing.reasons import Reason
+from generules.rules.arrays import Floats
+from generules.rules.evaluation.checks import CODES, Outcome, State, cause
 from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED, STATUSES
-from generules.rules.evaluation.cross_check import CrossCheck
-from generules.rules.evaluation.inspection import State
-from generules.rules.format.schema import Record, ResultWarning
+from generules.rules.evaluation.engine import CrossCheck
+from generules.rules.explanation import Explanation, TrunkStep, lead_needed, trunk_paths
+from generules.rules.format.schema import Gene, Record, ResultWarning
 from generules.rules.model import Assessment, Model
+from generules.rules.text import warnings
+from generules.rules.text.reasons import Reason
 
 
 class ModelSummary(Record):
@@ -43,9 +49,9 @@ class Result(Record):
     """Each check that bears on this model, by the code that its failure gives."""
     warnings: list[ResultWarning]
     """Of the model, the sample's file, its run, its patient and the cross-check."""
-    candidates: list[str] | None = Field(None, exclude_if=lambda found: found is None)
+    candidates: list[str] | None = Field(None, exclude_if=lambda value: value is None)
     """With no call: two or three classes that together pass the threshold, the likeliest first."""
-    explanation: Explanation | None = Field(None, exclude_if=lambda found: found is None)
+    explanation: Explanation | None = Field(None, exclude_if=lambda value: value is None)
     """Present if it was asked for, unless the sample is rejected."""
 
 
@@ -76,20 +82,30 @@ def cross_check(model: Model, assessment: Assessment) -> CrossCheck:
 
 
 def results(model: Model, assessment: Assessment, explain: bool = False) -> list[Result]:
-    found, classes = assessment.rules, model.rules.classes
-    rivals = cross_check(model, assessment).rivals & (found.status == CALLED)
+    evaluation, classes = assessment.rules, model.rules.classes
+    rivals = cross_check(model, assessment).rivals & (evaluation.status == CALLED)
 
     def warnings_of(s: int) -> list[ResultWarning]:
         dispute = [warnings.disputed(model.rules.file, rivals[:, s])] if rivals[:, s].any() else []
-        matching = warnings.of_matching(found.notes[s])
+        matching = warnings.of_matching(evaluation.notes[s])
         return warnings.in_order([*model.warnings, *assessment.warnings[s], *matching, *dispute])
 
     answers = [*classes, None]  # so that -1 is no answer
-    shares, trunk = found.verdict.probabilities.T.tolist(), found.verdict.trunk.answer.tolist()
+    shares, trunk = (
+        evaluation.verdict.probabilities.T.tolist(),
+        evaluation.verdict.trunk.answer.tolist(),
+    )
     damc = assessment.damc.answer.tolist() if assessment.damc else [-1] * len(trunk)
-    left = found.candidates.sum(axis=0) if INDETERMINATE in found.status else [0] * len(trunk)
+    left = (
+        evaluation.candidates.sum(axis=0)
+        if INDETERMINATE in evaluation.status
+        else [0] * len(trunk)
+    )
     rows = zip(
-        assessment.samples, found.status.tolist(), found.verdict.leader.tolist(), strict=True
+        assessment.samples,
+        evaluation.status.tolist(),
+        evaluation.verdict.leader.tolist(),
+        strict=True,
     )
     return [
         Result(
@@ -100,14 +116,16 @@ def results(model: Model, assessment: Assessment, explain: bool = False) -> list
             probabilities=None
             if status == REJECTED
             else dict(zip(classes, shares[s], strict=True)),
-            reasons=model.rules.reasons(found, s),
+            reasons=model.rules.reasons(evaluation, s),
             trunk=None if status == REJECTED else answers[trunk[s]],
             damc=None if status == REJECTED else answers[damc[s]],
             fingerprint=model.rules.fingerprint,
-            checks={o.check.name: o.state for o in model.rules.engine.outcomes(found, s)},
+            checks={o.check.name: o.state for o in model.rules.engine.outcomes(evaluation, s)},
             warnings=warnings_of(s),
-            candidates=[classes[c] for c in found.verdict.order(s)[: left[s]]] if left[s] else None,
-            explanation=model.explain(found, s) if explain and status != REJECTED else None,
+            candidates=[classes[c] for c in evaluation.verdict.order(s)[: left[s]]]
+            if left[s]
+            else None,
+            explanation=model.explain(evaluation, s) if explain and status != REJECTED else None,
         )
         for s, (sample, status, leader) in enumerate(rows)
     ]
@@ -126,3 +144,138 @@ def classification(model: Model, assessment: Assessment, explain: bool = False) 
         warnings=[*assessment.run_warnings, *batch_warnings(batch)],
         read=read,
     )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One gene's value in the sample."""
+
+    gene: Gene
+    file_id: str
+    raw: float
+    value: float  # in the declared unit
+
+    @property
+    def missing(self) -> bool:
+        return math.isnan(self.value)
+
+    @property
+    def absent(self) -> bool:
+        """A value that was given is still missing if it could not be transformed."""
+        return math.isnan(self.raw)
+
+
+class Workings:
+    """Each part is worked out when it is first asked for, since a list of results needs few."""
+
+    def __init__(self, model: Model, assessment: Assessment, sample: int) -> None:
+        self._model, self._assessment, self._s = model, assessment, sample
+        self._rules, self._evaluation = model.rules, assessment.rules
+        self.origin, self.file_ids = assessment.origins[sample], self._evaluation.file_ids[sample]
+        sizes = self._evaluation.library_size
+        self.library_size = None if sizes is None else _known(sizes[sample])
+        self.raw: Floats = self._evaluation.raw[:, sample]  # of the rule file's genes
+
+    @cached_property
+    def measured(self) -> Floats:
+        """Every value that the model read, in the order of its `measured_genes`."""
+        further = self._assessment.damc_raw
+        return (
+            self.raw
+            if further is None
+            else np.r_[self.raw, further[self._model.damc_only, self._s]]
+        )
+
+    def reading(self, gene: str) -> Reading:
+        row = self._rules.genes.index(gene)
+        raw, value = float(self.raw[row]), float(self._evaluation.values[row, self._s])
+        return Reading(self._rules.file.genes[row], self.file_ids.get(gene, gene), raw, value)
+
+    @property
+    def n_measured(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.raw)))
+
+    @cached_property
+    def unusual(self) -> list[Reading]:
+        """The genes that lie outside their expected ranges."""
+        model = self._rules.engine.checks
+        values = self._evaluation.values[model.ranged, self._s : self._s + 1]
+        rows = model.ranged[((values < model.low) | (values > model.high))[:, 0]]
+        return [self.reading(self._rules.genes[row]) for row in rows]
+
+    @cached_property
+    def ranked(self) -> list[str]:
+        """The classes, from the leader down."""
+        return [self._rules.classes[c] for c in self._evaluation.verdict.order(self._s)]
+
+    @cached_property
+    def strengths(self) -> dict[str, float | None]:
+        """Of each fuzzy rule; None if one of its genes is missing."""
+        firing = self._rules.engine.fuzzy.firing(self._values)[:, 0].tolist()
+        rules = self._rules.file.fuzzy_rules
+        return {rule.id: _known(strength) for rule, strength in zip(rules, firing, strict=True)}
+
+    @cached_property
+    def first_line(self) -> dict[str, float]:
+        """Each class's total, with a missing gene at its least favourable for the leader."""
+        least, most = (
+            totals[: len(self.ranked), 0]
+            for totals in self._rules.engine.fuzzy.bounds(self._values)
+        )
+        leads = np.arange(len(least)) == self._evaluation.verdict.fuzzy.leader[self._s]
+        return self._by_class(np.where(leads, least, most))
+
+    @property
+    def parted(self) -> list[str]:
+        """The rivals whose second line with the leader was counted."""
+        return list(
+            compress(self._rules.classes, self._evaluation.verdict.fuzzy.parted[:, self._s])
+        )
+
+    @property
+    def lead_needed(self) -> float | None:
+        return lead_needed(self._rules, self._evaluation, self._s)
+
+    @property
+    def trunk_paths(self) -> list[list[TrunkStep]]:
+        return trunk_paths(self._rules, self._evaluation, self._s)
+
+    @cached_property
+    def damc_support(self) -> dict[str, float] | None:
+        damc = self._assessment.damc
+        known = damc and not np.isnan(damc.by_class[self._s]).any()
+        return self._by_class(damc.by_class[self._s].round(1)) if damc and known else None
+
+    @cached_property
+    def backed(self) -> dict[str, list[str]]:
+        """By each method; the one that makes the call is first."""
+        marks = cross_check(self._model, self._assessment).backed
+        return {
+            key: list(compress(self._rules.classes, classes[:, self._s]))
+            for key, classes in marks.items()
+        }
+
+    @property
+    def checks(self) -> list[Outcome]:
+        return self._rules.engine.outcomes(self._evaluation, self._s)
+
+    def blamed(self, code: str) -> list[Gene]:
+        """The genes that one of its reasons is about."""
+        return self._rules.describe.genes(CODES[code], self._evaluation, self._s)
+
+    @property
+    def cause(self) -> str:
+        """Completes "No call, because"."""
+        code = cause(reason.code for reason in self._rules.reasons(self._evaluation, self._s))
+        return self._rules.describe.in_words(code, self._evaluation, self._s)[0]
+
+    @property
+    def _values(self) -> Floats:
+        return self._evaluation.values[:, self._s : self._s + 1]
+
+    def _by_class(self, numbers: Floats) -> dict[str, float]:
+        return dict(zip(self._rules.classes, numbers.tolist(), strict=True))
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)

@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from generules.rules.arrays import Floats
-from generules.rules.describing import warnings
-from generules.rules.describing.reasons import Reason, Reasons
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
-from generules.rules.evaluation.cross_check import CrossCheck
-from generules.rules.evaluation.engine import Engine, Evaluation
+from generules.rules.evaluation.engine import CrossCheck, Engine, Evaluation
 from generules.rules.evaluation.samples import frame_profiles, per_sample
 from generules.rules.format import documents
+from generules.rules.format.edits import Standing, standings
 from generules.rules.format.migration import migrated
 from generules.rules.format.references import broken_references
 from generules.rules.format.schema import FORMAT, FORMAT_VERSION, Gene, ResultWarning, RuleFile
 from generules.rules.genes.matching import Match
+from generules.rules.text import warnings
+from generules.rules.text.reasons import Reason, Reasons
 from generules.rules.vocabulary import names_entrez
 
 if TYPE_CHECKING:
@@ -44,8 +43,8 @@ class RuleSet:
     def __init__(self, document: documents.Document, source: str = "rules.json") -> None:
         documents.check_format(document, FORMAT, FORMAT_VERSION, source)
         self.file = documents.validated(RuleFile, migrated(document), source)
-        for fault in broken_references(self.file):
-            raise InputError(f"{source}: {fault}.")
+        for error in broken_references(self.file):
+            raise InputError(f"{source}: {error}.")
         self.document = document
         self.classes = self.file.classes
         self.gene_by_id = {gene.id: gene for gene in self.file.genes}
@@ -56,7 +55,7 @@ class RuleSet:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Read a `rules.json`, or the one in a model folder. A faulty file raises ValueError."""
+        """Read a `rules.json`, or the one in a model folder. An invalid file raises ValueError."""
         file = rule_file(Path(path))
         if file.suffix.lower() in (".tsv", ".csv", ".gct", ".gz", ".xlsx"):
             raise InputError(f"{file}: expected a model here, as its folder or its rules.json.")
@@ -71,6 +70,10 @@ class RuleSet:
     def edited(self) -> bool:
         """Whether the rules differ from those that training wrote."""
         return self.file.about.trained_logic != documents.logic_fingerprint(self.document)
+
+    @cached_property
+    def standings(self) -> dict[str, Standing]:
+        return standings(self.file, self.edited)
 
     @cached_property
     def warnings(self) -> list[ResultWarning]:
@@ -130,21 +133,21 @@ class RuleSet:
         profiles = frame_profiles(samples, [""] * n, library_size)
 
         status, leader, reasons = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, object)
-        shares, rivals = (
-            np.empty((len(self.classes), n)),
-            np.empty((len(self.classes), n), bool),
-        )
+        shares, rivals = (np.empty((len(self.classes), n)), np.empty((len(self.classes), n), bool))
         for start in range(0, n, SAMPLES_AT_ONCE):
             part = slice(start, start + SAMPLES_AT_ONCE)
-            found = self.engine.assess([profiles.part(part)], content[part])
-            status[part], reasons[part] = found.status, self.describe.of_batch(found)
-            leader[part], shares[:, part] = found.verdict.leader, found.verdict.probabilities
-            rivals[:, part] = CrossCheck.of(found.verdict, self.file.decision.primary).rivals
+            evaluation = self.engine.assess([profiles.part(part)], content[part])
+            status[part], reasons[part] = evaluation.status, self.describe.of_batch(evaluation)
+            leader[part], shares[:, part] = (
+                evaluation.verdict.leader,
+                evaluation.verdict.probabilities,
+            )
+            rivals[:, part] = CrossCheck.of(evaluation.verdict, self.file.decision.primary).rivals
         shares[:, status == REJECTED] = np.nan
         shared = [*self.warnings, *warnings.of_matching(match.notes)]
-        cautioned = np.fromiter([tuple(shared)], object).repeat(n)
+        warned = np.fromiter([tuple(shared)], object).repeat(n)
         for s in np.flatnonzero((status == CALLED) & rivals.any(axis=0)):
-            cautioned[s] = tuple(
+            warned[s] = tuple(
                 warnings.in_order([*shared, warnings.disputed(self.file, rivals[:, s])])
             )
         columns = {
@@ -155,22 +158,18 @@ class RuleSet:
         return pd.DataFrame(
             {name: pd.Series(column, samples.index, object) for name, column in columns.items()}
             | {f"p_{name}": row for name, row in zip(self.classes, shares, strict=True)}
-            | {"warnings": pd.Series(cautioned, samples.index, object)}
+            | {"warnings": pd.Series(warned, samples.index, object)}
         )
 
-    def require_genes(self, found: list[str], match: Match) -> None:
+    def require_genes(self, ids: list[str], match: Match) -> None:
         """Refuse a table in which no identifier is one of the model's genes."""
         if len(match.columns) == 0:
             raise InputError(
                 "No identifier matches the model's genes. "
-                f"Expected such as {listing(self.genes, 4)}; found {listing(found, 4) or 'none'}. "
+                f"Expected such as {listing(self.genes, 4)}; found {listing(ids, 4) or 'none'}. "
                 "Use the identifiers of the training data."
             )
 
-    def library_sizes(self, values: Floats, given: Floats | None) -> Floats | None:
-        """For counts: each (samples, genes) row's given size, else its sum if the row is whole."""
-        return self.engine.library_sizes(values, given)
-
-    def reasons(self, found: Evaluation, sample: int) -> tuple[Reason, ...]:
+    def reasons(self, evaluation: Evaluation, sample: int) -> tuple[Reason, ...]:
         """Spell out one sample's reason codes."""
-        return self.describe.of_sample(found, sample)
+        return self.describe.of_sample(evaluation, sample)

@@ -55,8 +55,8 @@ def meaning(heading: str) -> str | None:
     if not heading.strip() or heading.startswith("Unnamed: "):
         return "blank"
     key = plain(heading)
-    found = _PATTERN.fullmatch(key) if 0 < len(key) < 80 else None
-    return _NAMES[int(str(found.lastgroup)[1:])] if found else None
+    match = _PATTERN.fullmatch(key) if 0 < len(key) < 80 else None
+    return _NAMES[int(str(match.lastgroup)[1:])] if match else None
 
 
 def names_entrez(heading: str) -> bool:

@@ -9,6 +9,7 @@ import typer
 
 from generules.rules.errors import InputError
 from generules.service.commands import classifying, serving, sharing, training
+from generules.service.demo.run import demo
 from generules.service.terminal import tell
 
 INTERRUPTED = 130
@@ -20,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    serving.demo,
+    demo,
     classifying.inspect,
     training.train,
     training.validate,
@@ -56,7 +57,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command. A fault in the input ends it with a message and exit status 2."""
+    """Run a command. An error in the input ends it with a message and exit status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be in any script, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:

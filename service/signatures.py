@@ -16,7 +16,7 @@ from generules.rules.errors import InputError, listing
 from generules.rules.format.documents import Document, fingerprint, parse_document
 from generules.rules.format.schema import ResultWarning
 from generules.rules.format.writing import write_files
-from generules.rules.model import PRIVATE, Model, companions
+from generules.rules.model import PRIVATE, Model, other_files
 from generules.rules.ruleset import RuleSet, rule_file
 from generules.service.terminal import warn
 
@@ -129,7 +129,7 @@ def verified(model: Path, key_file: Path) -> Verified:
 def _beside(model: Path) -> dict[str, Document]:
     """A rules.json stands for its folder, since both have the same signature."""
     rules = rule_file(model)
-    return companions(rules.parent) if rules.name == "rules.json" else {}
+    return other_files(rules.parent) if rules.name == "rules.json" else {}
 
 
 def _read_key(path: Path) -> OKPKey:

@@ -1,16 +1,16 @@
-"""Models, figures and results as plain text."""
+"""Models, metrics and results as plain text."""
 
 from collections.abc import Sequence
 
-from generules.rules.describing import figures as tables
-from generules.rules.describing import wording
-from generules.rules.describing.explanation import Explanation
-from generules.rules.describing.reasons import by_question
 from generules.rules.evaluation.codes import QUESTIONS
-from generules.rules.evaluation.trunks import group_trunks
+from generules.rules.explanation import Explanation
+from generules.rules.format.schema import group_trunks
 from generules.rules.format.validation import Validation
 from generules.rules.result import Result
 from generules.rules.ruleset import RuleSet
+from generules.rules.text import metrics as tables
+from generules.rules.text import wording
+from generules.rules.text.reasons import by_question
 from generules.service.terminal import aligned
 
 COLUMNS = ("sample", "status", "call", "probability", "trunk", "damc", "reasons")
@@ -41,13 +41,13 @@ def rules_in_words(rules: RuleSet) -> str:
             f"[{wording.evidence(rule)}]"
             for k, rule in enumerate(trunk)
         ]
-    if found := file.selection:
-        ranking = sorted(found.importance, key=lambda gene: -found.importance[gene])
+    if selection := file.selection:
+        ranking = sorted(selection.importance, key=lambda gene: -selection.importance[gene])
         lines += [
             "",
-            f"FRF-fs preselected {len(ranking)} of {found.offered:,} genes.",
-            "  Top ranked: " + ", ".join(f"{g} ({found.importance[g]:g})" for g in ranking[:8]),
-            "  In the rules: " + ", ".join(found.subset),
+            f"FRF-fs preselected {len(ranking)} of {selection.offered:,} genes.",
+            "  Top ranked: " + ", ".join(f"{g} ({selection.importance[g]:g})" for g in ranking[:8]),
+            "  In the rules: " + ", ".join(selection.subset),
         ]
     return "\n".join(lines)
 
@@ -72,29 +72,33 @@ def _scorecard(rules: RuleSet, second: bool) -> str:
     return aligned(rows, "  ")
 
 
-def validation_in_words(figures: Validation) -> str:
+def validation_in_words(metrics: Validation) -> str:
     parts = [
-        f"Validation, with 95% intervals in brackets. {tables.design(figures)}\n"
-        + aligned(tables.overall(figures), "  "),
-        aligned(tables.by_class(figures), "  "),
-        aligned(tables.confusion(figures), "  "),
+        f"Validation, with 95% intervals in brackets. {tables.design(metrics)}\n"
+        + aligned(tables.overall(metrics), "  "),
+        aligned(tables.by_class(metrics), "  "),
+        aligned(tables.confusion(metrics), "  "),
     ]
-    if figures.signal is False and figures.balanced_accuracy is not None:
+    if metrics.signal is False and metrics.balanced_accuracy is not None:
         parts.append("  That is not clearly better than chance.")
-    if chosen := list(figures.gene_selection.items())[:10]:
+    if chosen := list(metrics.gene_selection.items())[:10]:
         parts.append("  Selected in the folds: " + ", ".join(f"{g} {s:.0%}" for g, s in chosen))
-    if figures.leave_one_study_out:
-        parts.append(validation_in_words(figures.leave_one_study_out))
+    if metrics.leave_one_study_out:
+        parts.append(validation_in_words(metrics.leave_one_study_out))
     return "\n\n".join(parts)
 
 
-def explanation_in_words(found: Explanation | None) -> str:
-    if found is None:
+def explanation_in_words(explanation: Explanation | None) -> str:
+    if explanation is None:
         return ""
-    start, *points = wording.adding_up([found.start, *(gene.points for gene in found.genes)])
-    terms = (f"{own:+.2f} {gene.gene}" for gene, own in zip(found.genes, points, strict=True))
-    lead = f"{found.class_} leads {found.against} by {start + sum(points):.2f}"
-    lead += ", with the second line" * (found.line == 2)
+    start, *points = wording.adding_up(
+        [explanation.start, *(gene.points for gene in explanation.genes)]
+    )
+    terms = (
+        f"{gain:+.2f} {gene.gene}" for gene, gain in zip(explanation.genes, points, strict=True)
+    )
+    lead = f"{explanation.class_} leads {explanation.against} by {start + sum(points):.2f}"
+    lead += ", with the second line" * (explanation.line == 2)
     return f"{lead}: {', '.join([f'{start:+.2f} at the start', *terms])}."
 
 
@@ -139,8 +143,8 @@ def result_table(results: Sequence[Result]) -> str:
         for r in results
     ]
     reasons = [
-        "\n".join([QUESTIONS[question], *(f"  {x.code}: {x.message}" for x in own)])
-        for question, own in by_question(
+        "\n".join([QUESTIONS[question], *(f"  {x.code}: {x.message}" for x in reasons)])
+        for question, reasons in by_question(
             dict.fromkeys(x for r in results for x in r.reasons)
         ).items()
     ]

@@ -8,26 +8,37 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from generules.learn.parameters import OPTIONS
 from generules.rules.errors import listing
 from generules.rules.evaluation.samples import Origin
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
+_PARAMETER = re.compile(rf"`({'|'.join(OPTIONS)}|out|replace)(?:=([^`]+))?`")
+
+
+def flag_of(parameter: str, value: str | None = None) -> str:
+    return f"--{parameter.replace('_', '-')}" + (f" {value}" if value else "")
 
 
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey."""
-    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+    return _CONTROLS.sub(lambda mark: repr(mark[0])[1:-1], text)
 
 
 def say(text: str = "") -> None:
     """Print a result."""
-    print(printable(text))
+    print(_for_terminal(text))
 
 
 def tell(text: str) -> None:
     """Print progress, or anything else that is not a result."""
-    print(printable(text), file=sys.stderr, flush=True)
+    print(_for_terminal(text), file=sys.stderr, flush=True)
+
+
+def _for_terminal(text: str) -> str:
+    """A parameter that a message names is shown as its flag."""
+    return printable(_PARAMETER.sub(lambda named: flag_of(*named.groups()), text))
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -128,11 +128,11 @@ async function showAddress() {
   if (key !== $(".results")?.dataset.key) {
     $(".results")?.remove();
     upload.hidden = Boolean(key);
-    const own = key && (await kept(key));
-    const html = own ?? (key && (await fromOtherTab(key)));
+    const stored = key && (await kept(key));
+    const html = stored ?? (key && (await fromOtherTab(key)));
     if (key !== keyInAddress() || $(".results")) return; // The reader has moved on.
     if (html) {
-      if (!own) keep(key, html);
+      if (!stored) keep(key, html);
       upload.after($(".results", parsed(html)));
       if (fleeting.has(key)) {
         $(".results").prepend(warning("This browser has no room to keep these results, so a reload would lose them. " +

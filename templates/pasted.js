@@ -19,7 +19,7 @@ function numberIn(cell) {
 
 /** By its id, or else by any of its names if they fit no other gene. */
 function geneNamed(text) {
-  const fits = ({ id, name = "", aliases = [] }) => [id, name, ...aliases].some((own) => own?.toLowerCase() === text.toLowerCase());
+  const fits = ({ id, name = "", aliases = [] }) => [id, name, ...aliases].some((alias) => alias?.toLowerCase() === text.toLowerCase());
   const fitting = geneById.has(text) ? [geneById.get(text)] : genes.filter(fits);
   return fitting.length === 1 ? fitting[0].id : undefined;
 }

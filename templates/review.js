@@ -43,8 +43,8 @@ function show(verdict, result = { reasons: [], fired: [], trunkFired: [], checks
     Object.assign(document.createElement("p"), { textContent: message })));
   const fired = new Map(result.fired.map((rule) => [rule.id, rule]));
   for (const cell of document.querySelectorAll("[data-fuzzy]")) {
-    const own = fired.get(model.fuzzy_rules[cell.dataset.fuzzy].id);
-    $("output", cell).textContent = own ? own.points.toFixed(2) : "";
+    const rule = fired.get(model.fuzzy_rules[cell.dataset.fuzzy].id);
+    $("output", cell).textContent = rule ? rule.points.toFixed(2) : "";
   }
   for (const leaf of document.querySelectorAll("[data-branch]")) {
     leaf.classList.toggle("fired", result.trunkFired.includes(model.trunk_rules[leaf.dataset.branch].id));

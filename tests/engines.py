@@ -17,7 +17,7 @@ import psycopg
 
 from generules.rules import RuleSet
 from generules.rules.evaluation.samples import Profiles
-from generules.rules.export.javascript.module import as_module
+from generules.rules.export.javascript import as_module
 from generules.rules.export.onnx.model import as_onnx
 from generules.rules.export.sql.query import as_sql
 from generules.rules.model import Model

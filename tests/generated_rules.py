@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 
 from generules.rules import RuleSet
-from generules.rules.describing.made_up import as_given
+from generules.rules.evaluation.samples import as_given
 from generules.rules.evaluation.transforms import TRANSFORMS, USUAL_LIBRARY_SIZE
 from tests.engines import with_expected
 from tests.support import small_document
@@ -28,7 +28,7 @@ def generated(seed):
         a, b, c, d = (np.sort(rng.choice(24, 4, replace=False)) / 2 * size).tolist()
         return {
             "id": name,
-            "reference": kind.needs_reference
+            "reference": (kind.portable or kind.needs_housekeepers)
             and (name == "g0" or bool(rng.random() < (0.6 if kind.portable else 0.1))),
             "terms": {
                 "low": [None, None, a, b],

@@ -1,16 +1,21 @@
-"""Fuzzy partitions (OFP_CLASS), which are also the filter step of FRF-fs."""
+"""Fuzzy partitions by OFP_CLASS, which is also the filter of FRF-fs.
+
+Bagged entropy trees propose cut points. A genetic algorithm then sets which cuts stay, and how wide
+each one's ramp is.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import xlogy
 
-from generules.learn.data.examples import Examples
-from generules.learn.data.screening import Moments, screen
-from generules.learn.fuzzy.cut_points import Proposals, propose_cuts
-from generules.learn.fuzzy.genetic import MAX_CUTS, CutProblem, evolve
-from generules.learn.kernels import blocks, map_threads
-from generules.learn.scorecard.rounding import round_like
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.screening import Moments, screen
+from generules.learn.fuzzy.forest import draw_next
+from generules.learn.kernels import blocks, kernel, map_threads
+from generules.learn.rounding import round_like
 from generules.rules.arrays import Floats, Ints
 
 SCREENED_PER_CLASS = 300  # More keep weaker markers, and slow every later step.
@@ -19,6 +24,24 @@ MAX_SAMPLES = 300  # More would only refine the ramps, whose centres come from a
 MIN_CUT_GAP = 3.0  # in standard deviations within a class: a medium term must be clearly its own
 
 Corners = tuple[float, float, float, float]
+
+CUT_TREES = 120  # More trees, or fewer genes a node, keep more genes: steadier, but slower.
+GENES_PER_NODE = 0.1  # With all of them, every tree would cut the same few genes.
+MAX_TRIES = 60  # genes a node, so that the time stops growing with the classes
+MIN_CUT_WEIGHT = 0.1  # of the bag; cuts in smaller nodes are mostly chance
+MAX_CUT_NODES = 31  # room for the nodes that MIN_CUT_WEIGHT allows
+N_BINS = 16  # A cut lies between two of them. Its place is set again later, so few will do.
+BAG_UNITS = 4096  # Weights are whole numbers of these, so that entropies can be looked up.
+
+Bins = NDArray[np.uint8]
+
+MAX_CUTS = 2  # so that the terms are low, medium and high
+# Narrower ramps fit one gene better, but make forests and rule lists worse.
+MIN_HALF_WIDTH = 1.25
+MAX_HALF_WIDTH = 2.5  # A wider ramp is nearly a straight line through all the samples.
+POPULATION = 6  # A gene has few cuts, so a small search does. It runs once for every gene.
+OFFSPRING = 10
+MUTATION_RATE = 0.3  # high, since so few children must try every cut
 
 
 @dataclass(frozen=True)
@@ -100,9 +123,9 @@ def ofp_class(
 
     def optimise(block: slice) -> None:
         for g in range(block.start, block.stop):
-            own = standard[g], cuts[g][cut[g]], gaps[g]
-            found = evolve(CutProblem(*own, *labels, placing[g], held_out[g]), seeds[g])
-            ramps[g, : len(found)] = found
+            gene = standard[g], cuts[g][cut[g]], gaps[g]
+            fittest = evolve(CutProblem(*gene, *labels, placing[g], held_out[g]), seeds[g])
+            ramps[g, : len(fittest)] = fittest
 
     map_threads(optimise, blocks(len(genes), 32), n_jobs)
     return Partitions(genes, round_like(ramps * spread[:, None, None], spread[:, None, None]))
@@ -125,8 +148,245 @@ def centred_cuts(means: Floats, gene_of: Ints, proposed: Floats) -> Floats:
     return cuts
 
 
+@dataclass(frozen=True)
+class Proposals:
+    """One entry for each split of each tree."""
+
+    gene: Ints
+    cut: Floats
+    gain: Floats  # information gain, scaled by the node's share of the bag
+    tree: Ints
+    bags: Floats  # (trees, examples); 0 where the tree did not see the example
+
+
+def propose_cuts(
+    values: Floats, examples: Examples, rng: np.random.Generator, n_jobs: int | None
+) -> Proposals:
+    """Grow one crisp tree per bootstrap sample on (genes, examples) values, and list the cuts."""
+    bags = examples.bootstrap(CUT_TREES, rng)
+    units = np.round(bags * BAG_UNITS).astype(np.int64)
+    whole = np.arange(units.sum(axis=1).max() + 1)
+    x_log_x = xlogy(whole, whole) / BAG_UNITS
+    seeds = rng.integers(2**31, size=CUT_TREES)
+    bins, edges = _binned(values)
+    tries = min(max(int(np.sqrt(len(values))), round(GENES_PER_NODE * len(values))), MAX_TRIES)
+    gene, edge = np.full((2, CUT_TREES, MAX_CUT_NODES), -1)
+    gain = np.zeros((CUT_TREES, MAX_CUT_NODES))
+    labels, n_classes = examples.labels, examples.n_classes
+
+    def grow(trees: slice) -> None:
+        for t in range(trees.start, trees.stop):
+            _grow(
+                bins,
+                labels,
+                n_classes,
+                units[t],
+                x_log_x,
+                tries,
+                seeds[t],
+                gene[t],
+                edge[t],
+                gain[t],
+            )
+
+    map_threads(grow, blocks(CUT_TREES, 20), n_jobs)
+    split = gene >= 0
+    cuts = edges[gene[split], edge[split]]
+    return Proposals(gene[split], cuts, gain[split], np.nonzero(split)[0], bags)
+
+
+def _binned(values: Floats) -> tuple[Bins, Floats]:
+    """Each value's bin, or N_BINS if it is missing, and the edges between each gene's bins."""
+    ordered, missing = np.sort(values, axis=1), np.isnan(values)
+    last = np.maximum(np.count_nonzero(~missing, axis=1) - 1, 0)[:, None]
+    above = np.minimum((last + 1) * np.arange(1, N_BINS) // N_BINS, last)
+    beside = (np.take_along_axis(ordered, k, axis=1) for k in (np.maximum(above - 1, 0), above))
+    edges = np.add(*beside) / 2
+    bins = missing * np.uint8(N_BINS)
+    for edge in edges.T:
+        bins += values > edge[:, None]
+    return bins, edges
+
+
+@kernel
+def _grow(
+    bins: Bins,
+    labels: Ints,
+    n_classes: int,
+    units: Ints,
+    x_log_x: Floats,
+    tries: int,
+    seed: int,
+    gene: Ints,
+    edge: Ints,
+    gain: Floats,
+) -> None:
+    np.random.seed(seed)
+    pool, members = np.arange(len(bins)), np.empty(len(units), np.int64)
+    node_of, slot = np.zeros(len(units), np.int64), np.empty(len(units), np.int64)
+    counts, n_nodes = np.empty((n_classes + 1, N_BINS + 1), np.int64), 1
+    for node in range(MAX_CUT_NODES):
+        if node == n_nodes or n_nodes + 2 > MAX_CUT_NODES:
+            break
+        # The examples are sorted by class, and only the classes that are present get a row.
+        n, present, weight = 0, 0, 0
+        for i in range(len(units)):
+            if node_of[i] == node and units[i] > 0:
+                present += n == 0 or labels[i] != labels[members[n - 1]]
+                members[n], slot[n] = i, present
+                n, weight = n + 1, weight + units[i]
+        if weight < MIN_CUT_WEIGHT * BAG_UNITS or present < 2:
+            continue
+        for drawn in range(tries):
+            g = draw_next(pool, drawn)
+            for row in range(present + 1):
+                for b in range(N_BINS + 1):
+                    counts[row, b] = 0
+            for k in range(n):
+                counts[0, bins[g, members[k]]] += units[members[k]]
+                counts[slot[k], bins[g, members[k]]] += units[members[k]]
+            new_gain, at = _best_edge(counts, present, x_log_x)
+            if new_gain > gain[node] + 1e-9:
+                gene[node], edge[node], gain[node] = g, at, new_gain
+        if gene[node] >= 0:
+            for i in members[:n]:
+                bin_number = bins[gene[node], i]
+                node_of[i] = -1 if bin_number == N_BINS else n_nodes + (bin_number > edge[node])
+            n_nodes += 2
+
+
+@kernel
+def _best_edge(counts: Ints, present: int, x_log_x: Floats) -> tuple[float, int]:
+    """One gene's highest information gain, and its edge. Row 0 of `counts` sums the others."""
+    for row in range(present + 1):
+        for b in range(1, N_BINS):
+            counts[row, b] += counts[row, b - 1]
+    best, best_edge, before = 0.0, 0, 0.0
+    for b in range(N_BINS - 1, -1, -1):  # The last "edge" splits nothing off.
+        after = x_log_x[counts[0, b]] + x_log_x[counts[0, N_BINS - 1] - counts[0, b]]
+        for row in range(1, present + 1):
+            after -= x_log_x[counts[row, b]] + x_log_x[counts[row, N_BINS - 1] - counts[row, b]]
+        if b == N_BINS - 1:
+            before = after
+        elif before - after > best + 1e-9:
+            best, best_edge = before - after, b
+    return best, best_edge
+
+
 def _held_out_shares(proposals: Proposals, gene_of: Ints) -> Floats:
     """For each gene and example, the share of the gene's gain from trees that did not see it."""
     gains = np.zeros((gene_of.max() + 1, len(proposals.bags)))
     np.add.at(gains, (gene_of, proposals.tree), proposals.gain)
     return np.minimum(gains @ (proposals.bags == 0) / gains.sum(axis=1, keepdims=True), 1.0)
+
+
+class CutProblem(NamedTuple):
+    """One gene, in units of its standard deviation.
+
+    A chromosome has one signed number for each of its cuts: the half-width of the cut's ramp,
+    which is negative when the cut is off.
+    """
+
+    values: Floats
+    cuts: Floats  # ascending
+    min_gap: float  # Two cuts closer than this cannot both stay.
+    labels: Ints
+    n_classes: int
+    placing: Floats  # each example's weight in the trees that proposed the cuts
+    held_out: Floats  # its weight out of their bags
+
+
+@kernel
+def evolve(problem: CutProblem, seed: int) -> Floats:
+    """Return the ramps of the fittest chromosome. Each child replaces the weakest, if fitter."""
+    np.random.seed(seed)
+    n_cuts = len(problem.cuts)
+    population, fitness = np.empty((POPULATION, n_cuts)), np.empty(POPULATION)
+    for member in range(POPULATION):
+        for k in range(n_cuts):
+            width = np.random.uniform(MIN_HALF_WIDTH, MAX_HALF_WIDTH)
+            population[member, k] = width if k == member % n_cuts else -width
+        if member >= POPULATION - 2:  # The others start with one cut, so that some are valid.
+            second = (member + 1 + np.random.randint(0, max(n_cuts - 1, 1))) % n_cuts
+            population[member, second] = abs(population[member, second])
+        fitness[member] = held_out_gain(decode(population[member], problem), problem)
+    for _ in range(OFFSPRING):
+        child = _crossover(population[_tournament(fitness)], population[_tournament(fitness)])
+        _mutate(child)
+        gain, weakest = held_out_gain(decode(child, problem), problem), fitness.argmin()
+        if gain > fitness[weakest]:
+            fitness[weakest] = gain
+            for k in range(n_cuts):
+                population[weakest, k] = child[k]
+    return decode(population[fitness.argmax()], problem)
+
+
+@kernel
+def decode(chromosome: Floats, problem: CutProblem) -> Floats:
+    """Return (ramps, start and end), narrowed so as not to overlap. Empty if it is not valid."""
+    ramps, n, last = np.empty((MAX_CUTS, 2)), 0, -np.inf
+    for k, cut in enumerate(problem.cuts):
+        if chromosome[k] > 0:
+            if n == MAX_CUTS or cut - last <= problem.min_gap:
+                return ramps[:0]
+            room = (cut - last) / 2
+            ramps[n, 0], ramps[n, 1] = (
+                cut - min(chromosome[k], room),
+                cut + min(chromosome[k], room),
+            )
+            if n > 0 and ramps[n - 1, 1] > last + room:
+                ramps[n - 1, 0], ramps[n - 1, 1] = last - room, min(last + room, ramps[n, 0])
+            n, last = n + 1, cut
+    return ramps[:n]
+
+
+@kernel
+def held_out_gain(ramps: Floats, problem: CutProblem) -> float:
+    """The fitness: the information, in nats, that the terms give about held-out classes."""
+    if len(ramps) == 0:
+        return -np.inf
+    values, labels, n_classes = problem.values, problem.labels, problem.n_classes
+    # A place of 1.25 means 0.75 in the second term and 0.25 in the third.
+    places = np.zeros(len(values))
+    for k in range(len(ramps)):
+        start, width = ramps[k, 0], ramps[k, 1] - ramps[k, 0]
+        for i in range(len(values)):
+            places[i] += min(max((values[i] - start) / width, 0.0), 1.0)
+    shares = np.full((MAX_CUTS + 2, n_classes), 0.5 / len(values) / n_classes)
+    for i in range(len(values)):
+        shares[int(places[i] + 0.5), labels[i]] += problem.placing[i]
+    for term in range(len(shares)):
+        total = shares[term].sum()
+        for c in range(n_classes):
+            shares[term, c] /= total
+    gain = 0.0
+    for i in range(len(values)):
+        if problem.held_out[i] > 0:
+            term = int(places[i])
+            lower, upper = shares[term, labels[i]], shares[term + 1, labels[i]]
+            likelihood = lower + (places[i] - term) * (upper - lower)
+            gain += problem.held_out[i] * np.log(n_classes * likelihood)
+    return gain
+
+
+@kernel
+def _tournament(fitness: Floats) -> int:
+    first, second = np.random.randint(0, len(fitness)), np.random.randint(0, len(fitness))
+    return first if fitness[first] >= fitness[second] else second
+
+
+@kernel
+def _crossover(first: Floats, second: Floats) -> Floats:
+    child = np.empty(len(first))
+    for k in range(len(child)):
+        child[k] = first[k] if np.random.random() < 0.5 else second[k]
+    return child
+
+
+@kernel
+def _mutate(chromosome: Floats) -> None:
+    for k in range(len(chromosome)):
+        on = (chromosome[k] > 0) != (len(chromosome) > 1 and np.random.random() < MUTATION_RATE)
+        width = abs(chromosome[k]) + np.random.uniform(-0.25, 0.25)
+        width = min(max(width, MIN_HALF_WIDTH), MAX_HALF_WIDTH)
+        chromosome[k] = width if on else -width

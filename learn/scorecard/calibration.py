@@ -1,5 +1,7 @@
-"""From points to probabilities and a call, fitted on out-of-fold predictions."""
+"""From points to probabilities and a call, fitted on held-out samples, at an operating point."""
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +9,10 @@ from scipy.optimize import minimize_scalar
 
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.arithmetic import probabilities
+from generules.rules.format.schema import SMALLEST, About, Decision
 from generules.rules.format.validation import beats_chance
 
-DOUBT = 0.002  # keeps every probability away from 0 and 1
+SMOOTHING = 0.002  # keeps every probability away from 0 and 1
 MAX_SCALE = 4.0  # log-odds a point; bounds the confidence where no held-out sample is wrong
 # An inner fold learns from fewer samples than the rules do, so its points mean less. The scale is
 # raised by a fixed share, and by this many samples' share of the cohort. More is overconfident.
@@ -58,8 +61,69 @@ def fit_scale(points: Floats, labels: Ints) -> float:
     targets = np.eye(n_classes)[labels].T * (1 - softening) + softening / n_classes
     targets /= np.bincount(labels)[labels]
     best = minimize_scalar(
-        lambda scale: -(targets * np.log(probabilities(points, scale, DOUBT))).sum(),
+        lambda scale: -(targets * np.log(probabilities(points, scale, SMOOTHING))).sum(),
         bounds=(0.001, MAX_SCALE),
         method="bounded",
     )
     return float(best.x)
+
+
+def at_operating_point(
+    decision: Decision, about: About, classes: Sequence[str], held_out: tuple[Floats, Ints] | None
+) -> Decision:
+    """Move a decision to the population that is tested, and to the misses that can be borne.
+
+    `decision` takes the classes as equally common, as do the held-out points.
+    """
+    starts = _head_starts(about.prevalence, decision)
+    decision = _shifted(decision, starts)
+    if not (about.sensitivity and held_out):
+        return decision
+    points, labels = held_out
+    points = points + np.array([[starts.get(name, 0.0)] for name in classes])
+    shares, raised = probabilities(points, decision.scale, decision.smoothing), dict[str, float]()
+    for kept, sensitivity in about.sensitivity.items():
+        c = classes.index(kept)
+        needed = _threshold(np.delete(shares, c, axis=0).max(axis=0)[labels == c], sensitivity)
+        for other in classes:
+            if other != kept and needed > raised.get(other, decision.threshold(other)):
+                raised[other] = needed
+    raised = (decision.class_min_probability or {}) | raised
+    return decision.model_copy(update={"class_min_probability": raised or None})
+
+
+def evened(decision: Decision, prevalence: Mapping[str, float] | None) -> Decision:
+    """Take a prevalence out again."""
+    return _shifted(
+        decision, {c: -start for c, start in _head_starts(prevalence, decision).items()}
+    )
+
+
+def samples_needed(sensitivity: float) -> int:
+    """With fewer, the next sample beats every one of them too often."""
+    return math.ceil(round(1 / (1 - sensitivity), 6)) - 1
+
+
+def _threshold(rivals: Floats, sensitivity: float) -> float:
+    """Conformal: a new sample's rival passes the k-th highest of n with a chance of k / (n + 1)."""
+    k = max(math.floor(round((len(rivals) + 1) * (1 - sensitivity), 6)), 1)
+    return min(math.floor(1e4 * np.sort(rivals)[-min(k, len(rivals))] + 1) / 1e4, 1.0)
+
+
+def _head_starts(prevalence: Mapping[str, float] | None, decision: Decision) -> dict[str, float]:
+    """Bayes' rule, in points."""
+    if not prevalence:
+        return {}
+    rarest, scale = min(prevalence.values()), max(decision.scale, SMALLEST)
+    return {name: round(math.log(share / rarest) / scale, 2) for name, share in prevalence.items()}
+
+
+def _shifted(decision: Decision, starts: Mapping[str, float]) -> Decision:
+    """A class's markers must be as clearly on as before, so its need moves with its start."""
+    if not starts:
+        return decision
+    moved = {
+        key: {name: round(points + starts[name], 6) for name, points in table.items()}
+        for key, table in {"baseline": decision.baseline, "min_points": decision.min_points}.items()
+    }
+    return decision.model_copy(update=moved)

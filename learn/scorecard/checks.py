@@ -4,21 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from generules.learn.data.quality import MAX_MISSING
-from generules.learn.data.screening import Moments, strongest
-from generules.learn.data.splits import Splits
-from generules.learn.data.training_set import TrainingSet
-from generules.learn.data.transforms import inspected
-from generules.learn.scorecard.likeness import fit_tissue, tissue_genes
-from generules.learn.scorecard.mixtures import fit_mixtures
-from generules.learn.scorecard.rounding import round_like
-from generules.learn.scorecard.rule_list import RuleList
+from generules.learn.cohort.cohort import TrainingSet, inspected
+from generules.learn.cohort.quality import MAX_MISSING
+from generules.learn.cohort.screening import Moments, strongest
+from generules.learn.cohort.splits import Splits
+from generules.learn.rounding import round_like
+from generules.learn.scorecard.identity import fit_mixtures, fit_tissue, tissue_genes
+from generules.learn.scorecard.learning import RuleList
 from generules.learn.scorecard.summaries import EXPECTED_MARGIN, summarise_genes
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.describing.wording import is_control_probe
 from generules.rules.evaluation.measures import class_distance
 from generules.rules.format.schema import Checks, Gene, Range
+from generules.rules.text.wording import is_control_probe
 
 # More genes make the checks steadier, and the model longer to measure. Low genes are noisier.
 HIGH_CHECK_GENES = 16
@@ -31,7 +29,7 @@ NOT_ZERO = 0.01  # just above a 0 that was filled in, and under any real log int
 RARE = 0.001  # the share of training values at or under 0 that may be stray ones
 MAX_DISTANCE = 1.5  # in spreads; a lower limit rejects true samples from a study's later batches
 DISTANCE_MARGIN = 1.15  # Training samples lie nearer their own medians than new ones will.
-HOUSEKEEPER_MARGIN = 1.0  # doublings past its expected range; a faulty one shifts every gene
+HOUSEKEEPER_MARGIN = 1.0  # doublings past its expected range; an invalid one shifts every gene
 N_SCRAMBLED = 1000  # enough for a steady 1st percentile
 
 
@@ -50,10 +48,13 @@ def fit_checks(
     others = training.reference
     if not training.transform.portable:
         allowed[in_rules] = False
-        others = np.r_[others, training.columns[steady_genes(moments, allowed)]]
+        others = np.r_[others, training.columns[control_genes(moments, allowed)]]
     ranged = np.array(list(dict.fromkeys([*training.columns[in_rules], *others])))
     genes, checks = _ranges(training, ranged, moments)
-    listed = {*(tissue.genes if tissue else ()), *(g for own in mixtures or () for g in own.limits)}
+    listed = {
+        *(tissue.genes if tissue else ()),
+        *(g for mixture in mixtures or () for g in mixture.limits),
+    }
     further = training.columns[[str(gene) in listed for gene in training.names.genes]]
     profile = summarise_genes(training, np.setdiff1d(further, ranged), moments.typical_spread)
     genes += [gene.model_copy(update={"profile_only": True}) for gene in profile]
@@ -107,8 +108,8 @@ def as_the_unit_allows(genes: list[Gene], training: TrainingSet) -> list[Gene]:
     return [gene.model_copy(update={"possible": possible(gene)}) for gene in genes]
 
 
-def steady_genes(moments: Moments, allowed: Bools) -> Ints:
-    """Pick steady genes, high and low. A wrong scale or scrambled identifiers show most in them."""
+def control_genes(moments: Moments, allowed: Bools) -> Ints:
+    """Genes that vary little, high and low. A wrong scale or scrambled ids show most in them."""
     level = moments.means.mean(axis=0)
     variation = moments.variation + moments.typical_spread / 2
     usable = allowed & (moments.usable > 0) & (moments.spread > 0)

@@ -6,16 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from generules.learn.data.examples import Examples
-from generules.learn.data.screening import Moments
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.screening import Moments
 from generules.learn.fuzzy.partition import screened_genes
-from generules.learn.scorecard.markers import (
-    Markers,
-    Noise,
-    Pool,
-    Separation,
-    candidates,
-)
+from generules.learn.scorecard.markers import Markers, Noise, Pool, Separation, candidates
 from generules.learn.scorecard.search import Search, Step
 from generules.rules.arrays import Bools, Floats, Ints
 
@@ -65,9 +59,9 @@ class Scorecard:
         A missing value counts as halfway.
         """
         gains = np.nan_to_num(self.markers.strengths(examples), nan=0.5) * self.points[:, None]
-        own = np.eye(len(self.baseline))[self.markers.classes]
-        first = self.baseline[:, None] + (own.T * ~self.rivals.any(axis=1)) @ gains
-        second = (own[:, :, None] * self.rivals[:, None]).transpose(1, 2, 0) @ gains
+        of_class = np.eye(len(self.baseline))[self.markers.classes]
+        first = self.baseline[:, None] + (of_class.T * ~self.rivals.any(axis=1)) @ gains
+        second = (of_class[:, :, None] * self.rivals[:, None]).transpose(1, 2, 0) @ gains
         return first, self.head_starts[..., None] + second
 
     def with_lines(self, close: Bools, included: Ints) -> Self:
@@ -151,8 +145,8 @@ def _second_lines(
     for term, ramp in zip(first.terms, first.ramps, strict=True):
         markers.ramps[markers.terms == term] = ramp
     search = Search(Separation.of(markers, examples, noise), pairs, SECOND_SOFTNESS)
-    for k, own in enumerate(first.classes):
-        search.add(Step(k, np.arange(n) != own, card.points[k] * card.worth))
+    for k, its_class in enumerate(first.classes):
+        search.add(Step(k, np.arange(n) != its_class, card.points[k] * card.worth))
     true = search.separation.true_against_each()
 
     def best(c: int, offered: Bools, alone: bool) -> Step | None:
@@ -212,8 +206,8 @@ def _add_rules(
     by_rows = np.argsort(np.minimum.reduceat(examples.rows, examples.class_starts[:-1]))
     for gene in np.setdiff1d(limits.included, markers.genes[search.chosen]):
         steps = (best(c, offered(c) & (markers.genes == gene), True) for c in by_rows)
-        if found := [step for step in steps if step]:  # It reads best as high.
-            take(max(found, key=lambda step: (markers.signs[step.marker], step.weight)))
+        if possible := [step for step in steps if step]:  # It reads best as high.
+            take(max(possible, key=lambda step: (markers.signs[step.marker], step.weight)))
             search.refit(tied)
     while places.any():
         n_before = len(search.chosen)

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from generules.learn.data.classes import SMALL_CLASS
-from generules.learn.data.examples import Examples
-from generules.learn.data.screening import Moments, strongest
-from generules.learn.scorecard.rounding import round_like
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.labels import SMALL_CLASS
+from generules.learn.cohort.screening import Moments, strongest
+from generules.learn.rounding import round_like
 from generules.rules.arrays import Bools, Floats, Ints
 
 MATCHED = 0.5  # A sample matches a rule that fires this strongly on it.
@@ -91,10 +91,10 @@ def _medians(values: Floats) -> Floats:
     return np.nan_to_num(np.take_along_axis(np.sort(values, axis=1), middle, 1).mean(axis=1))
 
 
-def candidates(pool: Pool, own: int, rivals: Sequence[int], most: int) -> Markers:
+def candidates(pool: Pool, c: int, rivals: Sequence[int], most: int) -> Markers:
     """The genes that best mark a class against some rivals, and the included ones."""
     genes, signs = np.tile(np.arange(len(pool.genes)), 2), np.repeat([1, -1], len(pool.genes))
-    gaps = np.tile(pool.means[own] - pool.means[list(rivals)], 2) * signs
+    gaps = np.tile(pool.means[c] - pool.means[list(rivals)], 2) * signs
     t_scores = gaps / pool.spreads[genes]
     scores = t_scores[0] if len(rivals) == 1 else t_scores.clip(-1, ENOUGH_GAP).mean(axis=0)
     best = strongest(scores + 0.05 * t_scores.mean(axis=0), most)
@@ -110,13 +110,13 @@ def candidates(pool: Pool, own: int, rivals: Sequence[int], most: int) -> Marker
     # An end moves from the mean towards the median in coarse steps, as that is a patient's value.
     outward = (pool.medians - pool.means)[:, genes] * signs / gap
     short = np.column_stack(
-        [outward[own], -outward[rivals[0]] if len(rivals) == 1 else np.full(len(best), -0.05)]
+        [outward[c], -outward[rivals[0]] if len(rivals) == 1 else np.full(len(best), -0.05)]
     )
     past = OVERSHOOT + np.floor(10 * short).clip(-3, 3) / 10
-    ends = pool.means[own, genes, None] + (signs * gap)[:, None] * (past * [1, -1] - [0, 1])
+    ends = pool.means[c, genes, None] + (signs * gap)[:, None] * (past * [1, -1] - [0, 1])
     ramps = round_like(np.sort(ends, axis=1), gap[:, None])
     ramps[:, 1] = np.maximum(ramps[:, 1], ramps[:, 0] + 1e-9 * (1 + np.abs(ramps[:, 0])))
-    return Markers(np.full(len(best), own), pool.genes[genes], signs, ramps)
+    return Markers(np.full(len(best), c), pool.genes[genes], signs, ramps)
 
 
 @dataclass(frozen=True)
@@ -162,15 +162,18 @@ class Separation:
         ridge += (1 - trust) * (CHANCE_VARIANCE - variance / 4)
         shifted = markers.signs[:, None] * slopes * noise.of_samples
         residuals = [
-            np.hstack([own * np.sqrt(trust[c] / degrees[c]), shifted])
-            for c, own in enumerate(np.split(strengths, starts[1:-1], axis=1))
+            np.hstack([in_class * np.sqrt(trust[c] / degrees[c]), shifted])
+            for c, in_class in enumerate(np.split(strengths, starts[1:-1], axis=1))
         ]
         matched, fully, hardly = map(by_class, marks)
         return cls(markers, sizes, means, ridge, matched, fully, hardly, residuals)
 
     @cached_property
     def variance(self) -> Floats:
-        return np.column_stack([(own**2).sum(axis=1) for own in self.residuals]) + self.ridge
+        return (
+            np.column_stack([(residuals**2).sum(axis=1) for residuals in self.residuals])
+            + self.ridge
+        )
 
     def true_against_each(self) -> Bools:
         """The (markers, rival classes) for which a marker is true by itself."""

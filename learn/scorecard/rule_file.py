@@ -1,28 +1,24 @@
 """Freezing what was learned into a rule file."""
 
-from importlib.metadata import version
-
 import numpy as np
 
-from generules.learn.data.cohort import Cohort, Names, Recipe
-from generules.learn.data.splits import Split
-from generules.learn.data.training_set import TrainingSet
+from generules.learn.cohort.cohort import Names, TrainingSet
+from generules.learn.cohort.splits import Split
 from generules.learn.fuzzy.frf_fs import frf_fs
-from generules.learn.scorecard.calibration import DOUBT
-from generules.learn.scorecard.learners import Learned
-from generules.learn.scorecard.operating_point import aimed
-from generules.learn.scorecard.rule_list import RuleList
+from generules.learn.parameters import Parameters
+from generules.learn.scorecard.calibration import SMOOTHING, at_operating_point
+from generules.learn.scorecard.learning import Learned, RuleList
 from generules.learn.trunks.rules import TrunkList
-from generules.rules.describing.edits import rule_digests
 from generules.rules.format import schema
 from generules.rules.format.documents import as_document, logic_fingerprint
+from generules.rules.format.edits import rule_digests
 from generules.rules.genes.matching import GeneNote
 from generules.rules.ruleset import RuleSet
 
 
 def freeze(
     training: TrainingSet,
-    recipe: Recipe,
+    parameters: Parameters,
     about: schema.About,
     learned: Learned,
     selection: schema.GeneSelection | None,
@@ -32,46 +28,40 @@ def freeze(
 ) -> RuleSet:
     fuzzy, calibration, names = learned.rules, learned.calibration, training.names
     sizes = np.diff(training.examples.class_starts).tolist()
-    found = {
+    trained = {
         "training_samples": dict(zip(names.classes, sizes, strict=True)),
         "signal": calibration.signal,
     }
     decision = schema.Decision(
-        primary=recipe.primary,
+        primary=parameters.primary,
         baseline=fuzzy.baseline,
         min_lead=fuzzy.min_lead,
         head_starts=fuzzy.head_starts,
         min_points=learned.min_points,
         scale=calibration.scale,
-        doubt=DOUBT,
+        smoothing=SMOOTHING,
         min_probability=calibration.min_probability,
     )
     file = schema.RuleFile(
         format=schema.FORMAT,
         format_version=schema.FORMAT_VERSION,
-        about=about.model_copy(update=provenance(training.cohort, recipe) | found),
+        about=about.model_copy(update=trained),
         classes=list(names.classes),
         input=training.transform.settings,
         fuzzy_rules=fuzzy.rules,
         trunk_rules=trunks.rules,
-        decision=aimed(decision, recipe.aim, names.classes, calibration.held_out),
-        checks=checks.model_copy(
-            update={"declined": recipe.declined, "min_tumour_content": recipe.min_tumour_content}
-        ),
+        decision=at_operating_point(decision, about, names.classes, calibration.held_out),
+        checks=with_chosen_checks(checks, parameters),
         genes=_described(genes, training, fuzzy),
         selection=selection,
     )
     return sealed(file)
 
 
-def provenance(cohort: Cohort, recipe: Recipe) -> dict[str, object]:
-    return {
-        "warnings": list(cohort.warnings) or None,
-        "prevalence": recipe.aim.prevalence,
-        "sensitivity": recipe.aim.sensitivity,
-        "software": f"generules {version('generules')}",
-        "seed": recipe.seed,
-    }
+def with_chosen_checks(checks: schema.Checks, parameters: Parameters) -> schema.Checks:
+    """Add the two limits that are chosen, and not fitted."""
+    declined, least = parameters.decline or None, parameters.min_tumour_content
+    return checks.model_copy(update={"declined": declined, "min_tumour_content": least})
 
 
 def sealed(file: schema.RuleFile) -> RuleSet:
@@ -115,6 +105,8 @@ def gene_selection(
     ranked |= {column: 0.0 for column in rules.columns.tolist() if column not in ranked}
     return schema.GeneSelection(
         offered=len(names.genes),
-        importance={str(names.genes[column]): round(own, 2) for column, own in ranked.items()},
+        importance={
+            str(names.genes[column]): round(importance, 2) for column, importance in ranked.items()
+        },
         subset=list(rules.terms),
     )

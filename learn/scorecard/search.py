@@ -47,12 +47,12 @@ class Search:
         self.weights = np.zeros(0)
         self._signs = np.zeros((len(pairs), 0))  # how each rule moves the lead of first over second
         self._covariances = np.zeros((len(one_hot), 0, 0))  # of the rules, in each class
-        self._residuals = [own[:0] for own in separation.residuals]
+        self._residuals = [residuals[:0] for residuals in separation.residuals]
 
     def add(self, step: Step) -> None:
-        separation, own = self.separation, self.separation.markers.classes[step.marker]
+        separation, marked = self.separation, self.separation.markers.classes[step.marker]
         opposed = step.rivals[self.first] | step.rivals[self.second]
-        self._signs = np.column_stack([self._signs, self.sides[:, own] * opposed])
+        self._signs = np.column_stack([self._signs, self.sides[:, marked] * opposed])
         self.chosen.append(step.marker)
         self.rivals, self.weights = (
             np.vstack([self.rivals, step.rivals]),
@@ -66,23 +66,25 @@ class Search:
         grown[:, -1, -1] += separation.ridge[step.marker]
         self._covariances = grown
 
-    def best_step(self, own: int, offered: Ints, allowed: Bools | None, alone: bool) -> Step | None:
+    def best_step(
+        self, marked: int, offered: Ints, allowed: Bools | None, alone: bool
+    ) -> Step | None:
         """The offered marker of a class that lowers the confusion most, if any does.
 
         It counts against every rival, or else against the best of its (offered, classes) `allowed`.
         With `alone`, it is judged as if there were no other rules.
         """
-        separation, pairs = self.separation, np.flatnonzero(self.sides[:, own])
+        separation, pairs = self.separation, np.flatnonzero(self.sides[:, marked])
         if not (len(offered) and len(pairs)):
             return None
-        rivals = self.first[pairs] + self.second[pairs] - own
-        points = self._signs[pairs] * self.sides[pairs, own, None] * self.weights * (not alone)
-        gaps = separation.means[offered, own, None] - separation.means[offered][:, rivals]
+        rivals = self.first[pairs] + self.second[pairs] - marked
+        points = self._signs[pairs] * self.sides[pairs, marked, None] * self.weights * (not alone)
+        gaps = separation.means[offered, marked, None] - separation.means[offered][:, rivals]
         variance = separation.variance[offered]
-        variance = (variance[:, [own]] + variance[:, rivals]) / 2
+        variance = (variance[:, [marked]] + variance[:, rivals]) / 2
         strength = gaps**2 / variance
         # What is left of each gap and variance, given the present lead over each rival.
-        shared = separation.residuals[own][offered] @ (points @ self._residuals[own]).T
+        shared = separation.residuals[marked][offered] @ (points @ self._residuals[marked]).T
         for k, rival in enumerate(rivals):
             shared[:, k] += separation.residuals[rival][offered] @ (
                 points[k] @ self._residuals[rival]
@@ -126,10 +128,10 @@ class Search:
             root = np.linalg.cholesky(
                 curvature + np.eye(len(target)) * (1e-8 * curvature.trace() + 1e-12)
             )
-            found, _ = nnls(
+            solution, _ = nnls(
                 root.T, solve_triangular(root, target, lower=True), maxiter=100 * len(target)
             )
-            self.weights = basis @ found
+            self.weights = basis @ solution
 
     @property
     def distances(self) -> Floats:

@@ -5,11 +5,10 @@ All come from means and standard deviations, since a percentile or an extreme is
 
 import numpy as np
 
-from generules.learn.data.classes import MIN_CLASS, SMALL_CLASS
-from generules.learn.data.examples import Examples
-from generules.learn.data.training_set import TrainingSet
-from generules.learn.data.transforms import USUAL_REACH
-from generules.learn.scorecard.rounding import round_like
+from generules.learn.cohort.cohort import USUAL_REACH, TrainingSet
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.labels import MIN_CLASS, SMALL_CLASS
+from generules.learn.rounding import round_like
 from generules.rules.arrays import Floats, Ints
 from generules.rules.format.schema import LARGEST, SMALLEST, ClassSummary, Gene, Range
 

@@ -5,17 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from generules.learn.data.examples import Examples
-from generules.learn.data.screening import Moments, screen
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.screening import Moments, screen
 from generules.learn.kernels import kernel, map_threads
-from generules.learn.scorecard.rounding import between_values
-from generules.learn.trunks.levels import (
-    gather,
-    original_level,
-    polarization_score,
-    robust_level,
-    t_scores,
-)
+from generules.learn.rounding import between_values
 from generules.rules.arrays import Bools, Floats, Ints
 
 Procedure = Literal["robust", "original"]
@@ -28,6 +21,8 @@ ROBUST_CANDIDATES = 200  # More slow every left-out trunk, and offer more chance
 WEAKEST_GENE = 0.5  # A robust trunk ends before a gene with less of the first gene's overall score.
 FEWEST_MATCHED = 3  # samples that a robust trunk's rule rests on
 ROBUST_FOLDS = 200  # Larger cohorts leave out several samples at a time, so time stays linear.
+
+TAIL_IMPURITY = 0.1  # A robust level's tail may hold this much of the other class per own sample.
 
 
 @dataclass(frozen=True)
@@ -75,20 +70,20 @@ def fit_trunk(
     fold_of = np.arange(len(labels)) % (ROBUST_FOLDS if robust else len(labels))
     left_out = map_threads(lambda fold: grow(fold_of != fold)[0], np.unique(fold_of), n_jobs)
     stability = stability_table([columns[genes] for genes in left_out])
-    genes, found = grow(np.ones(len(labels), bool))
+    genes, cuts = grow(np.ones(len(labels), bool))
     if len(genes) == 0:  # No gene tells the classes apart.
         level = Level(int(columns[0]), 0.0, 0.0, 0)
         return Trunk([replace(level, low=-np.inf, high=np.inf) if robust else level], stability)
 
     depth = min(options.depth or stable_depth(stability), len(genes))
     if depth == len(genes) < (options.depth or stable_depth(stability)) and not robust:
-        found[-1, 3] = found[-1, 1:3].mean()  # An inner level that had to become the last.
+        cuts[-1, 3] = cuts[-1, 1:3].mean()  # An inner level that had to become the last.
     levels = [
         Level(int(columns[gene]), low, high, int(low_class))
-        for gene, (low_class, low, high, _) in zip(genes[:depth], found.tolist(), strict=False)
+        for gene, (low_class, low, high, _) in zip(genes[:depth], cuts.tolist(), strict=False)
     ]
     if not options.uncertain:
-        cut = float(found[depth - 1, 3])
+        cut = float(cuts[depth - 1, 3])
         levels[-1] = replace(levels[-1], low=cut, high=cut)
     if robust:
         values = matrix[:, genes[:depth]].T
@@ -174,7 +169,7 @@ def _grow(
     weakest: float,
 ) -> tuple[Ints, Floats]:
     """Return each level's gene, and its low class, inner thresholds and last-level threshold."""
-    genes, found = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, 4))
+    genes, cuts = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, 4))
     counts = _class_counts(labels, remaining)
     class_weights = np.array([1.0 / counts[0], 1.0 / counts[1]])
     overall, depth = np.zeros(matrix.shape[1]), 0
@@ -201,15 +196,15 @@ def _grow(
             else original_level(values, classes)
         )
         genes[depth] = gene
-        found[depth, 0], found[depth, 1] = low_class, low
-        found[depth, 2], found[depth, 3] = high, cut
+        cuts[depth, 0], cuts[depth, 1] = low_class, low
+        cuts[depth, 2], cuts[depth, 3] = high, cut
         depth += 1
         for k in range(len(rows)):
             remaining[rows[k]] = start <= k < stop
         counts = _class_counts(labels, remaining)
         if counts[0] + counts[1] < MIN_REMAINING or (robust and stop - start == len(rows)):
             break
-    return genes[:depth], found[:depth]
+    return genes[:depth], cuts[:depth]
 
 
 @kernel
@@ -231,3 +226,141 @@ def _best_unused(scores: Floats, overall: Floats, used: Ints) -> int:
             if fresh:
                 best, highest = g, abs(scores[g] + overall[g])
     return best
+
+
+@kernel
+def t_scores(matrix: Floats, labels: Ints, remaining: Bools, damping: float) -> Floats:
+    """Return (mean₁ − mean₀) / (√(var₀ + var₁) + damping) per gene, with population variances."""
+    n_genes = matrix.shape[1]
+    counts, means, squares = np.zeros((2, n_genes)), np.zeros((2, n_genes)), np.zeros((2, n_genes))
+    for i in range(len(matrix)):
+        if remaining[i]:
+            row, count, mean = matrix[i], counts[labels[i]], means[labels[i]]
+            for g in range(n_genes):
+                count[g] += 1.0 if row[g] == row[g] else 0.0
+                mean[g] += row[g] if row[g] == row[g] else 0.0
+    for c in range(2):
+        for g in range(n_genes):
+            means[c, g] /= counts[c, g]
+    for i in range(len(matrix)):
+        if remaining[i]:
+            row, mean, square = matrix[i], means[labels[i]], squares[labels[i]]
+            for g in range(n_genes):
+                square[g] += (row[g] - mean[g]) ** 2 if row[g] == row[g] else 0.0
+    scores = np.empty(n_genes)
+    for g in range(n_genes):
+        spread = np.sqrt(squares[0, g] / counts[0, g] + squares[1, g] / counts[1, g])
+        score = (means[1, g] - means[0, g]) / (spread + damping)
+        scores[g] = score if score == score else 0.0
+    return scores
+
+
+@kernel
+def gather(
+    column: Floats, order: Ints, labels: Ints, remaining: Bools
+) -> tuple[Floats, Ints, Ints]:
+    """Return the remaining, measured samples of one gene in order: values, labels and rows."""
+    values, classes = np.empty(len(order)), np.empty(len(order), np.int64)
+    rows, n = np.empty(len(order), np.int64), 0
+    for i in order:
+        if remaining[i] and column[i] == column[i]:
+            values[n], classes[n], rows[n] = column[i], labels[i], i
+            n += 1
+    return values[:n], classes[:n], rows[:n]
+
+
+@kernel
+def polarization_score(values: Floats, labels: Ints) -> float:
+    """The summed lengths of the pure runs at the two ends, if they are of opposite classes.
+
+    A run does not include a value that the other class shares. The score is negative when class 1
+    is the low one.
+    """
+    n = len(values)
+    if n == 0 or labels[0] == labels[-1]:
+        return 0.0
+    first, last = _other_class_from(labels, 0, 1), _other_class_from(labels, n - 1, -1)
+    length = 0.0
+    for value in values:
+        length += (value < values[first]) + (value > values[last])
+    return length if labels[0] == 0 else -length
+
+
+@kernel
+def original_level(values: Floats, labels: Ints) -> tuple[int, float, float, float, int, int]:
+    """Thresholds as the authors' program sets them.
+
+    Returns the low class, the inner level's two thresholds, the last level's one, and the start
+    and end of the positions that go down a level.
+    """
+    n = len(values)
+    a = _other_class_from(labels, 0, 1)
+    b = n - 1 if labels[-1] == labels[0] else _other_class_from(labels, n - 1, -1)
+    t_low, t_high = _halfway(values, a - 1), _halfway(values, b)
+    q_low, q_high = _halfway(values, n // 4), _halfway(values, 3 * n // 4)
+    start, stop = 0, n
+    while start < a and values[start] <= q_low:
+        start += 1
+    while stop - 1 > b and values[stop - 1] >= q_high:
+        stop -= 1
+    low = q_low if values[a] > q_low else t_low
+    high = q_high if values[b] < q_high else t_high
+    return labels[0], low, high, (t_low + t_high) / 2, start, stop
+
+
+@kernel
+def robust_level(
+    values: Floats, labels: Ints, class_weights: Floats
+) -> tuple[int, float, float, float, int, int]:
+    """Thresholds that one outlier cannot move, and that never separate equal values.
+
+    Returns the same as `original_level`. The last level's threshold has the lowest balanced
+    error. An inner level decides a tail that is nearly pure and holds at most half of its class.
+    """
+    n = len(values)
+    counts, means = np.zeros(2), np.zeros(2)
+    for i in range(n):
+        counts[labels[i]] += 1
+        means[labels[i]] += values[i]
+    low_class = int(means[1] / counts[1] < means[0] / counts[0])
+    high_class, centre = 1 - low_class, (means[0] / counts[0] + means[1] / counts[1]) / 2
+    exchange = class_weights[high_class] / class_weights[low_class]
+    cut, lowest_error, start, stop, lows, highs = centre, np.inf, 0, n, 0.0, 0.0
+    for i in range(n - 1):
+        lows += labels[i] == low_class
+        highs += labels[i] == high_class
+        if values[i] == values[i + 1]:
+            continue
+        lows_above, highs_above = counts[low_class] - lows, counts[high_class] - highs
+        here, error = (
+            _halfway(values, i),
+            highs / counts[high_class] + lows_above / counts[low_class],
+        )
+        nearer = error < lowest_error + 1e-9 and abs(here - centre) < abs(cut - centre)
+        if error < lowest_error - 1e-9 or nearer:
+            cut, lowest_error = here, error
+        if 2 * lows <= counts[low_class] and highs * exchange <= TAIL_IMPURITY * lows:
+            start = i + 1
+        clean = lows_above <= TAIL_IMPURITY * highs_above * exchange
+        if stop == n and 2 * highs_above <= counts[high_class] and clean:
+            stop = i + 1
+    low = min(_halfway(values, start - 1), cut) if start > 0 else -np.inf
+    high = max(_halfway(values, stop - 1), cut) if stop < n else np.inf
+    while start > 0 and values[start - 1] > low:
+        start -= 1
+    while stop < n and values[stop] < high:
+        stop += 1
+    return low_class, low, high, cut, start, stop
+
+
+@kernel
+def _halfway(values: Floats, i: int) -> float:
+    return (values[i] + values[min(i + 1, len(values) - 1)]) / 2
+
+
+@kernel
+def _other_class_from(labels: Ints, end: int, step: int) -> int:
+    i = end
+    while labels[i] == labels[end]:
+        i += step
+    return i

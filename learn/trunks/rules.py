@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from generules.learn.data.cohort import Names
-from generules.learn.data.examples import Examples
-from generules.learn.data.screening import class_moments
+from generules.learn.cohort.cohort import Names
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.screening import class_moments
 from generules.learn.kernels import map_sharing_threads
 from generules.learn.trunks.growth import Trunk, TrunkOptions, fit_trunk
 from generules.rules.arrays import Bools, Floats, Ints

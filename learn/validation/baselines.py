@@ -1,12 +1,30 @@
-"""The obvious alternatives to the rules, on the same folds. Classes count equally in all."""
+"""The rules beside simpler methods, and beside themselves with fewer samples, on the same folds."""
+
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from scipy.special import betaincinv
 from sklearn.linear_model import LogisticRegression
 
-from generules.learn.damc import DamcClassifier
-from generules.learn.data.training_set import TrainingSet
-from generules.learn.validation.folds import stratified_folds
-from generules.rules.arrays import Floats, Ints
+from generules.learn.cohort.cohort import Cohort, TrainingSet
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.labels import MIN_CLASS
+from generules.learn.cohort.splits import stratified_folds
+from generules.learn.damc.divide import divide
+from generules.learn.run import TrainingRun
+from generules.learn.validation.cross_validation import (
+    FoldResult,
+    HeldOut,
+    OnFold,
+    Scheme,
+    on_folds,
+    repeated_folds,
+)
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.evaluation.codes import REJECTED
+from generules.rules.evaluation.damc import Neighbours
+from generules.rules.format.validation import Estimate
 
 SINGLE_GENE, CENTROIDS, LOGISTIC = BASELINES = (
     "The best single gene for each class",
@@ -15,12 +33,16 @@ SINGLE_GENE, CENTROIDS, LOGISTIC = BASELINES = (
 )
 SHRINKAGES = np.linspace(0, 0.9, 10)  # as shares of the one that would leave no gene
 
+SHARES, MOST_FOLDS = (0.3, 0.6), 10  # of the training samples. Each more costs a repeat's time.
+MOST_NEEDED = 5000
+
 
 def alternatives(training: TrainingSet, held_out: Ints) -> dict[str, Ints]:
     """Each method's classes for the held-out rows."""
     labels = training.cohort.labels[training.rows]
     known, new = (training.to_unit(rows, training.columns) for rows in (training.rows, held_out))
-    answers = {"DAMC-MC": DamcClassifier(n_jobs=1).fit(known, labels).predict(new)}
+    damc, columns = divide(Examples.of(known, labels, len(training.names.classes)), training.names)
+    answers = {"DAMC-MC": Neighbours(damc).support(new[:, columns]).answer}
     centre = np.nansum(known, axis=0) / np.maximum(np.isfinite(known).sum(axis=0), 1)
     known, new = (np.nan_to_num(values - centre) for values in (known, new))
     return answers | {
@@ -81,3 +103,99 @@ def _nearest_centroids(known: Floats, labels: Ints, new: Floats) -> Ints:
         centroids = errors * np.sign(scores) * np.maximum(np.abs(scores) - shrinkage, 0)
         answers.append((2 * new @ centroids.T - (centroids**2).sum(axis=1)).argmax(axis=1))
     return np.array(answers)
+
+
+@dataclass(frozen=True)
+class Score:
+    """A balanced accuracy, and its difference from that of the rules on all training samples."""
+
+    right: int
+    of: int
+    accuracy: Estimate
+    difference: float
+    reach: float  # half of the difference's 95% interval
+
+    @classmethod
+    def beside(
+        cls, right: Bools, rules_right: Bools, truth: Ints, patients: Ints, repeats: int
+    ) -> Self:
+        """A patient's samples, in all repeats, are one observation."""
+        sizes = np.bincount(truth)
+        weights = 1 / sizes[truth] / np.count_nonzero(sizes)
+
+        def mean_and_reach(hits: np.ndarray) -> tuple[float, float]:
+            residuals = hits - (np.bincount(truth, hits) / np.maximum(sizes, 1))[truth]
+            # As if one more sample had gone the other way, so that no interval is empty.
+            variance = (np.bincount(patients, weights * residuals) ** 2).sum()
+            return float(weights @ hits), 1.96 * np.sqrt(variance + (repeats * weights.max()) ** 2)
+
+        value, reach = mean_and_reach(right.astype(float))
+        low, value, high = np.clip([value - reach, value, value + reach], 0, 1)
+        counts = int(right.sum()) // repeats, len(right) // repeats
+        gap = mean_and_reach(right.astype(float) - rules_right)
+        return cls(*counts, Estimate(value=value, low=low, high=high), *gap)
+
+
+def with_alternatives(on_fold: OnFold, training: TrainingSet, held_out: Ints) -> FoldResult:
+    result = on_fold(training, held_out)
+    return replace(result, others={**result.others, **alternatives(training, held_out)})
+
+
+def by_method(held_out: HeldOut, cohort: Cohort, repeats: int) -> dict[str, Score]:
+    """Samples that the rules rejected are left out for every method."""
+    predictions = held_out.predictions
+    if not (kept := predictions.status != REJECTED).any():
+        return {}
+    how = (
+        predictions.right[kept],
+        predictions.truth[kept],
+        cohort.patient_numbers[held_out.rows[kept]],
+        repeats,
+    )
+    answers = {"The rules that make the call": predictions.leader, **held_out.others}
+    return {
+        name: Score.beside((leaders == predictions.truth)[kept], *how)
+        for name, leaders in answers.items()
+    }
+
+
+def learning_curve(
+    run: TrainingRun, scheme: Scheme, on_fold: OnFold, held_out: HeldOut
+) -> dict[int, Score]:
+    """By the mean number of training samples. Every size is scored on the same samples."""
+    cohort, folds = run.cohort, scheme.folds[: len(scheme.folds) // scheme.repeats]
+    rows = np.concatenate([held for _, held in folds])
+    shares, right = list(SHARES), held_out.predictions.right[: len(rows)]
+    if len(folds) > MOST_FOLDS:
+        folds, shares = repeated_folds(cohort, 5, 1, run.parameters.seed).folds, [*shares, 1.0]
+        rows = np.concatenate([held for _, held in folds])
+    smaller = [
+        (_part(cohort, trained, s, run.parameters.seed), held)
+        for s in shares
+        for trained, held in folds
+    ]
+    results = on_folds(run, "Drawing the learning curve", on_fold, smaller)
+    hits = np.concatenate([result.predictions.right for result in results]).reshape(len(shares), -1)
+    sizes = np.reshape([len(trained) for trained, _ in smaller], (len(shares), -1)).mean(axis=1)
+    by_size = dict(zip(sizes.round().astype(int).tolist(), hits, strict=True))
+    right = hits[-1] if shares[-1] == 1 else right
+    by_size[round(np.mean([len(trained) for trained, _ in folds]))] = right
+    how = right, cohort.labels[rows], cohort.patient_numbers[rows], 1
+    return {size: Score.beside(size_hits, *how) for size, size_hits in by_size.items()}
+
+
+def samples_to_show(sensitivity: float, wanted: float) -> int | None:
+    """The fewest whose exact 95% interval lies above `wanted`, if `sensitivity` are right."""
+    n = np.arange(1, MOST_NEEDED + 1)
+    right = np.maximum(np.floor(sensitivity * n + 1e-9), 1e-9)
+    enough = betaincinv(right, n - right + 1, 0.025) >= wanted
+    return int(n[enough][0]) if enough.any() else None
+
+
+def _part(cohort: Cohort, rows: Ints, share: float, seed: int) -> Ints:
+    """A share of each class's patients. A smaller share lies within a larger one."""
+    patients, rng, chosen = cohort.patient_numbers[rows], np.random.default_rng(seed), []
+    for c in range(len(cohort.classes)):
+        shuffled = rng.permutation(np.unique(patients[cohort.labels[rows] == c]))
+        chosen.append(shuffled[: max(round(share * len(shuffled)), MIN_CLASS)])
+    return rows[np.isin(patients, np.concatenate(chosen))]

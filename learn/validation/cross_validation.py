@@ -1,24 +1,97 @@
-"""Cross-validation, with every learned step repeated inside each fold."""
+"""Cross-validation: its schemes, and repeating every learned step in each of their folds."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from sklearn.model_selection import LeaveOneGroupOut
 
-from generules.learn.data.cohort import Cohort
-from generules.learn.data.training_set import TrainingSet
-from generules.learn.job import Job
-from generules.learn.validation.cluster import workers
-from generules.learn.validation.folds import Design, Fold, leave_study_out
+from generules.learn.cohort.cohort import Cohort, TrainingSet
+from generules.learn.cohort.splits import Fold, stratified_folds
+from generules.learn.run import TrainingRun
 from generules.learn.validation.metrics import Predictions, summarise
-from generules.rules.arrays import Ints
-from generules.rules.errors import InputError
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.errors import InputError, listing
+from generules.rules.evaluation.codes import REJECTED
 from generules.rules.format.validation import Validation
 
 T = TypeVar("T")
+
+CONNECT_SECONDS = 15  # time for a busy scheduler, without a long wait on a wrong address
+MAX_LOSSES = 5  # in a row, with no fold finished. Then it is the work that kills the workers.
+FOLD_BYTES = 200  # that a running fold holds, for each gene and class, as measured
+MAX_BYTES = 300_000_000  # for the folds that run at once, so that `jobs` cannot exhaust memory
+
+Work = Callable[[Cohort, Fold], Any]
+# Yields each fold's position with its result, in any order.
+Runner = Callable[[Work, Sequence[Fold]], Iterator[tuple[int, Any]]]
+
+# A label is suspect if another class is this many times as probable. More names fewer right
+# labels, and misses more wrong ones.
+ODDS = 6.0
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The folds of a validation."""
+
+    folds: list[Fold]
+    description: str
+    repeats: int = 1
+
+
+def repeated_folds(cohort: Cohort, n_folds: int = 5, repeats: int = 2, seed: int = 0) -> Scheme:
+    each = [
+        stratified_folds(cohort.labels, cohort.patients, n_folds, (seed + repeat) % 2**32)
+        for repeat in range(repeats)
+    ]
+    description = f"{len(each[0])}-fold cross-validation"
+    if repeats > 1:
+        description += f", repeated {repeats} times"
+    return _scheme(cohort, [fold for folds in each for fold in folds], description, repeats)
+
+
+def leave_one_out(cohort: Cohort) -> Scheme:
+    units = cohort.patient_numbers
+    return _scheme(cohort, list(LeaveOneGroupOut().split(units, groups=units)), "leave-one-out")
+
+
+def leave_study_out(cohort: Cohort) -> Scheme:
+    assert cohort.studies is not None
+    folds = list(LeaveOneGroupOut().split(cohort.labels, groups=cohort.studies))
+    if (patients := cohort.patients) is not None:  # A patient may be in two studies.
+        folds = [(rows[~np.isin(patients[rows], patients[held])], held) for rows, held in folds]
+    return _scheme(cohort, folds, "leaving one study out at a time")
+
+
+def given_split(cohort: Cohort) -> Scheme:
+    """Train on the marked samples, and test on the others."""
+    training = cohort.marked_train
+    if training is None or training.all() or not training.any():
+        raise InputError("The split needs both samples marked 'train' and samples that are not.")
+    patients = cohort.patients
+    if patients is not None and len(np.intersect1d(patients[training], patients[~training])):
+        raise InputError("A patient has samples on both sides of the split. Move them to one side.")
+    description = f"a split into {training.sum()} training and {(~training).sum()} test samples"
+    return _scheme(cohort, [(np.flatnonzero(training), np.flatnonzero(~training))], description)
+
+
+def _scheme(cohort: Cohort, folds: list[Fold], description: str, repeats: int = 1) -> Scheme:
+    for training in [rows for rows, _ in folds] or [np.array([], int)]:
+        if lacking := set(range(len(cohort.classes))).difference(cohort.labels[training]):
+            raise InputError(
+                f"Validation would have to train without the class "
+                f"{listing(cohort.classes[c] for c in sorted(lacking))}. Add samples of it from "
+                "more patients, or leave it out with `classes`."
+            )
+    by_patient = "" if cohort.patients is None else ", by patient"
+    return Scheme(folds, description + by_patient, repeats)
 
 
 @dataclass(frozen=True)
@@ -30,9 +103,9 @@ class FoldResult:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The figures, and the predictions behind them. With repeats, a row comes several times."""
+    """The metrics, and the predictions behind them. With repeats, a row comes several times."""
 
-    figures: Validation
+    metrics: Validation
     rows: Ints
     predictions: Predictions
     others: Mapping[str, Ints] = field(default_factory=dict)
@@ -43,13 +116,13 @@ OnFold = Callable[[TrainingSet, Ints], FoldResult]
 
 
 def on_folds(
-    job: Job, doing: str, work: Callable[[TrainingSet, Ints], T], folds: Sequence[Fold]
+    run: TrainingRun, doing: str, work: Callable[[TrainingSet, Ints], T], folds: Sequence[Fold]
 ) -> list[T]:
-    """Run some work on each fold, on threads or on the job's cluster."""
+    """Run some work on each fold, on threads or on the run's cluster."""
     results = {}
     with (
-        workers(job.scheduler, job.cohort, job.n_jobs) as on_each,
-        job.listener.step(doing, len(folds)) as advance,
+        workers(run.parameters.scheduler, run.cohort, run.parameters.jobs) as on_each,
+        run.listener.step(doing, len(folds)) as advance,
     ):
         for k, result in on_each(partial(_run_fold, work), folds):
             results[k] = result
@@ -58,22 +131,22 @@ def on_folds(
 
 
 def cross_validate(
-    job: Job, design: Design, method: str, on_fold: OnFold, needs_signal: bool = False
+    run: TrainingRun, scheme: Scheme, method: str, on_fold: OnFold, needs_signal: bool = False
 ) -> HeldOut:
-    """Validate by a design and, if the cohort has several studies, by leaving each one out.
+    """Validate by a scheme and, if the cohort has several studies, by leaving each one out.
 
-    `needs_signal` says that the model will make no calls unless the design finds a signal.
+    `needs_signal` says that the model will make no calls unless the scheme finds a signal.
     """
-    held_out = _validate(job, design, method, on_fold, needs_signal)
-    if job.cohort.studies is None:
+    held_out = _validate(run, scheme, method, on_fold, needs_signal)
+    if run.cohort.studies is None:
         return held_out
     try:
-        by_study = leave_study_out(job.cohort)
+        by_study = leave_study_out(run.cohort)
     except InputError as error:
-        job.listener.warn(f"Studies cannot be left out in turn. {error}")
+        run.listener.warn(f"Studies cannot be left out in turn. {error}")
         return held_out
-    further = {"leave_one_study_out": _validate(job, by_study, method, on_fold, False).figures}
-    return replace(held_out, figures=held_out.figures.model_copy(update=further))
+    further = {"leave_one_study_out": _validate(run, by_study, method, on_fold, False).metrics}
+    return replace(held_out, metrics=held_out.metrics.model_copy(update=further))
 
 
 def _run_fold(work: Callable[[TrainingSet, Ints], T], cohort: Cohort, fold: Fold) -> T:
@@ -82,17 +155,92 @@ def _run_fold(work: Callable[[TrainingSet, Ints], T], cohort: Cohort, fold: Fold
 
 
 def _validate(
-    job: Job, design: Design, method: str, on_fold: OnFold, needs_signal: bool
+    run: TrainingRun, scheme: Scheme, method: str, on_fold: OnFold, needs_signal: bool
 ) -> HeldOut:
-    results = on_folds(job, f"Validating by {design.description}", on_fold, design.folds)
+    results = on_folds(run, f"Validating by {scheme.description}", on_fold, scheme.folds)
     pooled = Predictions.pooled([result.predictions for result in results])
     chosen = Counter(gene for result in results for gene in result.genes)
     selection = {gene: round(count / len(results), 3) for gene, count in chosen.most_common(500)}
-    how = design.repeats, method, design.description, job.recipe.aim.prevalence
-    own = {"rules_from": "author"} if job.recipe.given else {"gene_selection": selection}
-    figures = summarise(pooled, job.cohort.classes, *how)
-    if needs_signal and not figures.signal:
-        figures = summarise(pooled := pooled.uncalled(), job.cohort.classes, *how)
+    how = scheme.repeats, method, scheme.description, run.about.prevalence
+    origin = {"rules_from": "author"} if run.parameters.rules else {"gene_selection": selection}
+    metrics = summarise(pooled, run.cohort.classes, *how)
+    if needs_signal and not metrics.signal:
+        metrics = summarise(pooled := pooled.uncalled(), run.cohort.classes, *how)
     others = {key: np.concatenate([r.others[key] for r in results]) for key in results[0].others}
-    rows = np.concatenate([held for _, held in design.folds])
-    return HeldOut(figures.model_copy(update=own), rows, pooled, others)
+    rows = np.concatenate([held for _, held in scheme.folds])
+    return HeldOut(metrics.model_copy(update=origin), rows, pooled, others)
+
+
+@contextmanager
+def workers(scheduler: str | None, cohort: Cohort, jobs: int) -> Iterator[Runner]:
+    if scheduler is None:
+        yield partial(_on_threads, jobs, cohort)
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("`scheduler` needs the dask extra: pip install '.[dask]'.") from None
+    try:
+        client = Client(scheduler, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"`scheduler`: cannot reach {scheduler}: {error}. Check the address."
+        ) from None
+    with client:
+        if not client.nthreads():
+            raise InputError(f"`scheduler`: {scheduler} has no workers. Start some first.")
+        yield partial(_on_cluster, client, cohort)
+
+
+def _on_threads(
+    jobs: int, cohort: Cohort, work: Work, folds: Sequence[Fold]
+) -> Iterator[tuple[int, Any]]:
+    tasks = (delayed(work)(cohort, fold) for fold in folds)
+    each = FOLD_BYTES * len(cohort.classes) * len(cohort.genes)
+    threads = min(effective_n_jobs(jobs), max(MAX_BYTES // each, 2))
+    return enumerate(Parallel(threads, prefer="threads", return_as="generator")(tasks))
+
+
+def _on_cluster(
+    client: Any, cohort: Cohort, work: Work, folds: Sequence[Fold]
+) -> Iterator[tuple[int, Any]]:
+    """The cluster may keep only one copy of the cohort. If that is lost, it is sent again."""
+    from distributed import KilledWorker, as_completed
+
+    left, losses = dict(enumerate(folds)), 0
+    while left:
+        if (losses := losses + 1) > MAX_LOSSES:
+            raise InputError("`scheduler`: its workers keep dying. Check their logs and memory.")
+        try:
+            (shared,) = client.scatter([cohort], hash=False, timeout=CONNECT_SECONDS)
+            tasks = {client.submit(work, shared, fold, pure=False): k for k, fold in left.items()}
+        except (TimeoutError, CancelledError):
+            raise InputError("`scheduler`: it has no workers left, or has stopped.") from None
+        except OSError:  # The worker that was to get it has just died.
+            continue
+        for task in as_completed(tasks):
+            with suppress(CancelledError, KilledWorker):
+                yield tasks[task], task.result()
+                del left[tasks[task]]
+                losses = 0
+
+
+def by_sample(held_out: HeldOut) -> tuple[Ints, Floats, Ints]:
+    """Each distinct row, with its (rows, classes) mean probabilities and its least status."""
+    rows, place = np.unique(held_out.rows, return_inverse=True)
+    predictions = held_out.predictions
+    shares, status = (
+        np.zeros((len(rows), predictions.probabilities.shape[1])),
+        np.zeros(len(rows), int),
+    )
+    np.add.at(shares, place, predictions.probabilities)
+    np.maximum.at(status, place, predictions.status)
+    return rows, shares / np.bincount(place)[:, None], status
+
+
+def suspect_labels(held_out: HeldOut) -> Bools:
+    """For each distinct row. A model with no signal contradicts nothing."""
+    rows, shares, status = by_sample(held_out)
+    truth = held_out.predictions.truth[np.unique(held_out.rows, return_index=True)[1]]
+    contradicted = shares.max(axis=1) >= ODDS * shares[np.arange(len(rows)), truth]
+    return contradicted & (status != REJECTED) & bool(held_out.metrics.signal)

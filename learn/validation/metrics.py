@@ -1,4 +1,4 @@
-"""Summarising held-out predictions as the figures of `validation.json`."""
+"""Summarising held-out predictions as the metrics of `validation.json`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import betaincinv
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from generules.learn.validation.population import in_population
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED
 from generules.rules.evaluation.engine import Evaluation
@@ -17,7 +16,9 @@ from generules.rules.format.validation import (
     VALIDATION_FORMAT,
     VALIDATION_VERSION,
     CalibrationBin,
-    ClassFigures,
+    ClassMetrics,
+    Estimate,
+    InPopulation,
     Proportion,
     Validation,
     beats_chance,
@@ -26,6 +27,8 @@ from generules.rules.format.validation import (
 N_BINS = 10  # the usual number for the expected calibration error
 ROC_GRID = np.linspace(0, 1, 51)  # fixed, so that no point of the curve stands for one patient
 THRESHOLDS = np.r_[np.linspace(0.5, 0.95, 10), 0.97, 0.98, 0.99, 0.995]
+
+N_DRAWS = 4000  # enough for an interval in whole percent
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,13 @@ class Predictions:
     candidates: Bools  # (samples, classes)
 
     @classmethod
-    def of(cls, found: Evaluation, truth: Ints) -> Self:
+    def of(cls, evaluation: Evaluation, truth: Ints) -> Self:
         return cls(
             truth,
-            found.verdict.leader,
-            found.verdict.probabilities.T,
-            found.status,
-            found.candidates.T,
+            evaluation.verdict.leader,
+            evaluation.verdict.probabilities.T,
+            evaluation.status,
+            evaluation.candidates.T,
         )
 
     def take(self, samples: Bools) -> Self:
@@ -110,7 +113,7 @@ def proportion(hits: Bools, repeats: int = 1) -> Proportion:
 
 
 def summarise(
-    found: Predictions,
+    predictions: Predictions,
     classes: list[str],
     repeats: int,
     method: str,
@@ -121,33 +124,33 @@ def summarise(
 
     A rejected sample has no leading class, so it counts only as one that was not called.
     """
-    everyone, found = found, found.take(found.status != REJECTED)
-    sizes = np.maximum(np.unique(found.truth, return_counts=True)[1] // repeats, 1)
+    everyone, predictions = predictions, predictions.take(predictions.status != REJECTED)
+    sizes = np.maximum(np.unique(predictions.truth, return_counts=True)[1] // repeats, 1)
     every_class = len(sizes) == len(np.unique(everyone.truth))
     shares = np.array([prevalence[name] for name in classes]) if prevalence else None
     by_class = {
-        name: _class_figures(found, c, int(np.sum(everyone.truth == c)), repeats, shares)
+        name: _class_metrics(predictions, c, int(np.sum(everyone.truth == c)), repeats, shares)
         for c, name in enumerate(classes)
     }
     # The cohort is not that population, so its signal and calibration are judged without it.
-    even = found if shares is None else found.without(shares)
-    areas = [figures.auc for figures in by_class.values() if figures.auc is not None]
+    even = predictions if shares is None else predictions.without(shares)
+    areas = [metrics.auc for metrics in by_class.values() if metrics.auc is not None]
     one_hot = np.eye(len(classes))
-    confusion = one_hot[found.truth].T @ one_hot[found.leader] / repeats
+    confusion = one_hot[predictions.truth].T @ one_hot[predictions.leader] / repeats
     return Validation(
         format=VALIDATION_FORMAT,
         format_version=VALIDATION_VERSION,
         method=method,
         design=design,
         samples=len(everyone.truth) // repeats,
-        accuracy=found.right.mean() if len(sizes) else None,
-        balanced_accuracy=found.balanced_accuracy if every_class else None,
+        accuracy=predictions.right.mean() if len(sizes) else None,
+        balanced_accuracy=predictions.balanced_accuracy if every_class else None,
         signal=every_class and beats_chance(even.balanced_accuracy, sizes),
-        right=_if_any(found.right, repeats),
+        right=_if_any(predictions.right, repeats),
         auc=float(np.mean(areas)) if areas else None,
         called=proportion(everyone.status == CALLED, repeats),
-        right_when_called=_if_any(found.right[found.status == CALLED], repeats),
-        candidates_right=_if_any(found.candidates_right, repeats),
+        right_when_called=_if_any(predictions.right[predictions.status == CALLED], repeats),
+        candidates_right=_if_any(predictions.candidates_right, repeats),
         rejected=int(np.ceil(np.sum(everyone.status == REJECTED) / repeats)),
         calibration_error=even.calibration_error if len(sizes) else None,
         calibration=[
@@ -165,21 +168,24 @@ def summarise(
     )
 
 
-def _class_figures(
-    found: Predictions, c: int, size: int, repeats: int, prevalence: Floats | None
-) -> ClassFigures:
-    is_c, led_c = found.truth == c, found.leader == c
-    calls, high = led_c & (found.status == CALLED), found.leading_probability >= HIGH_PROBABILITY
+def _class_metrics(
+    predictions: Predictions, c: int, size: int, repeats: int, prevalence: Floats | None
+) -> ClassMetrics:
+    is_c, led_c = predictions.truth == c, predictions.leader == c
+    calls, high = (
+        led_c & (predictions.status == CALLED),
+        predictions.leading_probability >= HIGH_PROBABILITY,
+    )
     auc, roc = None, []
     if 0 < is_c.sum() < len(is_c):
-        auc = roc_auc_score(is_c, found.probabilities[:, c])
-        false_rate, true_rate, _ = roc_curve(is_c, found.probabilities[:, c])
+        auc = roc_auc_score(is_c, predictions.probabilities[:, c])
+        false_rate, true_rate, _ = roc_curve(is_c, predictions.probabilities[:, c])
         roc = (
             np.column_stack([ROC_GRID, np.interp(ROC_GRID, false_rate, true_rate)])
             .round(3)
             .tolist()
         )
-    return ClassFigures(
+    return ClassMetrics(
         samples=size // repeats,
         sensitivity=_if_any(led_c[is_c], repeats),
         specificity=_if_any(~led_c[~is_c], repeats),
@@ -190,24 +196,52 @@ def _class_figures(
         calls=_if_any(is_c[calls], repeats),
         moderate_calls=_if_any(is_c[calls & ~high], repeats),
         high_calls=_if_any(is_c[calls & high], repeats),
-        missed=_if_any((~led_c & (found.status == CALLED))[is_c], repeats),
-        trade=_trade(found, c) if roc else [],
+        missed=_if_any((~led_c & (predictions.status == CALLED))[is_c], repeats),
+        trade=_trade(predictions, c) if roc else [],
         in_population=None
         if prevalence is None
-        else in_population(found.truth, c, led_c, calls, repeats, prevalence),
+        else in_population(predictions.truth, c, led_c, calls, repeats, prevalence),
     )
 
 
-def _trade(found: Predictions, c: int) -> list[list[float]]:
+def _trade(predictions: Predictions, c: int) -> list[list[float]]:
     """By the probabilities alone, since the checks depend on the model's own threshold."""
-    is_c, led_c = found.truth == c, found.leader == c
-    passing = found.leading_probability >= THRESHOLDS[:, None]
+    is_c, led_c = predictions.truth == c, predictions.leader == c
+    passing = predictions.leading_probability >= THRESHOLDS[:, None]
     parts = (passing & ~led_c)[:, is_c], (passing & led_c)[:, ~is_c], ~passing
     rows: list[list[float]] = (
-        np.c_[THRESHOLDS, *(own.mean(axis=1) for own in parts)].round(3).tolist()
+        np.c_[THRESHOLDS, *(marks.mean(axis=1) for marks in parts)].round(3).tolist()
     )
     return rows
 
 
 def _if_any(hits: Bools, repeats: int) -> Proportion | None:
     return proportion(hits, repeats) if len(hits) else None
+
+
+def in_population(
+    truth: Ints, c: int, led: Bools, called: Bools, repeats: int, prevalence: Floats
+) -> InPopulation | None:
+    """`led` and `called` mark the samples that class c led in, and was called for."""
+    sizes, is_c = np.bincount(truth, minlength=len(prevalence)), np.arange(len(prevalence)) == c
+    if not sizes.all():
+        return None
+
+    def share(marked: Bools, right: Bools) -> Estimate | None:
+        """Bayes' rule on each class's rate. The interval is from Jeffreys' draws of those."""
+        if not marked.any():
+            return None
+        hits = np.bincount(truth, marked, len(sizes))
+        half = np.where(is_c, 0.5, 0.5 / (len(sizes) - 1))  # The other classes count as one.
+        shape = hits / repeats + half, (sizes - hits) / repeats + half
+        rates = np.r_[[hits / sizes], np.random.default_rng(0).beta(*shape, (N_DRAWS, len(sizes)))]
+        value, *draws = rates @ (prevalence * right) / np.maximum(rates @ prevalence, 1e-300)
+        low, high = np.percentile(draws, [2.5, 97.5])
+        value, low, high = np.round([value, min(low, value), max(high, value)], 4).clip(0, 1)
+        return Estimate(value=value, low=low, high=high)
+
+    return InPopulation(
+        positive_predictive_value=share(led, is_c),
+        negative_predictive_value=share(~led, ~is_c),
+        calls=share(called, is_c),
+    )

@@ -22,10 +22,10 @@ def ordered_sum(terms: Floats) -> Floats:
     return total
 
 
-def probabilities(points: Floats, scale: float, doubt: float) -> Floats:
-    """A softmax of the scaled points, with the share `doubt` spread evenly over the classes."""
+def probabilities(points: Floats, scale: float, smoothing: float) -> Floats:
+    """A softmax of the scaled points, with the share `smoothing` spread evenly over the classes."""
     odds = np.exp(np.maximum(scale * (points - points.max(axis=0)), MIN_EXPONENT))
-    return (1.0 - doubt) * (odds / ordered_sum(odds)) + doubt / len(points)
+    return (1.0 - smoothing) * (odds / ordered_sum(odds)) + smoothing / len(points)
 
 
 def ranks_among(values: Floats, reference: Floats) -> Floats:

@@ -6,27 +6,29 @@ paragraph of the specification, that still lacks it.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from typing import Literal
 
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.codes import (
     CLASS,
-    DOUBTS,
     IDENTITY,
     INDETERMINATE,
     MEASUREMENT,
     REJECTED,
+    VERDICT_CODES,
     Code,
     only,
 )
-from generules.rules.evaluation.layout import Layout
-from generules.rules.evaluation.measures import Measures, class_distance
+from generules.rules.evaluation.measures import Layout, Measures, class_distance
 from generules.rules.evaluation.transforms import Housekeeping
 
 MIN_GENES = 5  # With fewer values, shares and distances say too little to reject a sample.
 MIN_GENES_FOR_SIGN = 20  # Fewer log ratios may well all be positive.
+
+State = Literal["passed", "failed", "not checked"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +67,7 @@ def _bad_housekeepers(m: Measures) -> Bools:
     return ~usual | _beyond_possible(m.model, m.values, rows).any(axis=0)
 
 
-def _housekeepers_at_fault(model: Layout, raw: Floats, _values: Floats) -> Bools:
+def _failed_housekeepers(model: Layout, raw: Floats, _values: Floats) -> Bools:
     """Those that are missing or undetected. With none such, each is measured against all."""
     assert isinstance(model.transform, Housekeeping)
     absent = only(model.reference, ~model.transform.detected(raw))
@@ -129,7 +131,7 @@ def _has_ranges(model: Layout) -> bool:
 
 
 def _unlike(key: str, m: Measures) -> Bools:
-    test = m.model.likenesses[key]
+    test = m.model.correlation_checks[key]
     return ~m.lacks_most(test.rows) & test.fails(m.values, m.rules.nearest)
 
 
@@ -191,7 +193,7 @@ CHECKS = (
         message="A housekeeper is missing, undetected or far outside its training range, so the "
         "sample cannot be normalised. The model expects {expects}. Check the amount and the "
         "quality of the RNA, and measure the sample again.",
-        blames=_housekeepers_at_fault,
+        blames=_failed_housekeepers,
     ),
     Check(
         name="too_many_missing",
@@ -279,7 +281,7 @@ CHECKS = (
         fails=partial(_unlike, "tissue"),
         status=INDETERMINATE,
         need=TISSUE_GENES,
-        has_means=lambda model: "tissue" in model.likenesses,
+        has_means=lambda model: "tissue" in model.correlation_checks,
         title="tissue",
         headline="the tissue is unlike the samples that the model was trained on: check the "
         "specimen",
@@ -294,8 +296,8 @@ CHECKS = (
         fails=lambda m: m.rules.called & _unlike("confirmation", m),
         status=INDETERMINATE,
         need=CONFIRMING_GENES,
-        has_means=lambda model: "confirmation" in model.likenesses,
-        applies=lambda model: "confirmation" in model.likenesses,
+        has_means=lambda model: "confirmation" in model.correlation_checks,
+        applies=lambda model: "confirmation" in model.correlation_checks,
         calls_only=True,
         title="confirming markers",
         headline="further markers do not confirm the leading class: use another method",
@@ -337,7 +339,7 @@ CHECKS = (
 RUN_CONTROLS: Check = Check(
     name="failed_run_controls",
     bit=16,
-    fails=lambda m: m.run_faults & RUN_CONTROLS.mask > 0,
+    fails=lambda m: m.run_failures & RUN_CONTROLS.mask > 0,
     title="the run’s controls",
     headline="the run failed its imaging or control checks: measure the sample again",
     message="The sample's lane failed the instrument maker's checks on imaging or on the control "
@@ -346,7 +348,7 @@ RUN_CONTROLS: Check = Check(
 NO_TEMPLATE: Check = Check(
     name="no_template_signal",
     bit=17,
-    fails=lambda m: m.run_faults & NO_TEMPLATE.mask > 0,
+    fails=lambda m: m.run_failures & NO_TEMPLATE.mask > 0,
     title="no-template wells",
     headline="a no-template well has a signal: find the contamination and repeat the run",
     message="A well with no template amplified, so the plate may be contaminated. Find the source, "
@@ -355,7 +357,7 @@ NO_TEMPLATE: Check = Check(
 WRONG_UNITS: Check = Check(
     name="wrong_units",
     bit=22,
-    fails=lambda m: m.run_faults & WRONG_UNITS.mask > 0,
+    fails=lambda m: m.run_failures & WRONG_UNITS.mask > 0,
     title="the kind of measurement",
     headline="the file is from another kind of assay than the model's: use a model for it",
     message="The file is from another kind of assay. The model expects {expects}. Use a model "
@@ -365,7 +367,7 @@ RUN_CHECKS: tuple[Check, ...] = (WRONG_UNITS, RUN_CONTROLS, NO_TEMPLATE)
 # Every reason by name, in the order in which results list them.
 CODES = {
     code.name: code
-    for code in sorted((*CHECKS, *RUN_CHECKS, *NEEDS, *DOUBTS), key=lambda code: code.bit)
+    for code in sorted((*CHECKS, *RUN_CHECKS, *NEEDS, *VERDICT_CODES), key=lambda code: code.bit)
 }
 
 
@@ -378,3 +380,66 @@ def cause(names: Iterable[str]) -> Code:
         causes,
         key=lambda c: (CLASS not in c.headline, not isinstance(c, Check), not isinstance(c, Need)),
     )
+
+
+def runnable(model: Layout) -> list[Check]:
+    """The checks that a model has the means for."""
+    return [c for c in CHECKS if c.has_means(model)]
+
+
+def needs(model: Layout) -> list[Need]:
+    return list(dict.fromkeys(check.need for check in runnable(model) if check.need))
+
+
+@dataclass(frozen=True)
+class Failures:
+    """Sums of masks, one for each sample."""
+
+    rejection: Ints  # of the first check that rejects it, or 0
+    withheld: Ints  # of the other checks that it fails, and of the needs that it does not meet
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: Check
+    state: State
+    why: str = ""  # it was not checked
+
+
+class Inspector:
+    def __init__(self, model: Layout) -> None:
+        self._checks = [*RUN_CHECKS, *runnable(model)]
+        self._shown = [check for check in CHECKS if check.applies(model)]
+        self._needs = needs(model)
+        self._masks = np.array([check.mask for check in self._checks])
+        self._rejects = np.array([[check.status == REJECTED] for check in self._checks])
+        self.outcomes = cache(self._outcomes)  # There are few different ones.
+
+    def inspect(self, measures: Measures) -> Failures:
+        unmet = np.zeros(len(measures.n), np.int64)
+        for need in self._needs:
+            unmet += need.unmet(measures) * need.mask
+        failed = np.empty((len(self._checks), len(unmet)), bool)
+        for row, check in zip(failed, self._checks, strict=True):
+            row[:] = check.fails(measures)
+        rejecting = failed & self._rejects
+        rejection = self._masks[rejecting.argmax(axis=0)] * rejecting.any(axis=0)
+        return Failures(rejection, self._masks @ (failed ^ rejecting) + unmet)
+
+    def _outcomes(self, bits: int, called: bool) -> list[Outcome]:
+        """From a sample's rejection and what withholds it, and whether the rules would call it."""
+        outcomes, stopped = [], False
+        for check in [*(c for c in RUN_CHECKS if bits & c.mask), *self._shown]:
+            why = "the sample was rejected first" if stopped else self._idle(check, bits, called)
+            failed = bits & check.mask and not stopped
+            state: State = "failed" if failed else "not checked" if why else "passed"
+            outcomes.append(Outcome(check, state, why))
+            stopped |= state == "failed" and check.status == REJECTED
+        return outcomes
+
+    def _idle(self, check: Check, bits: int, called: bool) -> str:
+        if check not in self._checks:
+            return "the model has no genes for it"
+        if check.need and bits & check.need.mask:
+            return check.need.lack
+        return "there was no call to confirm" if check.calls_only and not called else ""

@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats
-from generules.rules.evaluation.layout import Layout
+from generules.rules.evaluation.measures import Layout
 
 STATUSES: Final = ("called", "indeterminate", "rejected")
 CALLED, INDETERMINATE, REJECTED = range(3)
@@ -53,7 +53,7 @@ def only(rows: np.ndarray, marked: Bools) -> Bools:
     return kept
 
 
-# The rules' own reasons for doubt. Those of the checks are defined with the checks.
+# The rules' own reasons against a call. Those of the checks are defined with the checks.
 WEAK_EVIDENCE = Code(
     name="weak_evidence",
     bit=7,
@@ -78,4 +78,4 @@ MISSING_GENES = Code(
     "Supply them for a full result.",
     blames=lambda model, raw, _: only(model.deciding, np.isnan(raw)),
 )
-DOUBTS = (WEAK_EVIDENCE, NO_MARKERS, MISSING_GENES)
+VERDICT_CODES = (WEAK_EVIDENCE, NO_MARKERS, MISSING_GENES)

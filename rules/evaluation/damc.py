@@ -1,69 +1,35 @@
 """Applying DAMC-MC (Gantulga, Seo et al.): nearest neighbours on each class's own genes.
 
-Its file holds standardised training rows, so it stays in the laboratory. It never changes a call.
+It stands beside the call, and never changes it.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Final, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.format.bridging import SampleRows
-from generules.rules.format.schema import Count, Name, Number, Positive, Record, Text
+from generules.rules.format.private import DamcFile, SampleRows
 
-DAMC_FORMAT: Final = "generules-damc"
 MIN_MEASURED = 0.75  # of each subset's genes; with fewer there is no opinion
-Subset = Annotated[list[Count], Field(min_length=1)]
-
-
-class DamcFile(Record):
-    format: Literal["generules-damc"]
-    format_version: Literal[1]
-    training_run: Text
-    classes: list[Name] = Field(min_length=2)
-    neighbours: Annotated[int, Field(ge=1)]
-    genes: list[Name]
-    aliases: dict[Name, list[Name]] = {}
-    centres: list[Number]
-    spreads: list[Positive]
-    subsets: list[Subset]
-    """Positions in `genes`: one subset for each class, then the one for the whole set."""
-    labels: list[Count]
-    rows: list[list[Number]]
-
-    @model_validator(mode="after")
-    def _sizes_agree(self) -> Self:
-        widths = {len(row) for row in (self.centres, self.spreads, *self.rows)}
-        if (
-            widths != {len(self.genes)}
-            or len(self.subsets) != len(self.classes) + 1
-            or not self.neighbours <= len(self.labels) == len(self.rows)
-            or max(map(max, self.subsets)) >= len(self.genes)
-            or max(self.labels) >= len(self.classes)
-        ):
-            raise ValueError("the sizes of its tables do not agree")
-        return self
 
 
 @dataclass(frozen=True)
 class Support:
     """How many of a sample's neighbours are of each class. NaN where there is no opinion."""
 
-    own: Floats  # (samples, classes), each class on its own genes
+    by_class: Floats  # (samples, classes), each class on its own genes
     whole: Floats  # (samples, classes), on the genes of the whole set
     neighbours: int
 
     @property
     def majority(self) -> Bools:
         """The (classes, samples) where a class has most of its neighbours."""
-        return (2 * self.own > self.neighbours + 1e-9).T
+        return (2 * self.by_class > self.neighbours + 1e-9).T
 
     @property
     def merged(self) -> Floats:
         """The paper's merge: the class's own support, with ties settled on the whole set."""
-        return np.rint(self.own * 1e6) / 1e6 + self.whole * 1e-9
+        return np.rint(self.by_class * 1e6) / 1e6 + self.whole * 1e-9
 
     @property
     def answer(self) -> Ints:
@@ -98,8 +64,8 @@ class Neighbours:
                 counts[start : start + step, s] = self._count(
                     standard[start : start + step, genes], rows
                 )
-        own = counts[:, self._search_of[:-1], np.arange(counts.shape[2])]
-        return Support(own, counts[:, self._search_of[-1]], self.file.neighbours)
+        by_class = counts[:, self._search_of[:-1], np.arange(counts.shape[2])]
+        return Support(by_class, counts[:, self._search_of[-1]], self.file.neighbours)
 
     @property
     def training_rows(self) -> SampleRows:

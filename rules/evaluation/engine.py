@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT, probabilities
-from generules.rules.evaluation.candidates import candidates
-from generules.rules.evaluation.checks import CODES
+from generules.rules.evaluation.checks import CHECKS, CODES, NEEDS, Inspector, Outcome
 from generules.rules.evaluation.codes import (
     CALLED,
     INDETERMINATE,
@@ -18,17 +18,19 @@ from generules.rules.evaluation.codes import (
     WEAK_EVIDENCE,
 )
 from generules.rules.evaluation.fuzzy import FuzzyRules, Tally
-from generules.rules.evaluation.inspection import Inspector, Outcome
-from generules.rules.evaluation.layout import Layout
-from generules.rules.evaluation.measures import Leaning, Measures
+from generules.rules.evaluation.measures import Layout, Leaning, Measures
 from generules.rules.evaluation.samples import Profiles, total_count
 from generules.rules.evaluation.trunks import Descent, TrunkRules
 from generules.rules.format.schema import RuleFile
 from generules.rules.genes.matching import GeneMatcher
 
-_NO_FAULTS = np.zeros(1, np.int64)
+_NO_FAILURES = np.zeros(1, np.int64)
 # Tumour contents for every sample. Validation takes each labelled sample as fit for testing.
 UNSTATED, PURE = np.full(1, np.nan), np.full(1, 100.0)
+
+MOST_CANDIDATES = 3  # A longer list hardly narrows a diagnosis.
+# With a gene missing, the probabilities are the leader's worst case and say little of the others.
+_UNFIT = sum(check.mask for check in (*CHECKS, *NEEDS)) + MISSING_GENES.mask
 
 
 @dataclass(frozen=True)
@@ -94,10 +96,10 @@ class Engine:
     def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Evaluation:
         """Evaluate the samples of several tables. Each table's genes are matched on their own."""
         raw, sizes, notes, file_ids = [], [], list[list[str]](), list[Mapping[str, str]]()
-        faults = np.zeros(sum(len(table.values) for table in tables), np.int64)
+        failures = np.zeros(sum(len(table.values) for table in tables), np.int64)
         for table in tables:
             for row in table.warnings:
-                faults[len(notes) + row] = sum(CODES[name].mask for name in table.faults(row))
+                failures[len(notes) + row] = sum(CODES[name].mask for name in table.failures(row))
             match = self.matcher.match(table.genes, table.entrez)
             raw.append(self.matcher.gather(table.values, match))
             pairs = (
@@ -112,17 +114,17 @@ class Engine:
             if (size := self.library_sizes(table.values, table.library_size)) is not None:
                 sizes.append(size)
         joined = raw[0] if len(raw) == 1 else np.concatenate(raw, axis=1)
-        found = self.evaluate(
-            joined, np.concatenate(sizes) if sizes else None, faults, tumour_content
+        evaluation = self.evaluate(
+            joined, np.concatenate(sizes) if sizes else None, failures, tumour_content
         )
-        return replace(found, notes=notes, file_ids=file_ids)
+        return replace(evaluation, notes=notes, file_ids=file_ids)
 
-    def library_sizes(self, values: Floats, given: Floats | None) -> Floats | None:
+    def library_sizes(self, values: Floats, stated: Floats | None) -> Floats | None:
         """For counts: each (samples, genes) row's given size, else its sum if the row is whole."""
         whole = self._input.profile_genes
         if whole is None:
             return None
-        sizes = np.full(len(values), np.nan) if given is None else given.copy()
+        sizes = np.full(len(values), np.nan) if stated is None else stated.copy()
         for s in np.flatnonzero(np.isnan(sizes)):
             if np.count_nonzero(~np.isnan(values[s])) >= whole:
                 sizes[s] = total_count(values[s])
@@ -132,7 +134,7 @@ class Engine:
         self,
         raw: Floats,
         library_size: Floats | None = None,
-        run_faults: Ints = _NO_FAULTS,
+        run_failures: Ints = _NO_FAILURES,
         tumour_content: Floats = UNSTATED,
     ) -> Evaluation:
         """Evaluate the raw (genes, samples) values of the model's genes, with NaN for missing."""
@@ -142,21 +144,21 @@ class Engine:
         nearest = np.where(verdict.called, verdict.leader, verdict.fuzzy.leader)
         leaning = Leaning(verdict.called, nearest)
         measures = Measures(
-            self.checks, raw, values, no_library, leaning, run_faults, tumour_content
+            self.checks, raw, values, no_library, leaning, run_failures, tumour_content
         )
-        found = self._inspector.inspect(measures)
-        called = verdict.called & (found.withheld == 0)
-        status = np.where(found.rejection, REJECTED, np.where(called, CALLED, INDETERMINATE))
-        codes = np.where(found.rejection, found.rejection, verdict.codes + found.withheld)
-        outcome = status, codes, found.withheld, self.thresholds[verdict.leader]
+        failures = self._inspector.inspect(measures)
+        called = verdict.called & (failures.withheld == 0)
+        status = np.where(failures.rejection, REJECTED, np.where(called, CALLED, INDETERMINATE))
+        codes = np.where(failures.rejection, failures.rejection, verdict.codes + failures.withheld)
+        outcome = status, codes, failures.withheld, self.thresholds[verdict.leader]
         return Evaluation(
             raw, library_size, values, verdict, *outcome, nearest, measures.other_class
         )
 
-    def outcomes(self, found: Evaluation, sample: int) -> list[Outcome]:
+    def outcomes(self, evaluation: Evaluation, sample: int) -> list[Outcome]:
         """Say of each check whether a sample passed it, failed it, or was not checked."""
-        bits = int(found.codes[sample]) | int(found.withheld[sample])
-        return self._inspector.outcomes(bits, bool(found.verdict.called[sample]))
+        bits = int(evaluation.codes[sample]) | int(evaluation.withheld[sample])
+        return self._inspector.outcomes(bits, bool(evaluation.verdict.called[sample]))
 
     def to_unit(self, values: Floats, raw: Floats, library_size: Floats | None) -> Floats:
         """Transform any genes' values, given the same samples' `raw` values of the model's genes.
@@ -186,14 +188,52 @@ class Engine:
             missing = descent.blocked
             markers_off = descent.answer < 0
             no_markers = markers_off & ~missing
-        shares = probabilities(points, decision.scale, decision.doubt)
+        shares = probabilities(points, decision.scale, decision.smoothing)
         weak = shares[leader, each] < self.thresholds[leader]
         called = ~(weak | markers_off)
         # Blame the evidence only where the missing genes could not have made up for it.
         if missing.any():
-            at_best = probabilities(hopeful, decision.scale, decision.doubt)[leader, each]
+            at_best = probabilities(hopeful, decision.scale, decision.smoothing)[leader, each]
             weak = (at_best < self.thresholds[leader]) & (decision.primary == "fuzzy" or ~missing)
-        doubts = (
+        reasons = (
             weak * WEAK_EVIDENCE.mask + no_markers * NO_MARKERS.mask + missing * MISSING_GENES.mask
         )
-        return Verdict(tally, descent, leader, points, shares, called, doubts)
+        return Verdict(tally, descent, leader, points, shares, called, reasons)
+
+
+def candidates(shares: Floats, codes: Ints, min_probability: Floats | float) -> Bools:
+    """Mark the fewest of (classes, samples) that together reach the probability of a call.
+
+    None is marked unless the checks are passed, or if that takes all of the classes.
+    """
+    ordered = -np.sort(-shares, axis=0)
+    last = (np.cumsum(ordered, axis=0) < min_probability).sum(axis=0).clip(max=len(shares) - 1)
+    marked = shares >= ordered[last, np.arange(len(last))]  # Classes that tie stay together.
+    fit = (codes & WEAK_EVIDENCE.mask > 0) & (codes & _UNFIT == 0)
+    return marked & fit & (marked.sum(axis=0) <= min(MOST_CANDIDATES, len(shares) - 1))
+
+
+@dataclass(frozen=True)
+class CrossCheck:
+    """Marks are (classes, samples)."""
+
+    backed: dict[str, Bools]  # by each method; the one that makes the call is first
+    leader: Ints
+
+    @classmethod
+    def of(cls, verdict: Verdict, primary: str, damc_majority: Bools | None = None) -> Self:
+        fuzzy, trunk = verdict.fuzzy.points, verdict.trunk.points
+        backed = {"fuzzy": fuzzy == fuzzy.max(axis=0), "trunk": trunk > 0}
+        if damc_majority is not None:
+            backed["damc"] = damc_majority
+        return cls({primary: backed[primary]} | backed, verdict.leader)
+
+    @property
+    def rivals(self) -> Bools:
+        """What another method backs in place of the leader.
+
+        One that backs the leader among others, or no class, says next to nothing against a call.
+        """
+        _, *others = self.backed.values()
+        each = np.arange(len(self.leader))
+        return np.logical_or.reduce([marks & ~marks[self.leader, each] for marks in others])

@@ -60,7 +60,7 @@ def settle(
         parted = rivals & (surely | (gain > 0))
         worst, best = most + gain * parted, least + hope * (rivals & (surely | (hope < 0)))
         # The classes that were out stay as far behind the nearest rival as they were.
-        was, now = (np.where(rivals, own, -VALUE_LIMIT).max(axis=0) for own in (most, worst))
+        was, now = (np.where(rivals, totals, -VALUE_LIMIT).max(axis=0) for totals in (most, worst))
         drop = np.maximum(was - now, 0.0) * complete * ~may_remain
         worst, best = worst - drop, best - drop
     # A rival that could overtake the leader is shown level with it, never ahead.
@@ -106,10 +106,10 @@ class FuzzyRules:
             ]
         )
         # Totals with fewer rules are padded with weight 0.
-        self.own = np.zeros((max(map(len, members.values())), len(members)), np.int64)
-        self.weights = np.zeros((*self.own.shape, 1))
+        self.members = np.zeros((max(map(len, members.values())), len(members)), np.int64)
+        self.weights = np.zeros((*self.members.shape, 1))
         for k, positions in enumerate(members.values()):
-            self.own[: len(positions), k] = positions
+            self.members[: len(positions), k] = positions
             self.weights[: len(positions), k, 0] = [rules[r].weight for r in positions]
         # The total of each [class, rival], or -1 where they have no second line.
         place = {total: k for k, total in enumerate(members)}
@@ -127,7 +127,7 @@ class FuzzyRules:
 
     def sums(self, firing: Floats) -> Floats:
         """(totals, samples), of which the first line's come first."""
-        return self.starts + ordered_sum(firing[self.own] * self.weights)
+        return self.starts + ordered_sum(firing[self.members] * self.weights)
 
     def by_line(self, sums: Floats) -> tuple[Floats, Floats]:
         """The first line's (classes, samples), and the second lines' (class, rival, samples)."""
@@ -149,7 +149,7 @@ class FuzzyRules:
         # Most samples end here, and second lines cost more.
         close = np.flatnonzero((most[:n] > least[:n].max(axis=0) - self.min_lead).sum(axis=0) > 1)
         if len(least) > n and len(close):
-            first, second = map(Totals, *(self.by_line(own[:, close]) for own in (least, most)))
+            first, second = map(Totals, *(self.by_line(sums[:, close]) for sums in (least, most)))
             complete = ~np.isnan(values[np.unique(self.rows)][:, close]).any(axis=0)
             parted = settle(first, second, self.min_lead, complete)
             tally.leader[close], tally.points[:, close] = parted.leader, parted.points

@@ -1,14 +1,161 @@
-"""What the checks count in a batch of samples. Arrays have one column per sample."""
+"""What the checks measure in a batch of samples. Arrays have one column per sample."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import ordered_sum
-from generules.rules.evaluation.layout import Layout
+from generules.rules.evaluation.transforms import transform_of
+from generules.rules.format.schema import CentroidCorrelation, Range, RuleFile
+
+FLAT = 1e-9  # A variance under this share of the mean square is rounding error.
+
+# Whether a check measures each gene from the middle of the classes. That leaves only what tells
+# the classes apart, where the genes' own levels say what kind of tissue it is.
+FROM_MIDDLE = {"tissue": False, "confirmation": True}
+
+# A class shows if more than one in so many of its measured markers pass their limits, and at
+# least so many do. One alone may be a tumour's own oddity.
+ONE_IN, FEWEST = 3, 2
 
 DISTANCE_CAP = 4.0  # in spreads, so that no single gene decides the distance
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """What each class looks like on some genes."""
+
+    origin: Floats  # (genes, 1)
+    centres: Floats  # (genes, classes), from the origin
+    weights: Floats  # (genes, 1)
+
+    @classmethod
+    def of(cls, key: str, medians: Floats, spread: Floats) -> Self:
+        """`medians` is (genes, classes), and `spread` has one entry for each gene."""
+        middle = ordered_sum(medians.T) / medians.shape[1]
+        origin = (middle if FROM_MIDDLE[key] else np.zeros(len(medians)))[:, None]
+        return cls(origin, medians - origin, 1 / (spread * spread)[:, None])
+
+    def correlation(self, values: Floats, classes: Ints) -> Floats:
+        """Pearson's, weighted, of each sample with the given class over the measured genes."""
+        a, b = values - self.origin, self.centres[:, classes]
+        missing = np.isnan(a)
+        a[missing] = 0.0
+        w = np.where(missing, 0.0, self.weights)
+        wa, wb = w * a, w * b
+        total, sa, sb, aa, bb, ab = map(ordered_sum, (w, wa, wb, wa * a, wb * b, wa * b))
+        total = np.where(total > 0, total, 1.0)
+        va, vb = aa - sa * sa / total, bb - sb * sb / total
+        varies = (va > FLAT * aa) & (vb > FLAT * bb)
+        scale = np.sqrt(np.where(varies, va, 1.0)) * np.sqrt(np.where(varies, vb, 1.0))
+        return np.where(varies, (ab - sa * sb / total) / scale, 0.0)
+
+
+@dataclass(frozen=True)
+class CorrelationTest:
+    """One of a rule file's correlation_checks, laid out for evaluation."""
+
+    rows: Ints  # among the file's genes
+    pattern: Pattern
+    limits: Floats  # for each class
+
+    @classmethod
+    def of(
+        cls, key: str, correlation: CentroidCorrelation, file: RuleFile, medians: Floats
+    ) -> Self:
+        row_of = {gene.id: row for row, gene in enumerate(file.genes)}
+        rows = np.array([row_of[gene] for gene in correlation.genes])
+        spread = np.array([file.genes[row].spread for row in rows])
+        limits = np.array([correlation.min_correlation[name] for name in file.classes])
+        return cls(rows, Pattern.of(key, medians[rows], spread), limits)
+
+    def fails(self, values: Floats, classes: Ints) -> Bools:
+        return self.pattern.correlation(values[self.rows], classes) < self.limits[classes]
+
+
+@dataclass(frozen=True)
+class MixtureTest:
+    """A rule file's mixtures as (other class, marker, host class) arrays."""
+
+    rows: Ints  # among the file's genes
+    limits: Floats
+    listed: Bools  # False where an array is padded
+
+    @classmethod
+    def of(cls, file: RuleFile) -> Self | None:
+        if not (mixtures := file.checks.mixtures):
+            return None
+        row_of, n = {gene.id: row for row, gene in enumerate(file.genes)}, len(file.classes)
+        shape = n, max(len(mixture.limits) for mixture in mixtures), n
+        rows, limits, listed = np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape, bool)
+        for mixture in mixtures:
+            at = (
+                file.classes.index(mixture.other),
+                slice(len(mixture.limits)),
+                file.classes.index(mixture.host),
+            )
+            rows[at], listed[at] = [row_of[gene] for gene in mixture.limits], True
+            limits[at] = list(mixture.limits.values())
+        return cls(rows, limits, listed)
+
+    @property
+    def genes(self) -> Ints:
+        return np.unique(self.rows[self.listed])
+
+    def other_class(self, values: Floats, hosts: Ints) -> Ints:
+        """The first class that shows by the most markers, or -1."""
+        x, listed = values[self.rows[..., hosts], np.arange(len(hosts))], self.listed[..., hosts]
+        over = (listed & (x > self.limits[..., hosts])).sum(axis=1)
+        shows = (over >= FEWEST) & (ONE_IN * over > (listed & ~np.isnan(x)).sum(axis=1))
+        return np.where(shows.any(axis=0), (over * shows).argmax(axis=0), -1)
+
+
+class Layout:
+    """Positions are those of the file's `genes`. Arrays end in an axis of 1, for the samples."""
+
+    def __init__(self, file: RuleFile) -> None:
+        genes = file.genes
+        self.file, self.limits, self.transform = file, file.checks, transform_of(file.input)
+        if file.decision.primary == "trunk":
+            named = {rule.if_[0].gene for rule in file.trunk_rules}
+        else:
+            named = {condition.gene for rule in file.fuzzy_rules for condition in rule.if_}
+        self.deciding = np.flatnonzero([gene.id in named for gene in genes])
+        self.reference = np.flatnonzero([bool(gene.reference) for gene in genes])
+        self.lowest, self.highest = _bounds([gene.possible for gene in genes])
+        medians = np.array([[g.by_class[c].median for c in file.classes] for g in genes])
+        self.correlation_checks = {
+            key: CorrelationTest.of(key, correlation, file, medians)
+            for key, correlation in file.checks.correlation_checks.items()
+        }
+        self.mixture = MixtureTest.of(file)
+        self.declined = np.array([name in (file.checks.declined or ()) for name in file.classes])
+        # The checks on ranges and scale read only these genes, so their arrays have no others.
+        self.ranged = np.flatnonzero([not gene.profile_only for gene in genes])
+        self.low, self.high = _bounds([genes[g].expected for g in self.ranged])
+        self.medians = medians[self.ranged, :, None]
+        self.spread = np.array([genes[g].spread for g in self.ranged])[:, None, None]
+        # A rule's gene may lie anywhere between its classes, so a check relies on its other genes.
+        listed = {"ranges": self.ranged} | {
+            key: test.rows for key, test in self.correlation_checks.items()
+        }
+        if self.mixture:
+            further = listed.get("confirmation", self.mixture.genes)
+            listed["confirmation"] = np.union1d(further, self.mixture.genes)
+        self.controls = {key: np.setdiff1d(rows, self.deciding) for key, rows in listed.items()}
+
+    @cached_property
+    def accepted(self) -> Floats:
+        """The lowest and highest value that each gene can have without rejecting the sample."""
+        bounds = np.hstack([self.lowest, self.highest])
+        return np.clip(bounds, self.transform.lowest, self.transform.highest)
+
+
+def _bounds(ranges: list[Range]) -> Floats:
+    return np.array([[limits.low, limits.high] for limits in ranges]).T[..., None]
 
 
 @dataclass(frozen=True)
@@ -27,11 +174,11 @@ class Measures:
         values: Floats,
         no_library: Bools,
         rules: Leaning,
-        run_faults: Ints,
+        run_failures: Ints,
         tumour_content: Floats,
     ) -> None:
         self.model, self.limits, self.rules = model, model.limits, rules
-        self.raw, self.run_faults = raw, run_faults  # the masks of the failed checks of the run
+        self.raw, self.run_failures = raw, run_failures  # the masks of the failed checks of the run
         self.values, self.missing, self.no_library = values, np.isnan(raw), no_library
         self.ranged_raw, self.ranged = raw[model.ranged], values[model.ranged]
         self.n = len(model.ranged) - self.missing[model.ranged].sum(axis=0)

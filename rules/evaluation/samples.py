@@ -1,4 +1,4 @@
-"""Samples as a user gave them, from a file or from a DataFrame."""
+"""Samples as a user gave them, and made-up ones that hold no patient's values."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError
-from generules.rules.format.schema import ResultWarning
+from generules.rules.evaluation.transforms import transform_of
+from generules.rules.format.schema import ResultWarning, RuleFile
 from generules.rules.vocabulary import is_library_size, names_entrez
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RUN_FAULTS = {"failed_run_controls", "no_template_signal", "wrong_units"}
+RUN_FAILURES = {"failed_run_controls", "no_template_signal", "wrong_units"}
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,8 @@ class Profiles:
     # By the sample's row. One with the code of a check on the run rejects the sample.
     warnings: Mapping[int, Sequence[ResultWarning]] = field(default_factory=dict)
 
-    def faults(self, row: int) -> set[str]:
-        return RUN_FAULTS.intersection(warning.code for warning in self.warnings.get(row, ()))
+    def failures(self, row: int) -> set[str]:
+        return RUN_FAILURES.intersection(warning.code for warning in self.warnings.get(row, ()))
 
     def part(self, rows: slice) -> Self:
         assert not self.warnings
@@ -60,7 +61,7 @@ def frame_profiles(
     frame: "pd.DataFrame", samples: list[str], library_size: ArrayLike | None = None
 ) -> Profiles:
     """Read a samples × genes frame. A `library_size` given here wins over one in a column."""
-    given = per_sample(frame, library_size)
+    sizes = per_sample(frame, library_size)
     # Replacing None and pandas.NA costs a copy, so do it only where there may be some.
     plain = all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in set(frame.dtypes))
     try:
@@ -69,12 +70,12 @@ def frame_profiles(
         raise InputError(f"Values must be numbers: {error}.") from None
     genes = [str(gene) for gene in frame.columns]
     if sized := [k for k, gene in enumerate(genes) if is_library_size(gene)]:
-        given = np.where(np.isnan(given), values[:, sized[0]], given)
+        sizes = np.where(np.isnan(sizes), values[:, sized[0]], sizes)
         genes, values = (
             [g for k, g in enumerate(genes) if k not in sized],
             np.delete(values, sized, 1),
         )
-    return Profiles(samples, genes, values, given, names_entrez(str(frame.columns.name)))
+    return Profiles(samples, genes, values, sizes, names_entrez(str(frame.columns.name)))
 
 
 def per_sample(frame: "pd.DataFrame", numbers: ArrayLike | None) -> Floats:
@@ -92,3 +93,14 @@ def per_sample(frame: "pd.DataFrame", numbers: ArrayLike | None) -> Floats:
 def total_count(counts: Floats) -> float:
     """Sum a profile exactly, so that the order of its genes cannot matter."""
     return max(math.fsum(np.minimum(counts[counts > 0], 1e20).tolist()), 1.0)
+
+
+def class_medians(file: RuleFile) -> Floats:
+    """One sample for each class, as (genes, classes) in the declared unit."""
+    return np.array([[gene.by_class[name].median for name in file.classes] for gene in file.genes])
+
+
+def as_given(values: Floats, file: RuleFile) -> Floats:
+    """Undo the transform of (genes, samples) values, as nearly as can be."""
+    reference = np.flatnonzero([bool(gene.reference) for gene in file.genes])
+    return transform_of(file.input).undo(values, reference)

@@ -1,20 +1,18 @@
 """The ways from a sample's raw values to the unit that a model's thresholds are written in.
 
-To add one, define it here and list it in TRANSFORMS. The tests then name each runtime, and the
-paragraph of the specification, that still lacks it. Arrays have one column per sample.
+To add one, name it in the schema's UNITS and define it here. The tests then name each runtime, and
+the paragraph of the specification, that still lacks it. Arrays have one column per sample.
 """
 
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ordered_sum, ranks_among
-
-if TYPE_CHECKING:  # The schema takes its list of names from this module.
-    from generules.rules.format.schema import Duplicates, Input, Range
+from generules.rules.format.schema import Duplicates, Input, Range
 
 HIGHEST_LOG = 40.0  # No log-scale expression value comes near this.
 USUAL_LIBRARY_SIZE = 20_000_000.0  # for made-up samples; deep enough for any model
@@ -25,16 +23,13 @@ UNDETECTED_CT, LAST_CT = 40.0, 45.0
 class Transform(ABC):
     """One transform, with the settings that a rule file's `input` gives it."""
 
-    unit: ClassVar[str]
-    required: ClassVar[tuple[str, ...]] = ()  # the keys of `input` that it needs
-    duplicates: ClassVar["Duplicates"] = "mean"  # how a new model combines repeated genes
+    duplicates: ClassVar[Duplicates] = "mean"  # how a new model combines repeated genes
     needs_library_size: ClassVar[bool] = False
-    needs_reference: ClassVar[bool] = False
     needs_housekeepers: ClassVar[bool] = False  # They are its reference genes.
     inexact: ClassVar[bool] = False  # Runtimes may differ in the last bit.
     portable: ClassVar[bool] = False  # only the order of a sample's values counts
 
-    def __init__(self, settings: "Input") -> None:
+    def __init__(self, settings: Input) -> None:
         self.settings = settings
 
     @abstractmethod
@@ -60,8 +55,6 @@ class Transform(ABC):
 
 
 class AsMeasured(Transform):
-    unit = "as measured"
-
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
         return _clamp(raw, -VALUE_LIMIT)
 
@@ -73,8 +66,6 @@ class AsMeasured(Transform):
 
 
 class Log2(Transform):
-    unit = "log2"
-    required = ("floor",)
     inexact = True
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
@@ -94,8 +85,6 @@ class Log2(Transform):
 
 
 class Log2Cpm(Transform):
-    unit = "log2(CPM + 1)"
-    required = ("profile_genes",)
     duplicates = "sum"
     needs_library_size = True
     inexact = True
@@ -116,9 +105,7 @@ class Log2Cpm(Transform):
 
 
 class Rank(Transform):
-    unit = "rank, 0 to 100"
     duplicates = "max"  # Only a maximum keeps its rank through any change of units.
-    needs_reference = True
     portable = True
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
@@ -149,12 +136,10 @@ class Rank(Transform):
 class Housekeeping(Transform):
     """How far a gene's expression lies above the mean of the sample's housekeepers, in log2."""
 
-    required = ("lowest", "housekeeping")
-    needs_reference = True
     needs_housekeepers = True
     inexact = True
     direction: ClassVar[float]  # in which the logged value moves as expression rises
-    given: ClassVar[str]  # what a raw value is called
+    raw_name: ClassVar[str]  # what a raw value is called
 
     @staticmethod
     @abstractmethod
@@ -177,7 +162,7 @@ class Housekeeping(Transform):
         return ordered_sum(cls.logged(reference)) / len(reference)
 
     @property
-    def levels(self) -> "Range":
+    def levels(self) -> Range:
         assert self.settings.housekeeping is not None
         return self.settings.housekeeping
 
@@ -199,13 +184,12 @@ class Housekeeping(Transform):
     def expects(self, low: float, high: float) -> str:
         ends = self.unlogged(np.array([self.levels.low, self.levels.high]))
         start, end = map(_rounded, ends.tolist())
-        return f"raw {self.given}s, not normalised, whose housekeepers average {start} to {end}"
+        return f"raw {self.raw_name}s, not normalised, whose housekeepers average {start} to {end}"
 
 
 class DeltaCt(Housekeeping):
-    unit = "housekeepers’ mean Ct − Ct"
     direction = -1.0
-    given = "Ct value"
+    raw_name = "Ct value"
 
     @staticmethod
     def detected(raw: Floats) -> Bools:
@@ -221,9 +205,8 @@ class DeltaCt(Housekeeping):
 
 
 class Log2Housekeeping(Housekeeping):
-    unit = "log2 of the ratio to the housekeepers"
     direction = 1.0
-    given = "count"
+    raw_name = "count"
 
     @staticmethod
     def detected(raw: Floats) -> Bools:
@@ -246,11 +229,11 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "delta-ct": DeltaCt,
     "log2-housekeeping": Log2Housekeeping,
 }
-# What --transform offers. A portable transform has --portable instead.
+# What a user may choose. A portable transform has a parameter of its own.
 TRANSFORM_CHOICES = ("auto", *(name for name, kind in TRANSFORMS.items() if not kind.portable))
 
 
-def transform_of(settings: "Input") -> Transform:
+def transform_of(settings: Input) -> Transform:
     return TRANSFORMS[settings.transform](settings)
 
 

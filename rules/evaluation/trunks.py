@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.format.schema import TrunkRule
+from generules.rules.format.schema import TrunkRule, group_trunks
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,6 @@ class Descent:
     blocked: Bools  # (samples,): a trunk stopped at a missing gene
     points: Floats  # (classes, samples); all 0 unless a rule fired in every trunk
     answer: Ints  # (samples,): the leading class if it has positive points, else -1
-
-
-def group_trunks(rules: Sequence[TrunkRule]) -> list[list[TrunkRule]]:
-    """Split trunk rules into their trunks, keeping the file's order."""
-    names = dict.fromkeys(rule.trunk for rule in rules)
-    return [[rule for rule in rules if rule.trunk == name] for name in names]
 
 
 def signed_weight(rule: TrunkRule, name: str) -> float:

@@ -5,8 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,19 +39,11 @@ def read_document(path: Path, max_bytes: int) -> Document:
     return parse_document(data, str(path))
 
 
-def parse_document(
-    data: bytes,
-    source: str,
-    max_depth: int = MAX_DEPTH,
-    each: Callable[[Document], Document] = lambda found: found,
-) -> Document:
-    """Parse a JSON object with no repeated key, NaN, infinity, broken text or deep nesting.
-
-    `each` may replace every object as soon as it is parsed.
-    """
+def parse_document(data: bytes, source: str, max_depth: int = MAX_DEPTH) -> Document:
+    """Parse a JSON object with no repeated key, NaN, infinity, broken text or deep nesting."""
     try:
         document = json.loads(
-            data.decode("utf-8-sig"), object_pairs_hook=partial(_object, each), parse_int=_integer
+            data.decode("utf-8-sig"), object_pairs_hook=_object, parse_int=_integer
         )
     except RecursionError:
         raise InputError(f"{source}: $: nested deeper than the limit of {max_depth}.") from None
@@ -60,8 +51,8 @@ def parse_document(
         raise InputError(f"{source}: not valid JSON: {error}.") from None
     if not isinstance(document, dict):
         raise InputError(f"{source}: $: expected a JSON object.")
-    for place, fault in _faults(document, (), max_depth):
-        raise InputError(f"{source}: {json_path(place)}: {fault}.")
+    for place, cause in _errors(document, (), max_depth):
+        raise InputError(f"{source}: {json_path(place)}: {cause}.")
     return document
 
 
@@ -70,11 +61,11 @@ def _integer(text: str) -> int | float:
     return int(text) if len(text) < 16 else float(text)
 
 
-def _object(each: Callable[[Document], Document], pairs: list[tuple[str, Any]]) -> Document:
-    found = dict(pairs)
-    if len(found) == len(pairs):
-        return each(found)
-    repeated = _Repeated(each(found))
+def _object(pairs: list[tuple[str, Any]]) -> Document:
+    members = dict(pairs)
+    if len(members) == len(pairs):
+        return members
+    repeated = _Repeated(members)
     repeated.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
     return repeated
 
@@ -82,7 +73,7 @@ def _object(each: Callable[[Document], Document], pairs: list[tuple[str, Any]]) 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def _faults(node: dict | list, place: Place, max_depth: int) -> Iterator[tuple[Place, str]]:
+def _errors(node: dict | list, place: Place, max_depth: int) -> Iterator[tuple[Place, str]]:
     if len(place) >= max_depth:
         yield place, f"nested deeper than the limit of {max_depth}"
     if isinstance(node, _Repeated):
@@ -97,7 +88,7 @@ def _faults(node: dict | list, place: Place, max_depth: int) -> Iterator[tuple[P
             if not math.isfinite(value):
                 yield (*place, key), "NaN and infinity are not JSON numbers"
         elif isinstance(value, dict | list):
-            yield from _faults(value, (*place, key), max_depth)
+            yield from _errors(value, (*place, key), max_depth)
         elif isinstance(value, str) and _SURROGATE.search(value):
             yield (*place, key), "the text is not valid Unicode"
 
@@ -129,15 +120,15 @@ def check_format(document: Document, kind: str, newest: int, source: str) -> Non
 
 
 def validated(schema: type[Schema], document: Document, source: str) -> Schema:
-    """Check a document against its schema, and name the first fault by its JSON path."""
+    """Check a document against its schema, and name the first error by its JSON path."""
     try:
         return schema.model_validate(document, strict=True, by_name=False)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        cause = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "literal_error":
-            cause = f"unknown value {quoted(fault['input'])}. {cause}"
-        raise InputError(f"{source}: {json_path(fault['loc'])}: {cause}.") from None
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        cause = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "literal_error":
+            cause = f"unknown value {quoted(error['input'])}. {cause}"
+        raise InputError(f"{source}: {json_path(error['loc'])}: {cause}.") from None
 
 
 def as_document(record: BaseModel) -> Document:

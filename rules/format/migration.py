@@ -1,9 +1,12 @@
-"""Bringing a rule file of an earlier format up to date, as it is loaded.
+"""Bringing a model's files of an earlier format up to date, as they are loaded.
 
-The file itself is not changed, so its fingerprint and its signature hold.
+The files themselves are not changed, so their fingerprint and their signature hold.
 """
 
+import numpy as np
+
 from generules.rules.format.documents import Document
+from generules.rules.format.validation import Validation, beats_chance
 
 
 def migrated(document: Document) -> Document:
@@ -17,18 +20,16 @@ def migrated(document: Document) -> Document:
     return document
 
 
+def migrated_validation(metrics: Validation) -> Validation:
+    """Version 1 did not say whether it had found a signal."""
+    if metrics.signal is not None:
+        return metrics
+    sizes = np.array([each.samples for each in metrics.classes.values() if each.samples] or [1])
+    signal = beats_chance(metrics.balanced_accuracy or 0, sizes)
+    return metrics.model_copy(update={"signal": signal})
+
+
 def _coded(message: object) -> Document:
     """Version 2 saved two kinds of warning, as plain text."""
     code = "written_rules" if "written or edited by hand" in str(message) else "confounded"
     return {"code": code, "message": message}
-
-
-def admit_earlier_versions(schema: Document) -> None:
-    """Widen the JSON Schema, so that it also passes the files that `migrated` changes."""
-    parts = schema["$defs"]
-    parts["Checks"]["properties"]["excusing_lead"] = {
-        "type": ["number", "null"],
-        "description": "Version 1 only. It is dropped on loading.",
-    }
-    warnings = parts["About"]["properties"]["warnings"]["anyOf"][0]
-    warnings["items"] = {"anyOf": [warnings["items"], {"type": "string"}]}

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from generules.rules.errors import listing, quoted
-from generules.rules.evaluation.transforms import TRANSFORMS
-from generules.rules.format.schema import RuleFile
+from generules.rules.format.schema import UNITS, RuleFile
 
 
 def broken_references(file: RuleFile) -> Iterator[str]:
@@ -26,8 +25,8 @@ def broken_references(file: RuleFile) -> Iterator[str]:
     yield from _trunks(file)
     yield from _version(file)
     name = file.input.transform
-    if TRANSFORMS[name].needs_reference != any(gene.reference for gene in file.genes):
-        need = "needs" if TRANSFORMS[name].needs_reference else "takes no"
+    if UNITS[name].needs_reference != any(gene.reference for gene in file.genes):
+        need = "needs" if UNITS[name].needs_reference else "takes no"
         yield f"$.input.transform: the {name} transform {need} reference genes"
 
 
@@ -45,8 +44,8 @@ def _per_class_tables(file: RuleFile) -> Iterator[tuple[str, list[str]]]:
         yield "$.decision.min_points", list(file.decision.min_points)
     if file.about.prevalence is not None:
         yield "$.about.prevalence", list(file.about.prevalence)
-    for key, likeness in file.checks.likenesses.items():
-        yield f"$.checks.{key}.min_correlation", list(likeness.min_correlation)
+    for key, correlation in file.checks.correlation_checks.items():
+        yield f"$.checks.{key}.min_correlation", list(correlation.min_correlation)
     for i, gene in enumerate(file.genes):
         yield f"$.genes[{i}].by_class", list(gene.by_class)
 
@@ -86,14 +85,18 @@ def _gene_mentions(file: RuleFile) -> Iterator[str]:
         if rule.if_[0].gene not in terms:
             gene = quoted(rule.if_[0].gene)
             yield f"$.trunk_rules[{i}].if[0].gene: unknown gene {gene}; it is not in $.genes"
-    for key, likeness in file.checks.likenesses.items():
-        listed = [(f"$.checks.{key}.genes[{i}]", gene) for i, gene in enumerate(likeness.genes)]
+    for key, correlation in file.checks.correlation_checks.items():
+        listed = [(f"$.checks.{key}.genes[{i}]", gene) for i, gene in enumerate(correlation.genes)]
         yield from _repeats(listed)
         for path, gene in listed:
             if gene not in terms:
                 yield f"{path}: unknown gene {quoted(gene)}; it is not in $.genes"
-    mixtures = {f"$.checks.mixtures[{i}]": own for i, own in enumerate(file.checks.mixtures or ())}
-    yield from _repeats((path, f"{own.other} in {own.host}") for path, own in mixtures.items())
+    mixtures = {
+        f"$.checks.mixtures[{i}]": mixture for i, mixture in enumerate(file.checks.mixtures or ())
+    }
+    yield from _repeats(
+        (path, f"{mixture.other} in {mixture.host}") for path, mixture in mixtures.items()
+    )
     for path, mixture in mixtures.items():
         if unknown := [gene for gene in mixture.limits if gene not in terms]:
             yield f"{path}.limits: unknown gene {listing(unknown)}; it is not in $.genes"
@@ -105,7 +108,7 @@ def _version(file: RuleFile) -> Iterator[str]:
         f"$.genes[{i}].profile_only" for i, g in enumerate(file.genes) if g.profile_only
     ]
     if file.format_version == 1:
-        later = [*(f"$.checks.{key}" for key in file.checks.likenesses), *profile_only]
+        later = [*(f"$.checks.{key}" for key in file.checks.correlation_checks), *profile_only]
         later += ["$.input.housekeeping"] * bool(file.input.housekeeping)
         later += ["$.decision.class_min_probability"] * bool(file.decision.class_min_probability)
         for path in later:

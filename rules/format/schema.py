@@ -1,11 +1,13 @@
 """The rule file as pydantic models. docs/specification.md gives the arithmetic."""
 
+import json
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Final, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Final, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from generules.rules.evaluation.transforms import TRANSFORMS
+from generules.rules.format.documents import Document
 
 FORMAT: Final = "generules"
 FORMAT_VERSION: Final = 3
@@ -25,10 +27,53 @@ Threshold = Annotated[float, Field(gt=0.5, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Duplicates = Literal["mean", "sum", "max"]
 Primary = Literal["fuzzy", "trunk"]
+Term = Literal["low", "medium", "high"]
+
+
+# In the order in which a result lists them.
+WarningCode = Literal[
+    "patient_conflict",
+    "no_signal",
+    "confounded",
+    "written_rules",
+    "edited_rules",
+    "stale_validation",
+    "unsigned_figures",
+    "disputed_call",
+    "failed_run_controls",
+    "no_template_signal",
+    "wrong_units",
+    "replicate_wells",
+    "file_reading",
+    "gene_matching",
+    "no_patient",
+]
+
+
+class Unit(NamedTuple):
+    """What a transform gives, and what it needs of a rule file."""
+
+    name: str
+    settings: tuple[str, ...] = ()  # keys of `input`
+    needs_reference: bool = False
+
+
+UNITS = {
+    "none": Unit("as measured"),
+    "log2": Unit("log2", ("floor",)),
+    "log2-cpm": Unit("log2(CPM + 1)", ("profile_genes",)),
+    "rank": Unit("rank, 0 to 100", needs_reference=True),
+    "delta-ct": Unit("housekeepers’ mean Ct − Ct", ("lowest", "housekeeping"), True),
+    "log2-housekeeping": Unit(
+        "log2 of the ratio to the housekeepers", ("lowest", "housekeeping"), True
+    ),
+}
+
+
 if TYPE_CHECKING:
     TransformName = str
 else:
-    TransformName = Literal[*TRANSFORMS]
+    TransformName = Literal[*UNITS]
 
 
 class Record(BaseModel):
@@ -51,37 +96,16 @@ def _in_order(corners: list[float | None]) -> list[float | None]:
             raise ValueError("an open side needs null for both of its corners")
         if start is not None and end is not None and end - start < SMALLEST:
             raise ValueError("the trapezoid is out of order: it needs a < b <= c < d")
-    given = [corner for corner in corners if corner is not None]
-    if not given:
+    finite = [corner for corner in corners if corner is not None]
+    if not finite:
         raise ValueError("a trapezoid needs at least one closed side")
-    if any(second < first for first, second in pairwise(given)):
+    if any(second < first for first, second in pairwise(finite)):
         raise ValueError("the trapezoid is out of order: it needs a < b <= c < d")
     return corners
 
 
 Trapezoid = Annotated[
     list[Number | None], Field(min_length=4, max_length=4), AfterValidator(_in_order)
-]
-Term = Literal["low", "medium", "high"]
-
-
-# In the order in which a result lists them.
-WarningCode = Literal[
-    "patient_conflict",
-    "no_signal",
-    "confounded",
-    "written_rules",
-    "edited_rules",
-    "stale_validation",
-    "unsigned_figures",
-    "disputed_call",
-    "failed_run_controls",
-    "no_template_signal",
-    "wrong_units",
-    "replicate_wells",
-    "file_reading",
-    "gene_matching",
-    "no_patient",
 ]
 
 
@@ -163,7 +187,7 @@ class Input(Record):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         for key in type(self).model_fields:
-            names = [name for name, kind in TRANSFORMS.items() if key in kind.required]
+            names = [name for name, unit in UNITS.items() if key in unit.settings]
             if names and (self.transform in names) != (getattr(self, key) is not None):
                 raise ValueError(
                     f"{key} goes with the {' or '.join(names)} transform, and with no other"
@@ -176,7 +200,7 @@ class Input(Record):
 
     @property
     def unit(self) -> str:
-        return TRANSFORMS[self.transform].unit
+        return UNITS[self.transform].name
 
 
 class ClassSummary(Range):
@@ -277,7 +301,7 @@ class Decision(Record):
     """The fuzzy points below which a class's markers count as off, so that it is not called."""
     scale: Annotated[float, Field(ge=0, le=1e3)]
     """The log-odds that a lead of one point is worth."""
-    doubt: Annotated[float, Field(ge=1e-6, le=0.5)]
+    smoothing: Annotated[float, Field(ge=1e-6, le=0.5, alias="doubt")]
     """The share of probability that is spread evenly over the classes."""
     min_probability: Threshold
     class_min_probability: dict[Name, Threshold] | None = None
@@ -288,7 +312,7 @@ class Decision(Record):
         return (self.class_min_probability or {}).get(name, self.min_probability)
 
 
-class Likeness(Record):
+class CentroidCorrelation(Record):
     """How closely a sample must follow a class's medians, over a list of genes."""
 
     genes: list[Name] = Field(min_length=3, max_length=2000)
@@ -319,9 +343,9 @@ class Checks(Record):
     """The share that may be negative before the transform: unlogged ratios have none."""
     max_distance: Positive
     """The mean distance, in spreads, to the nearest class's medians."""
-    tissue: Likeness | None = None
+    tissue: CentroidCorrelation | None = None
     """The profile that a sample must share with its nearest class."""
-    confirmation: Likeness | None = None
+    confirmation: CentroidCorrelation | None = None
     """The markers that must bear out a class before it is called."""
     mixtures: Annotated[list[Mixture], Field(min_length=1, max_length=10_000)] | None = None
     declined: Annotated[list[Name], Field(min_length=1)] | None = None
@@ -330,10 +354,10 @@ class Checks(Record):
     """In percent. A sample under it is rejected, and one without it gets no call."""
 
     @property
-    def likenesses(self) -> dict[str, Likeness]:
+    def correlation_checks(self) -> dict[str, CentroidCorrelation]:
         """Those that the model has, by their keys."""
         both = {"tissue": self.tissue, "confirmation": self.confirmation}
-        return {key: likeness for key, likeness in both.items() if likeness}
+        return {key: correlation for key, correlation in both.items() if correlation}
 
 
 class GeneSelection(Record):
@@ -369,3 +393,27 @@ class RuleFile(Record):
     def title(self, name: str) -> str:
         """A class's full name with the short one beside it, where they differ."""
         return name if self.full_name(name) == name else f"{self.full_name(name)} ({name})"
+
+
+def group_trunks(rules: Sequence[TrunkRule]) -> list[list[TrunkRule]]:
+    """Split trunk rules into their trunks, keeping the file's order."""
+    names = dict.fromkeys(rule.trunk for rule in rules)
+    return [[rule for rule in rules if rule.trunk == name] for name in names]
+
+
+def admit_earlier_versions(schema: Document) -> None:
+    """Widen the JSON Schema, so that it also passes the files that `migrated` changes."""
+    parts = schema["$defs"]
+    parts["Checks"]["properties"]["excusing_lead"] = {
+        "type": ["number", "null"],
+        "description": "Version 1 only. It is dropped on loading.",
+    }
+    warnings = parts["About"]["properties"]["warnings"]["anyOf"][0]
+    warnings["items"] = {"anyOf": [warnings["items"], {"type": "string"}]}
+
+
+def json_schema() -> str:
+    """The published rules.schema.json, which `make schema` writes."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    admit_earlier_versions(schema := RuleFile.model_json_schema())
+    return json.dumps(dialect | schema, indent=2)

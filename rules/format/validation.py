@@ -1,6 +1,6 @@
 """`validation.json`: how a model did on samples that it had not seen. It holds summaries only."""
 
-from typing import Final, Literal, Self
+from typing import Final, Literal
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class InPopulation(Record):
     calls: Estimate | None = None
 
 
-class ClassFigures(Record):
+class ClassMetrics(Record):
     """One class against the rest. A figure with nothing to count is absent."""
 
     samples: Count
@@ -75,7 +75,7 @@ class Validation(Record):
     format: Literal["generules-validation"]
     format_version: Literal[1, 2, 3]
     fingerprint: Text | None = None
-    """The rule file that these figures are for. They are shown with no other."""
+    """The rule file that these metrics are for. They are shown with no other."""
     method: Text
     design: Text
     samples: Count
@@ -96,21 +96,21 @@ class Validation(Record):
     rejected: Count
     calibration_error: Share | None = None
     calibration: list[CalibrationBin]
-    classes: dict[Name, ClassFigures]
+    classes: dict[Name, ClassMetrics]
     confusion: dict[Name, dict[Name, float]]
     """True class to leading class to samples, averaged over the repeats."""
     gene_selection: dict[Name, Share] = {}
     """The share of the folds that selected each gene."""
     leave_one_study_out: "Validation | None" = None
-    """The same figures with each study held out in turn, if the cohort has several."""
+    """The same metrics with each study held out in turn, if the cohort has several."""
     rules_from: Literal["author", "parent"] | None = None
     """Present if the rules were not learned in the folds."""
     truth: Literal["parent"] | None = None
     """Present if "right" means only that the parent had the same leader, on its own platform."""
     parent: "Validation | None" = None
-    """For a bridged model, its parent's own figures."""
+    """For a bridged model, its parent's own metrics."""
     cohort: Name | None = None
-    """The name under which a frozen model's figures were saved."""
+    """The name under which a frozen model's metrics were saved."""
 
     @property
     def frozen(self) -> bool:
@@ -121,16 +121,15 @@ class Validation(Record):
         """With Agresti and Coull's interval, whose four added samples the classes share."""
         if self.balanced_accuracy is None:
             return None
-        own = [figures.sensitivity for figures in self.classes.values() if figures.sensitivity]
-        added, (shares, n) = 4 / len(own), np.array([[p.value, p.of] for p in own]).T
+        sensitivities = [
+            metrics.sensitivity for metrics in self.classes.values() if metrics.sensitivity
+        ]
+        added, (shares, n) = (
+            4 / len(sensitivities),
+            np.array([[p.value, p.of] for p in sensitivities]).T,
+        )
         shares = (shares * n + added / 2) / (n + added)
-        reach = 1.96 * np.sqrt((shares * (1 - shares) / (n + added)).sum()) / len(own)
+        reach = 1.96 * np.sqrt((shares * (1 - shares) / (n + added)).sum()) / len(sensitivities)
         low, high = np.clip(shares.mean() + np.array([-reach, reach]), 0, 1)
         value = self.balanced_accuracy
         return Estimate(value=value, low=min(low, value), high=max(high, value))
-
-    def migrated(self) -> Self:
-        if self.signal is not None:
-            return self
-        sizes = np.array([own.samples for own in self.classes.values() if own.samples] or [1])
-        return self.model_copy(update={"signal": beats_chance(self.balanced_accuracy or 0, sizes)})

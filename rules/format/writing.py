@@ -73,7 +73,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def _cannot_write(path: Path, error: OSError) -> InputError:
-    return InputError(f"{path}: cannot write: {error.strerror}. Choose another --out.")
+    return InputError(f"{path}: cannot write: {error.strerror}. Write somewhere else.")
 
 
 def _remove(path: Path) -> None:
@@ -99,14 +99,14 @@ def check_writable(path: Path, *, folder: bool, inputs: Iterable[Path] = ()) -> 
     """Refuse an output path before any long work is done for it."""
     if path.exists() and not (path.is_dir() if folder else path.is_file()):
         raise InputError(
-            f"{path}: this is not a {'folder' if folder else 'file'}. Choose another --out."
+            f"{path}: this is not a {'folder' if folder else 'file'}. Write somewhere else."
         )
-    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
-        raise InputError(f"{path}: this is one of the inputs. Choose another --out.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path}: this is one of the inputs. Write somewhere else.")
     start = _target(path) if folder else _target(path).parent
     nearest = next(parent for parent in (start, *start.parents) if parent.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"{path}: cannot write in {nearest}. Choose another --out.")
+        raise InputError(f"{path}: cannot write in {nearest}. Write somewhere else.")
 
 
 @contextmanager

@@ -68,9 +68,9 @@ class GeneMatcher:
         # A reader tries a file's few columns, and the engine then asks for the chosen one again.
         self._recent = lru_cache(maxsize=4)(self._match)
 
-    def match(self, found: Sequence[str], entrez: bool = False) -> Match:
+    def match(self, ids: Sequence[str], entrez: bool = False) -> Match:
         """`entrez` says that bare numbers among the found identifiers are Entrez ids."""
-        return (self._remembered if len(found) <= 2000 else self._recent)(tuple(found), entrez)
+        return (self._remembered if len(ids) <= 2000 else self._recent)(tuple(ids), entrez)
 
     def gather(self, values: Floats, match: Match) -> Floats:
         """Turn a file's (samples, genes) values into (wanted genes, samples), NaN where absent."""
@@ -80,18 +80,18 @@ class GeneMatcher:
             gathered[position] = combine(values.T[columns], self._duplicates)
         return gathered
 
-    def _match(self, found: Sequence[str], entrez: bool) -> Match:
-        names = {gene: gene for gene in set(self.genes).intersection(found)}
+    def _match(self, ids: Sequence[str], entrez: bool) -> Match:
+        names = {gene: gene for gene in set(self.genes).intersection(ids)}
         notes: list[str] = []
-        if len(names) < len(self.genes) and (spare := set(found).difference(names)):
+        if len(names) < len(self.genes) and (spare := set(ids).difference(names)):
             others, notes = self._inexact(sorted(spare), set(names), entrez)
             names |= others
         position_of = {gene: position for position, gene in enumerate(self.genes)}
         columns = defaultdict(list)
-        for column, name in enumerate(found):
+        for column, name in enumerate(ids):
             if name in names:
                 columns[position_of[names[name]]].append(column)
-        repeated = [(p, np.array(own)) for p, own in columns.items() if len(own) > 1]
+        repeated = [(p, np.array(copies)) for p, copies in columns.items() if len(copies) > 1]
         if repeated:
             genes = listing(self.genes[position] for position, _ in repeated)
             notes.append(f"Repeated genes were combined by their {self._duplicates}: {genes}.")
@@ -100,7 +100,7 @@ class GeneMatcher:
                 f"{len(lacking)} of the model's {len(self.genes)} genes are absent: "
                 f"{listing(lacking)}."
             )
-        firsts = np.array([own[0] for own in columns.values()], np.int64)
+        firsts = np.array([copies[0] for copies in columns.values()], np.int64)
         return Match(np.array(list(columns), np.int64), firsts, repeated, notes)
 
     def _inexact(
@@ -118,11 +118,11 @@ class GeneMatcher:
                 for key in keys_of(name, entrez):
                     by_key[key].add(name)
             for gene in wanted:
-                own, aliases = (
+                ids, aliases = (
                     {n for known in tier for key in wanted_keys(known, False) for n in by_key[key]}
                     for tier in ([gene], self._aliases[gene])
                 )
-                if len(fitting := own or aliases) == 1:
+                if len(fitting := ids or aliases) == 1:
                     claims[fitting.pop()].append(gene)
                 elif fitting:
                     unclear.append(gene)

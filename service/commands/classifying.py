@@ -19,7 +19,7 @@ from generules.service.summaries import result_rows, result_table
 from generules.service.terminal import say, tell_read, tsv, warn
 
 if TYPE_CHECKING:
-    from generules.service.subjects.subject import Subject
+    from generules.service.subjects import Subject
 
 
 @o.with_flags
@@ -49,15 +49,15 @@ def predict(
         )
         as_json = as_json or out.suffix.lower() == ".json"
     assessment, _ = assess_subjects(model, samples, reading, subjects)
-    found = classification(model, assessment, explain=explain)
-    warn(found.warnings)
+    answer = classification(model, assessment, explain=explain)
+    warn(answer.warnings)
     if not (out or as_json) and sys.stdout.isatty():
-        say(result_table(found.results))
+        say(result_table(answer.results))
         return
     text = (
-        found.model_dump_json(indent=2) + "\n"
+        answer.model_dump_json(indent=2) + "\n"
         if as_json
-        else tsv(result_rows(found.results, model.rules.classes, explain))
+        else tsv(result_rows(answer.results, model.rules.classes, explain))
     )
     if out:
         write_files({out: text})
@@ -80,8 +80,8 @@ def report(
     reading: Options,
 ) -> None:
     """Write an HTML report for each sample, and an index page for a batch."""
-    from generules.service.chart.fhir import check_patient_system
-    from generules.service.reports.folder import write_reports
+    from generules.service.commands.report_folder import write_reports
+    from generules.service.ehr.fhir import check_patient_system
     from generules.service.reports.sample import sample_reports
 
     model = o.load_model(model_path, key)
@@ -105,14 +105,14 @@ def inspect(
     reading: Options,
 ) -> None:
     """Show how files would be read: each column's role, the evidence for it, and a preview."""
-    from generules.service.inspection import inspect_files, inspection_in_words
+    from generules.service.commands.inspection import inspect_files, inspection_in_words
 
     sources = [Source.at(path, reading) for path in files]
-    found = inspect_files(sources, RuleSet.load(model) if model else None)
+    inspections = inspect_files(sources, RuleSet.load(model) if model else None)
     if as_json:
-        print(found.model_dump_json(indent=2))
+        print(inspections.model_dump_json(indent=2))
     else:
-        say("\n\n".join(map(inspection_in_words, found.files)))
+        say("\n\n".join(map(inspection_in_words, inspections.files)))
 
 
 def assess_subjects(
@@ -121,11 +121,12 @@ def assess_subjects(
     """Also returns whose each sample is, if there is a table of subjects."""
     if table is None:
         return assess_files(model, paths, reading, UNSTATED), []
-    from generules.service.subjects.subject import tumour_contents, warnings_about
-    from generules.service.subjects.table import read_subjects
+    from generules.service.subjects import read_subjects, tumour_contents, warnings_about
 
     batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
-    whose, unused = read_subjects(Source.at(table), [s for own in batch for s in own.samples])
+    whose, unused = read_subjects(
+        Source.at(table), [s for profiles in batch for s in profiles.samples]
+    )
     assessment = model.assess(batch, tumour_contents(whose)).warned(warnings_about(whose))
     tell_read(assessment.files)
     warn(unused)

@@ -1,4 +1,4 @@
-"""The commands that start the service: serve and demo."""
+"""The command that starts the service."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from generules.service.commands.options import PatientSystem, SignedBy
-from generules.service.terminal import say
 
 Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")]
 
@@ -53,22 +52,3 @@ def serve(
         patient_system=patient_system,
     )
     run(app, host, port, allow_open=allow_open)
-
-
-def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write into.")] = Path(
-        "demo-output"
-    ),
-    no_serve: Annotated[bool, Option("--no-serve", help="Stop after writing the reports.")] = False,
-    port: Port = 8000,
-) -> None:
-    """Train on Khan's childhood tumour cohort, then write and serve its test samples' reports."""
-    from generules.service.demo.run import run_demo
-    from generules.service.web.app import create_app
-    from generules.service.web.server import run
-
-    model, samples, index = run_demo(out)
-    say(f"\nReports: {index.resolve().as_uri()}")
-    if not no_serve:
-        app = create_app(model, example=samples, allow_open=True, allow_host="localhost")
-        run(app, "127.0.0.1", port, start_page="example")

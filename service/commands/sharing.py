@@ -39,8 +39,8 @@ def diff(
     reading: Options,
 ) -> None:
     """Say in words what changed between two models."""
-    from generules.rules.describing.differences import changed_results, differences
     from generules.rules.result import batch_warnings, results
+    from generules.rules.review.differences import changed_results, differences
 
     models = [Model(RuleSet.load(path)) for path in (old, new)]
     lines = differences(models[0].rules, models[1].rules)
@@ -50,9 +50,9 @@ def diff(
             if len({path.read_bytes() if path.is_file() else None for path in paths}) > 1:
                 lines.append(f"{name} differs between the two folders.")
     if samples:
-        found = [results(model, assess_files(model, samples, reading)) for model in models]
-        warn(text for batch in found for text in batch_warnings(batch))
-        lines = [*changed_results(*found), "", *lines]
+        batches = [results(model, assess_files(model, samples, reading)) for model in models]
+        warn(text for batch in batches for text in batch_warnings(batch))
+        lines = [*changed_results(*batches), "", *lines]
     say("\n".join(lines))
 
 
@@ -66,10 +66,10 @@ def export(
     key: o.SignedBy = None,
 ) -> None:
     """Write the rules for another system, or the vectors that prove that it agrees."""
-    from generules.rules.export.javascript.module import as_declarations, as_module
+    from generules.rules.export.javascript import as_declarations, as_module
     from generules.rules.export.onnx.model import as_onnx
     from generules.rules.export.sql.query import as_sql
-    from generules.rules.export.vectors.file import as_vectors
+    from generules.rules.export.vectors import as_vectors
 
     check_writable(out, folder=False, inputs=o.model_files(model_path))
     model = o.load_model(model_path, key)
@@ -108,8 +108,8 @@ def verify(model_path: o.ModelPath, key: Key) -> None:
     """Check that a key signed a model as it is now. Exits 2 if it did not."""
     from generules.service.signatures import verified
 
-    found = verified(model_path, key)
-    say(f"The signature of {found.rules.fingerprint} is valid.")
-    warn(warning.message for warning in found.warnings)
-    if found.left_out:
-        warn([f"Unsigned, and so not shown under this key: {listing(found.left_out, 20)}."])
+    checked = verified(model_path, key)
+    say(f"The signature of {checked.rules.fingerprint} is valid.")
+    warn(warning.message for warning in checked.warnings)
+    if checked.left_out:
+        warn([f"Unsigned, and so not shown under this key: {listing(checked.left_out, 20)}."])

@@ -1,8 +1,8 @@
 """The commands that learn from a cohort: train, validate, panel and bridge."""
 
-import dataclasses
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Context, Option
 
@@ -10,36 +10,48 @@ from generules.rules.errors import InputError
 from generules.rules.format.writing import check_writable
 from generules.service.commands import options as o
 from generules.service.readers.source import Options
-from generules.service.terminal import say, warn
+from generules.service.terminal import say
 
-_FOR_LEARNING = (
-    "method", "folds", "repeats", "panel", "max_genes", "transform", "portable", "primary",
-    "housekeeping", "sensitivity", "prevalence", "rules", "accept_confounding", "include",
-    "exclude", "decline", "min_tumour_content",
-)  # fmt: skip
-# The options that shape only the fuzzy rules, or choose between them and the trunk.
-_IDLE = {
-    "trunk": ["max_genes", "include"],
-    "forest": ["max_genes", "include", "primary"],
-    "damc": ["max_genes", "include", "primary"],
+Flags = dict[str, Any]  # training's parameters
+
+_OF_A_SAVED_MODEL = "name", "intended_use", "specimen", "platform", "class_name", "no_validate"
+_OF_SCORING = "label_column", "classes", "seed", "jobs"
+_OF_FUZZY_RULES = "max_genes", "include"
+_OF_RULES = "primary", "sensitivity", "prevalence", "rules", "decline", "min_tumour_content"
+_NOT_USED_BY = {
+    "rules": (),
+    "trunk": _OF_FUZZY_RULES,
+    "forest": (*_OF_FUZZY_RULES, *_OF_RULES),
+    "damc": (*_OF_FUZZY_RULES, *_OF_RULES),
 }
 
 
 @o.with_flags
 def train(
-    expression: o.Expression, *, saving: o.Saving, learning: o.Learning, reading: Options
+    expression: o.Expression,
+    out: o.OutFolder,
+    labels: o.Labels = None,
+    replace: o.Replace = False,
+    *,
+    parameters: Flags,
+    reading: Options,
 ) -> None:
     """Learn rules from a labelled cohort, and write rules.json, damc.json and validation.json."""
-    from generules.service.training.files import CohortFiles
-    from generules.service.training.runs import train_from_files
+    from generules.service.commands.cohort_files import CohortFiles, train_from_files
 
-    train_from_files(CohortFiles(expression, learning, reading), saving)
+    files = CohortFiles(expression, labels, _named(parameters, out), reading)
+    train_from_files(files, out, replace)
 
 
-@o.with_flags
+def _named(parameters: Flags, out: Path) -> Flags:
+    return parameters | {"name": parameters["name"] or out.resolve().name}
+
+
+@partial(o.with_flags, without=_OF_A_SAVED_MODEL)
 def validate(
     context: Context,
     expression: o.Expression,
+    labels: o.Labels = None,
     method: Annotated[
         Literal["rules", "forest", "trunk", "damc"], Option(help="The classifier to validate.")
     ] = "rules",
@@ -71,67 +83,59 @@ def validate(
     ] = None,
     as_json: o.AsJson = False,
     *,
-    learning: o.Learning,
+    parameters: Flags,
     reading: Options,
 ) -> None:
     """Measure accuracy on samples that the model has not seen."""
-    from generules.learn.validation import folds as designs
-    from generules.learn.validation.cross_validation import cross_validate
-    from generules.learn.validation.methods import method_on_fold
+    from generules.learn.training import on_fold
+    from generules.learn.validation import cross_validation
+    from generules.service.commands.cohort_files import CohortFiles, score_from_files
+    from generules.service.reports.study import Study
     from generules.service.summaries import validation_in_words
-    from generules.service.training.files import CohortFiles
-    from generules.service.training.scoring import score_from_files
-    from generules.service.training.study import Study
 
     if leave_one_out + split + (model is not None) > 1:
         raise InputError("Give only one of --leave-one-out, --split and --model.")
-    files = CohortFiles(expression, learning, reading)
+    if leave_one_out or split or model:
+        o.refuse_flags(context, ["folds", "repeats"], "No folds are drawn")
     if out:
-        check_writable(out, folder=True)
-        inputs = [
-            *expression,
-            *(learning.labels or ()),
-            *filter(None, [learning.genes, learning.panel]),
-        ]
-        check_writable(out / "samples.tsv", folder=False, inputs=inputs)
         o.refuse_flags(context, ["method"], "A dossier compares the methods")
+        check_writable(out, folder=True)
+        inputs = [*expression, *(labels or ()), parameters["genes"], parameters["panel"]]
+        check_writable(out / "samples.tsv", folder=False, inputs=filter(None, inputs))
     if model:
-        o.refuse_flags(context, _FOR_LEARNING, "--model scores the rules as they were saved")
+        unused = "method", *(name for name in parameters if name not in _OF_SCORING)
+        o.refuse_flags(context, unused, "--model scores the rules as they were saved")
+        files = CohortFiles(expression, labels, parameters, reading)
         study = score_from_files(model, files, save_as, replace)
-        figures = study.held_out.figures
+        metrics = study.held_out.metrics
     else:
-        o.refuse_flags(context, ["save_as", "replace"], "Figures are saved only with a --model")
-        if method in ("forest", "damc"):
-            o.refuse_flags(
-                context,
-                ["sensitivity", "prevalence", "rules", "decline", "min_tumour_content"],
-                f"--method {method} has no rules",
-            )
-        if method == "trunk":
-            files = dataclasses.replace(
-                files, learning=dataclasses.replace(learning, primary="trunk")
-            )
-        if method != "rules" and (flags := o.given_flags(context, _IDLE[method])):
-            warn([f"--method {method} does not use {flags}."])
-        job = files.job(tables=(tables := files.labelled()))
+        o.refuse_flags(context, ["save_as", "replace"], "Metrics are saved only with a --model")
+        o.refuse_flags(context, _NOT_USED_BY[method], f"--method {method} does not use them")
+        parameters |= {"primary": "trunk"} if method == "trunk" else {}
+        files = CohortFiles(expression, labels, parameters, reading)
+        run = files.run(tables := files.labelled())
         if split or leave_one_out:
-            design = designs.given_split(job.cohort) if split else designs.leave_one_out(job.cohort)
+            scheme = (cross_validation.given_split if split else cross_validation.leave_one_out)(
+                run.cohort
+            )
         else:
-            design = designs.repeated_folds(job.cohort, folds, repeats, job.seed)
+            scheme = cross_validation.repeated_folds(
+                run.cohort, folds, repeats, run.parameters.seed
+            )
         if out:
-            figures = (study := Study.cross_validated(job, design, tables)).held_out.figures
+            metrics = (study := Study.cross_validated(run, scheme, tables)).held_out.metrics
         else:
-            figures = cross_validate(
-                job, design, method, method_on_fold(method, job.recipe)
-            ).figures
+            metrics = cross_validation.cross_validate(
+                run, scheme, method, on_fold(method, run)
+            ).metrics
     if out:
         from generules.service.reports.dossier import write_dossier
 
         write_dossier(study, out)
     if as_json:
-        print(figures.model_dump_json(indent=2))
+        print(metrics.model_dump_json(indent=2))
     else:
-        say(validation_in_words(figures))
+        say(validation_in_words(metrics))
 
 
 @o.with_flags
@@ -141,17 +145,20 @@ def panel(
     sizes: Annotated[
         str, Option(metavar="12,16,32", help="The numbers of genes to measure, all told.")
     ],
+    out: o.OutFolder,
+    labels: o.Labels = None,
+    replace: o.Replace = False,
     *,
-    saving: o.Saving,
-    learning: o.Learning,
+    parameters: Flags,
     reading: Options,
 ) -> None:
     """Show how many genes an assay needs, with a model and a list to order for each size."""
-    from generules.service.training.files import CohortFiles
-    from generules.service.training.panels import panels_from_files
+    from generules.service.commands.assays import panels_from_files
+    from generules.service.commands.cohort_files import CohortFiles
 
     o.refuse_flags(context, ["rules", "no_validate"], "Each size's genes are chosen and validated")
-    panels_from_files(CohortFiles(expression, learning, reading), sizes, saving)
+    files = CohortFiles(expression, labels, _named(parameters, out), reading)
+    panels_from_files(files, sizes, out, replace)
 
 
 @o.with_flags
@@ -159,6 +166,9 @@ def bridge(
     context: Context,
     model_path: o.ModelPath,
     expression: o.Expression,
+    out: o.OutFolder,
+    labels: o.Labels = None,
+    replace: o.Replace = False,
     originals: Annotated[
         list[Path] | None,
         Option(
@@ -166,18 +176,16 @@ def bridge(
         ),
     ] = None,
     *,
-    saving: o.Saving,
-    learning: o.Learning,
+    parameters: Flags,
     reading: Options,
 ) -> None:
     """Move a model to another laboratory or platform, from a few samples measured there."""
-    from generules.service.training.bridging import bridge_from_files
-    from generules.service.training.files import CohortFiles
+    from generules.service.commands.assays import bridge_from_files
+    from generules.service.commands.cohort_files import CohortFiles
 
-    kept = ["max_genes", "include", "portable", "primary", "rules"]
+    kept = *_OF_FUZZY_RULES, "portable", "primary", "rules"
     o.refuse_flags(context, kept, "A bridge keeps the model's genes and logic")
-    if originals and learning.labels:
+    if originals and labels:
         raise InputError("Give only one of --labels and --originals.")
-    bridge_from_files(
-        model_path, CohortFiles(expression, learning, reading), originals or [], saving
-    )
+    files = CohortFiles(expression, labels, _named(parameters, out), reading)
+    bridge_from_files(model_path, files, originals or [], out, replace)

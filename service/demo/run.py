@@ -2,20 +2,16 @@
 
 from importlib.resources import as_file, files
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import pandas as pd
+from typer import Option
 
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Model, worth_keeping
-from generules.service.commands.options import Learning, Saving
+from generules.service.commands.serving import Port
 from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Source
-from generules.service.reports.folder import write_reports
-from generules.service.reports.sample import sample_reports
-from generules.service.terminal import tell
-from generules.service.training.files import CohortFiles
-from generules.service.training.runs import train_from_files
+from generules.service.terminal import say, tell
 
 ABOUT: dict[str, Any] = {
     "name": "srbct",
@@ -32,15 +28,43 @@ ABOUT: dict[str, Any] = {
 }
 
 
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write into.")] = Path(
+        "demo-output"
+    ),
+    no_serve: Annotated[bool, Option("--no-serve", help="Stop after writing the reports.")] = False,
+    port: Port = 8000,
+) -> None:
+    """Train on Khan's childhood tumour cohort, then write and serve its test samples' reports."""
+    from generules.service.web.app import create_app
+    from generules.service.web.server import run
+
+    model, samples, index = run_demo(out)
+    say(f"\nReports: {index.resolve().as_uri()}")
+    if not no_serve:
+        app = create_app(model, example=samples, allow_open=True, allow_host="localhost")
+        run(app, "127.0.0.1", port, start_page="example")
+
+
 def run_demo(out: Path) -> tuple[Path, Path, Path]:
     """Returns the model's folder, the file of test samples, and the index of their reports."""
+    import pandas as pd
+
+    from generules.service.commands.cohort_files import CohortFiles, train_from_files
+    from generules.service.commands.report_folder import write_reports
+    from generules.service.reports.sample import sample_reports
+
     check_writable(out, folder=True)
-    with as_file(files("generules.service.demo") / "khan2001.tsv.gz") as path:
-        matrix = pd.read_csv(path, sep="\t", index_col="gene", dtype=str)
-    with as_file(files("generules.service.demo") / "labels.tsv") as path:
-        labels = pd.read_csv(path, sep="\t", index_col="sample")
-    with as_file(files("generules.service.demo") / "symbols.tsv") as path:
-        symbols = pd.read_csv(path, sep="\t", dtype=str).set_index("gene")
+
+    def read(name: str, **options: Any) -> pd.DataFrame:
+        with as_file(files("generules.service.demo") / name) as path:
+            return pd.read_csv(path, sep="\t", dtype=str, **options)
+
+    matrix, labels = (
+        read("khan2001.tsv.gz", index_col="gene"),
+        read("labels.tsv", index_col="sample"),
+    )
+    symbols = read("symbols.tsv").set_index("gene")
     training = labels["split"] == "train"
     tables = {
         "train.tsv": matrix[["description", *labels.index[training]]],
@@ -51,13 +75,12 @@ def run_demo(out: Path) -> tuple[Path, Path, Path]:
     }
     write_files({out / name: table.to_csv(sep="\t") for name, table in tables.items()})
 
-    cohort = CohortFiles(
-        [out / "train.tsv"], Learning([out / "labels.tsv"], genes=out / "genes.tsv")
-    )
+    flags = ABOUT | {"genes": out / "genes.tsv"}
+    cohort = CohortFiles([out / "train.tsv"], [out / "labels.tsv"], flags)
     if why := worth_keeping(out / "srbct"):
         tell(f"The model in {out / 'srbct'} {why}, so it is used as it is.")
     else:
-        train_from_files(cohort, Saving(out / "srbct", **ABOUT))
+        train_from_files(cohort, out / "srbct")
     model = Model.load(out / "srbct")
     batch = read_samples([Source.at(out / "test.tsv")], model.rules)
     index = write_reports(sample_reports(model, model.assess(batch)), out / "reports")

@@ -26,7 +26,7 @@ EVERY_COLUMN = "*"
 
 
 MIN_ROWS = 8  # Fewer values are no evidence either way.
-# Wider limits ask fewer questions of real samples, and let more companions pass for samples.
+# Wider limits ask fewer questions of real samples, and let more auxiliary columns pass for samples.
 MAX_SHIFT = 2.0  # in log2; between libraries, whose depth differs, twice that
 MAX_STRETCH = 3.0
 SAME_QUANTILES = 0.75  # in log2
@@ -47,7 +47,7 @@ class Look(Enum):
 class Fate(Enum):
     SAMPLE = auto()
     LEFT_OUT = auto()
-    DOUBTED = auto()  # left out with a warning
+    UNSURE = auto()  # left out with a warning
     UNCLEAR = auto()
 
 
@@ -58,7 +58,7 @@ class Choice:
     names: dict[int, str]  # of the samples; "" where the file names none
     evidence: dict[int, str]  # for every candidate
     measurement: str | None = None
-    doubted: list[int] = field(default_factory=list)  # left out, though they could be samples
+    unsure: list[int] = field(default_factory=list)  # left out, though they could be samples
 
 
 class Candidates:
@@ -98,16 +98,16 @@ class Candidates:
             return self._one_measurement(measured, plain)
         return self._matrix(named, plain, sure_of_samples)
 
-    def question(self, doubt: str) -> Question:
+    def question(self, ambiguity: str) -> Question:
         """Offer each measurement, or each series of headings, that could be the one to read."""
         series = Counter(heading.series for heading in self._headings)
         offers = [
             h.parts[1] or (h.series if series[h.series] > 1 else h.text)
-            for h in sorted(self._headings, key=lambda h: (h.is_aside, not h.is_value))
+            for h in sorted(self._headings, key=lambda h: (h.is_auxiliary, not h.is_value))
         ]
-        likely = [offer for offer in offers if not Heading(offer).is_aside] or offers
+        likely = [offer for offer in offers if not Heading(offer).is_auxiliary] or offers
         return self._source.question(
-            doubt,
+            ambiguity,
             "value_column",
             [*dict.fromkeys(likely + offers[:12]), EVERY_COLUMN],
             "# stands for any number, and " * any("#" in offer for offer in offers)
@@ -127,11 +127,13 @@ class Candidates:
             if not whole and not rests:
                 raise self.question(f"no column of numbers is headed {quoted(name)}.")
             for k in whole:  # A lone heading that is no sample's number names the measurement.
-                own = self._headings[k]
+                heading = self._headings[k]
                 lone = len(whole) == len(wanted) == 1 and (
-                    own.is_value or own.is_aside or not own.numbers
+                    heading.is_value or heading.is_auxiliary or not heading.numbers
                 )
-                names[k] = "" if lone and not (own.is_value and own.parts[0]) else own.text
+                names[k] = (
+                    "" if lone and not (heading.is_value and heading.parts[0]) else heading.text
+                )
             names |= {} if whole else rests
         evidence = {k: f"--value-column {'names' if k in names else 'omits'} it" for k in self._all}
         shown = None if EVERY_COLUMN in wanted else ", ".join(wanted)
@@ -168,12 +170,12 @@ class Candidates:
         evidence = {
             k: "another measurement"
             if k in measured
-            else "a companion of the measurement, by its heading"
+            else "an auxiliary column of the measurement, by its heading"
             for k in self._all
         }
         for k in plain:
             seen = self._look(k, chosen)
-            # An average of the samples follows each of them, as a companion would.
+            # An average of the samples follows each of them, as an auxiliary column would.
             averages = Heading(measurement).is_summary and seen is Look.TIED
             if (seen in (Look.ALIKE, Look.UNTOLD) or averages) and len(groups) == 1:
                 raise self.question(
@@ -183,7 +185,7 @@ class Candidates:
                 seen.value if seen is not Look.ALIKE else "it is in a list of measurements"
             )
         names = {k: headings[k].parts[0] for k in chosen}
-        if len(chosen) == 1:  # Only a name that its companions share is the sample's.
+        if len(chosen) == 1:  # Only a name that its auxiliary columns share is the sample's.
             name = names[chosen[0]]
             shared = name[:1].isalpha() and sum(h.without(name) is not None for h in headings) > 1
             names = {chosen[0]: name if shared else ""}
@@ -205,8 +207,10 @@ class Candidates:
         for k in self._all:
             alike = headings[k].numbers or self._texts[headings[k].text] > FEW_COLUMNS
             series[headings[k].series if alike else k].append(k)
-        numbered = (own if headings[own[0]].numbers else own[:1] for own in series.values())
-        longest = max(numbered, key=lambda own: (headings[own[0]].is_plain, len(own)))
+        numbered = (
+            members if headings[members[0]].numbers else members[:1] for members in series.values()
+        )
+        longest = max(numbered, key=lambda members: (headings[members[0]].is_plain, len(members)))
         if named:
             anchors, why = named, "the labels name it"
         elif len(longest) > 1:
@@ -214,9 +218,9 @@ class Candidates:
         else:
             anchors, why = [self._middling(plain or list(self._all))], Look.ALIKE.value
         fates = dict.fromkeys(anchors, (Fate.SAMPLE, why))
-        for own in series.values():
-            if own := [k for k in own if k not in fates]:
-                fates |= dict.fromkeys(own, self._judge(own, anchors, wary=bool(named)))
+        for members in series.values():
+            if members := [k for k in members if k not in fates]:
+                fates |= dict.fromkeys(members, self._judge(members, anchors, wary=bool(named)))
         unclear = [k for k in self._all if fates[k][0] is Fate.UNCLEAR]
         if unclear and not (named or sure):
             first, sample = headings[unclear[0]].text, headings[anchors[0]].text
@@ -228,22 +232,24 @@ class Candidates:
                 * bool(others)
             )
         # A column that the labels do not name is of no use to learn from, so it needs no question.
-        kept = (Fate.SAMPLE, Fate.UNCLEAR, Fate.DOUBTED) if sure else (Fate.SAMPLE,)
+        kept = (Fate.SAMPLE, Fate.UNCLEAR, Fate.UNSURE) if sure else (Fate.SAMPLE,)
         names = {k: headings[k].text for k in self._all if fates[k][0] in kept}
-        doubted = [k for k in self._all if k not in names and fates[k][0] is not Fate.LEFT_OUT]
-        return Choice(names, {k: evidence for k, (_, evidence) in fates.items()}, None, doubted)
+        unsure = [k for k in self._all if k not in names and fates[k][0] is not Fate.LEFT_OUT]
+        return Choice(names, {k: evidence for k, (_, evidence) in fates.items()}, None, unsure)
 
-    def _judge(self, own: list[int], anchors: list[int], wary: bool) -> tuple[Fate, str]:
+    def _judge(self, series: list[int], anchors: list[int], wary: bool) -> tuple[Fate, str]:
         """Weigh the evidence on one series of columns, against columns that are samples."""
-        heading = self._headings[own[0]]
+        heading = self._headings[series[0]]
         twins = {self._headings[k].numbers: k for k in anchors[:500] if self._headings[k].numbers}
-        paired = len(own) > 1 and all(self._headings[k].numbers in twins for k in own[:9])
-        # Whether it comes once for each sample, as a companion would.
+        paired = len(series) > 1 and all(self._headings[k].numbers in twins for k in series[:9])
+        # Whether it comes once for each sample, as an auxiliary column would.
         attached = (
             paired
             or self._cores[heading.core] > 1
             or not heading.shortened.isdisjoint(self._texts)
-            or (heading.is_aside and any(self._pieces[piece] > 1 for piece in heading.shortened))
+            or (
+                heading.is_auxiliary and any(self._pieces[piece] > 1 for piece in heading.shortened)
+            )
             or self._texts[heading.text] == len(anchors) > 1
         )
         alone = len(anchors) == 1 and len(self._all) <= FEW_COLUMNS
@@ -251,13 +257,13 @@ class Candidates:
             return Fate.SAMPLE, "it is numbered like a sample"
         looks = Counter(
             self._look(k, [twins[self._headings[k].numbers], *anchors] if paired else anchors)
-            for k in own[:9]
+            for k in series[:9]
         )
         seen = looks.most_common(1)[0][0]
-        agrees = ", and its heading agrees" * (heading.is_aside and seen is not Look.ALIKE)
+        agrees = ", and its heading agrees" * (heading.is_auxiliary and seen is not Look.ALIKE)
         fate = _fate(seen, heading, attached, len(anchors) > 1)
         if fate is Fate.UNCLEAR and seen is Look.ALIKE:
-            return fate, "its values are like a sample's, but it is headed like a companion"
+            return fate, "its values are like a sample's, but it is headed like an auxiliary column"
         return fate, seen.value + agrees
 
     def _look(self, k: int, samples: list[int]) -> Look:
@@ -268,7 +274,9 @@ class Candidates:
             plain = list(islice(others, COLUMNS_COMPARED))
             samples += plain if len(plain) > 1 else []
         near = [
-            j for j in (k - 2, k - 1, k + 1, k + 2) if j in self._all and not headings[j].is_aside
+            j
+            for j in (k - 2, k - 1, k + 1, k + 2)
+            if j in self._all and not headings[j].is_auxiliary
         ]
         return look(values[:, k], values[:, samples], values[:, near], not headings[k].is_plain)
 
@@ -283,7 +291,7 @@ class Candidates:
 
 def _fate(seen: Look, heading: Heading, attached: bool, among_several: bool) -> Fate:
     """A column is left out on two kinds of evidence, and is a sample if none is against it."""
-    if heading.is_aside:
+    if heading.is_auxiliary:
         if seen is Look.ALIKE or (seen is Look.UNTOLD and heading.numbers and not attached):
             return Fate.UNCLEAR if attached else Fate.SAMPLE
         return Fate.LEFT_OUT
@@ -294,11 +302,11 @@ def _fate(seen: Look, heading: Heading, attached: bool, among_several: bool) -> 
     if heading.is_value:
         # If it follows the others, they may be the ends of its interval.
         apart = among_several and not attached and seen not in (Look.UNTOLD, Look.TIED)
-        return Fate.DOUBTED if apart else Fate.UNCLEAR
+        return Fate.UNSURE if apart else Fate.UNCLEAR
     if seen is Look.UNTOLD or (seen is Look.BLANK and not attached):
         return Fate.SAMPLE  # A failed sample gets its rejection.
     if seen in (Look.FOREIGN, Look.SUMMARY, Look.BLANK) and among_several:
-        return Fate.LEFT_OUT if attached else Fate.DOUBTED
+        return Fate.LEFT_OUT if attached else Fate.UNSURE
     return Fate.UNCLEAR
 
 
@@ -321,8 +329,8 @@ def look(values: Floats, samples: Floats, neighbours: Floats, suspect: bool) -> 
         return Look.SUMMARY
     if any(_is_tied(values, other) for other in (reference, *neighbours.T)):
         return Look.TIED
-    own, usual = _quantiles(values[both]), _quantiles(reference[both])
-    same = np.abs(own - usual).max() <= SAME_QUANTILES
+    quantiles, usual = _quantiles(values[both]), _quantiles(reference[both])
+    same = np.abs(quantiles - usual).max() <= SAME_QUANTILES
     # Log ratios have no usual order of genes, so a lack of correlation says nothing of them.
     ordered = samples.shape[1] > 1 and _correlation(reference, samples[:, 1]) > RELATED
     presumed = suspect and samples.shape[1] == 1 and reference[both].min() >= 0
@@ -333,9 +341,9 @@ def look(values: Floats, samples: Floats, neighbours: Floats, suspect: bool) -> 
     ):
         return Look.FOREIGN
     whole = [not (column[both] % 1).any() for column in (values, reference)]
-    stretch = (np.ptp(own) + 1e-9) / (np.ptp(usual) + 1e-9)
+    stretch = (np.ptp(quantiles) + 1e-9) / (np.ptp(usual) + 1e-9)
     comparable = _is_logged(values[both]) == _is_logged(reference[both]) and whole[0] == whole[1]
-    near = abs(own[1] - usual[1]) <= min(MAX_SHIFT * (1 + all(whole)), np.ptp(usual))
+    near = abs(quantiles[1] - usual[1]) <= min(MAX_SHIFT * (1 + all(whole)), np.ptp(usual))
     alike = same or (comparable and near and 1 / MAX_STRETCH < stretch < MAX_STRETCH)
     return Look.ALIKE if alike else Look.SHIFTED
 
@@ -352,14 +360,16 @@ def _sums_up(values: Floats, samples: Floats, suspect: bool) -> bool:
     if samples.shape[1] < 2 or len(values) < MIN_ROWS or (values == samples.T).all(axis=1).any():
         return False
     if suspect or samples.shape[1] > 2:
-        figures = [f(samples, axis=1) for f in (np.sum, np.mean, np.median, np.std, np.min, np.max)]
-        figures.append(samples.std(axis=1, ddof=1))
+        statistics = [
+            f(samples, axis=1) for f in (np.sum, np.mean, np.median, np.std, np.min, np.max)
+        ]
+        statistics.append(samples.std(axis=1, ddof=1))
     else:  # Of two samples, a third may well be the mixture.
-        figures = [samples.sum(axis=1)]
+        statistics = [samples.sum(axis=1)]
     if 2 < samples.shape[1] <= len(values) / 3:  # The mean of some of them, whichever they are.
         weights = np.linalg.lstsq(samples, values)[0]
-        figures += [samples @ weights] * bool(np.count_nonzero(weights > 1e-3) > 1)
-    if any(np.allclose(values, figure, rtol=2e-3, atol=6e-3) for figure in figures):
+        statistics += [samples @ weights] * bool(np.count_nonzero(weights > 1e-3) > 1)
+    if any(np.allclose(values, statistic, rtol=2e-3, atol=6e-3) for statistic in statistics):
         return True
     inside = (samples.min(axis=1) <= values) & (values <= samples.max(axis=1))
     related = _correlation(values, samples[:, 0]) > RELATED
@@ -389,6 +399,6 @@ def _correlation(first: Floats, second: Floats) -> float:
     """Spearman's, with tied values sharing a rank."""
     both = ~np.isnan(first) & ~np.isnan(second)
     ranks = [np.sort(column[both]).searchsorted(column[both]) for column in (first, second)]
-    if both.sum() < 2 or not all(own.any() for own in ranks):
+    if both.sum() < 2 or not all(ranked.any() for ranked in ranks):
         return 0.0
     return float(np.corrcoef(ranks[0], ranks[1])[0, 1])

@@ -9,11 +9,11 @@ from pathlib import PurePath
 import numpy as np
 
 from generules.rules.arrays import Floats
-from generules.rules.describing.reasons import expected_scale
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles
-from generules.rules.format.schema import MAX_NAME, ResultWarning
+from generules.rules.format.schema import MAX_NAME, UNITS, ResultWarning
 from generules.rules.ruleset import RuleSet
+from generules.rules.text.reasons import expected_scale
 from generules.rules.vocabulary import is_date, is_library_size, meaning
 from generules.service.readers.formats import open_grid
 from generules.service.readers.grid import Grid
@@ -34,30 +34,30 @@ _NOT_MEASURED = (
 )
 
 
-class Faults(InputError):
+class InputErrors(InputError):
     """Several files could not be read."""
 
-    def __init__(self, faults: list[InputError]) -> None:
-        files = defaultdict(list)  # Files of one kind share a fault, which is said once.
-        for fault in faults:
-            name, _, cause = str(fault).partition(": ")
+    def __init__(self, errors: list[InputError]) -> None:
+        files = defaultdict(list)  # Files of one kind share an error, which is said once.
+        for error in errors:
+            name, _, cause = str(error).partition(": ")
             files[cause].append(name)
         super().__init__(
             "\n".join(f"{', '.join(names)}: {cause}" for cause, names in files.items())
         )
-        self.faults = faults
+        self.errors = errors
 
 
 def read_tables(sources: Sequence[Source], known: Known) -> list[Table]:
-    """Read every file, so that all their faults can be mended at once."""
-    tables, faults, names = [], [], dict[str, str]()
+    """Read every file, so that all their errors can be mended at once."""
+    tables, errors, names = [], [], dict[str, str]()
     for source in sources:
         try:
             tables.append(read_table(replace(source, names=names), known))
-        except InputError as fault:
-            faults.append(fault)
-    if faults:
-        raise faults[0] if len(faults) == 1 else Faults(faults)
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0] if len(errors) == 1 else InputErrors(errors)
     return tables
 
 
@@ -66,49 +66,49 @@ def read_table(source: Source, known: Known) -> Table:
     sheets, wanted = sheet_names(source), source.options.sheet
     if wells := _sheet_of_wells(source, sheets):
         if (wanted or wells).casefold() != wells.casefold():
-            raise source.fault(f"only its sheet {quoted(wells)} has the controls. Choose no sheet.")
-        found = {wells: _read(source, known, wells)}
+            raise source.error(f"only its sheet {quoted(wells)} has the controls. Choose no sheet.")
+        tables = {wells: _read(source, known, wells)}
     elif wanted is not None and sheets:
         named = [sheet for sheet in sheets if sheet.casefold() == wanted.casefold()]
         if not named:
             raise source.question(f"it has no filled sheet {quoted(wanted)}.", "sheet", sheets)
-        found = {named[0]: _read(source, known, named[0])}
+        tables = {named[0]: _read(source, known, named[0])}
     else:
-        found = (
+        tables = (
             _usable_sheets(source, known, sheets) if len(sheets) > 1 else {"": _read(source, known)}
         )
-    ((read, table),) = found.items()
+    ((read, table),) = tables.items()
     table.rows_left_out.update(f"the sheet {quoted(s)}" for s in sheets if read not in ("", s))
     return table
 
 
 def _sheet_of_wells(source: Source, sheets: list[str]) -> str | None:
     """QuantStudio's other sheets summarise its Results, without the no-template wells."""
-    if (sheet := next((own for own in sheets if own.casefold() == "results"), None)) is None:
+    if (sheet := next((name for name in sheets if name.casefold() == "results"), None)) is None:
         return None
     with open_rows(source, sheet=sheet) as rows:
         return sheet if is_qpcr(read_head(rows.stream, source)) else None
 
 
 def _usable_sheets(source: Source, known: Known, sheets: list[str]) -> dict[str, Table]:
-    tables, faults = {}, {}
+    tables, errors = {}, {}
     for sheet in sheets:
         try:
             tables[sheet] = _read(source, known, sheet)
-        except InputError as fault:
-            faults[sheet] = fault
+        except InputError as error:
+            errors[sheet] = error
     # A sheet of clinical data has far fewer numbers. With a model, its lack of genes rules it out.
     largest = 0 if known.model else max((t.values.size for t in tables.values()), default=0)
     usable = {sheet: table for sheet, table in tables.items() if 4 * table.values.size > largest}
     usable = {s: t for s, t in usable.items() if known.labelled(t.samples)} or usable
-    asking = [sheet for sheet, fault in faults.items() if isinstance(fault, Question)]
+    asking = [sheet for sheet, error in errors.items() if isinstance(error, Question)]
     if len(usable) + len(asking) > 1:
         raise source.question("several sheets hold expression.", "sheet", [*usable, *asking])
     if not usable:
         raise (
-            faults[asking[0]]
+            errors[asking[0]]
             if asking
-            else Faults([InputError(f"Sheet {quoted(s)} of {f}") for s, f in faults.items()])
+            else InputErrors([InputError(f"Sheet {quoted(s)} of {f}") for s, f in errors.items()])
         )
     return usable
 
@@ -134,9 +134,9 @@ def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
     source.check(len(table.genes), source.limits.genes, "genes")
     source.check(len(table.samples), source.limits.samples, "samples")
     if len(longest := max(table.genes, key=len)) > MAX_NAME:
-        raise source.fault(f"the id {quoted(longest)} is over the limit of {MAX_NAME} characters.")
+        raise source.error(f"the id {quoted(longest)} is over the limit of {MAX_NAME} characters.")
     if "" in table.samples:
-        raise source.fault(f"sample {table.samples.index('') + 1} has no name. Name it.")
+        raise source.error(f"sample {table.samples.index('') + 1} has no name. Name it.")
     if dates := [name for _, name in _odd(tuple(table.genes), known.label_column) if is_date(name)]:
         table.warn(
             f"a spreadsheet has turned gene names into dates: {listing(dates, 30)}. These rows are "
@@ -156,15 +156,17 @@ def _table_of(grid: Grid, axes: Axes, known: Known) -> Table:
     }
     readers[axes.shape](table, known)
     for k, (role, _) in table.roles.items():
-        if role in ("sample", "gene", "values") and k in grid.faults:
-            raise grid.faults[k]
+        if role in ("sample", "gene", "values") and k in grid.errors:
+            raise grid.errors[k]
     _set_aside_non_genes(table, known)
     _set_aside_y_copies(table)
     set_aside_controls(table)
     mark_cycles(table)
     if table.run:  # Samples may yet be renamed.
         table.run_warnings = {
-            s: own for s, name in enumerate(table.samples) if (own := table.run.warnings.get(name))
+            s: warnings
+            for s, name in enumerate(table.samples)
+            if (warnings := table.run.warnings.get(name))
         }
     return table
 
@@ -186,7 +188,7 @@ def _set_aside_non_genes(table: Table, known: Known) -> None:
             continue
         dropped.add(g)
     if len(dropped) == len(table.genes):
-        raise table.grid.source.fault("the table has totals, but no genes.")
+        raise table.grid.source.error("the table has totals, but no genes.")
     if dropped:
         table.keep_genes([g for g in range(len(table.genes)) if g not in dropped])
 
@@ -194,9 +196,9 @@ def _set_aside_non_genes(table: Table, known: Known) -> None:
 def _set_aside_y_copies(table: Table) -> None:
     """GENCODE lists a pseudoautosomal gene again for Y, where aligners put no reads."""
     columns = [
-        own for own in (table.genes, *table.gene_details.values()) if "_PAR_Y" in "".join(own)
+        ids for ids in (table.genes, *table.gene_details.values()) if "_PAR_Y" in "".join(ids)
     ]
-    copies = {g for own in columns for g, name in enumerate(own) if "_PAR_Y" in name}
+    copies = {g for ids in columns for g, name in enumerate(ids) if "_PAR_Y" in name}
     empty = {g for g in copies if not (table.values[:, g] > 0).any()}
     if 0 < len(empty) < len(table.genes):
         table.rows_left_out["empty _PAR_Y copy"] += len(empty)
@@ -220,19 +222,19 @@ def _odd(names: tuple[str, ...], label_column: str | None) -> list[tuple[int, st
 
 def tell_apart(tables: Sequence[Table]) -> None:
     """Rename the samples that share a name: by their file, then its folders, then a number."""
-    given = [table.samples for table in tables]
+    originals = [table.samples for table in tables]
     for depth in range(max(len(PurePath(t.grid.source.name).parts) for t in tables)):
         files = Counter(name for table in tables for name in set(table.samples))
-        for table, own in zip(tables, given, strict=True):
+        for table, original in zip(tables, originals, strict=True):
             source = table.grid.source
             folders = PurePath(source.name).parts[-1 - depth : -1]
             place = "/".join([*folders, source.sample_name])
             table.samples = [
-                now if files[now] == 1 else place if len(own) == 1 else f"{place}/{name}"
-                for now, name in zip(table.samples, own, strict=True)
+                now if files[now] == 1 else place if len(original) == 1 else f"{place}/{name}"
+                for now, name in zip(table.samples, original, strict=True)
             ]
     taken, seen = {name for table in tables for name in table.samples}, Counter[str]()
-    for table, own in zip(tables, given, strict=True):
+    for table, original in zip(tables, originals, strict=True):
         names = table.samples = list(table.samples)
         for k, name in enumerate(list(names)):
             while seen[name] and names[k] in taken:
@@ -241,7 +243,9 @@ def tell_apart(tables: Sequence[Table]) -> None:
             seen[name] = seen[name] or 1
             taken.add(names[k])
         if renamed := [
-            f"{quoted(a)} is called {quoted(b)}" for a, b in zip(own, names, strict=True) if a != b
+            f"{quoted(a)} is called {quoted(b)}"
+            for a, b in zip(original, names, strict=True)
+            if a != b
         ]:
             listed = ", ".join(renamed[:3]) + ", and so on" * (len(renamed) > 3)
             table.warn(f"another sample has the same name, so {listed}.")
@@ -260,8 +264,8 @@ def tables_for(sources: Sequence[Source], rules: RuleSet) -> list[Table]:
     raws = [rules.matcher.gather(t.values, rules.matcher.match(t.genes, t.entrez)) for t in tables]
     overall = _always_zero(rules, np.hstack(raws))
     for table, raw in zip(tables, raws, strict=True):
-        if own := _always_zero(rules, raw):
-            table.warn(f"every sample has 0 for {listing(own)}. {_NOT_MEASURED}")
+        if zero := _always_zero(rules, raw):
+            table.warn(f"every sample has 0 for {listing(zero)}. {_NOT_MEASURED}")
         elif overall:
             table.warnings.append(f"Every sample has 0 for {listing(overall)}. {_NOT_MEASURED}")
     return tables
@@ -277,11 +281,11 @@ def _check_instrument(table: Table, rules: RuleSet) -> None:
         f"The file holds {held}, but the model expects {expected_scale(rules.file)}. Use a model "
         f"of {held}, or move this one with `generules bridge`."
     )
-    if rules.engine.transform.needs_reference:
-        raise table.grid.source.fault(message)
-    fault = ResultWarning(code="wrong_units", message=message)
+    if UNITS[rules.file.input.transform].needs_reference:
+        raise table.grid.source.error(message)
+    error = ResultWarning(code="wrong_units", message=message)
     for row in range(len(table.samples)):
-        table.run_warnings[row] = [fault, *table.run_warnings.get(row, ())]
+        table.run_warnings[row] = [error, *table.run_warnings.get(row, ())]
 
 
 def _always_zero(rules: RuleSet, raw: Floats) -> list[str]:

@@ -60,7 +60,7 @@ def open_grid(source: Source, sheet: str | None, prefer_counts: bool) -> Grid:
         return read_h5ad(source)
     with open_rows(source, sheet=sheet) as rows:
         if not (head := read_head(rows.stream, source)):
-            raise source.fault("the file is empty.")
+            raise source.error("the file is empty.")
         for recognises, read in (
             (is_gct, read_gct),
             (is_geo, read_geo),
@@ -111,14 +111,14 @@ def read_gct(head: list[Row], rows: Rows, source: Source) -> Grid:
         )
         header = [cell.strip() for cell in head[2].cells]
     except (IndexError, ValueError):
-        raise source.fault(
+        raise source.error(
             "a GCT file needs its sizes on line 2, and its header on line 3."
         ) from None
     source.check(n_genes, source.limits.genes, "genes")
     source.check(n_genes * n_samples, source.limits.values, "values")
     first = 1 + n_row_details
     if min(sizes) < 0 or sum(map(bool, header[first:])) != n_samples or len(header) < first:
-        raise source.fault(
+        raise source.error(
             f"line 2 announces {n_samples} samples, but the header differs.", head[2].line
         )
     last = first + n_samples
@@ -129,7 +129,7 @@ def read_gct(head: list[Row], rows: Rows, source: Source) -> Grid:
     layout = Layout(header, 3 + n_column_details, list(range(first, last)), list(range(first)))
     grid = read_grid(head, rows, layout, source)
     if len(grid.values) != n_genes:
-        raise source.fault(
+        raise source.error(
             f"line 2 announces {n_genes:,} genes, but there are {len(grid.values):,}. "
             "Copy the file again, or correct line 2."
         )
@@ -153,7 +153,9 @@ def geo_details(rows: list[Row], n: int, source: Source) -> dict[str, list[str]]
             elif key.endswith("_ch2"):
                 name = f"{name.strip()} (ch2)"
             if cell:
-                name = next((own for own in details if plain(own) == plain(name)), name.strip())
+                name = next(
+                    (earlier for earlier in details if plain(earlier) == plain(name)), name.strip()
+                )
                 source.check(len(details), 1000, "characteristics")
                 details.setdefault(name, [""] * n)[sample] = value.strip()
     return details
@@ -162,7 +164,7 @@ def geo_details(rows: list[Row], n: int, source: Source) -> dict[str, list[str]]
 def read_geo(head: list[Row], rows: Rows, source: Source) -> Grid:
     table_rows = [k for k, row in enumerate(head) if not row.cells[0].startswith("!")]
     if len(table_rows) < 2:
-        raise source.fault(
+        raise source.error(
             "the series matrix's table is empty, as is usual for RNA-seq. Download the counts "
             "from the series' supplementary files, and give this file as their labels."
         )
@@ -179,7 +181,7 @@ def read_geo(head: list[Row], rows: Rows, source: Source) -> Grid:
     layout = Layout(header, len(head), list(range(1, n + 1)), [0])
     grid = read_grid(head, replace(rows, stream=watched(), lines=None), layout, source)
     if not any(ended):
-        raise source.fault(
+        raise source.error(
             "the series matrix lacks its last line, so it was cut short. Download it again."
         )
     return replace(grid.named("GEO series matrix"), described=details)
@@ -210,7 +212,7 @@ def _with_trunk_classes(grid: Grid, head: list[Row]) -> Grid:
         if row.cells[0].startswith("#CLASSMEM"):
             name, *labels = " ".join(row.cells).split()[1:] or [""]
             if len(labels) != (n := len(grid.numeric) - len(unlabelled)):
-                raise grid.source.fault(
+                raise grid.source.error(
                     f"{len(labels)} labels are listed for {n} samples.", row.line
                 )
             details[name] = unlabelled + labels
@@ -233,7 +235,7 @@ def read_h5ad(source: Source) -> Grid:
         import h5py
         from anndata.io import read_elem
     except ImportError:
-        raise source.fault("reading .h5ad needs the h5ad extra: pip install '.[h5ad]'.") from None
+        raise source.error("reading .h5ad needs the h5ad extra: pip install '.[h5ad]'.") from None
     try:
         with (
             source.open() as stream,
@@ -260,9 +262,9 @@ def read_h5ad(source: Source) -> Grid:
     except InputError:
         raise
     except Exception as error:  # h5py and anndata raise many kinds for a bad file
-        raise source.fault("this is not a readable AnnData file with a matrix X.") from error
+        raise source.error("this is not a readable AnnData file with a matrix X.") from error
     if not values.size or (np.abs(values) > LARGEST_VALUE).any():
-        raise source.fault("X is empty, or has infinite values. Write NaN for a missing value.")
+        raise source.error("X is empty, or has infinite values. Write NaN for a missing value.")
     samples = about_samples.pop(next(iter(about_samples)))
     return replace(
         Grid.of(source, f"AnnData, matrix {quoted(layer)}", genes, samples, values.T),

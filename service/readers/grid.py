@@ -46,7 +46,7 @@ class Grid:
     texts: dict[int, list[str]]
     numeric: list[int]
     values: Floats  # (rows, numeric columns)
-    faults: dict[int, InputError] = field(default_factory=dict)  # They count if the column is used.
+    errors: dict[int, InputError] = field(default_factory=dict)  # They count if the column is used.
     described: Details = field(default_factory=dict)  # rows of words, over `numeric`
     skipped: Counter[str] = field(default_factory=Counter)  # other rows, by their kind
     # A named format knows the rest. A sample with an empty name gets its file's.
@@ -77,7 +77,7 @@ class Grid:
 def read_grid(head: list[Row], rows: Rows, layout: Layout, source: Source) -> Grid:
     """Read the rows under the header."""
     if not layout.numeric:
-        raise source.fault("no column of numbers was found. Is this an expression table?")
+        raise source.error("no column of numbers was found. Is this an expression table?")
     reader = _Reader(layout, rows.delimiter, source)
     reader.add_rows(head[layout.body :])
     while rows.lines and (lines := rows.lines.ahead()):
@@ -87,12 +87,12 @@ def read_grid(head: list[Row], rows: Rows, layout: Layout, source: Source) -> Gr
             reader.add_rows(islice(rows.stream, len(lines)))
     reader.add_rows(rows.stream)
     if not reader.values:
-        raise source.fault("the table has a header, but no rows of values under it.")
+        raise source.error("the table has a header, but no rows of values under it.")
     values = np.frombuffer(reader.values).reshape(-1, len(layout.numeric))
     grid = Grid(source, rows.format, layout.header, reader.texts, layout.numeric, values)
     return replace(
         grid,
-        faults=reader.faults,
+        errors=reader.errors,
         described=reader.described,
         skipped=reader.skipped,
         run=reader.run,
@@ -111,13 +111,13 @@ class _Reader:
         self._plain: list[str] = []  # some numbers from before that
         self._distinct = [set[str]() for _ in layout.text]
         self.values, self.texts = array("d"), {k: list[str]() for k in layout.text}
-        self.faults: dict[int, InputError] = {}
+        self.errors: dict[int, InputError] = {}
         self.described: dict[str, list[str]] = {}
         self.skipped = Counter[str]()
         self.run: Run | None = None
         self._width = max(layout.numeric + layout.text) + 1
         self._first: list[str] | None = None  # the first row of values
-        self._resumed = False  # True after a remark among the values
+        self._resumed = False  # True after a comment among the values
 
     def add_plain(self, lines: list[str]) -> bool:
         """Add lines in one step if all are full rows of plain numbers, and else leave them."""
@@ -141,7 +141,7 @@ class _Reader:
         if (
             len(rows) < len(lines)
             or not (np.abs(rows["numbers"]) <= LARGEST_VALUE).all()
-            or all(layout.header[k] in own for k, own in zip(layout.text, texts, strict=True))
+            or all(layout.header[k] in column for k, column in zip(layout.text, texts, strict=True))
             or (not self._style and text.count(".") != "".join(map("".join, texts)).count("."))
         ):
             return False
@@ -159,23 +159,23 @@ class _Reader:
         for row in rows:
             first = self._first
             if len(row.cells) != width or not is_number(row.cells[self._layout.numeric[-1]]):
-                if _is_remark(row, header, width):
+                if _is_comment(row, header, width):
                     self.skipped["comment or repeated header"] += 1
                     self._resumed = first is not None
                     continue
                 row = Row(row.line, _whole(row, width, self._source))
-                if not any(map(is_number, own := self._numbers(row.cells))):
+                if not any(map(is_number, numbers := self._numbers(row.cells))):
                     if not (name := self._name(row)):
                         self.skipped["row with no name and no numbers"] += 1
                         continue
-                    if _describes_columns(name, own, above_values=first is None):
-                        self.described[name] = [cell.strip() for cell in own]
+                    if _describes_columns(name, numbers, above_values=first is None):
+                        self.described[name] = [cell.strip() for cell in numbers]
                         continue
-            elif row.cells[0].strip() == header[0] and _is_remark(row, header, width):
+            elif row.cells[0].strip() == header[0] and _is_comment(row, header, width):
                 self._resumed = first is not None
                 continue  # The samples have numbers for names, and the header came again.
             if self._resumed and first and all(row.cells[k] == first[k] for k in self._layout.text):
-                raise self._source.fault(
+                raise self._source.error(
                     f"the table starts again with {quoted(self._name(row))}, as if several files "
                     "were joined. Give them as separate files, or add a column of samples' names.",
                     row.line,
@@ -185,15 +185,15 @@ class _Reader:
 
     def _add(self, rows: list[Row]) -> None:
         cells, source = [self._numbers(row.cells) for row in rows], self._source
-        values, faults = self._style_for(cells).parse(cells)
-        for r, k, cause in faults:
+        values, errors = self._style_for(cells).parse(cells)
+        for r, k, cause in errors:
             if is_undetected(cells[r][k]):
                 values[r, k], self.run = UNDETECTED_CT, Run("delta-ct")
-            elif (column := self._layout.numeric[k]) not in self.faults:
+            elif (column := self._layout.numeric[k]) not in self.errors:
                 heading = quoted(self._layout.header[column])
                 place = f"row {quoted(self._name(rows[r]))}, column {heading}"
-                fault = f"{place}: {quoted(cells[r][k])} {cause}."
-                self.faults[column] = source.fault(fault, rows[r].line)
+                error = f"{place}: {quoted(cells[r][k])} {cause}."
+                self.errors[column] = source.error(error, rows[r].line)
         self._keep(values, [[row.cells[k].strip() for row in rows] for k in self._layout.text])
 
     def _keep(self, values: Floats, texts: list[list[str]]) -> None:
@@ -227,7 +227,7 @@ class _Reader:
         return next(filter(None, (row.cells[k].strip() for k in self._layout.text)), "")
 
 
-def _is_remark(row: Row, header: list[str], width: int) -> bool:
+def _is_comment(row: Row, header: list[str], width: int) -> bool:
     """A comment, a note under the table, or the header again where two files were joined."""
     cells = row.cells
     if row.is_comment:  # A name may begin with #, but then it has values beside it.
@@ -242,7 +242,7 @@ def _whole(row: Row, width: int, source: Source) -> list[str]:
     if len(cells) == 1 and width == 2:
         return [*cells, ""]
     if len(cells) < width or any(map(str.strip, cells[width:])):
-        raise source.fault(
+        raise source.error(
             f"the row has {len(cells)} cells, but the table has {width} columns. Look for a lost "
             "or stray separator, a decimal comma, or a file that was cut short.",
             row.line,

@@ -26,7 +26,7 @@ def find_layout(head: list[Row], source: Source) -> Layout:
     """Work out a table's layout. Titles and comments above the header are passed over."""
     table = [row.cells for row in head if not row.is_comment and len(row.cells) > 1]
     if not table:
-        raise source.fault(
+        raise source.error(
             "no table was found. Give gene identifiers and values in columns, separated by tabs, "
             "commas or semicolons."
         )
@@ -67,12 +67,12 @@ def find_layout(head: list[Row], source: Source) -> Layout:
 
 def _kind(cells: list[str]) -> str:
     """A column with a few words among its numbers holds values, and those words are errors."""
-    given = [cell for cell in cells if not is_missing(cell)]
-    if not given:
+    filled = [cell for cell in cells if not is_missing(cell)]
+    if not filled:
         return "empty"
-    enough = len(given) / 3
+    enough = len(filled) / 3
     numbers = 0
-    for cell in given:
+    for cell in filled:
         numbers += is_number(cell)
         if numbers >= enough:
             return "numbers"
@@ -113,7 +113,7 @@ def _header_position(head: list[Row], width: int, numeric: list[int], source: So
     if choice := cornered[-1:] or distinct[:1] or usual[:1] or hashed[-1:]:
         return choice[0]
     if first == len(head):
-        raise source.fault("no column of numbers was found. Is this an expression table?")
+        raise source.error("no column of numbers was found. Is this an expression table?")
     row = head[first]
     below = [cell for later in head[first + 1 : first + 20] for cell in names(later)]
     numbered = all(map(str.isdigit, names(row))) and not all(c.lstrip("-").isdigit() for c in below)
@@ -123,7 +123,7 @@ def _header_position(head: list[Row], width: int, numeric: list[int], source: So
         len(numeric) < width - 1 and numeric[-1] == width - 1 and len(numeric) == 2
     ):
         return None
-    raise source.fault(
+    raise source.error(
         "the table has no header. Add a first line that starts with 'gene' and names the samples.",
         row.line,
     )
@@ -166,7 +166,7 @@ def _sort_columns(header: list[str], body: int, rows: list[list[str]], source: S
     kinds = [_kind([cells[k] for cells in rows]) for k in range(len(header))]
     used = [k for k, kind in enumerate(kinds) if kind != "empty" or meaning(header[k]) != "blank"]
     if not used:
-        raise source.fault("the table has a header, but no rows under it.")
+        raise source.error("the table has a header, but no rows under it.")
 
     for k in used:  # Ids such as 810059.1 look like values, and may come below these rows.
         named = meaning(header[k]) in ("gene", "symbol") and (
@@ -183,7 +183,7 @@ def _sort_columns(header: list[str], body: int, rows: list[list[str]], source: S
 
     text = [k for k in used if kinds[k] == "text" or may_name_rows(k)]
     if not text:
-        raise source.fault(
+        raise source.error(
             "the first column holds values, so the identifiers are missing. Add a first column "
             "that names each row."
         )

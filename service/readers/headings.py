@@ -22,7 +22,7 @@ _VALUE = _any_of(
     log_?(2|10)? ^v_\d+$"""
 )
 _SUMMARY = _any_of(r"(base|row)?means? medians? average avg ave sum total")
-_COMPANION = _any_of(
+_AUXILIARY = _any_of(
     r"""(adj|[pq])_?val(ue)?s? padj fdr ^[pq]$ err(or)?s? [sr]?s[de]m? st_?(dev|err|d) lfc cv ci
     dev(iation)? var(iance)? conf(idence)? lower upper bound min max detection call flags? status
     qual(ity)? bg background noise n?beads? pix(els)? sat(urated)? outlier cov(erage)? len(gth)?
@@ -70,18 +70,18 @@ class Heading:
 
     @property
     def is_plain(self) -> bool:
-        return not (self.is_value or self.is_aside)
+        return not (self.is_value or self.is_auxiliary)
 
     @cached_property
     def is_value(self) -> bool:
         """Whether it names a measurement of expression."""
-        return bool(_VALUE.search(self._tokens)) and not _COMPANION.search(self._tokens)
+        return bool(_VALUE.search(self._tokens)) and not _AUXILIARY.search(self._tokens)
 
     @cached_property
-    def is_aside(self) -> bool:
-        """Whether it names a measurement's companion, a summary, or a fact about the gene."""
-        found = _COMPANION.search(self._tokens) or _SUMMARY.search(self._tokens)
-        return bool(found) and not self.is_value
+    def is_auxiliary(self) -> bool:
+        """Whether it names an auxiliary column, such as a p-value, a mean or a gene's length."""
+        match = _AUXILIARY.search(self._tokens) or _SUMMARY.search(self._tokens)
+        return bool(match) and not self.is_value
 
     @property
     def is_summary(self) -> bool:
@@ -117,6 +117,8 @@ class Heading:
 
     def without(self, name: str) -> str | None:
         """What is left beside a name at its start or end. None if the name is not there."""
-        own, gap = re.escape(name), r"[\s_.:|/-]+"
-        found = re.fullmatch(rf"{own}(?:{gap}(.+))?|(.+?){gap}{own}", self.text, re.IGNORECASE)
-        return (found[1] or found[2] or "") if found else None
+        escaped, gap = re.escape(name), r"[\s_.:|/-]+"
+        match = re.fullmatch(
+            rf"{escaped}(?:{gap}(.+))?|(.+?){gap}{escaped}", self.text, re.IGNORECASE
+        )
+        return (match[1] or match[2] or "") if match else None

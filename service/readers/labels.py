@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from generules.learn.data.labels import Label, Labelled, labels_in
+from generules.learn.cohort.labels import Label, Labelled, labels_in
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.genes.matching import spelling_key
 from generules.rules.ruleset import RuleSet
@@ -58,7 +58,7 @@ class SampleNames:
     def find(self, name: str) -> str | None:
         if name in self._exact:
             return name
-        keys = (spelling_key(own) for own in (name, stem(name)) if own)
+        keys = (spelling_key(spelling) for spelling in (name, stem(name)) if spelling)
         fitting = next((self._by_key[key] for key in keys if key in self._by_key), ())
         return next(iter(fitting)) if len(fitting) == 1 else None
 
@@ -101,7 +101,7 @@ class LabelFile:
         sizes, names, *rest = (" ".join(row.cells).removeprefix("#").split() for row in self.rows)
         entries = [entry for line in rest for entry in line]
         if len(entries) != int(sizes[0]) or len(names) != int(sizes[1]):
-            raise self.source.fault(
+            raise self.source.error(
                 f"line 1 announces {sizes[0]} samples and {sizes[1]} classes, but there are "
                 f"{len(entries)} and {len(names)}. Correct the file."
             )
@@ -111,7 +111,7 @@ class LabelFile:
         if set(distinct) <= set(map(str, range(len(names)))):
             if distinct != sorted(distinct, key=int) and len(distinct) == len(names):
                 first = distinct[0]
-                raise self.source.fault(
+                raise self.source.error(
                     f"is the first sample, marked {first}, {quoted(names[0])} or "
                     f"{quoted(names[int(first)])}? GSEA takes the names on line 2 in the order in "
                     "which their marks first appear, and other programs count them from 0. Write "
@@ -119,7 +119,7 @@ class LabelFile:
                 )
             return [Label(names[int(entry)]) for entry in entries]
         if len(distinct) != len(names):
-            raise self.source.fault(
+            raise self.source.error(
                 f"the entries {listing(distinct)} do not fit the classes on line 2."
             )
         return [Label(names[distinct.index(entry)]) for entry in entries]
@@ -127,8 +127,8 @@ class LabelFile:
     def named(self, samples: SampleNames) -> set[str]:
         """The samples that the file's likeliest column of names speaks of."""
         columns = zip_longest(*(row.cells[:50] for row in self.rows), fillvalue="")
-        found = ({name for name in map(samples.find, set(cells)) if name} for cells in columns)
-        return max(found, key=len)
+        by_column = ({name for name in map(samples.find, set(cells)) if name} for cells in columns)
+        return max(by_column, key=len)
 
     def by_name(
         self, samples: SampleNames, column: str | None
@@ -137,12 +137,12 @@ class LabelFile:
         records = as_records(self.rows, self.source, samples)
 
         def fit(heading: str) -> tuple[int, bool]:
-            found = set(map(samples.find, records.columns[heading])) - {None}
-            return len(found), meaning(heading) == "sample"
+            matched = set(map(samples.find, records.columns[heading])) - {None}
+            return len(matched), meaning(heading) == "sample"
 
         key = max(records.columns, key=fit)
         others = {heading: cells for heading, cells in records.columns.items() if heading != key}
-        found: dict[str, Label] = {}
+        labels: dict[str, Label] = {}
         unmatched = []
         for name, label in zip(
             records.columns[key], labels_of(Records(self.source, others), column), strict=True
@@ -152,12 +152,12 @@ class LabelFile:
                 continue
             if sample is None:
                 unmatched.append(name)
-            elif found.setdefault(sample, label).name.casefold() != label.name.casefold():
-                raise self.source.fault(
-                    f"the sample {quoted(sample)} is labelled both {quoted(found[sample].name)} "
+            elif labels.setdefault(sample, label).name.casefold() != label.name.casefold():
+                raise self.source.error(
+                    f"the sample {quoted(sample)} is labelled both {quoted(labels[sample].name)} "
                     f"and {quoted(label.name)}. Keep one."
                 )
-        return found, unmatched
+        return labels, unmatched
 
 
 def labels_of(records: Records, column: str | None) -> list[Label | None]:
@@ -190,7 +190,9 @@ def read_labelled(
         labels = _by_position(tables, files)
     else:
         labels = _by_name(tables, files, column, warnings)
-    joined = [as_labelled(table, own) for table, own in zip(tables, labels, strict=True)]
+    joined = [
+        as_labelled(table, its_labels) for table, its_labels in zip(tables, labels, strict=True)
+    ]
     return joined, warnings
 
 
@@ -209,7 +211,7 @@ def as_labelled(table: Table, labels: list[Label | None]) -> Labelled:
 
 def _own_labels(table: Table, column: str | None) -> list[Label | None]:
     if not table.sample_details:
-        raise table.grid.source.fault("the file holds no labels. Give a label file with --labels.")
+        raise table.grid.source.error("the file holds no labels. Give a label file with --labels.")
     _require_unique([table])
     return labels_of(Records(table.grid.source, table.sample_details), column)
 
@@ -218,13 +220,13 @@ def _by_position(tables: list[Table], files: list[LabelFile]) -> list[list[Label
     if not all(file.is_cls for file in files):
         raise InputError("A CLS file matches samples by position, so use no other kind beside it.")
     listed = [file.by_position() for file in files]
-    found, wanted = [len(own) for own in listed], [len(table.samples) for table in tables]
-    if found != wanted and found != [sum(wanted)]:
-        raise files[0].source.fault(
-            f"{' + '.join(map(str, found))} labels are given for {' + '.join(map(str, wanted))} "
+    counts, wanted = [len(in_file) for in_file in listed], [len(table.samples) for table in tables]
+    if counts != wanted and counts != [sum(wanted)]:
+        raise files[0].source.error(
+            f"{' + '.join(map(str, counts))} labels are given for {' + '.join(map(str, wanted))} "
             "samples. A CLS file must list its matrix's samples in order."
         )
-    labels = (label for own in listed for label in own)
+    labels = (label for in_file in listed for label in in_file)
     return [[next(labels) for _ in range(n)] for n in wanted]
 
 
@@ -245,18 +247,18 @@ def _by_name(
     for own_tables, own_files in groups:
         _require_unique(own_tables)
         names = [name for table in own_tables for name in table.samples]
-        found: dict[str, Label] = {}
+        by_sample: dict[str, Label] = {}
         for file in own_files:
             matched, unmatched = file.by_name(SampleNames(names), column)
             if not matched:
-                raise file.source.fault(
+                raise file.source.error(
                     "no label matches a sample. The labels are for "
                     f"{listing(unmatched, 4) or 'no one'}"
                     f"; the samples are {listing(names, 4)}. Use the same names in both files."
                 )
             for sample, label in matched.items():
-                if found.setdefault(sample, label).name != label.name:
-                    raise file.source.fault(
+                if by_sample.setdefault(sample, label).name != label.name:
+                    raise file.source.error(
                         f"another file labels {quoted(sample)} differently. Keep one."
                     )
             if unmatched:
@@ -264,13 +266,13 @@ def _by_name(
                     f"{file.source.name}: {len(unmatched)} labels match no sample: "
                     f"{listing(unmatched, 10)}."
                 )
-        labels += [[found.get(name) for name in table.samples] for table in own_tables]
+        labels += [[by_sample.get(name) for name in table.samples] for table in own_tables]
     return labels
 
 
 def _require_unique(tables: list[Table]) -> None:
     counts = Counter(name for table in tables for name in table.samples)
     if repeated := [name for name, count in counts.items() if count > 1]:
-        raise tables[-1].grid.source.fault(
+        raise tables[-1].grid.source.error(
             f"several samples are named {listing(repeated)}. Rename them."
         )

@@ -49,19 +49,19 @@ def read_rcc(head: list[Row], rows: Rows, source: Source) -> Grid:
         elif tag[1]:
             closed.add(tag[2])
         elif (name := tag[2]) in closed:
-            raise source.fault("it holds several lanes. Give each its own RCC file.", row.line)
+            raise source.error("it holds several lanes. Give each its own RCC file.", row.line)
     if "code_summary" not in closed or len(sections["code_summary"]) < 2:
-        raise source.fault("the RCC file has no counts, or was cut short. Copy it again.")
+        raise source.error("the RCC file has no counts, or was cut short. Copy it again.")
     about, sample, lane = (
         {plain(row.cells[0]): ",".join(row.cells[1:]).strip(" ,") for row in sections[part]}
         for part in ("header", "sample_attributes", "lane_attributes")
     )
     header, *probes = sections["code_summary"]
     if list(map(plain, header.cells[:4])) != ["codeclass", "name", "accession", "count"]:
-        raise source.fault("expected CodeClass, Name, Accession and Count.", header.line)
+        raise source.error("expected CodeClass, Name, Accession and Count.", header.line)
     for row in probes:
         if len(row.cells) < 4 or not re.fullmatch(r"\d{1,12}", row.cells[3].strip(), re.ASCII):
-            raise source.fault(f"{quoted(','.join(row.cells))} has no count.", row.line)
+            raise source.error(f"{quoted(','.join(row.cells))} has no count.", row.line)
     name = sample.get("id") or source.sample_name
     failures = list(map(_failure, _lane_failures(about | lane)))
     if any(_PLEXSET_CLASS.fullmatch(row.cells[0].strip()) for row in probes):
@@ -80,10 +80,10 @@ def _plexset(probes: list[Row], lane: str, failures: list[ResultWarning], source
     counts, controls = defaultdict[tuple[str, str], dict[str, float]](dict), {}
     for row in probes:
         kind, name, _, count = map(str.strip, row.cells[:4])
-        if own := _PLEXSET_CLASS.fullmatch(kind):
-            counts[own[1], name][own[2]] = float(count)
+        if plexset := _PLEXSET_CLASS.fullmatch(kind):
+            counts[plexset[1], name][plexset[2]] = float(count)
         elif plain(kind).startswith(_GENE_CLASSES):
-            raise source.fault("this PlexSet probe belongs to no one of its samples.", row.line)
+            raise source.error("this PlexSet probe belongs to no one of its samples.", row.line)
         else:
             controls[name] = float(count)
     sets = sorted({number for by_set in counts.values() for number in by_set})
@@ -135,9 +135,9 @@ def set_aside_controls(table: Table) -> None:
         else []
     )
     controls = {
-        g: found[1]
+        g: match[1]
         for g, gene in enumerate(table.genes if len(table.genes) < 5000 else ())
-        if (found := _CONTROL.fullmatch(gene))
+        if (match := _CONTROL.fullmatch(gene))
     }
     if not (kinds or controls):
         return
@@ -156,7 +156,7 @@ def set_aside_controls(table: Table) -> None:
         g for g, kind in enumerate(kinds) if kind.startswith(_GENE_CLASSES) and g not in controls
     ]
     if not kept:
-        raise table.grid.source.fault("the table has control probes, but no genes.")
+        raise table.grid.source.error("the table has control probes, but no genes.")
     table.rows_left_out += {"control probe": len(table.genes) - len(kept)}
     table.keep_genes(kept)
 
@@ -164,8 +164,8 @@ def set_aside_controls(table: Table) -> None:
 def _control_failures(counts: dict[str, float]) -> Iterator[str]:
     if not POSITIVES.keys() <= counts.keys():
         return
-    found: Floats = np.log2(np.maximum([counts[name] for name in POSITIVES], 1))
-    r = np.corrcoef(found, np.log2([*POSITIVES.values()]))[0, 1] if np.ptp(found) else 0.0
+    logged: Floats = np.log2(np.maximum([counts[name] for name in POSITIVES], 1))
+    r = np.corrcoef(logged, np.log2([*POSITIVES.values()]))[0, 1] if np.ptp(logged) else 0.0
     if r < math.sqrt(MIN_LINEARITY):
         yield f"The positive controls' R² is {max(r, 0) ** 2:.3f}; {MIN_LINEARITY} is needed."
     limit = _background([count for name, count in counts.items() if name.startswith("NEG")])

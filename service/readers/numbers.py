@@ -55,11 +55,11 @@ class NumberStyle:
         return cls(None if with_point and among_whole and delimiter else ".", None)
 
     def parse(self, rows: list[Sequence[str]]) -> tuple[Floats, list[tuple[int, int, str]]]:
-        """Convert rows of cells. A missing cell is NaN, and so is a faulty one.
+        """Convert rows of cells. A missing cell is NaN, and so is an invalid one.
 
-        Also returns the faults, each with its row, its column and its cause.
+        Also returns the errors, each with its row, its column and its cause.
         """
-        values, faults = np.empty((len(rows), len(rows[0]))), []
+        values, errors = np.empty((len(rows), len(rows[0]))), []
         if not self._at_once(chain.from_iterable(rows), values.ravel()):
             for r, cells in enumerate(rows):
                 if not self._at_once(cells, values[r]):
@@ -68,10 +68,10 @@ class NumberStyle:
                             values[r, k] = self._parse_cell(cell)
                         except ValueError as cause:
                             values[r, k] = np.nan
-                            faults.append((r, k, str(cause)))
+                            errors.append((r, k, str(cause)))
         beyond = np.abs(values) > LARGEST_VALUE
         values[beyond] = np.nan
-        return values, faults + [(r, k, _TOO_LARGE) for r, k in np.argwhere(beyond).tolist()]
+        return values, errors + [(r, k, _TOO_LARGE) for r, k in np.argwhere(beyond).tolist()]
 
     def _at_once(self, cells: Iterable[str], out: Floats) -> bool:
         if self.decimal != ".":
@@ -99,7 +99,7 @@ class NumberStyle:
         if marks not in ([], [self.decimal]):
             raise ValueError(
                 "may have a decimal mark or a thousands separator. Write every number with a "
-                "decimal point and no separator",
+                "decimal point and no separator"
             )
         return float(text.replace(",", "."))
 

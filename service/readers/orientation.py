@@ -62,7 +62,7 @@ def find_axes(grid: Grid, known: Known) -> Axes:
     if not in_rows:
         return Axes("samples in columns", why, genes)
     if grid.source.options.gene_column:
-        raise grid.source.fault("its genes are the headings, so leave out --gene-column.")
+        raise grid.source.error("its genes are the headings, so leave out --gene-column.")
     return Axes("samples in rows", why, None, samples)
 
 
@@ -95,8 +95,8 @@ def _orientation(
         "the genes' names say so": lambda: are_genes(headings) - are_genes(grid.texts[corner]),
     }
     for why, lead in leads.items():
-        if found := lead():
-            return found > 0, why
+        if margin := lead():
+            return margin > 0, why
     return False, "that is the usual way"
 
 
@@ -113,8 +113,8 @@ def _gene_column(grid: Grid, known: Known) -> tuple[int, int]:
             k for k in columns if plain(grid.heading(k)) == plain(wanted)
         ]
         if not columns:
-            doubt = f"no column of identifiers is headed {quoted(wanted)}."
-            raise grid.source.question(doubt, "gene_column", map(grid.heading, grid.texts))
+            ambiguity = f"no column of identifiers is headed {quoted(wanted)}."
+            raise grid.source.question(ambiguity, "gene_column", map(grid.heading, grid.texts))
     maps_to_genes = any(
         meaning(grid.headings[k]) in ("gene", "symbol") and not holds_transcripts(grid, k)
         for k in columns
@@ -198,12 +198,12 @@ def _long(grid: Grid, known: Known, genes: int, sure_of_genes: bool) -> Axes | N
 
 def _numbered_groups(grid: Grid, ids: list[str], n_genes: int) -> dict[int, list[str]]:
     """Columns of whole numbers that, like samples' ids, come once with nearly every gene."""
-    found = {}
+    groups = {}
     for k, column in zip(grid.numeric[:ID_COLUMNS], grid.values.T, strict=False):
         if k in grid.texts or (column % 1 != 0).any():
             continue
         if DENSE * len(np.unique(column)) * n_genes <= len(ids):
             cells = [f"{number:.0f}" for number in column]
             if len(set(zip(ids, cells, strict=True))) > UNIQUE * len(ids):
-                found[k] = cells
-    return found
+                groups[k] = cells
+    return groups

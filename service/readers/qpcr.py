@@ -59,9 +59,9 @@ class Header:
             places = {"sample": k, "task": k + 1, "target": keys.index("name", k + 1)}
             return cls(row.cells, places | {"ct": keys.index("value"), "call": keys.index("call")})
         places = {
-            role: keys.index(own[0])
+            role: keys.index(present[0])
             for role, names in _COLUMNS.items()
-            if (own := [name for name in names if name in keys])
+            if (present := [name for name in names if name in keys])
         }
         # A mean may cover wells that the file no longer has, so the well's own Ct comes first.
         cycles = sorted(filter(names_cycles, keys), key=len)
@@ -87,14 +87,16 @@ def read_qpcr(head: list[Row], rows: Rows, source: Source) -> Grid:
     for row in chain(head, rows.stream):
         if named := _HOUSEKEEPERS.fullmatch(" ".join(row.cells[:2])):
             plate.housekeepers = list(filter(None, map(str.strip, re.split("[,;]", named[1]))))
-        elif found := (header is None or ended or row.cells == header.cells) and Header.of(row):
-            header, ended = found, False
+        elif new_header := (header is None or ended or row.cells == header.cells) and Header.of(
+            row
+        ):
+            header, ended = new_header, False
         elif _SECTION.fullmatch(row.cells[0].strip()) and not any(row.cells[1:]):
             ended = True
         elif header and not ended:
             plate.add(row, header)
     if header is None:
-        raise source.fault(
+        raise source.error(
             "it has no results, or their columns were moved. Export them, with each well's sample, "
             "target and Ct."
         )
@@ -116,7 +118,7 @@ class _Plate:
         sample, target, well = (header.cell(row, role) for role in ("sample", "target", "well"))
         task, last = plain(header.cell(row, "task")), header.places["ct"]
         if len(row.cells) < min(last + 2, len(header.cells)) and (target or well.isdigit()):
-            raise self._source.fault("the row is cut short. Export the file again.", row.line)
+            raise self._source.error("the row is cut short. Export the file again.", row.line)
         if not target:
             self._skipped["row with no target"] += bool(sample)
         elif plain(header.cell(row, "omit")) in ("true", "yes", "1", "wahr", "vrai"):
@@ -151,13 +153,13 @@ class _Plate:
         if is_missing(cell):
             return math.nan
         if not re.fullmatch(r"\d{1,3}([.,]\d+)?", cell):
-            raise self._source.fault(f"{quoted(cell)} is not a Ct value. Correct it.", row.line)
+            raise self._source.error(f"{quoted(cell)} is not a Ct value. Correct it.", row.line)
         return float(cell.replace(",", "."))
 
     def grid(self) -> Grid:
         source = self._source
         if not self._cycles:
-            raise source.fault("no well has a sample and a target. Name them, and export again.")
+            raise source.error("no well has a sample and a target. Name them, and export again.")
         samples, targets = (
             {name: k for k, name in enumerate(dict.fromkeys(names))}
             for names in zip(*self._cycles, strict=True)
@@ -175,7 +177,9 @@ class _Plate:
         genes = {"Target": list(targets)}
         return replace(
             Grid.of(source, "qPCR wells, with replicates averaged", genes, list(samples), values),
-            described={h: [own.get(s, "") for s in samples] for h, own in self._details.items()},
+            described={
+                h: [by_sample.get(s, "") for s in samples] for h, by_sample in self._details.items()
+            },
             skipped=+self._skipped,
             run=Run("delta-ct", self.housekeepers, warnings),
         )

@@ -24,7 +24,7 @@ def text_rows(source: Source, delimiters: str = DELIMITERS, as_shown: bool = Fal
             n_cells += len(row.cells)
             source.check(n_cells, MAX_TEXTS, "cells")
     if not rows:
-        raise source.fault("the file is empty.")
+        raise source.error("the file is empty.")
     return rows
 
 
@@ -33,7 +33,7 @@ def as_records(rows: list[Row], source: Source, known: Container[str]) -> Record
     plain = [row for row in rows if not row.is_comment or row.cells[0] in known]
     filled = [row for row in plain if sum(map(bool, row.cells)) > 1]
     if not filled:
-        raise source.fault(
+        raise source.error(
             "it needs at least two columns, separated by tabs, commas or semicolons."
         )
     width = Counter(_extent(row) for row in reversed(filled)).most_common(1)[0][0]
@@ -61,7 +61,7 @@ def as_records(rows: list[Row], source: Source, known: Container[str]) -> Record
     ]
     for row in body:
         if _extent(row) > len(names):
-            raise source.fault(
+            raise source.error(
                 f"the row has {_extent(row)} cells, but the table has {len(names)} columns. Put a "
                 "value that holds the separator in quotation marks.",
                 row.line,
@@ -70,7 +70,7 @@ def as_records(rows: list[Row], source: Source, known: Container[str]) -> Record
     for k, name in enumerate(names):
         cells = [row.cells[k] if k < len(row.cells) else "" for row in body]
         if name in columns and columns[name] != cells:
-            raise source.fault(f"two columns are headed {name!r}. Rename one.")
+            raise source.error(f"two columns are headed {name!r}. Rename one.")
         if name or any(cells):
             columns[name or f"column {k + 1}"] = cells
     return Records(source, columns)

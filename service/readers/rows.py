@@ -81,7 +81,7 @@ class Lines:
             source.check(self._size, source.limits.unpacked_bytes, "bytes when unpacked")
             source.check(len(chunk) + len(part.partition("\n")[0]), longest, "characters in a line")
             if "\0" in part:
-                raise source.fault("this is not UTF-8 text. Save it as 'CSV UTF-8', TSV or .xlsx.")
+                raise source.error("this is not UTF-8 text. Save it as 'CSV UTF-8', TSV or .xlsx.")
             if end := part.rfind("\n") + 1:
                 chunk, self._unended = chunk + part[:end], part[end:]
                 break
@@ -107,12 +107,12 @@ class Rows:
 def open_rows(
     source: Source, delimiters: str = DELIMITERS, sheet: str | None = None, as_shown: bool = False
 ) -> Iterator[Rows]:
-    """Open a file by its content, whatever its name. Faults met while reading become InputError."""
+    """Open a file by its content, whatever its name. A damaged one raises InputError."""
     with source.open() as file:
         magic = file.read(4)
         file.seek(0)
         if magic in _OTHER_FORMATS:
-            raise source.fault(f"this is {_OTHER_FORMATS[magic]}. Save it as .xlsx, TSV or CSV.")
+            raise source.error(f"this is {_OTHER_FORMATS[magic]}. Save it as .xlsx, TSV or CSV.")
         if magic == _ZIP:
             sheet = sheet or next(iter(sheet_names(source)), "")
             yield Rows(
@@ -127,11 +127,11 @@ def open_rows(
             text, _ = webencodings.iter_decode(parts, "utf-8", errors="strict")
             yield _text_rows(Lines(text, source), delimiters, source)
         except UnicodeDecodeError:
-            raise source.fault(
+            raise source.error(
                 "the encoding is not UTF-8. Save it as UTF-8 text ('CSV UTF-8' in Excel) or .xlsx."
             ) from None
         except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise source.fault("the gzip file is damaged or cut short. Copy it again.") from None
+            raise source.error("the gzip file is damaged or cut short. Copy it again.") from None
 
 
 def _text_rows(lines: Lines, delimiters: str, source: Source) -> Rows:
@@ -152,7 +152,7 @@ def _text_rows(lines: Lines, delimiters: str, source: Source) -> Rows:
                 yield Row(start, cells)
                 start = lines.passed + 1  # only now, since lines may have been passed over
         except csv.Error:
-            raise source.fault(
+            raise source.error(
                 "a cell is too long, or a quotation mark is not closed. Mend that line.", start
             ) from None
 
@@ -233,7 +233,7 @@ def _workbook(file: BinaryIO, source: Source) -> Iterator[Any]:
     try:
         unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
     except zipfile.BadZipFile:
-        raise source.fault("the workbook is damaged or cut short. Copy it again.") from None
+        raise source.error("the workbook is damaged or cut short. Copy it again.") from None
     source.check(unpacked, source.limits.unpacked_bytes // 4, "bytes in a workbook when unpacked")
     try:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
@@ -241,7 +241,7 @@ def _workbook(file: BinaryIO, source: Source) -> Iterator[Any]:
             sheet.reset_dimensions()  # The stored size is often wrong.
         yield book
     except Exception as error:  # openpyxl has no exception of its own for a bad file
-        raise source.fault(
+        raise source.error(
             "this is not a readable .xlsx workbook. Save it again, or unzip it."
         ) from error
 

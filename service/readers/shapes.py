@@ -76,7 +76,7 @@ def from_columns(table: Table, known: Known) -> None:
         }
         choice = Choice(names, dict.fromkeys(range(len(places)), table.axes.why), grid.measurement)
     if not choice.names:
-        raise source.fault("no column of numbers is a sample. Is this an expression table?")
+        raise source.error("no column of numbers is a sample. Is this an expression table?")
     record(table, choice, places, "sample")
     table.values = columns_of(values, list(choice.names)).T
     table.samples = [name or source.sample_name for name in choice.names.values()]
@@ -84,7 +84,7 @@ def from_columns(table: Table, known: Known) -> None:
     if nameless := [
         grid.numeric[p] + 1 for p in chosen if meaning(grid.headings[grid.numeric[p]]) == "blank"
     ]:
-        raise source.fault(f"column {nameless[0]} has values but no name. Name it in the header.")
+        raise source.error(f"column {nameless[0]} has values but no name. Name it in the header.")
     table.sample_details = {h: [cells[p] for p in chosen] for h, cells in grid.described.items()}
     others = {
         k: cells
@@ -128,9 +128,9 @@ def from_rows(table: Table, known: Known) -> None:
     grid, source = table.grid, table.grid.source
     assert table.axes.samples is not None
     if known.model and grid.headings[table.axes.samples] in known.model.gene_by_id:
-        raise source.fault("the samples have no names. Add a first column that names them.")
+        raise source.error("the samples have no names. Add a first column that names them.")
     if source.options.value_column:
-        raise source.fault("its samples are in rows, so leave out --value-column.")
+        raise source.error("its samples are in rows, so leave out --value-column.")
     places, details = [], {k: c for k, c in grid.texts.items() if k != table.axes.samples}
     unassigned = free_columns(table)
     coded = np.mean([_looks_like_id(grid.headings[grid.numeric[p]]) for p in unassigned]) > 0.8
@@ -197,12 +197,12 @@ def from_long(table: Table, known: Known) -> None:
             if factor.settles(column) and not (
                 p is not None and Heading(grid.headings[k]).is_value
             ):
-                own = (
+                texts = (
                     as_text(column[factor.firsts])
                     if k not in grid.texts
                     else [grid.texts[k][r] for r in factor.firsts]
                 )
-                details[grid.heading(k)] = own
+                details[grid.heading(k)] = texts
                 table.roles[k] = (
                     "annotation" if p is None else "left out",
                     f"it has one value for each {what}",
@@ -213,7 +213,7 @@ def from_long(table: Table, known: Known) -> None:
         else:
             places += [] if p is None else [p]
     if not places:
-        raise source.fault("no column has a value for each sample and gene.")
+        raise source.error("no column has a value for each sample and gene.")
     headings = [grid.headings[grid.numeric[p]] for p in places]
     candidates = Candidates(
         headings, columns_of(grid.values, places), source, replace(known, labelled=Known().labelled)
@@ -234,7 +234,7 @@ def from_long(table: Table, known: Known) -> None:
             table.keep_genes([g for g, gene in enumerate(genes.names) if gene])
         repeated = [gene for gene in repeated if gene]
     if repeated and not (maps_transcripts(table) and is_additive(table)):
-        raise source.fault(
+        raise source.error(
             f"{quoted(grid.heading(axes.samples))} is taken to name the samples, but one has "
             f"several values for {listing(repeated)}. Give each sample a name of its own, or keep "
             "one value for each gene."
@@ -264,7 +264,7 @@ def free_columns(table: Table) -> list[int]:
     """The numeric columns that have no role yet, as positions among the numeric ones."""
     places = [p for p, k in enumerate(table.grid.numeric) if k not in table.roles]
     if not places:
-        raise table.grid.source.fault(
+        raise table.grid.source.error(
             "no column of numbers was found. Is this an expression table?"
         )
     return places
@@ -276,13 +276,13 @@ def record(table: Table, choice: Choice, places: list[int], role: Role) -> None:
         table.roles[grid.numeric[places[k]]] = role if k in choice.names else "left out", evidence
     table.measurement = choice.measurement or None
     table.counts = grid.counts or Heading(choice.measurement or "").unit == "counts"
-    if choice.doubted:
-        doubts = (
+    if choice.unsure:
+        columns = (
             f"{quoted(grid.headings[grid.numeric[places[k]]])} ({choice.evidence[k]})"
-            for k in choice.doubted[:5]
+            for k in choice.unsure[:5]
         )
         table.warn(
-            f"not read as samples: {'; '.join(doubts)}. --value-column can name the samples."
+            f"not read as samples: {'; '.join(columns)}. --value-column can name the samples."
         )
 
 

@@ -10,6 +10,7 @@ from typing import BinaryIO, Literal, Self
 
 from generules.rules.errors import InputError, listing
 from generules.rules.ruleset import RuleSet
+from generules.service.terminal import flag_of
 
 _ENDINGS = {
     ".gz", ".txt", ".tsv", ".csv", ".tab", ".xlsx", ".sf", ".results", ".genes", ".isoforms",
@@ -81,7 +82,7 @@ class Source:
             self.check(self.content.stat().st_size, self.limits.file_bytes, "bytes")
             file = self.content.open("rb")
         except OSError as error:
-            raise self.fault(f"{error.strerror}. Check the path.") from None
+            raise self.error(f"{error.strerror}. Check the path.") from None
         if not file.seekable():
             with file:  # A pipe can be read only once, and its size is not known beforehand.
                 data = file.read(self.limits.file_bytes // 10 + 1)
@@ -98,28 +99,28 @@ class Source:
             return path.parent.name
         return name
 
-    def fault(self, message: str, line: int | None = None) -> InputError:
+    def error(self, message: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}{f', line {line}' if line else ''}: {message}")
 
     def question(
-        self, doubt: str, option: str, choices: Iterable[str], legend: str = ""
+        self, ambiguity: str, option: str, choices: Iterable[str], legend: str = ""
     ) -> Question:
-        offered, flag = list(dict.fromkeys(choices)), f"--{option.replace('_', '-')}"
+        offered, flag = list(dict.fromkeys(choices)), flag_of(option)
         remedy = f"Choose with {flag}: {listing(offered, 30)}" if offered else f"If so, give {flag}"
-        message = f"{self.name}: {doubt} {remedy}{f' ({legend})' * bool(legend)}."
+        message = f"{self.name}: {ambiguity} {remedy}{f' ({legend})' * bool(legend)}."
         return Question(message, option, offered)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Name this file in a fault that is found by code that does not know of it."""
+        """Name this file in an error that is found by code that does not know of it."""
         try:
             yield
         except InputError as error:
-            raise self.fault(str(error)) from None
+            raise self.error(str(error)) from None
 
-    def check(self, found: int, limit: int, what: str) -> None:
-        if found > limit:
-            raise self.fault(f"more than the limit of {limit:,} {what}. Split or reduce the file.")
+    def check(self, count: int, limit: int, what: str) -> None:
+        if count > limit:
+            raise self.error(f"more than the limit of {limit:,} {what}. Split or reduce the file.")
 
 
 def stem(name: str) -> str:

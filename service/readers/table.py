@@ -8,15 +8,12 @@ from typing import Literal
 import numpy as np
 
 from generules.rules.arrays import Floats, Ints
-from generules.rules.describing.wording import counted, number
 from generules.rules.errors import listing, quoted
 from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format.schema import ResultWarning
+from generules.rules.text.wording import counted, number
 from generules.service.readers.grid import Details, Grid, Run
-from generules.service.readers.orientation import (
-    Axes,
-    is_entrez,
-)
+from generules.service.readers.orientation import Axes, is_entrez
 
 Role = Literal["sample", "gene", "gene ids", "sample ids", "values", "annotation", "left out"]
 

@@ -1,20 +1,22 @@
 """The page that lists a batch's results."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Literal, Self
+from unicodedata import normalize
 
 import numpy as np
 
-from generules.rules.describing import warnings, wording
-from generules.rules.describing.reasons import by_question
-from generules.rules.evaluation.samples import RUN_FAULTS
+from generules.rules.evaluation.samples import RUN_FAILURES
 from generules.rules.format.schema import Record, ResultWarning
+from generules.rules.text import warnings, wording
+from generules.rules.text.reasons import by_question
 from generules.service.reports.pages import render
 from generules.service.reports.sample import SampleReport
-from generules.service.subjects.subject import CONFLICT, Subject
+from generules.service.subjects import CONFLICT, Subject
 from generules.service.terminal import read_alike
 
 MOST_INLINE = 30  # More would make the page slow to write, and too large for a tab to keep.
@@ -27,6 +29,9 @@ _ATTENTION = {
     "replicate_wells": "Replicate wells disagree",
     "file_reading": "Its file has a warning",
 } | dict.fromkeys(warnings.OF_MODELS, "Its model has a warning")
+
+_WINDOWS_PORTS = [f"{device}{n}" for device in ("com", "lpt") for n in range(10)]
+_RESERVED = ["index", "con", "prn", "aux", "nul", *_WINDOWS_PORTS]
 
 
 class Entry(Record):
@@ -83,8 +88,8 @@ class Entry(Record):
 def _digest(report: SampleReport) -> str:
     size = report.workings.library_size
     values = np.r_[report.workings.raw, [size] * (size is not None)]
-    faults = "".join(w.message for w in report.result.warnings if w.code in RUN_FAULTS)
-    return hashlib.sha256(values.tobytes() + faults.encode()).hexdigest()[:12]
+    errors = "".join(w.message for w in report.result.warnings if w.code in RUN_FAILURES)
+    return hashlib.sha256(values.tobytes() + errors.encode()).hexdigest()[:12]
 
 
 def report_page(report: SampleReport, links: str = "") -> str:
@@ -135,3 +140,14 @@ def batch_page(reports: Sequence[SampleReport], **context: Any) -> str:
     linked = {f"#{key}-{k}": Entry.of(report) for k, report in enumerate(reports, start=1)}
     on_demand = "downloads" in context and len(reports) > MOST_INLINE
     return list_page(linked, reports, key=key, inline=reports, on_demand=on_demand, **context)
+
+
+def file_stem(sample: str) -> str:
+    safe = re.sub(r"[^\w-]+", "_", normalize("NFC", sample)).strip("_-")
+    stem = safe.encode()[:80].decode(errors="ignore") or "sample"
+    return f"{stem}-2" if folded_stem(stem) in _RESERVED else stem
+
+
+def folded_stem(stem: str) -> str:
+    """Some file systems tell neither case nor the forms of an accent apart."""
+    return normalize("NFKC", stem).casefold()

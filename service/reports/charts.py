@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from generules.rules.arrays import Floats
 from generules.rules.format.schema import RuleFile
-from generules.rules.format.validation import ClassFigures, Estimate, Validation
+from generules.rules.format.validation import ClassMetrics, Estimate, Validation
 
 INK = "#14507a"
 LINES = (INK, "-", "o"), ("#a04000", "--", "s"), ("#555", ":", "^")  # never by colour alone
@@ -39,21 +39,21 @@ def _image(
     return "data:image/svg+xml;base64," + base64.b64encode(data.getvalue()).decode()
 
 
-def roc_chart(own: ClassFigures) -> str:
+def roc_chart(metrics: ClassMetrics) -> str:
     """A class to a chart, so that its name can stand beside it in full."""
 
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], color="#bbb", linewidth=1)
-        axes.plot(*zip((0, 0), *own.roc, strict=True), color=INK)
+        axes.plot(*zip((0, 0), *metrics.roc, strict=True), color=INK)
         axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xticks=[0, 1], yticks=[0, 1])
 
     return _image(draw, 1.9, 1.8, left=0.22)
 
 
-def calibration_chart(figures: Validation) -> str:
+def calibration_chart(metrics: Validation) -> str:
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], color="#bbb", linewidth=1)
-        for group in figures.calibration:
+        for group in metrics.calibration:
             axes.vlines(group.probability, group.right.low, group.right.high, INK, linewidth=1)
             axes.plot(
                 group.probability,
@@ -67,11 +67,11 @@ def calibration_chart(figures: Validation) -> str:
     return _image(draw, 3.8, 3.1, left=0.15)
 
 
-def trade_chart(own: ClassFigures, file: RuleFile) -> str:
+def trade_chart(metrics: ClassMetrics, file: RuleFile) -> str:
     """The axis is in log-odds, so that the highest thresholds stay apart."""
 
     def draw(axes: Axes) -> None:
-        x, *curves = zip(*own.trade, strict=True)
+        x, *curves = zip(*metrics.trade, strict=True)
         for label, y, (colour, dash, _) in zip(
             ("Missed", "False calls", "No call"), curves, LINES, strict=True
         ):

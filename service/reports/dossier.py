@@ -6,18 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from generules.learn.validation.baselines import BASELINES
-from generules.learn.validation.comparisons import Score, samples_to_show
+from generules.learn.validation.baselines import BASELINES, Score, samples_to_show
 from generules.learn.validation.metrics import proportion
 from generules.rules.arrays import Floats
-from generules.rules.describing import figures as tables
-from generules.rules.describing import wording
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.format.writing import write_files
+from generules.rules.text import metrics as tables
+from generules.rules.text import wording
 from generules.service.reports import charts
 from generules.service.reports.pages import render
+from generules.service.reports.study import Study
 from generules.service.terminal import tell, tsv
-from generules.service.training.study import Study
 
 PAGE, TABLE = "validation.html", "samples.tsv"
 SENSITIVITIES = 0.8, 0.9, 0.95
@@ -58,7 +57,7 @@ def dossier_page(study: Study) -> str:
 
 
 def _flow(study: Study) -> list[tables.Row]:
-    read, kept, figures = len(study.labels), len(study.places), study.held_out.figures
+    read, kept, metrics = len(study.labels), len(study.places), study.held_out.metrics
     causes = Counter(study.left_out.values()).most_common()
     n_patients = kept if study.patients is None else len(np.unique(study.patients))
 
@@ -70,10 +69,10 @@ def _flow(study: Study) -> list[tables.Row]:
         ("Read", f"{read:,}"),
         *((f"Left out for {cause}", of_all(n)) for cause, n in causes),
         ("Kept", f"{of_all(kept)}, from {wording.counted(n_patients, 'patient')}"),
-        ("Validated, each without its own patient’s samples in training", f"{figures.samples:,}"),
-        ("Of those, rejected by the checks", f"{figures.rejected:,}"),
-        ("Called", wording.counted_share(figures.called)),
-        ("Right when called", wording.counted_share(figures.right_when_called)),
+        ("Validated, each without its own patient’s samples in training", f"{metrics.samples:,}"),
+        ("Of those, rejected by the checks", f"{metrics.rejected:,}"),
+        ("Called", wording.counted_share(metrics.called)),
+        ("Right when called", wording.counted_share(metrics.right_when_called)),
     ]
 
 
@@ -96,7 +95,7 @@ def _heat_map(study: Study) -> str:
     by_class = (
         sorted((r for r in first if r.then == c), key=lambda r: -r.weight) for c in rules.classes
     )
-    genes = list(dict.fromkeys(rule.if_[0].gene for own in by_class for rule in own[:4]))
+    genes = list(dict.fromkeys(rule.if_[0].gene for markers in by_class for rule in markers[:4]))
     order = np.argsort(study.truth, kind="stable")
     values = _centred(study.values[order][:, [rules.genes.index(gene) for gene in genes]])
     return charts.heat_map(
@@ -107,14 +106,19 @@ def _heat_map(study: Study) -> str:
 
 
 def _scores(heading: str, reference: str, scores: dict[str, Score]) -> list[tables.Row]:
-    def difference(own: Score) -> str:
-        low, high = (100 * (own.difference + way * own.reach) for way in (-1, 1))
-        return f"{100 * own.difference:+.1f} ({low:+.1f} to {high:+.1f})"
+    def difference(score: Score) -> str:
+        low, high = (100 * (score.difference + way * score.reach) for way in (-1, 1))
+        return f"{100 * score.difference:+.1f} ({low:+.1f} to {high:+.1f})"
 
-    own = next(iter(scores if heading == "Method" else reversed(scores)), None)
+    baseline = next(iter(scores if heading == "Method" else reversed(scores)), None)
     header: tables.Row = (heading, "Right", "Balanced accuracy", f"Points over {reference}")
     return [header] + [
-        (name, f"{s.right} of {s.of}", wording.share(s.accuracy), difference(s) * (name != own))
+        (
+            name,
+            f"{s.right} of {s.of}",
+            wording.share(s.accuracy),
+            difference(s) * (name != baseline),
+        )
         for name, s in scores.items()
     ]
 
@@ -122,8 +126,8 @@ def _scores(heading: str, reference: str, scores: dict[str, Score]) -> list[tabl
 def _needed(study: Study) -> list[tables.Row]:
     """A sensitivity with no miss is taken to have had half of one."""
     rows: list[tables.Row] = [("Class", "Sensitivity", *(f"To show {s:g}" for s in SENSITIVITIES))]
-    for name, own in study.held_out.figures.classes.items():
-        if seen := own.sensitivity:
+    for name, of_class in study.held_out.metrics.classes.items():
+        if seen := of_class.sensitivity:
             share = min(seen.value, 1 - 0.5 / (seen.of + 1))
             sizes = (samples_to_show(share, wanted) for wanted in SENSITIVITIES)
             rows.append(
@@ -138,15 +142,19 @@ def _needed(study: Study) -> list[tables.Row]:
 
 def _decision_curves(study: Study) -> dict[str, str]:
     """Net benefit (Vickers and Elkin 2006), with the probabilities moved to the cohort's mix."""
-    file, found = study.model.rules.file, study.held_out.predictions
-    found = found.take(found.status != REJECTED)
-    mix = np.bincount(found.truth, minlength=len(file.classes)) / max(len(found.truth), 1)
+    file, predictions = study.model.rules.file, study.held_out.predictions
+    predictions = predictions.take(predictions.status != REJECTED)
+    mix = np.bincount(predictions.truth, minlength=len(file.classes)) / max(
+        len(predictions.truth), 1
+    )
     odds = (
-        found.probabilities * mix / [(file.about.prevalence or {}).get(c, 1) for c in file.classes]
+        predictions.probabilities
+        * mix
+        / [(file.about.prevalence or {}).get(c, 1) for c in file.classes]
     )
     shares, harm, curves = odds / odds.sum(axis=1, keepdims=True), THRESHOLDS / (1 - THRESHOLDS), {}
     for c in np.flatnonzero((mix > 0) & (mix < 1)):
-        acted, is_c = shares[:, c] >= THRESHOLDS[:, None], found.truth == c
+        acted, is_c = shares[:, c] >= THRESHOLDS[:, None], predictions.truth == c
         benefit = (acted & is_c).mean(axis=1) - harm * (acted & ~is_c).mean(axis=1)
         curves[file.classes[c]] = charts.decision_chart(THRESHOLDS, benefit, mix[c])
     return curves

@@ -1,14 +1,14 @@
 """A report's "why": what each deciding gene says, and the reason in a sentence or two."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from generules.rules.describing.explanation import Explanation
-from generules.rules.describing.wording import adding_up, listed
-from generules.rules.describing.workings import Reading, Workings
-from generules.rules.format.schema import FuzzyRule, RuleFile
+from generules.rules.explanation import Explanation
+from generules.rules.format.schema import FuzzyRule, Gene, RuleFile
+from generules.rules.result import Reading, Workings
+from generules.rules.text.wording import adding_up, listed
 
 # An explanation of two lines has at most 20 genes. An older or a portable model's may have more,
 # and then the first page has room for only some.
@@ -18,6 +18,10 @@ CLEARLY = (
     2 / 3
 )  # A gene that meets its term by this much, or fails it by as much, is not borderline.
 _OPPOSITE = {"high": "low", "low": "high", "medium": "not medium"}
+
+# Positions run from 0 to WIDTH. The classes' names stand to the left of START.
+WIDTH, START = 240, 66
+LONGEST_NAME = 12
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,8 @@ class Evidence:
         points = [gene.points if gene.value is not None else min(gene.points, 0) for gene in genes]
         start, *points = adding_up([why.start if genes else why.lead, *points])
         rows = [
-            Row(reading, naming[gene.gene], _level(reading, naming[gene.gene]), own)
-            for gene, own in zip(genes, points, strict=True)
+            Row(reading, naming[gene.gene], _level(reading, naming[gene.gene]), gain)
+            for gene, gain in zip(genes, points, strict=True)
             for reading in [workings.reading(gene.gene)]
         ]
         rows.sort(key=lambda row: (not row.reading.missing, -abs(row.points)))
@@ -75,9 +79,13 @@ class Evidence:
         leader, rival = file.full_name(self.leader), file.full_name(self.rival)
         favour = [row for row in self.rows if row.clear and row.points > 0]
         against = [row for row in self.rows[::-1] if row.clear and row.points < 0]
-        own = [row for row in favour if row.rule.then == self.leader] or favour
-        theirs = [row for row in favour if row not in own]
-        first = f"{_levels(own)}, as in {leader}" if own else f"No marker clearly favours {leader}"
+        for_leader = [row for row in favour if row.rule.then == self.leader] or favour
+        theirs = [row for row in favour if row not in for_leader]
+        first = (
+            f"{_levels(for_leader)}, as in {leader}"
+            if for_leader
+            else f"No marker clearly favours {leader}"
+        )
         if theirs:
             first += f"; {_levels(theirs)}, unlike {rival}"
         second = f" Against that, {_levels(against)}, as in {rival}." if against else ""
@@ -88,9 +96,9 @@ def counted_rules(file: RuleFile, leader: str, rival: str, second_line: bool) ->
     """The fuzzy rules that count between two classes."""
     return [
         rule
-        for own, other in ((leader, rival), (rival, leader))
+        for name, other in ((leader, rival), (rival, leader))
         for rule in file.fuzzy_rules
-        if rule.then == own and (not rule.against or (second_line and other in rule.against))
+        if rule.then == name and (not rule.against or (second_line and other in rule.against))
     ]
 
 
@@ -111,5 +119,49 @@ def _levels(rows: Iterable[Row]) -> str:
     for row in list(rows)[:MOST_NAMED]:
         names.setdefault(row.level, []).append(row.reading.gene.label)
     return " and ".join(
-        f"{listed(own)} {'is' if len(own) == 1 else 'are'} {level}" for level, own in names.items()
+        f"{listed(genes)} {'is' if len(genes) == 1 else 'are'} {level}"
+        for level, genes in names.items()
     )
+
+
+@dataclass(frozen=True)
+class Band:
+    name: str
+    start: float
+    end: float
+
+    @property
+    def label(self) -> str:
+        """Names that share a long beginning differ at the end, so the middle goes."""
+        return self.name if len(self.name) <= LONGEST_NAME else f"{self.name[:6]}~{self.name[-5:]}"
+
+
+@dataclass(frozen=True)
+class Gauge:
+    bands: list[Band]
+    ramps: list[tuple[float, float]]
+    sample: float | None
+
+    @classmethod
+    def of(
+        cls, gene: Gene, classes: Sequence[str], value: float = math.nan, cuts: Sequence[float] = ()
+    ) -> Self:
+        """With a trunk level's `cuts`, the one band lies between them."""
+        summaries = {name: gene.by_class[name] for name in classes}
+        sides = {tuple(c[k : k + 2]) for c in gene.terms.values() for k in (0, 2)}
+        sides = {(min(cuts), max(cuts))} if cuts else sides
+        ramps = sorted((a, b) for a, b in sides if a is not None and b is not None)
+        shown = [
+            x for ends in (*ramps, *((s.low, s.high) for s in summaries.values())) for x in ends
+        ]
+        shown += [] if math.isnan(value) else [value]
+        low, high = min(shown), max(shown)
+
+        def at(x: float) -> float:
+            return round(START + (WIDTH - START - 4) * (x - low) / ((high - low) or 1), 1)
+
+        return cls(
+            [Band(name, at(summary.low), at(summary.high)) for name, summary in summaries.items()],
+            [(at(a), at(b)) for a, b in ramps],
+            None if math.isnan(value) else at(value),
+        )

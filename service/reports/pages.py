@@ -1,18 +1,20 @@
-"""Rendering the templates into self-contained pages."""
+"""Rendering the templates into self-contained pages, and printing those to PDF."""
 
 import base64
 import hashlib
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from generules.rules.describing import purpose, wording
+from generules.rules.errors import InputError
 from generules.rules.evaluation.codes import QUESTIONS
-from generules.service.reports.evidence import counted_rules
-from generules.service.reports.gauge import Gauge
+from generules.rules.text import wording
+from generules.service.reports.evidence import Gauge, counted_rules
 
 
 @cache
@@ -51,7 +53,6 @@ def _environment() -> Environment:
     )
     environment.globals |= {
         "words": wording,
-        "purpose": purpose,
         "asset": asset,
         "Gauge": Gauge,
         "QUESTIONS": QUESTIONS,
@@ -65,3 +66,28 @@ def _environment() -> Environment:
 
 def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(**context)
+
+
+class PdfUnavailable(InputError):
+    pass
+
+
+def can_print() -> bool:
+    return find_spec("weasyprint") is not None
+
+
+def as_pdf(pages: Iterable[str]) -> bytes:
+    """Print HTML documents one after another, each with its own page numbers."""
+    try:
+        from weasyprint import HTML, URLFetcher
+    except (ImportError, OSError):
+        raise PdfUnavailable(
+            "PDF needs the pdf extra and the Pango library: pip install '.[pdf]'."
+        ) from None
+    # The pages refer to nothing outside themselves, and nothing may make them.
+    fetcher = URLFetcher(allowed_protocols=["data"])
+    documents = [HTML(string=page, url_fetcher=fetcher).render() for page in pages]
+    whole = documents[0].copy([sheet for document in documents for sheet in document.pages])
+    if len(documents) > 1:
+        whole.metadata.title = f"Reports on {len(documents)} samples"
+    return whole.write_pdf()

@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from generules.rules.describing import figures as tables
-from generules.rules.describing import wording
 from generules.rules.evaluation.checks import CHECKS
 from generules.rules.format.schema import Gene
 from generules.rules.format.validation import Estimate, Validation
 from generules.rules.model import Model
+from generules.rules.text import metrics as tables
+from generules.rules.text import wording
 from generules.service.reports import charts
 from generules.service.reports.pages import render
 
 if TYPE_CHECKING:
-    from generules.learn.panels.advice import Suggestion
+    from generules.learn.assay.panels import Suggestion
 
 AS_GOOD = 0.02  # of balanced accuracy; a smaller gap is noise in any cohort of the usual size
 
@@ -26,17 +26,17 @@ class Panel:
     substitutes: Mapping[str, "Suggestion"]
 
     @property
-    def figures(self) -> Validation:
+    def metrics(self) -> Validation:
         assert self.model.validation is not None
         return self.model.validation
 
     @property
     def estimates(self) -> dict[str, Estimate | None]:
-        own = self.figures
+        metrics = self.metrics
         return {
-            "balanced_accuracy": own.balanced,
-            "called": own.called,
-            "right_when_called": own.right_when_called,
+            "balanced_accuracy": metrics.balanced,
+            "called": metrics.called,
+            "right_when_called": metrics.right_when_called,
         }
 
     @property
@@ -62,8 +62,8 @@ def curve_rows(panels: Sequence[Panel]) -> list[list[str]]:
         [
             str(panel.size),
             *(
-                f"{getattr(own, part):.4f}" if own else ""
-                for own in panel.estimates.values()
+                f"{getattr(estimate, part):.4f}" if estimate else ""
+                for estimate in panel.estimates.values()
                 for part in parts.values()
             ),
             str(len(panel.model.rules.genes)),
@@ -81,9 +81,9 @@ def summary_rows(panels: Sequence[Panel]) -> list[tuple[str, ...]]:
 
 
 def panel_page(name: str, panels: Sequence[Panel], housekeepers: Sequence["Suggestion"]) -> str:
-    accuracies = [panel.figures.balanced_accuracy or 0.0 for panel in panels]
+    accuracies = [panel.metrics.balanced_accuracy or 0.0 for panel in panels]
     curves = {
-        label: [(panel.size, own) for panel in panels if (own := panel.estimates[key])]
+        label: [(panel.size, estimate) for panel in panels if (estimate := panel.estimates[key])]
         for label, key in {"Balanced accuracy": "balanced_accuracy", "Called": "called"}.items()
     }
     return render(
@@ -95,7 +95,7 @@ def panel_page(name: str, panels: Sequence[Panel], housekeepers: Sequence["Sugge
         ),
         as_good=AS_GOOD,
         summary=summary_rows(panels),
-        design=tables.design(panels[0].figures),
+        design=tables.design(panels[0].metrics),
         chart=charts.size_chart(curves),
         housekeepers=housekeepers,
     )

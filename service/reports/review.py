@@ -6,14 +6,14 @@ from itertools import groupby
 
 from markupsafe import Markup
 
-from generules.rules.describing import figures as tables
-from generules.rules.describing.concerns import base_rate, concerns, weakness
-from generules.rules.describing.made_up import as_given, class_medians
-from generules.rules.describing.reasons import expected_scale
+from generules.rules.evaluation.samples import as_given, class_medians
 from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE
-from generules.rules.evaluation.trunks import group_trunks
-from generules.rules.export.javascript.module import as_module
+from generules.rules.export.javascript import as_module
+from generules.rules.format.schema import group_trunks
 from generules.rules.model import Model
+from generules.rules.review.warnings import base_rate, review_warnings, weakness
+from generules.rules.text import metrics as tables
+from generules.rules.text.reasons import expected_scale
 from generules.service.reports import charts
 from generules.service.reports.pages import asset, content_policy, render
 
@@ -30,8 +30,8 @@ def review_page(model: Model) -> str:
         "review.html",
         model=model,
         # Odd parts are words, which the page links if they are a rule's id.
-        concerns=[re.split(r"([^\s,.:]+)", text) for text in concerns(model)],
-        anchors={rule: f"rule-{k}" for k, rule in enumerate(model.standings)},
+        review_warnings=[re.split(r"([^\s,.:]+)", text) for text in review_warnings(model)],
+        anchors={rule: f"rule-{k}" for k, rule in enumerate(model.rules.standings)},
         trunks=[
             [list(level) for _, level in groupby(trunk, key=lambda rule: rule.if_[0].gene)]
             for trunk in group_trunks(file.trunk_rules)
@@ -51,5 +51,7 @@ def review_page(model: Model) -> str:
 def _typical(model: Model) -> str:
     """Each class's made-up sample, as a laboratory's file would have it."""
     file = model.rules.file
-    values = [[float(f"{x:.5g}") for x in own] for own in as_given(class_medians(file), file).T]
+    values = [
+        [float(f"{x:.5g}") for x in sample] for sample in as_given(class_medians(file), file).T
+    ]
     return f"const typical = {json.dumps({'values': values, 'librarySize': USUAL_LIBRARY_SIZE})};"

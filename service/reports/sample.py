@@ -1,9 +1,9 @@
-"""What one sample's report says. Its page, and each form for the chart, come from this."""
+"""What one sample's report says. Its page, and each form for the EHR, come from this."""
 
 import hashlib
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,24 +12,30 @@ from typing import get_args
 
 import numpy as np
 
-from generules.rules.describing import wording
-from generules.rules.describing.purpose import origin_and_aim
-from generules.rules.describing.reasons import GENES_FOLLOW, Reason, by_question, genes_in_words
-from generules.rules.describing.workings import Workings
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.checks import CODES, NEEDS, cause
 from generules.rules.evaluation.codes import QUESTIONS, WEAK_EVIDENCE
 from generules.rules.format.schema import WarningCode
+from generules.rules.format.validation import HIGH_PROBABILITY, Validation
 from generules.rules.model import Assessment, Model
-from generules.rules.result import Result, results
-from generules.service.reports import opinions
+from generules.rules.result import Result, Workings, results
+from generules.rules.text import wording
+from generules.rules.text.metrics import source
+from generules.rules.text.reasons import GENES_FOLLOW, Reason, by_question, genes_in_words
+from generules.rules.text.wording import listed, origin_and_aim
 from generules.service.reports.evidence import Evidence
-from generules.service.reports.track_record import track_record
-from generules.service.subjects.subject import CONFLICT, Subject, warnings_about
+from generules.service.subjects import CONFLICT, Subject, warnings_about
 
 RESEARCH_USE = "For research use only."
 _SENTENCE_END = re.compile(r"(?<=\.) ")
-_FLAG = re.compile(r"(^|\s)--[a-z]")
+_FLAG = re.compile(r"(^|\s)--[a-z]|`[a-z_]+`")
+
+METHODS = {"fuzzy": "the fuzzy rules", "trunk": "the trunk", "damc": "DAMC-MC"}
+
+Backed = Mapping[str, list[str]]  # the classes, by method; the one that makes the call is first
+
+FEWEST_ALIKE = 10  # With fewer validation calls at a similar probability, all of the class's count.
+MOST_COHORTS = 3  # The largest are shown, so that the first page stays one page.
 
 
 def for_clinicians(text: str) -> str:
@@ -72,8 +78,13 @@ class SampleReport:
         """Unique to a result, and the same whenever that is written again."""
         subject, workings = self.subject or Subject(), self.workings
         whose = subject.patient_id or subject.patient, subject.specimen_id, subject.order_id
-        given = workings.library_size, subject.tumour_content, subject.collected, self.result.status
-        facts = repr((self.result.fingerprint, self.result.sample, *whose, *given)).encode()
+        inputs = (
+            workings.library_size,
+            subject.tumour_content,
+            subject.collected,
+            self.result.status,
+        )
+        facts = repr((self.result.fingerprint, self.result.sample, *whose, *inputs)).encode()
         return hashlib.sha256(
             facts + np.nan_to_num(workings.raw, nan=np.inf).tobytes()
         ).hexdigest()[:20]
@@ -84,7 +95,11 @@ class SampleReport:
         return CONFLICT not in self.result.warnings
 
     def warnings(self, *codes: str) -> list[str]:
-        return [for_clinicians(own.message) for own in self.result.warnings if own.code in codes]
+        return [
+            for_clinicians(warning.message)
+            for warning in self.result.warnings
+            if warning.code in codes
+        ]
 
     @property
     def first_page_warnings(self) -> list[str]:
@@ -109,12 +124,12 @@ class SampleReport:
     @property
     def answers(self) -> dict[str, str]:
         """Each method's, likewise."""
-        return opinions.answers(self.workings.backed) if self.result.call else {}
+        return answers_by_method(self.workings.backed) if self.result.call else {}
 
     @property
     def cross_check(self) -> str:
         call, file = self.result.call, self.model.rules.file
-        return opinions.cross_check(self.workings.backed, call, file.title) if call else ""
+        return cross_check_in_words(self.workings.backed, call, file.title) if call else ""
 
     @property
     def suitable(self) -> bool:
@@ -155,7 +170,9 @@ class SampleReport:
         repeats = not self.result.call and self.model.rules.file.about.signal
         said = WEAK_EVIDENCE.name if repeats and cause(codes) is WEAK_EVIDENCE else None
         grouped = by_question(reason for reason in self.result.reasons if reason.code != said)
-        return {QUESTIONS[key]: list(map(self._plainly, own)) for key, own in grouped.items()}
+        return {
+            QUESTIONS[key]: list(map(self._plainly, reasons)) for key, reasons in grouped.items()
+        }
 
     def _plainly(self, reason: Reason) -> str:
         genes = [gene.label for gene in self.workings.blamed(reason.code)]
@@ -201,3 +218,66 @@ def check_can_be_filed(reports: Sequence[SampleReport]) -> None:
             f"No HL7 or FHIR is written for {listing(held, 200)}, because a patient id comes with "
             "more than one name, birth date or sex. Correct the table of subjects."
         )
+
+
+def cross_check_in_words(backed: Backed, call: str, title: Callable[[str], str]) -> str:
+    """For a clinician, who need not know the methods by name."""
+    _, *others = backed.values()
+    views = [
+        "agrees"
+        if names == [call]
+        else "gives no clear answer"
+        if not names or call in names
+        else f"points to {listed(list(map(title, names)), 'or')}"
+        for names in others
+    ]
+    if len(views) == 1:
+        said = f"Another method serves as a cross-check, and {views[0]}."
+    else:
+        both = f"each {views[0]}" if views[0] == views[1] else "one {}, and one {}".format(*views)
+        said = f"Two other methods serve as a cross-check: {both}."
+    blind = " Agreement does not rule out another kind of tumour, since all know the same classes."
+    return said + blind * ("agrees" in views)
+
+
+def answers_by_method(backed: Backed) -> dict[str, str]:
+    """By each method's name, for the laboratory."""
+    return {METHODS[key]: listed(names, "or") or "no answer" for key, names in backed.items()}
+
+
+def track_record(model: Model, result: Result) -> str:
+    shown, more = model.other_cohorts[:MOST_COHORTS], len(model.other_cohorts) - MOST_COHORTS
+    sentences = [_of_result(metrics, model, result) for metrics in shown]
+    sentences += [f"The model’s review has {wording.counted(more, 'smaller cohort')}."] * (more > 0)
+    sentences += [_of_result(model.validation, model, result)] if model.validation else []
+    none = "No validation figures apply to such a result, so it has no track record."
+    return " ".join(filter(None, sentences)) or none
+
+
+def _of_result(metrics: Validation, model: Model, result: Result) -> str:
+    where, call = source(metrics), result.call
+    if metrics.candidates_right and result.candidates and not metrics.truth:
+        held = wording.proportion(metrics.candidates_right)
+        return f"{where}, such a short list held the true class in {held}."
+    if call is None or call not in metrics.classes:
+        return ""
+    of_class, name = metrics.classes[call], model.rules.file.full_name(call)
+    if not of_class.calls:
+        return f"{where}, no sample was called {name}, so such a call has no track record there."
+    if metrics.truth:
+        agreed = wording.proportion(of_class.calls)
+        return f"{where}, calls of {name} agreed with the parent model in {agreed}."
+    if of_class.in_population and of_class.in_population.calls:
+        return (
+            f"{where}, calls of {name} were right in {of_class.calls.count} of "
+            f"{of_class.calls.of}, which at the assumed prevalence would be "
+            f"{wording.share(of_class.in_population.calls)}."
+        )
+    high = (result.probability or 0) >= HIGH_PROBABILITY
+    alike, band = (
+        (of_class.high_calls, "at least") if high else (of_class.moderate_calls, "less than")
+    )
+    if alike and alike.of >= FEWEST_ALIKE:
+        scope = f"calls of {name} with a probability of {band} {HIGH_PROBABILITY:.0%}"
+        return f"{where}, {scope} were right in {wording.proportion(alike)}."
+    return f"{where}, calls of {name} were right in {wording.proportion(of_class.calls)}."

@@ -1,20 +1,86 @@
-"""Who may use the service: its token, and the hosts and origins that a browser may come by."""
+"""Who may use the service: its token, an EHR's signed JWT, and a browser's hosts and origins."""
 
 import hashlib
+import heapq
 import hmac
 import ipaddress
 import os
-from collections.abc import Iterable
+import threading
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from flask import request
+from joserfc import jws, jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import KeySet
+from pydantic import BaseModel, Field
 from werkzeug.exceptions import Forbidden, Unauthorized
 
 from generules.rules.errors import InputError, quoted
-from generules.service.web.ehr_tokens import EhrTokens
+from generules.rules.format.documents import read_document
+from generules.service.web.queue import busy
+
+MAX_KEY_BYTES = 1_000_000
+SKEW_SECONDS = 60  # by which the EHR's clock may be ahead
+MAX_LIVE = 200_000  # tokens that are remembered until they expire
+_REGISTRY = jws.JWSRegistry(algorithms=["ES384", "RS384"], strict_check_header=False)
+_REGISTRY.max_header_length = 16_000  # An x5c header holds a chain of certificates.
 
 ANY_HOST = "*"
+
+
+class _Claims(BaseModel, strict=True, allow_inf_nan=False):
+    iss: str
+    aud: str | list[str]
+    exp: float
+    iat: float
+    nbf: float = 0
+    jti: str = Field(min_length=1)
+
+
+class EhrTokens:
+    def __init__(self, path: Path) -> None:
+        document: Any = read_document(path, MAX_KEY_BYTES)
+        try:
+            keys = KeySet.import_key_set(document if "keys" in document else {"keys": [document]})
+            self._keys = [key for key in keys if key.key_type in ("EC", "RSA")]
+        except (JoseError, ValueError, TypeError, KeyError, AttributeError):
+            self._keys = []
+        if not self._keys:
+            raise InputError(f"{path}: this is not a JWK Set with an EC or an RSA key.")
+        self._lock, self._seen = threading.Lock(), set[tuple[str, str]]()
+        self._expiries: list[tuple[float, tuple[str, str]]] = []
+
+    def check(self, token: str, is_this_url: Callable[[str], bool]) -> None:
+        claims, now = self._claims(token), time.time()
+        if not max(claims.iat, claims.nbf) - SKEW_SECONDS <= now < claims.exp:
+            raise Unauthorized("The JWT has expired, or is not valid yet.")
+        if not any(map(is_this_url, [claims.aud] if isinstance(claims.aud, str) else claims.aud)):
+            raise Unauthorized("The JWT's aud is not this URL, on a host that --allow-host names.")
+        with self._lock:
+            while self._expiries and self._expiries[0][0] < now - SKEW_SECONDS:
+                self._seen.discard(heapq.heappop(self._expiries)[1])
+            if (key := (claims.iss, claims.jti)) in self._seen:
+                raise Unauthorized("The JWT has been used before.")
+            if len(self._seen) >= MAX_LIVE:
+                raise busy()
+            self._seen.add(key)
+            heapq.heappush(self._expiries, (claims.exp, key))
+
+    def _claims(self, token: str) -> _Claims:
+        for key in self._keys:
+            try:
+                return _Claims.model_validate(jwt.decode(token, key, registry=_REGISTRY).claims)
+            except (JoseError, ValueError, TypeError, KeyError, AttributeError):
+                continue
+        raise Unauthorized(
+            "The token is not a JWT that a key of --cds-keys signed by ES384 or RS384, with iss, "
+            "aud, exp, iat and jti."
+        )
 
 
 class Access:
@@ -24,15 +90,13 @@ class Access:
             raise InputError("GENERULES_TOKEN is set but empty. Give it a value, or unset it.")
         self.token, self.ehr = token and token.strip(), ehr
         self._hosts, self._origins = set[str](), set[str]()
-        for given in hosts:
-            if not (host := host_of(given)):
-                raise InputError(f"--allow-host: {quoted(given)} is not a host's name.")
+        for name in hosts:
+            if not (host := host_of(name)):
+                raise InputError(f"--allow-host: {quoted(name)} is not a host's name.")
             self._hosts.add(host)
-        for given in origins:
-            if not (origin := origin_of(given)):
-                raise InputError(
-                    f"--allow-origin: {quoted(given)} is not like https://ehr.example."
-                )
+        for name in origins:
+            if not (origin := origin_of(name)):
+                raise InputError(f"--allow-origin: {quoted(name)} is not like https://ehr.example.")
             self._origins.add(origin)
 
     def admit(self) -> None:
@@ -64,18 +128,29 @@ class Access:
         if site:
             return True
         # Browsers leave out Sec-Fetch-Site over plain HTTP. A proxy may have rewritten the Host.
-        own = request.headers.get("Host", "")
-        same = origin_of(origin or "") in (origin_of(f"http://{own}"), origin_of(f"https://{own}"))
-        proxied = self.token and self._is_own(own) and origin_of(origin or "").startswith("https:")
+        host = request.headers.get("Host", "")
+        same = origin_of(origin or "") in (
+            origin_of(f"http://{host}"),
+            origin_of(f"https://{host}"),
+        )
+        proxied = self.token and self._is_own(host) and origin_of(origin or "").startswith("https:")
         return not (same or proxied)
 
     def _authenticate(self) -> None:
         ehr = self.ehr if request.blueprint == "cds" else None
         if not (self.token or ehr):
             return
-        given = request.authorization
-        offered = "" if given is None else given.password if given.type == "basic" else given.token
-        if given is not None and given.type == "bearer":  # werkzeug splits a token that holds "="
+        authorization = request.authorization
+        offered = (
+            ""
+            if authorization is None
+            else authorization.password
+            if authorization.type == "basic"
+            else authorization.token
+        )
+        if (
+            authorization is not None and authorization.type == "bearer"
+        ):  # werkzeug splits a token that holds "="
             offered = request.headers["Authorization"].partition(" ")[2].strip()
         # Comparing digests hides the token's length as well.
         if self.token and hmac.compare_digest(_digest(offered or ""), _digest(self.token)):

@@ -15,19 +15,17 @@ from werkzeug.exceptions import HTTPException, InternalServerError
 from generules.rules.errors import InputError
 from generules.rules.model import Model
 from generules.rules.ruleset import rule_file
-from generules.service.chart.fhir import check_patient_system
+from generules.service.ehr.fhir import check_patient_system
 from generules.service.reports.pages import batch_policy, render
 from generules.service.signatures import signed_model
-from generules.service.web.access import ANY_HOST, Access
+from generules.service.web.access import ANY_HOST, Access, EhrTokens
 from generules.service.web.api import api, json_response
-from generules.service.web.audit import AuditLog
 from generules.service.web.browser import browser, form_page
 from generules.service.web.cds import cds
-from generules.service.web.ehr_tokens import EhrTokens
+from generules.service.web.errors import MAX_BODY_BYTES, MAX_FILES, ServiceError, wants_page
 from generules.service.web.inputs import InMemoryRequest
-from generules.service.web.lane import QUICK_BYTES, RETRY_SECONDS
-from generules.service.web.metrics import Metrics
-from generules.service.web.problems import MAX_BODY_BYTES, MAX_FILES, Trouble, wants_page
+from generules.service.web.monitoring import AuditLog, Metrics
+from generules.service.web.queue import QUICK_BYTES, RETRY_SECONDS
 from generules.service.web.state import Service, service
 
 Location = str | PathLike[str]
@@ -67,7 +65,9 @@ def create_app(
         raise InputError("Give at least one model.")
     check_patient_system(patient_system)
     loaded = [signed_model(Path(m), Path(key)) if key else Model.load(Path(m)) for m in models]
-    hosts, origins = ([own] if isinstance(own, str) else own for own in (allow_host, allow_origin))
+    hosts, origins = (
+        [allowed] if isinstance(allowed, str) else allowed for allowed in (allow_host, allow_origin)
+    )
     ehr = EhrTokens(Path(cds_keys)) if cds_keys else None
     access = Access(hosts or [ANY_HOST] * allow_open, origins, ehr)
     if not (access.token or allow_open):
@@ -80,7 +80,7 @@ def create_app(
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.config["MAX_FORM_PARTS"] = MAX_FILES + 50  # The form has a few fields too.
     app.extensions["generules"] = running = Service(
-        given=loaded,
+        loaded=loaded,
         access=access,
         metrics=Metrics(loaded),
         audit=AuditLog(Path(audit_log)) if audit_log else None,
@@ -93,7 +93,7 @@ def create_app(
     )
     app.before_request(_begin)
     app.after_request(_finish)
-    app.teardown_request(running.lane.leave)
+    app.teardown_request(running.queue.leave)
     app.register_error_handler(Exception, _as_problem)
     for routes in (api, browser, cds):
         app.register_blueprint(routes)
@@ -101,12 +101,12 @@ def create_app(
 
 
 def _begin() -> None:
-    given, g.started = request.headers.get("X-Request-Id", ""), time.perf_counter()
-    g.request_id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
+    offered, g.started = request.headers.get("X-Request-Id", ""), time.perf_counter()
+    g.request_id = offered if _REQUEST_ID.fullmatch(offered) else secrets.token_hex(8)
     service().access.admit()
     unsized = request.content_length is None and "Transfer-Encoding" in request.headers
     if unsized or QUICK_BYTES < (request.content_length or 0) <= MAX_BODY_BYTES:
-        service().lane.enter()
+        service().queue.enter()
     g.admitted = True
 
 
@@ -130,16 +130,16 @@ def _as_problem(error: Exception) -> Response:
             "Request %s: %s\n%s", g.get("request_id"), type(error).__name__, frames
         )
         error = InternalServerError("The service failed on this request.")
-    trouble = Trouble.of(error)
-    status, as_page = trouble.status, wants_page(request.path, request.headers.get("Accept", ""))
+    problem = ServiceError.of(error)
+    status, as_page = problem.status, wants_page(request.path, request.headers.get("Accept", ""))
     # The form describes the models, so it is only for those who were let in.
     if "admitted" in g and request.blueprint == "browser" and (as_page or request.method == "POST"):
         chosen = service().address(g.chosen) if "chosen" in g else request.args.get("model")
-        response = Response(form_page(chosen, trouble), status)
+        response = Response(form_page(chosen, problem), status)
     elif as_page:
-        response = Response(render("trouble.html", trouble=trouble, path=request.path), status)
+        response = Response(render("error.html", problem=problem, path=request.path), status)
     else:
-        response = json_response(trouble.body, status)
+        response = json_response(problem.body, status)
     if isinstance(error, HTTPException):
         response.headers.extend([header for header in error.get_headers() if header[0] == "Allow"])
     if status == 503:

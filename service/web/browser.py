@@ -1,27 +1,33 @@
-"""The routes for people with a browser."""
+"""The routes for a browser. The service keeps nothing, so a download sends its sample back."""
 
+import base64
 import io
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
+import numpy as np
 from flask import Blueprint, Response, g, request, send_file
 
-from generules.rules.describing.reasons import expected_scale
 from generules.rules.errors import InputError
+from generules.rules.evaluation.samples import Origin, Profiles
+from generules.rules.format.documents import parse_document, validated
+from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.model import Model
+from generules.rules.text.reasons import expected_scale
 from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Source
-from generules.service.reports.batch import batch_page, report_page
-from generules.service.reports.folder import file_stem
-from generules.service.reports.pages import render
-from generules.service.reports.pdf import as_pdf
-from generules.service.reports.sample import for_clinicians, sample_reports
-from generules.service.subjects.subject import Subject
-from generules.service.web.downloads import Downloads, Ticket
-from generules.service.web.example import example_table
+from generules.service.reports.batch import batch_page, file_stem, report_page
+from generules.service.reports.pages import as_pdf, can_print, render
+from generules.service.reports.sample import SampleReport, for_clinicians, sample_reports
+from generules.service.subjects import Subject
+from generules.service.summaries import result_rows
+from generules.service.terminal import tsv
+from generules.service.web.errors import MAX_BODY_BYTES, ServiceError
 from generules.service.web.inputs import MAX_REPORTS, QUICK_REPORTS, request_samples
-from generules.service.web.problems import MAX_BODY_BYTES, Trouble
-from generules.service.web.state import service
+from generules.service.web.state import example_table, service
+
+MAX_TICKET_BYTES = 2_000_000  # far above the largest model's genes
 
 browser = Blueprint("browser", __name__)
 # The form's fields for reading a file, by the names of the commands' options.
@@ -35,6 +41,106 @@ FIELDS = {
 }
 
 
+class Ticket(Record):
+    """All that is needed to write one sample's report again."""
+
+    fingerprint: str
+    sample: str
+    subject: Subject | None = None
+    values: str  # of the model's measured genes, as float64 in base64, which is short and exact
+    file_ids: dict[str, str]  # of the genes that the report shows
+    library_size: float | None
+    file: str | None
+    summary: str
+    warnings: list[ResultWarning]  # Some came from its file or its batch, which are gone.
+
+    @classmethod
+    def of(cls, report: SampleReport) -> Self:
+        origin, ids, why = (
+            report.workings.origin,
+            report.workings.file_ids,
+            report.result.explanation,
+        )
+        genes = why.genes if why else []
+        return cls(
+            fingerprint=report.result.fingerprint,
+            sample=report.result.sample,
+            subject=report.subject,
+            values=base64.b64encode(report.workings.measured.astype("<f8").tobytes()).decode(),
+            file_ids={g.gene: ids[g.gene] for g in genes if ids.get(g.gene, g.gene) != g.gene},
+            library_size=report.workings.library_size,
+            file=report.file_name or None,
+            summary=origin.summary if origin else "",
+            warnings=report.result.warnings,
+        )
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        if len(text) > MAX_TICKET_BYTES:
+            raise InputError("The download's request is too large.")
+        source = "The download's request"
+        return validated(cls, parse_document(text.encode(), source, max_depth=3), source)
+
+    def report(self, model: Model) -> SampleReport:
+        try:
+            values = np.frombuffer(base64.b64decode(self.values), "<f8")[None]
+        except ValueError:
+            raise InputError("The download's request is not valid.") from None
+        if self.fingerprint != model.rules.fingerprint or values.size != len(model.measured_genes):
+            raise InputError("The model has changed since these results. Upload the file again.")
+        origin = Origin(self.file, self.summary, nameless="/" in self.file) if self.file else None
+        profiles = Profiles(
+            [self.sample],
+            model.measured_genes,
+            values,
+            np.array([self.library_size], float),
+            origin=origin,
+            warnings={0: self.warnings},
+        )
+        assessment = service().assess(model, [profiles], [self.subject], again=True)
+        assessment = replace(assessment, rules=replace(assessment.rules, file_ids=[self.file_ids]))
+        return sample_reports(model, assessment, [self.subject])[0]
+
+
+@dataclass(frozen=True)
+class Downloads:
+    """What a page of results offers."""
+
+    reports: list[SampleReport]
+
+    @property
+    def table(self) -> str:
+        """The address of the batch's table, as `predict` writes it, with any subjects."""
+        rows = result_rows([r.result for r in self.reports], self.reports[0].model.rules.classes)
+        if any(report.subject for report in self.reports):
+            whose = [(report.subject or Subject()).model_dump() for report in self.reports]
+            cells = [
+                list(whose[0]),
+                *([str("" if x is None else x) for x in details.values()] for details in whose),
+            ]
+            rows = [row + details for row, details in zip(rows, cells, strict=True)]
+        encoded = base64.b64encode(tsv(rows).encode("utf-8-sig")).decode()  # as Excel needs it
+        return f"data:text/tab-separated-values;charset=utf-8;base64,{encoded}"
+
+    def table_name(self, key: str) -> str:
+        first = self.reports[0]
+        return f"results-{file_stem(first.model.name)}-{first.issued:%Y-%m-%d}-{key[-6:]}.tsv"
+
+    @property
+    def address(self) -> str:
+        return service().address(self.reports[0].model)
+
+    @property
+    def pdf(self) -> bool:
+        return can_print()
+
+    def stem(self, report: SampleReport) -> str:
+        return file_stem(report.result.sample)
+
+    def ticket(self, report: SampleReport) -> str:
+        return Ticket.of(report).model_dump_json()
+
+
 @browser.get("/")
 def upload_page() -> str:
     undecided = "model" not in request.args and len(service().models) > 1
@@ -44,18 +150,18 @@ def upload_page() -> str:
 @browser.post("/")
 def upload() -> str:
     g.chosen = model = _chosen_model()
-    given = request_samples(request, model.rules, MAX_REPORTS, QUICK_REPORTS).reworded(on_page)
+    upload = request_samples(request, model.rules, MAX_REPORTS, QUICK_REPORTS).reworded(on_page)
     reports = sample_reports(
-        model, service().assess(model, given.batch, given.subjects), given.subjects
+        model, service().assess(model, upload.batch, upload.subjects), upload.subjects
     )
-    return batch_page(reports, downloads=Downloads(reports), unused=given.unused)
+    return batch_page(reports, downloads=Downloads(reports), unused=upload.unused)
 
 
 @browser.post("/download")
 def download() -> Response:
     g.chosen = model = _chosen_model()
     if printed := request.form.get("as") == "pdf":
-        service().lane.enter()
+        service().queue.enter()
     report = Ticket.read(request.form.get("ticket", "")).report(model)
     page, stem = report_page(report), file_stem(report.result.sample)
     if request.form.get("as") == "page":
@@ -72,7 +178,7 @@ def review() -> Response:
     from generules.service.reports.review import review_page  # slow to import
 
     model = _chosen_model()
-    service().lane.enter()
+    service().queue.enter()
     # The page states its own policy, which allows its own script.
     return Response(
         review_page(model), headers={"Content-Security-Policy": "frame-ancestors 'none'"}
@@ -85,7 +191,7 @@ def example_reports() -> str:
     model = _chosen_model()
     batch = read_samples([Source("example.tsv", _example(model))], model.rules)
     if len(batch[0].samples) > 2 * QUICK_REPORTS:
-        service().lane.enter()
+        service().queue.enter()
     reports = sample_reports(model, model.assess(batch))
     return batch_page(reports, downloads=Downloads(reports))
 
@@ -119,16 +225,16 @@ def on_page(message: str) -> str:
     return for_clinicians(message)
 
 
-def form_page(chosen: str | None, trouble: Trouble | None = None) -> str:
+def form_page(chosen: str | None, problem: ServiceError | None = None) -> str:
     """The upload form, with the model and the options that the request had."""
-    readable = trouble is None or trouble.status not in (400, 413)
+    readable = problem is None or problem.status not in (400, 413)
     return render(
         "upload.html",
         models=service().models,
         subject_keys=list(Subject.model_fields),
         chosen=chosen,
         given=request.values if readable else {},
-        trouble=trouble and replace(trouble, messages=list(map(on_page, trouble.messages))),
+        problem=problem and replace(problem, messages=list(map(on_page, problem.messages))),
         options=FIELDS,
         saved=service().saved,
         expected_scale=expected_scale,

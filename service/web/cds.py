@@ -1,17 +1,21 @@
-"""The routes of CDS Hooks 2.0. The service calls no server, so it needs its prefetch."""
+"""CDS Hooks 2.0: its routes and cards. The service calls no server, so it needs a prefetch."""
 
 import re
+import uuid
+from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
 from flask import Blueprint, request
 from werkzeug.exceptions import PreconditionFailed, RequestEntityTooLarge
 
-from generules.rules.format.documents import parse_document, validated
-from generules.service.chart import cards
-from generules.service.chart.concepts import Resource
-from generules.service.chart.measurement import Element, Measured
-from generules.service.reports.sample import sample_reports
-from generules.service.web.json_samples import SOURCE, check_outline
+from generules.rules.format.documents import validated
+from generules.rules.model import Model
+from generules.rules.text import wording
+from generules.service.ehr.concepts import OWN, Resource, string
+from generules.service.ehr.measurement import CODE, Element, Measured
+from generules.service.reports.sample import RESEARCH_USE, SampleReport, sample_reports
+from generules.service.web.inputs import SOURCE, parsed_body
 from generules.service.web.state import service
 
 cds = Blueprint("cds", __name__)
@@ -19,6 +23,12 @@ cds = Blueprint("cds", __name__)
 # The 20 measurements that are asked for take about a third of these, for the largest model.
 MAX_BYTES, MAX_CONTAINERS = 16_000_000, 400_000
 MAX_DEPTH = 30
+
+HOOK, PREFETCH = "patient-view", "expression"
+MAX_FETCHED = 20  # of a patient's measurements, the newest first
+MAX_CARDS = 3  # for measurements of one day
+MAX_SUMMARY = 139  # characters, by the specification
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&!]|(?<=:)/|(?<=www)\.|@")
 
 
 class _Context(Element):
@@ -39,7 +49,7 @@ class _Entry(Element):
     resource: dict[str, Any] = {}
 
 
-class _Found(Element):
+class _SearchResult(Element):
     entry: list[_Entry] = []
 
 
@@ -48,23 +58,26 @@ def discovery() -> Resource:
     """An id is part of a URL, so a model with another kind of name goes by its fingerprint."""
     return {
         "services": [
-            cards.description(
-                own, key if re.fullmatch(r"\w[\w.-]*", key, re.ASCII) else own.rules.fingerprint
+            description(
+                model, key if re.fullmatch(r"\w[\w.-]*", key, re.ASCII) else model.rules.fingerprint
             )
-            for key, own in service().models.items()
+            for key, model in service().models.items()
         ]
     }
 
 
 @cds.post("/cds-services/<path:key>")
 def call(key: str) -> Resource:
-    model, given = service().model(key), validated(_Call, _body(), SOURCE)
-    shown, others = cards.latest(model, _measured(given.prefetch or {}), given.context.patientId)
+    model, hook = service().model(key), validated(_Call, _body(), SOURCE)
+    shown, others = latest(model, _measured(hook.prefetch or {}), hook.context.patientId)
     if not shown:
         return {"cards": []}
-    batch, details = [own.profiles() for own in shown], [own.subject_details for own in shown]
+    batch, details = (
+        [measured.profiles() for measured in shown],
+        [measured.subject_details for measured in shown],
+    )
     reports = sample_reports(model, service().assess(model, batch, details))
-    return {"cards": [cards.card(*pair, others) for pair in zip(reports, shown, strict=True)]}
+    return {"cards": [card(*pair, others) for pair in zip(reports, shown, strict=True)]}
 
 
 @cds.post("/cds-services/<path:key>/feedback")
@@ -78,20 +91,81 @@ def feedback(key: str) -> Resource:
 def _body() -> Any:
     if len(body := request.get_data(cache=False)) > MAX_BYTES:
         raise RequestEntityTooLarge(f"A hook's call may have {MAX_BYTES // 10**6} MB.")
-    check_outline(body, MAX_CONTAINERS)
-    return parse_document(body, SOURCE, MAX_DEPTH)
+    return parsed_body(body, MAX_CONTAINERS, MAX_DEPTH)
 
 
 def _measured(prefetch: dict[str, Any]) -> list[Measured]:
     """Null says that the patient has no such data. An error or an absent key says nothing."""
-    found, source = prefetch.get(cards.PREFETCH, {}), f"The prefetch '{cards.PREFETCH}'"
-    if found is None:
+    bundle, source = prefetch.get(PREFETCH, {}), f"The prefetch '{PREFETCH}'"
+    if bundle is None:
         return []
-    if not isinstance(found, dict) or found.get("resourceType") != "Bundle":
+    if not isinstance(bundle, dict) or bundle.get("resourceType") != "Bundle":
         raise PreconditionFailed(f"{source} is missing, or is no Bundle.")
-    resources = (entry.resource for entry in validated(_Found, found, source).entry)
+    resources = (entry.resource for entry in validated(_SearchResult, bundle, source).entry)
     return [
-        validated(Measured, own, f"{source}, an Observation")
-        for own in resources
-        if own.get("resourceType") == "Observation"
+        validated(Measured, resource, f"{source}, an Observation")
+        for resource in resources
+        if resource.get("resourceType") == "Observation"
     ]
+
+
+def description(model: Model, key: str) -> Resource:
+    query = f"code={OWN}observation|{CODE}&_sort=-date&_count={MAX_FETCHED}"
+    use = model.rules.file.about.intended_use or ""
+    return {
+        "hook": HOOK,
+        "id": key,
+        "title": string(f"Gene-expression classification by {_titled(model)}"),
+        "description": string(f"Classifies the patient's latest specimen. {RESEARCH_USE} {use}"),
+        "prefetch": {PREFETCH: "Observation?patient={{context.patientId}}&" + query},
+    }
+
+
+def latest(
+    model: Model, measurements: Sequence[Measured], patient: str
+) -> tuple[list[Measured], int]:
+    """The last day's measurements that have the rules' genes, and how many others have them."""
+    rules, distinct = model.rules, dict[object, Measured]()
+    for measured in sorted(measurements, key=lambda measured: measured.moment, reverse=True):
+        if measured.suits(rules, patient):
+            profiles = measured.profiles()
+            match = rules.matcher.match(profiles.genes)
+            if np.isin(rules.engine.checks.deciding, match.positions).any():
+                # One that was filed twice counts once, but two blocks of a specimen may disagree.
+                key = (
+                    measured.specimen.display,
+                    measured.effectiveDateTime,
+                    profiles.values.tobytes(),
+                )
+                distinct.setdefault(key, measured)
+    usable = list(distinct.values())
+    shown = [measured for measured in usable if measured.moment[0] == usable[0].moment[0]][
+        :MAX_CARDS
+    ]
+    return shown, len(usable) - len(shown)
+
+
+def card(report: SampleReport, measured: Measured, others: int) -> Resource:
+    result, file = report.result, report.model.rules.file
+    outcome, ending = f"No call ({result.status})", " by gene expression. For research use only."
+    if result.call and result.probability:
+        ending = f", probability {wording.leading_percent(result.probability)},{ending}"
+        outcome = string(file.title(result.call))
+    if len(outcome + ending) > MAX_SUMMARY:
+        outcome = outcome[: MAX_SUMMARY - len(ending) - 1] + "…"
+    day = measured.effectiveDateTime[:10]
+    whose = f"Specimen {result.sample}" + f", collected {day}" * bool(day) + "."
+    whose += f" Not shown: {wording.counted(others, 'other measurement')}." * bool(others)
+    doubtful = not result.call or report.first_page_warnings or report.warnings("disputed_call")
+    paragraphs = whose, report.conclusion
+    return {
+        "uuid": str(uuid.uuid4()),
+        "summary": outcome + ending,
+        "indicator": "warning" if doubtful else "info",
+        "detail": "\n\n".join(_MARKDOWN.sub(r"\\\g<0>", string(text)) for text in paragraphs),
+        "source": {"label": string(f"generules, model {_titled(report.model)}")},
+    }
+
+
+def _titled(model: Model) -> str:
+    return f"{model.name} ({model.rules.fingerprint[:8]})"

@@ -1,26 +1,32 @@
-"""Reading the samples in a request, within the service's limits."""
+"""Reading the samples in a request, as JSON or as files, within the service's limits."""
 
 import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import IO, Literal, Self
+from typing import IO, Annotated, Literal, Self
 
+import numpy as np
 from flask import Request
+from pydantic import Field
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
 
-from generules.rules.describing.warnings import of_matching
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.evaluation.samples import Profiles
-from generules.rules.format.schema import ResultWarning
+from generules.rules.format.documents import Document, parse_document, validated
+from generules.rules.format.schema import Name, Record, ResultWarning
 from generules.rules.ruleset import RuleSet
+from generules.rules.text.warnings import of_matching
 from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Limits, Options, Question, Source
-from generules.service.subjects.subject import Subject
-from generules.service.subjects.table import read_subjects
-from generules.service.web.json_samples import MAX_SAMPLES, read_json
+from generules.service.subjects import Subject, read_subjects, subjects_of
 from generules.service.web.state import service
+
+MAX_SAMPLES = 10_000  # Higher limits save a client requests, and hold a thread for longer.
+MAX_GENES = Limits().genes  # in a sample, and different ones in a request
+MAX_DEPTH = 4  # the body, its samples, a sample, and its values
+SOURCE = "The request"
 
 MAX_REPORTS = 200  # A report costs far more than a result.
 # Up to these, a request takes about 50 ms, and need not wait its turn.
@@ -31,8 +37,57 @@ _PACKED = b"\x1f\x8b", b"PK\x03\x04", b"\x89HDF"  # Such a file's size says noth
 _ON = "true", "1", "on", "yes"
 
 
+class SampleValues(Record):
+    id: Name
+    values: dict[str, float | None]
+    """Gene to value, in the units of the training file. Null or absent is missing."""
+    library_size: Annotated[float, Field(ge=1)] | None = None
+    """The sample's total count, for a model of counts."""
+    subject: Subject | None = None
+
+
+class Batch(Record):
+    samples: list[SampleValues] = Field(min_length=1, max_length=MAX_SAMPLES)
+
+
+def read_json(body: bytes, entrez: bool) -> tuple[list[Profiles], list[Subject]]:
+    """Return each sample and, if any of them has one, each subject."""
+    samples = validated(Batch, parsed_body(body, 4 * MAX_SAMPLES, MAX_DEPTH), SOURCE).samples
+    if len(set[str]().union(*(sample.values for sample in samples))) > MAX_GENES:
+        raise _too_many_genes()
+    batch = [
+        Profiles(
+            [sample.id],
+            list(sample.values),
+            np.array([list(sample.values.values())], float),
+            None if sample.library_size is None else np.array([sample.library_size]),
+            entrez,
+        )
+        for sample in samples
+    ]
+    if not any(sample.subject for sample in samples):
+        return batch, []
+    typed = [(sample.id, dict(sample.subject or Subject())) for sample in samples]
+    return batch, subjects_of(typed, alike=False)
+
+
+def parsed_body(body: bytes, max_containers: int, max_depth: int) -> Document:
+    """Counting brackets and commas refuses a huge object quickly, before any of it is built."""
+    if body.count(b"{") + body.count(b"[") > max_containers:
+        raise InputError(
+            f"{SOURCE}: too many samples or nested values. The limit is {MAX_SAMPLES:,} samples."
+        )
+    if any(part.count(b",") > MAX_GENES + 10 for part in body.split(b"{")):
+        raise _too_many_genes()
+    return parse_document(body, SOURCE, max_depth)
+
+
+def _too_many_genes() -> RequestEntityTooLarge:
+    return RequestEntityTooLarge(f"The request has more than the limit of {MAX_GENES:,} genes.")
+
+
 @dataclass(frozen=True)
-class Given:
+class Upload:
     batch: list[Profiles]
     subjects: list[Subject] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)  # what was passed over in their table
@@ -54,12 +109,12 @@ class InMemoryRequest(Request):
         return io.BytesIO()
 
 
-def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> Given:
+def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> Upload:
     """Read a JSON body or uploaded files. More than `quick` samples wait for their turn."""
     if request.is_json:
         batch, subjects = read_json(request.get_data(cache=False), reading_options(request).entrez)
         _admit(batch, most, quick)
-        return Given([_noting_unmatched(sample, rules) for sample in batch], subjects)
+        return Upload([_noting_unmatched(sample, rules) for sample in batch], subjects)
     if request.mimetype != "multipart/form-data":
         raise UnsupportedMediaType("The body is neither JSON nor a file upload.")
     if not (sources := _uploads(request, "file", UPLOAD_LIMITS)):
@@ -67,8 +122,8 @@ def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> 
     _admit(batch := _read_or_redirect(sources, rules), most, quick)
     if len(tables := _uploads(request, "subjects", SUBJECT_LIMITS)) > 1:
         raise InputError("Upload one table as 'subjects'.")
-    names = [name for own in batch for name in own.samples]
-    return Given(batch, *read_subjects(tables[0], names)) if tables else Given(batch)
+    names = [name for profiles in batch for name in profiles.samples]
+    return Upload(batch, *read_subjects(tables[0], names)) if tables else Upload(batch)
 
 
 def _read_or_redirect(sources: list[Source], rules: RuleSet) -> list[Profiles]:
@@ -97,7 +152,7 @@ def _suits(batch: list[Profiles], rules: RuleSet) -> bool:
 
 
 def _another_model(sources: list[Source], chosen: RuleSet) -> str:
-    for model in (own for own in service().models.values() if own.rules is not chosen):
+    for model in (served for served in service().models.values() if served.rules is not chosen):
         with suppress(InputError):  # Its limits count what was read, so each try has its own.
             first = replace(sources[0], limits=UPLOAD_LIMITS.shared_by(1))
             if _suits(read_samples([first], model.rules), model.rules):
@@ -108,9 +163,9 @@ def _another_model(sources: list[Source], chosen: RuleSet) -> str:
 
 
 def _uploads(request: Request, name: str, limits: Limits) -> list[Source]:
-    files = [(own.filename, own.read()) for own in request.files.getlist(name) if own.filename]
+    files = [(file.filename, file.read()) for file in request.files.getlist(name) if file.filename]
     if len(files) > QUICK_FILES or any(data.startswith(_PACKED) for _, data in files):
-        service().lane.enter()
+        service().queue.enter()
     limits, options = limits.shared_by(len(files) or 1), reading_options(request)
     return [Source(filename, data, limits, options) for filename, data in files]
 
@@ -120,7 +175,7 @@ def _admit(batch: list[Profiles], most: int, quick: int) -> None:
     if n > most:
         raise RequestEntityTooLarge(f"There are {n:,} samples, and the limit is {most:,}.")
     if n > quick:
-        service().lane.enter()
+        service().queue.enter()
 
 
 def _noting_unmatched(sample: Profiles, rules: RuleSet) -> Profiles:
@@ -137,11 +192,11 @@ def reading_options(request: Request) -> Options:
     """The commands' options for reading, from the form or the query, spelled with - or _."""
     if not (request.query_string or request.form):
         return Options()
-    given: dict[str, list[str]] = {}
+    fields: dict[str, list[str]] = {}
     for name, values in request.values.lists():
         if name:  # A malformed part of a form has none.
-            given.setdefault(name.replace("-", "_"), []).extend(filter(None, values))
-    one = {name: values[-1] for name, values in given.items() if values}
+            fields.setdefault(name.replace("-", "_"), []).extend(filter(None, values))
+    one = {name: values[-1] for name, values in fields.items() if values}
     ways: dict[str | None, Literal["rows", "columns"] | None] = {
         None: None,
         "rows": "rows",
@@ -152,14 +207,14 @@ def reading_options(request: Request) -> Options:
     return Options(
         ways[one.get("samples_in")],
         one.get("gene_column"),
-        given.get("value_column", ()),
+        fields.get("value_column", ()),
         one.get("sheet"),
         one.get("layer"),
         switch("entrez", one.get("entrez", "false")),
     )
 
 
-def switch(name: str, given: str) -> bool:
-    if given.lower() not in (*_ON, "false", "0", "off", "no"):
+def switch(name: str, text: str) -> bool:
+    if text.lower() not in (*_ON, "false", "0", "off", "no"):
         raise InputError(f"{name} must be 'true' or 'false'.")
-    return given.lower() in _ON
+    return text.lower() in _ON

@@ -1,4 +1,4 @@
-"""What a running service holds."""
+"""What a running service holds, and each model's made-up example."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,38 +6,42 @@ from datetime import date
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 from flask import current_app, g
 from werkzeug.exceptions import NotFound, ServiceUnavailable
 
 from generules.rules.errors import quoted
-from generules.rules.evaluation.samples import Profiles
+from generules.rules.evaluation.samples import Profiles, as_given, class_medians
+from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE
 from generules.rules.model import Assessment, Model
-from generules.service.subjects.subject import Subject, tumour_contents
+from generules.rules.ruleset import RuleSet
+from generules.service.subjects import Subject, tumour_contents
+from generules.service.terminal import tsv
 from generules.service.web.access import Access
-from generules.service.web.audit import AuditLog, input_digests
-from generules.service.web.example import example_samples
-from generules.service.web.lane import Lane
-from generules.service.web.metrics import Metrics
+from generules.service.web.monitoring import AuditLog, Metrics, input_digests
+from generules.service.web.queue import Queue
 
 
 @dataclass(frozen=True)
 class Service:
-    given: Sequence[Model]
+    loaded: Sequence[Model]
     access: Access
     metrics: Metrics
     audit: AuditLog | None
     example: Path | None  # real samples to offer in place of made-up ones
     saved: Mapping[str, date]  # when each rule file was written, by its fingerprint
     patient_system: str | None  # of the patients' ids, if FHIR is to be a transaction
-    lane: Lane = field(default_factory=Lane)
+    queue: Queue = field(default_factory=Queue)
 
     @cached_property
     def models(self) -> dict[str, Model]:
         """Each under its name or, if a later one has taken that, under its fingerprint."""
-        last = {model.name: model.rules.fingerprint for model in self.given}
+        last = {model.name: model.rules.fingerprint for model in self.loaded}
         return {
-            own.name if last[own.name] == own.rules.fingerprint else own.rules.fingerprint: own
-            for own in self.given
+            model.name
+            if last[model.name] == model.rules.fingerprint
+            else model.rules.fingerprint: model
+            for model in self.loaded
         }
 
     def address(self, model: Model) -> str:
@@ -74,9 +78,28 @@ class Service:
     @cached_property
     def _made_up(self) -> set[str]:
         """So that the example's file is known when it is uploaded."""
-        examples = (model.assess([example_samples(model.rules)]) for model in self.given)
+        examples = (model.assess([example_samples(model.rules)]) for model in self.loaded)
         return {digest for assessment in examples for digest in input_digests(assessment)}
 
 
 def service() -> Service:
     return current_app.extensions["generules"]
+
+
+def example_samples(rules: RuleSet) -> Profiles:
+    """One made-up sample for each class, with every gene at that class's median."""
+    file, counts = rules.file, rules.engine.transform.needs_library_size
+    values = as_given(class_medians(file), file).round(0 if counts else 4).T
+    sizes = np.full(len(values), USUAL_LIBRARY_SIZE) if counts else None
+    return Profiles([f"Made-up {name}" for name in file.classes], rules.genes, values, sizes)
+
+
+def example_table(rules: RuleSet) -> str:
+    samples = example_samples(rules)
+    rows = [
+        [gene, *row] for gene, row in zip(samples.genes, samples.values.T.tolist(), strict=True)
+    ]
+    sizes = (
+        [] if samples.library_size is None else [["library_size", *samples.library_size.tolist()]]
+    )
+    return tsv([["gene", *samples.samples], *sizes, *rows])

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from generules.learn import DamcClassifier
-from generules.learn.data.examples import Examples
-from generules.learn.fscore import fscores
+from generules.learn.cohort.examples import Examples
+from generules.learn.damc.divide import fscores
 from generules.rules.evaluation.damc import Support
 from tests.support import synthetic
 

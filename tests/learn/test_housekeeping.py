@@ -55,7 +55,7 @@ def test_ct_values_get_a_question():
     for options in ({}, {"portable": True}):
         with pytest.raises(ValueError, match="look like Ct values"):
             train(35 - values, labels, **options)
-    with pytest.raises(ValueError, match="--housekeeping A,B,C"):
+    with pytest.raises(ValueError, match="housekeeping=A,B,C"):
         train(35 - values, labels, transform="delta-ct")
     with pytest.raises(ValueError, match="'ACTB' is not among"):
         train(35 - values, labels, transform="delta-ct", housekeeping="GENE149,ACTB")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from generules.learn import train
-from generules.rules.describing.purpose import origin_and_aim
+from generules.rules.text.wording import origin_and_aim
 from tests.support import synthetic
 
 
@@ -50,5 +50,5 @@ def test_predictive_values_are_for_the_population(cohort):
 
 @pytest.mark.parametrize("given", ["A=1.5", "A=many", "Z=0.1", ["A=0.5", "B=0.9"], "0.1"])
 def test_a_wrong_prevalence_is_refused(given):
-    with pytest.raises(ValueError, match="--prevalence"):
+    with pytest.raises(ValueError, match="prevalence"):
         train(*synthetic(), prevalence=given)

@@ -101,8 +101,8 @@ def test_annotation_and_panel_are_plain_python_values():
         (VALUES.assign(label=LABELS == "A"), LABELS, {}, "X has the column 'label'"),
         (VALUES.assign(site="left"), LABELS, {}, "must be numbers"),
         (VALUES.assign(GENE3=-np.inf), LABELS, {}, "infinite"),
-        (VALUES, LABELS, {"transform": "log"}, "transform must be one of"),
-        (VALUES, LABELS, {"max_genes": 0}, "max_genes must be a whole number"),
+        (VALUES, LABELS, {"transform": "log"}, "transform.*log2-cpm"),
+        (VALUES, LABELS, {"max_genes": 0}, "max_genes.*1"),
         (VALUES, LABELS, {"panel": "panel.txt"}, "a list of genes"),
     ],
 )

@@ -138,21 +138,21 @@ def test_a_panel_limits_every_gene_of_the_model(tmp_path):
 def test_validate(tmp_path, flags, samples):
     values, labels = synthetic("AB")
     labels = labels.to_frame().assign(split=["train", "train", "train", "test"] * 10)
-    figures = json.loads(
+    metrics = json.loads(
         cli("validate", *write_cohort(tmp_path, values, labels), "--json", *flags).out
     )
-    assert figures["samples"] == samples
-    assert figures["accuracy"] == figures["balanced_accuracy"] == 1
-    assert next(iter(figures["gene_selection"])) in {f"GENE{g}" for g in range(8)}
+    assert metrics["samples"] == samples
+    assert metrics["accuracy"] == metrics["balanced_accuracy"] == 1
+    assert next(iter(metrics["gene_selection"])) in {f"GENE{g}" for g in range(8)}
 
 
 def test_a_frozen_model_counts_rejected_samples_by_their_leading_class(model, unseen, tmp_path):
     values = unseen[0].copy()
     values.iloc[0, 0:4] += 500
-    figures = json.loads(
+    metrics = json.loads(
         cli("validate", *write_cohort(tmp_path, values, unseen[1]), "--model", model, "--json").out
     )
-    assert (figures["accuracy"], figures["rejected"], figures["called"]["count"]) == (1, 1, 8)
+    assert (metrics["accuracy"], metrics["rejected"], metrics["called"]["count"]) == (1, 1, 8)
 
 
 @pytest.mark.parametrize(("name", "wanted"), [("leukemia", 30), ("srbct", 18)])
@@ -201,8 +201,9 @@ def test_golubs_cohort_gives_the_same_results_in_each_format(tmp_path):
 
 
 @pytest.mark.parametrize("method", ["damc", "forest"])
-def test_validate_says_which_options_a_method_does_not_use(tmp_path, method):
+def test_an_option_that_a_method_does_not_use_is_an_error(tmp_path, method):
     command = "validate", *write_cohort(tmp_path, *synthetic()), "--repeats=1", "--method", method
-    assert "does not use" not in cli(*command).err
-    said = cli(*command, "--max-genes=3", "--primary=trunk").err
-    assert f"--method {method} does not use --max-genes, --primary" in said
+    cli(*command)
+    assert (
+        "--max-genes, --primary" in cli(*command, "--max-genes=3", "--primary=trunk", expect=2).err
+    )

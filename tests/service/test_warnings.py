@@ -13,9 +13,9 @@ from generules.rules import RuleSet
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.schema import ResultWarning, WarningCode
 from generules.rules.model import Model
-from generules.service.chart.cards import card
-from generules.service.chart.measurement import Measured
+from generules.service.ehr.measurement import Measured
 from generules.service.reports.sample import sample_reports
+from generules.service.web.cds import card
 from tests import engines
 from tests.pages import pdf_pages
 from tests.support import cli, codes, local_app, small_document, small_sample

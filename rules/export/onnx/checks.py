@@ -1,4 +1,4 @@
-"""Each check in ONNX, by its name. It gives whether it fails."""
+"""Each transform and each check in ONNX, by its name. A check gives whether it fails."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,13 +6,101 @@ from dataclasses import dataclass
 import numpy as np
 
 from generules.rules.arrays import Ints
+from generules.rules.evaluation.arithmetic import VALUE_LIMIT
 from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN, TUMOUR_CONTENT, Need
-from generules.rules.evaluation.layout import Layout
-from generules.rules.evaluation.likeness import FLAT
-from generules.rules.evaluation.measures import DISTANCE_CAP
-from generules.rules.evaluation.mixture import FEWEST, ONE_IN
-from generules.rules.export.onnx.graph import Tensor
-from generules.rules.export.onnx.transforms import Given, housekeeping_level
+from generules.rules.evaluation.measures import DISTANCE_CAP, FEWEST, FLAT, ONE_IN, Layout
+from generules.rules.evaluation.transforms import LAST_CT, UNDETECTED_CT, Housekeeping
+from generules.rules.export.onnx.graph import Graph, Tensor
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The graph's inputs, with one column per sample."""
+
+    with_nan: Tensor
+    raw: Tensor  # 0 where missing, since runtimes differ in how NaN passes Min and Max
+    known: Tensor
+    library_size: Tensor  # 1 where there is no usable one
+    no_library: Tensor
+
+
+def read_inputs(model: Layout, graph: Graph) -> Inputs:
+    with_nan = Tensor(graph, "expression").apply("Transpose")
+    known = ~with_nan.apply("IsNaN")
+    raw = known.choose(with_nan, 0.0)
+    if not model.transform.needs_library_size:
+        return Inputs(with_nan, raw, known, graph.constant([1.0]), graph.constant([False]))
+    settings = model.file.input
+    size, total = Tensor(graph, "library_size"), raw.at_least(0.0).at_most(1e20).ordered_sum()
+    whole = size.apply("IsNaN") & (known.count() >= float(settings.profile_genes or 0))
+    size = whole.choose(total.at_least(1.0), size)
+    no_library = ~((size >= settings.fewest_reads) & (size <= VALUE_LIMIT))
+    return Inputs(with_nan, raw, known, no_library.choose(1.0, size), no_library)
+
+
+def _as_measured(_model: Layout, inputs: Inputs) -> Tensor:
+    return inputs.raw.at_most(VALUE_LIMIT).at_least(-VALUE_LIMIT)
+
+
+def _log2(model: Layout, inputs: Inputs) -> Tensor:
+    return _exact_log2(inputs.raw.at_most(VALUE_LIMIT).at_least(model.file.input.floor))
+
+
+def _log2_cpm(_model: Layout, inputs: Inputs) -> Tensor:
+    counts = inputs.raw.at_most(VALUE_LIMIT).at_least(0.0)
+    return _exact_log2(counts / inputs.library_size * 1e6 + 1.0)
+
+
+def _rank(model: Layout, inputs: Inputs) -> Tensor:
+    halves = inputs.raw.graph.constant(0.0)
+    for r in model.reference:  # Comparing with NaN is false, so a missing one adds nothing.
+        other = inputs.with_nan[r]
+        halves = halves + (other < inputs.raw).to_float() + (other <= inputs.raw).to_float()
+    return halves * 50.0 / inputs.known[model.reference].count().at_least(1.0)
+
+
+def _cycles(raw: Tensor) -> tuple[Tensor, Tensor]:
+    detected = (raw > 0.0) & (raw < LAST_CT) & ~raw.equals(UNDETECTED_CT)
+    return detected, detected.choose(raw, 0.0)
+
+
+def _log2_counts(raw: Tensor) -> tuple[Tensor, Tensor]:
+    return raw > 0.0, _exact_log2((raw > 0.0).choose(raw.at_most(VALUE_LIMIT), 1.0))
+
+
+# Each gives whether a value is detected, and its logged value if so.
+_LOGGED = {"delta-ct": _cycles, "log2-housekeeping": _log2_counts}
+
+
+def housekeeping_level(model: Layout, inputs: Inputs) -> tuple[Tensor, Tensor]:
+    """Whether every housekeeper is detected, and their mean if so."""
+    detected, logged = _LOGGED[model.file.input.transform](inputs.raw[model.reference])
+    return (~detected).count() < 0.5, logged.ordered_sum() / float(len(model.reference))
+
+
+def _above_housekeepers(model: Layout, inputs: Inputs) -> Tensor:
+    transform = model.transform
+    assert isinstance(transform, Housekeeping)
+    detected, logged = _LOGGED[model.file.input.transform](inputs.raw)
+    above = (logged - housekeeping_level(model, inputs)[1]) * transform.direction
+    return detected.choose(above.at_least(transform.lowest), transform.lowest)
+
+
+TRANSFORMS: dict[str, Callable[[Layout, Inputs], Tensor]] = {
+    "none": _as_measured,
+    "log2": _log2,
+    "log2-cpm": _log2_cpm,
+    "rank": _rank,
+    "delta-ct": _above_housekeepers,
+    "log2-housekeeping": _above_housekeepers,
+}
+
+
+def _exact_log2(x: Tensor) -> Tensor:
+    """Dividing by ln 2 can miss a whole number, and real intensities are often powers of two."""
+    rough = x.apply("Log") / np.log(2)
+    whole = rough.apply("Round")
+    return x.graph.op("Pow", 2.0, whole).equals(x).choose(whole, rough)
 
 
 @dataclass(frozen=True)
@@ -24,11 +112,11 @@ class Leaning:
 class Measures:
     """What the checks count, as in the Python engine."""
 
-    def __init__(self, model: Layout, given: Given, values: Tensor, rules: Leaning) -> None:
+    def __init__(self, model: Layout, inputs: Inputs, values: Tensor, rules: Leaning) -> None:
         self.model, self.limits, self.rules = model, model.limits, rules
-        self.given, self.values, self.known = given, values, given.known
-        self.ranged_raw, self.ranged = given.raw[model.ranged], values[model.ranged]
-        self.ranged_known = given.known[model.ranged]
+        self.inputs, self.values, self.known = inputs, values, inputs.known
+        self.ranged_raw, self.ranged = inputs.raw[model.ranged], values[model.ranged]
+        self.ranged_known = inputs.known[model.ranged]
         self.n = self.ranged_known.count()
         self.under = (self.ranged_known & (self.ranged < model.low)).count()
         self.over = (self.ranged_known & (self.ranged > model.high)).count()
@@ -48,7 +136,7 @@ class Measures:
 
 def _bad_housekeepers(m: Measures) -> Tensor:
     (detected, level), levels = (
-        housekeeping_level(m.model, m.given),
+        housekeeping_level(m.model, m.inputs),
         m.model.file.input.housekeeping,
     )
     assert levels is not None
@@ -85,7 +173,7 @@ def _unlike_every_class(m: Measures) -> Tensor:
 
 
 def _unlike(key: str, m: Measures) -> Tensor:
-    test, graph, nearest = m.model.likenesses[key], m.values.graph, m.rules.nearest
+    test, graph, nearest = m.model.correlation_checks[key], m.values.graph, m.rules.nearest
     known, pattern = m.known[test.rows], test.pattern
     a = known.choose(m.values[test.rows] - pattern.origin, 0.0)
     b = graph.constant(pattern.centres).apply("Gather", nearest, axis=1)
@@ -118,7 +206,7 @@ CHECKS: dict[str, Callable[[Measures], Tensor]] = {
     "low_tumour_content": lambda m: m.tumour_content < m.limits.min_tumour_content,
     "bad_housekeepers": _bad_housekeepers,
     "too_many_missing": _too_many_missing,
-    "library_size_needed": lambda m: m.given.no_library,
+    "library_size_needed": lambda m: m.inputs.no_library,
     "constant_profile": _constant_profile,
     "wrong_scale": _wrong_scale,
     "platform_shift": lambda m: m.enough & (m.under + m.over > m.n * m.limits.max_unusual),

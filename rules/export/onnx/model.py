@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto, checker, helper
 
 from generules.rules.evaluation.arithmetic import MIN_EXPONENT, VALUE_LIMIT
-from generules.rules.evaluation.checks import CODES
+from generules.rules.evaluation.checks import CODES, needs, runnable
 from generules.rules.evaluation.codes import (
     CALLED,
     INDETERMINATE,
@@ -16,10 +16,9 @@ from generules.rules.evaluation.codes import (
     REJECTED,
     WEAK_EVIDENCE,
 )
-from generules.rules.evaluation.inspection import needs, runnable
 from generules.rules.export.onnx import checks
+from generules.rules.export.onnx.checks import TRANSFORMS, read_inputs
 from generules.rules.export.onnx.graph import Graph, Tensor
-from generules.rules.export.onnx.transforms import TRANSFORMS, read_inputs
 from generules.rules.ruleset import RuleSet
 
 # The onnx package's defaults are newer than onnxruntime loads.
@@ -82,8 +81,8 @@ def as_onnx(rules: RuleSet) -> bytes:
 
 def _results(rules: RuleSet, graph: Graph) -> dict[str, Tensor]:
     decision, layout = rules.file.decision, rules.engine.checks
-    given = read_inputs(layout, graph)
-    sample = Sample(TRANSFORMS[rules.file.input.transform](layout, given), given.known)
+    inputs = read_inputs(layout, graph)
+    sample = Sample(TRANSFORMS[rules.file.input.transform](layout, inputs), inputs.known)
     fuzzy, hopeful = _tally(rules, sample)
     trunk, blocked = _descend(rules, sample)
     answered = trunk.points.max() > 0.0
@@ -107,7 +106,7 @@ def _results(rules: RuleSet, graph: Graph) -> dict[str, Tensor]:
     )
     leaning = checks.Leaning(called, nearest=called.choose(primary.leader, fuzzy.leader))
     measures, rejected = (
-        checks.Measures(layout, given, sample.values, leaning),
+        checks.Measures(layout, inputs, sample.values, leaning),
         graph.constant([False]),
     )
     failures = {check: checks.CHECKS[check.name](measures) for check in runnable(layout)}
@@ -134,15 +133,17 @@ def _tally(rules: RuleSet, sample: Sample) -> tuple[Lead, Tensor]:
     degree = ((x - fuzzy.a) / fuzzy.rise).at_most((graph.constant(fuzzy.d) - x) / fuzzy.fall)
     degree = degree.at_least(0.0).at_most(1.0)
     sums = [
-        (known.choose(degree, if_missing).min()[fuzzy.own] * fuzzy.weights).ordered_sum()
+        (known.choose(degree, if_missing).min()[fuzzy.members] * fuzzy.weights).ordered_sum()
         + fuzzy.starts
         for if_missing in (0.0, 1.0)
     ]
-    least, most = (own[np.arange(len(rules.classes))] for own in sums)
+    least, most = (totals[np.arange(len(rules.classes))] for totals in sums)
     leader, worst, best = (least + most).argmax(), most, least
     if fuzzy.min_lead:
         complete = (~sample.known[np.unique(fuzzy.rows)]).count() < 0.5
-        low, high = (own[fuzzy.lines] * (fuzzy.lines >= 0)[..., None].astype(float) for own in sums)
+        low, high = (
+            totals[fuzzy.lines] * (fuzzy.lines >= 0)[..., None].astype(float) for totals in sums
+        )
         leader, worst, best = _second_lines(rules, least, most, low, high, complete)
     hopeful = _leads(rules, leader).choose(most, best).at_most(most.pick(leader))
     return Lead(leader, worst.at_most(least.pick(leader))), hopeful
@@ -173,7 +174,7 @@ def _second_lines(
     surely, rivals = remains & (remains.to_float().pick(leader) > 0.5), may_remain & ~leads
     worst = most + (rivals & (surely | (gain > 0.0))).choose(gain, 0.0)
     best = least + (rivals & (surely | (hope < 0.0))).choose(hope, 0.0)
-    was, now = (rivals.choose(own, -VALUE_LIMIT).max() for own in (most, worst))
+    was, now = (rivals.choose(totals, -VALUE_LIMIT).max() for totals in (most, worst))
     drop = (complete & ~may_remain).choose((was - now).at_least(0.0), 0.0)
     return leader, worst - drop, best - drop
 
@@ -200,4 +201,6 @@ def _descend(rules: RuleSet, sample: Sample) -> tuple[Lead, Tensor]:
 def _probabilities(rules: RuleSet, points: Tensor) -> Tensor:
     decision = rules.file.decision
     odds = ((points - points.max()) * decision.scale).at_least(MIN_EXPONENT).apply("Exp")
-    return odds / odds.ordered_sum() * (1 - decision.doubt) + decision.doubt / len(rules.classes)
+    return odds / odds.ordered_sum() * (1 - decision.smoothing) + decision.smoothing / len(
+        rules.classes
+    )

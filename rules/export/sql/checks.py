@@ -6,10 +6,15 @@ import numpy as np
 
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT
 from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN, TUMOUR_CONTENT, Need
-from generules.rules.evaluation.layout import Layout
-from generules.rules.evaluation.likeness import FLAT, FROM_MIDDLE
-from generules.rules.evaluation.measures import DISTANCE_CAP
-from generules.rules.evaluation.mixture import FEWEST, ONE_IN, MixtureTest
+from generules.rules.evaluation.measures import (
+    DISTANCE_CAP,
+    FEWEST,
+    FLAT,
+    FROM_MIDDLE,
+    ONE_IN,
+    Layout,
+    MixtureTest,
+)
 from generules.rules.export.sql.text import (
     BLANK,
     Query,
@@ -47,7 +52,7 @@ def measures(model: Layout) -> dict[str, str]:
         apart, cap = f"ABS(a.v - m.median{c}) / m.spread", f"{DISTANCE_CAP:g}"
         capped = case([("m.ranged = 0", "NULL"), (f"{apart} > {cap}", cap)], apart)
         columns[f"distance{c}"] = f"SUM({capped})"
-    columns |= {f"n_{key}": count_of(f"m.in_{key} = 1") for key in model.likenesses}
+    columns |= {f"n_{key}": count_of(f"m.in_{key} = 1") for key in model.correlation_checks}
     return columns | {f"n_for_{key}": count_of(f"m.for_{key} = 1") for key in model.controls}
 
 
@@ -136,7 +141,7 @@ def _unlike_every_class(model: Layout) -> str:
 
 
 def _unlike(key: str, model: Layout) -> str:
-    test = model.likenesses[key]
+    test = model.correlation_checks[key]
     limit = by_index("nearest", list(map(num, test.limits)))
     return f"2 * n_{key} >= {len(test.rows)} AND r_{key} < {limit}"
 

@@ -1,8 +1,12 @@
 """The SQL export's first half: from a long table of values to one row for each sample."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from generules.rules.evaluation.arithmetic import ordered_sum
+from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ordered_sum
+from generules.rules.evaluation.measures import Layout
+from generules.rules.evaluation.transforms import LAST_CT, UNDETECTED_CT, Housekeeping
 from generules.rules.export.sql.checks import measures
 from generules.rules.export.sql.text import (
     BLANK,
@@ -10,14 +14,18 @@ from generules.rules.export.sql.text import (
     best,
     case,
     count_of,
+    double,
     identifier,
     num,
     number_or_null,
     select,
     text,
 )
-from generules.rules.export.sql.transforms import TRANSFORMS
 from generules.rules.ruleset import RuleSet
+
+TINY = 1e-200  # PostgreSQL refuses to underflow, so smaller magnitudes are raised to this.
+
+_KEPT = {"sample": "a.sample", "g": "a.g", "x": "a.x"}
 
 
 def samples_query(rules: RuleSet, table: str) -> Query:
@@ -38,7 +46,7 @@ def per_class(rules: RuleSet, stem: str) -> list[str]:
 def _genes(query: Query, rules: RuleSet) -> None:
     model, rows = rules.engine.checks, []
     roles = {"deciding": model.deciding, "is_reference": model.reference, "ranged": model.ranged}
-    roles |= {f"in_{key}": test.rows for key, test in model.likenesses.items()}
+    roles |= {f"in_{key}": test.rows for key, test in model.correlation_checks.items()}
     roles |= {f"for_{key}": controls for key, controls in model.controls.items()}
     for g, gene in enumerate(rules.file.genes):
         medians = [gene.by_class[name].median for name in rules.classes]
@@ -76,8 +84,8 @@ def _read(query: Query, rules: RuleSet, table: str) -> None:
         counted = case([(f"{gene} AND e.x > 1e20", "1e20"), (f"{gene} AND e.x > 0", "e.x")], "0")
         total = f"SUM({counted})"
         whole = f"{count_of(f'{gene} AND e.x IS NOT NULL')} >= {settings.profile_genes}"
-        given = "MAX(CASE WHEN e.gene = 'library_size' THEN e.x END)"
-        totals["library_size"] = f"COALESCE({given}, {case([(whole, best([total, '1'], '>='))])})"
+        stated = "MAX(CASE WHEN e.gene = 'library_size' THEN e.x END)"
+        totals["library_size"] = f"COALESCE({stated}, {case([(whole, best([total, '1'], '>='))])})"
     if rules.file.checks.min_tumour_content:
         totals["tumour_content"] = "MIN(CASE WHEN e.gene = 'tumour_content' THEN e.x END)"
     source = "gr_numbers" if whole_table else table
@@ -98,3 +106,77 @@ def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
         "  JOIN gr_genes m ON m.g = a.g GROUP BY s.sample"
     )
     query.step("gr_wide", select(columns, source), columns)
+
+
+def _as_measured(query: Query, _model: Layout) -> None:
+    query.step("gr_values", select(_KEPT | {"v": _clamped(-VALUE_LIMIT)}, "gr_given a"))
+
+
+def _log2(query: Query, model: Layout) -> None:
+    _exact_log2(query, _clamped(model.file.input.floor or 0), "gr_given a")
+
+
+def _log2_cpm(query: Query, _model: Layout) -> None:
+    usable = f"s.library_size BETWEEN 1 AND {num(VALUE_LIMIT)}"
+    per_million = case([(usable, f"{_clamped(0)} / s.library_size * 1e6 + 1")])
+    _exact_log2(query, per_million, "gr_given a JOIN gr_samples s ON s.sample = a.sample")
+
+
+def _rank(query: Query, _model: Layout) -> None:
+    def references(window: str) -> str:
+        return f"SUM(m.is_reference) OVER (PARTITION BY a.sample{window})"
+
+    # A window in the order of x ends after the values that equal it.
+    halves = double(f"2 * {references(' ORDER BY a.x')} - {references(', a.x')}")
+    rank = f"{halves} * 50 / NULLIF({references('')}, 0)"
+    query.step("gr_values", select(_KEPT | {"v": rank}, "gr_given a JOIN gr_genes m ON m.g = a.g"))
+
+
+def _delta_ct(query: Query, model: Layout) -> None:
+    detected = f"a.x > 0 AND a.x < {num(LAST_CT)} AND a.x <> {num(UNDETECTED_CT)}"
+    query.step("gr_cycles", select(_KEPT | {"v": case([(detected, _clamped(0))])}, "gr_given a"))
+    _above_housekeepers(query, model)
+
+
+def _log2_housekeeping(query: Query, model: Layout) -> None:
+    _exact_log2(query, case([("a.x > 0", _clamped(0))]), "gr_given a", "gr_log_counts")
+    _above_housekeepers(query, model)
+
+
+def _above_housekeepers(query: Query, model: Layout) -> None:
+    """From logged values that are NULL unless detected. It adds the housekeepers' `level` too."""
+    transform, n = model.transform, len(model.reference)
+    assert isinstance(transform, Housekeeping)
+    of_reference = "(CASE WHEN m.is_reference = 1 THEN a.v END) OVER (PARTITION BY a.sample)"
+    columns = {
+        "logged": "a.v",
+        "level": case([(f"COUNT{of_reference} = {n}", f"SUM{of_reference} / {n}")]),
+    }
+    query.step("gr_level", select(_KEPT | columns, f"{query.last} a JOIN gr_genes m ON m.g = a.g"))
+    above, lowest = f"{num(transform.direction)} * (logged - level)", num(transform.lowest)
+    value = case([("x IS NULL OR level IS NULL", "NULL"), (f"{above} > {lowest}", above)], lowest)
+    query.extend("gr_values", {"v": double(value)})
+
+
+TRANSFORMS: dict[str, Callable[[Query, Layout], None]] = {
+    "none": _as_measured,
+    "log2": _log2,
+    "log2-cpm": _log2_cpm,
+    "rank": _rank,
+    "delta-ct": _delta_ct,
+    "log2-housekeeping": _log2_housekeeping,
+}
+
+
+def _clamped(lowest: float) -> str:
+    limit, floor = num(VALUE_LIMIT), num(lowest)
+    tiny = f"a.x <> 0 AND ABS(a.x) < {num(TINY)}", f"SIGN(a.x) * {num(TINY)}"
+    return double(case([(f"a.x > {limit}", limit), (f"a.x < {floor}", floor), tiny], "a.x"))
+
+
+def _exact_log2(query: Query, unlogged: str, source: str, step: str = "gr_values") -> None:
+    """Dividing by ln 2 can miss a whole number, and real intensities are often powers of two."""
+    query.step("gr_unlogged", select(_KEPT | {"u": unlogged}, source))
+    query.extend("gr_logged", {"rough": f"LN(u) / LN({double('2')})"})
+    whole = f"POWER({double('2')}, ROUND(rough)) = u", "ROUND(rough)"
+    query.extend(step, {"v": case([whole], "rough")})

@@ -3,12 +3,10 @@ import pandas as pd
 import pytest
 
 from generules.learn import FuzzyRandomForest
-from generules.learn.fuzzy.ensemble import Ensemble
-from generules.learn.fuzzy.importance import imp_frf, owa_rank
+from generules.learn.fuzzy.forest import Ensemble, Trees, grow_trees, information_gain
+from generules.learn.fuzzy.frf_fs import Deltas, imp_frf, owa_rank, wrapper_method
 from generules.learn.fuzzy.imprecise import class_shares, similarity
 from generules.learn.fuzzy.partition import Partitions
-from generules.learn.fuzzy.tree import Trees, grow_trees, information_gain
-from generules.learn.fuzzy.wrapper import Deltas, wrapper_method
 from tests.support import synthetic
 
 RAMP = Partitions(np.array([0]), np.array([[[2.0, 4.0], [np.nan, np.nan]]]))

@@ -4,19 +4,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from generules.learn import FuzzyGeneSelector
-from generules.learn.data.examples import Examples
-from generules.learn.data.screening import class_moments
-from generules.learn.fuzzy.cut_points import propose_cuts
-from generules.learn.fuzzy.genetic import (
+from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.screening import class_moments
+from generules.learn.fuzzy.partition import (
     MAX_HALF_WIDTH,
     MIN_HALF_WIDTH,
     CutProblem,
+    Partitions,
+    centred_cuts,
     decode,
     evolve,
     held_out_gain,
+    propose_cuts,
 )
-from generules.learn.fuzzy.partition import Partitions, centred_cuts
-from generules.learn.scorecard.rounding import round_like
+from generules.learn.rounding import round_like
 from tests.support import synthetic
 
 THREE_TERMS = Partitions(np.array([0]), np.array([[[1.0, 3.0], [5.0, 9.0]]]))

@@ -7,7 +7,7 @@ from sklearn.metrics import recall_score
 
 from benchmarks.cohorts import evaluated, load, trained
 from generules.learn import FuzzyRuleClassifier, train
-from generules.learn.scorecard.calibration import DOUBT, fit_scale
+from generules.learn.scorecard.calibration import SMOOTHING, fit_scale
 from generules.rules.evaluation.arithmetic import probabilities
 from generules.rules.format.validation import beats_chance
 from tests.support import cli, shared, synthetic, write_cohort
@@ -134,13 +134,13 @@ def test_no_name_and_no_order_matters():
 def test_the_scale_is_recovered_from_many_samples():
     rng = np.random.default_rng(0)
     points = np.array([np.zeros(5000), rng.normal(0, 4, 5000)])
-    labels = (rng.random(5000) < probabilities(points, 0.5, DOUBT)[1]).astype(int)
+    labels = (rng.random(5000) < probabilities(points, 0.5, SMOOTHING)[1]).astype(int)
     assert fit_scale(points, labels) == pytest.approx(0.5, abs=0.04)
 
 
 def test_a_few_perfect_predictions_do_not_give_certainty():
     points = np.array([[9.0] * 5 + [0] * 5, [0.0] * 5 + [9] * 5])
-    assert probabilities(points, fit_scale(points, np.repeat([0, 1], 5)), DOUBT).max() < 0.95
+    assert probabilities(points, fit_scale(points, np.repeat([0, 1], 5)), SMOOTHING).max() < 0.95
 
 
 def test_a_small_class_needs_a_higher_accuracy_to_show_signal():

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.cohorts import load, trained
 from generules.learn import DecisionTrunk, train
-from generules.learn.scorecard.rounding import between_values
+from generules.learn.rounding import between_values
 from tests.support import cli, codes, shared, synthetic, write_cohort
 
 VALUES, LABELS = synthetic(n_genes=600)

@@ -4,8 +4,14 @@ import pytest
 
 from benchmarks.cohorts import load
 from generules.learn import DecisionTrunk
-from generules.learn.trunks.growth import stability_table, stable_depth
-from generules.learn.trunks.levels import original_level, polarization_score, robust_level, t_scores
+from generules.learn.trunks.growth import (
+    original_level,
+    polarization_score,
+    robust_level,
+    stability_table,
+    stable_depth,
+    t_scores,
+)
 from tests.support import shared, synthetic
 
 VALUES = np.arange(1.0, 13)

@@ -4,13 +4,18 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from generules.learn.data.cohort import Cohort, Recipe
-from generules.learn.data.transforms import detect_transform
+from generules.learn.cohort.cohort import Cohort
+from generules.learn.cohort.transforms import detect_transform
 from generules.learn.listener import Listener
-from generules.learn.options import Wishes
-from generules.learn.validation import folds
-from generules.learn.validation.cross_validation import cross_validate
-from generules.learn.validation.methods import method_on_fold
+from generules.learn.parameters import Parameters
+from generules.learn.run import TrainingRun
+from generules.learn.training import on_fold
+from generules.learn.validation.cross_validation import (
+    cross_validate,
+    given_split,
+    leave_one_out,
+    repeated_folds,
+)
 from generules.learn.validation.metrics import Predictions, proportion, summarise
 from generules.rules.errors import InputError
 from tests.support import synthetic
@@ -30,10 +35,9 @@ def cohort_of(values, labels, patients=None):
 
 
 def validated(cohort, method, n_folds):
-    design, on_fold = folds.repeated_folds(cohort, n_folds, 1), method_on_fold(method, Recipe())
-    return cross_validate(
-        Wishes(jobs=1).job_on(cohort, Recipe(), Listener()), design, method, on_fold
-    ).figures
+    run = TrainingRun.on(cohort, Parameters(jobs=1), Listener())
+    scheme = repeated_folds(cohort, n_folds, 1)
+    return cross_validate(run, scheme, method, on_fold(method, run)).metrics
 
 
 @pytest.mark.parametrize("method", ["rules", "forest", "trunk", "damc"])
@@ -42,9 +46,9 @@ def test_noise_scores_at_chance(method):
     for seed in range(4):
         cohort = cohort_of(*synthetic(n_genes=1000, shift=0, seed=seed))
         scores.append(validated(cohort, method, 4))
-    assert np.mean([figures.balanced_accuracy for figures in scores]) < 0.62
+    assert np.mean([metrics.balanced_accuracy for metrics in scores]) < 0.62
     if method in ("rules", "trunk"):
-        assert np.mean([figures.called.value for figures in scores]) < 0.1
+        assert np.mean([metrics.called.value for metrics in scores]) < 0.1
 
 
 def test_repeated_samples_of_a_patient_do_not_leak():
@@ -59,14 +63,14 @@ def test_repeated_samples_of_a_patient_do_not_leak():
 
 def test_leave_one_out_holds_out_whole_patients():
     cohort = cohort_of(np.zeros((8, 1)), list("AAAABBBB"), np.repeat(np.arange(4), 2))
-    assert [held.tolist() for _, held in folds.leave_one_out(cohort).folds] == [
+    assert [held.tolist() for _, held in leave_one_out(cohort).folds] == [
         [0, 1],
         [2, 3],
         [4, 5],
         [6, 7],
     ]
     with pytest.raises(InputError, match="both sides"):
-        folds.given_split(replace(cohort, marked_train=np.arange(8) % 2 == 0))
+        given_split(replace(cohort, marked_train=np.arange(8) % 2 == 0))
 
 
 def test_figures_of_a_small_case():
@@ -78,13 +82,13 @@ def test_figures_of_a_small_case():
         status=np.array([0, 0, 1, 1, 0, 2]),
         candidates=np.zeros((6, 2), bool),
     )
-    figures = summarise(found, ["A", "B"], 1, "rules", "a test")
-    assert (figures.accuracy, figures.balanced_accuracy) == pytest.approx((3 / 5, 7 / 12))
-    assert figures.confusion == {"A": {"A": 2, "B": 1}, "B": {"A": 1, "B": 1}}  # One is rejected.
-    assert figures.auc == pytest.approx(5 / 6)
-    assert (figures.called.count, figures.right_when_called.value, figures.rejected) == (3, 1, 1)
-    assert figures.calibration_error == pytest.approx((0.55 + 0.65 + 0.2 + 2 * 0.1) / 5)
-    assert (figures.classes["B"].sensitivity.count, figures.classes["B"].calls.of) == (1, 1)
+    metrics = summarise(found, ["A", "B"], 1, "rules", "a test")
+    assert (metrics.accuracy, metrics.balanced_accuracy) == pytest.approx((3 / 5, 7 / 12))
+    assert metrics.confusion == {"A": {"A": 2, "B": 1}, "B": {"A": 1, "B": 1}}  # One is rejected.
+    assert metrics.auc == pytest.approx(5 / 6)
+    assert (metrics.called.count, metrics.right_when_called.value, metrics.rejected) == (3, 1, 1)
+    assert metrics.calibration_error == pytest.approx((0.55 + 0.65 + 0.2 + 2 * 0.1) / 5)
+    assert (metrics.classes["B"].sensitivity.count, metrics.classes["B"].calls.of) == (1, 1)
 
 
 def test_intervals_are_exact_and_repeats_do_not_narrow_them():

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from benchmarks.cohorts import evaluated, trained
 from generules.rules import RuleSet
-from generules.rules.describing import wording
-from generules.rules.describing.explanation import Explainer, lead_needed
+from generules.rules.explanation import Explainer, lead_needed
+from generules.rules.text import wording
 from tests.support import cli, local_app, small_document, small_sample, synthetic
 
 

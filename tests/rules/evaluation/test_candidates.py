@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from generules.rules.evaluation.candidates import candidates
 from generules.rules.evaluation.checks import CODES
+from generules.rules.evaluation.engine import candidates
 from tests.support import cli, write_cohort
 
 

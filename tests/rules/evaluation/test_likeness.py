@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from generules.rules.evaluation.likeness import Pattern
+from generules.rules.evaluation.measures import Pattern
 
 RNG = np.random.default_rng(0)
 MEDIANS, SPREAD = RNG.normal(8, 2, (30, 3)), RNG.uniform(0.5, 2, 30)

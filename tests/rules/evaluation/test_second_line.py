@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from benchmarks.cohorts import evaluated, trained
 from generules.rules import RuleSet
-from generules.rules.describing.explanation import Explainer
 from generules.rules.errors import InputError
+from generules.rules.explanation import Explainer
 from tests.generated_rules import generated
 from tests.support import small_document, small_sample, synthetic
 

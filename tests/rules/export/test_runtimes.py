@@ -13,10 +13,10 @@ from benchmarks.cohorts import BENCHMARK, load, trained
 from generules.rules import RuleSet
 from generules.rules.evaluation.checks import CODES, RUN_CHECKS
 from generules.rules.evaluation.transforms import TRANSFORMS
-from generules.rules.export.javascript.module import as_declarations, as_module
+from generules.rules.export.javascript import as_declarations, as_module
 from generules.rules.export.onnx.model import as_onnx
 from generules.rules.export.sql.query import as_sql
-from generules.rules.export.vectors.file import as_vectors
+from generules.rules.export.vectors import as_vectors
 from generules.rules.model import Model
 from generules.rules.result import results
 from tests import engines

@@ -4,18 +4,18 @@ import re
 
 import pytest
 
-from generules.learn.data.transforms import SETTINGS
+from generules.learn.cohort.cohort import SETTINGS
 from generules.rules.evaluation.checks import CHECKS, CODES, NEEDS
 from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.export.onnx import checks as onnx_checks
-from generules.rules.export.onnx import transforms as onnx_transforms
 from generules.rules.export.sql import checks as sql_checks
-from generules.rules.export.sql import transforms as sql_transforms
+from generules.rules.export.sql import samples as sql_transforms
+from generules.rules.format.schema import UNITS
 from tests.support import ROOT
 
 
 def javascript_keys(table):
-    source = (ROOT / "rules/export/javascript/evaluator.js").read_text()
+    source = (ROOT / "rules/export/evaluator.js").read_text()
     body = re.search(rf"^const {table} = {{$(.*?)^}};$", source, re.MULTILINE | re.DOTALL)[1]
     return re.findall(r'^  "([^"]+)":', body, re.MULTILINE)
 
@@ -25,8 +25,9 @@ def table_rows(page):
 
 
 TRANSFORM_TABLES = {
+    "schema": UNITS,
     "training": SETTINGS,
-    "ONNX": onnx_transforms.TRANSFORMS,
+    "ONNX": onnx_checks.TRANSFORMS,
     "SQL": sql_transforms.TRANSFORMS,
     "JavaScript": javascript_keys("TRANSFORMS"),
 }

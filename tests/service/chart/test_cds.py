@@ -81,8 +81,8 @@ def test_the_library_size_and_a_failed_run_reach_the_card(model, tmp_path):
     own = charted(client, [sample], model="small")
     assert cards(client, own, "small")[0]["summary"].startswith("pos,")
     assert cards(client, own, "tumours") == []
-    fault = {"system": "urn:generules:observation", "code": "failed_run_controls"}
-    own[-1]["component"].append({"code": {"coding": [fault]}, "valueString": "Too dense."})
+    error = {"system": "urn:generules:observation", "code": "failed_run_controls"}
+    own[-1]["component"].append({"code": {"coding": [error]}, "valueString": "Too dense."})
     assert cards(client, own, "small")[0]["summary"].startswith("No call (rejected)")
 
 

@@ -31,9 +31,9 @@ def test_the_bundle_is_valid_r4(client, samples):
     given = [spoiled, bundle, *(entry["resource"] for entry in bundle["entry"])]
     command = [program("node"), "--experimental-websocket", "-e", VALIDATE]
     found = subprocess.check_output(command, input=json.dumps(given), text=True, cwd=ROOT / "tests")
-    noticed, *faults = json.loads(found)
+    noticed, *errors = json.loads(found)
     assert noticed
-    assert [fault for own in faults for fault in own if fault["severity"] == "error"] == []
+    assert [error for own in errors for error in own if error["severity"] == "error"] == []
 
 
 def test_the_bundle_says_whose_it_is_and_how_it_ended(client, samples, model):

@@ -147,9 +147,9 @@ def test_replicates_that_disagree_are_named_on_the_report(assay, tmp_path):
         ({"controls": CONTROLS | {"NEG_A(0)": 200}}, "failed_run_controls"),
     ],
 )
-def test_the_makers_checks(assay, tmp_path, fault, wanted):
+def test_the_makers_checks(assay, tmp_path, error, wanted):
     model, counts = assay["log2-housekeeping"]
-    assert outcome(model, lane(tmp_path / "a.RCC", counts, **fault))[0] == wanted
+    assert outcome(model, lane(tmp_path / "a.RCC", counts, **error))[0] == wanted
 
 
 def test_one_instruments_file_is_refused_by_the_others_model(assay, tmp_path):

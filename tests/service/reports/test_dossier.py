@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from generules.learn.validation import baselines
-from generules.learn.validation.comparisons import Score, samples_to_show
+from generules.learn.validation.baselines import Score, samples_to_show
 from tests.pages import assert_readable, opened
 from tests.support import cli, synthetic, write_cohort
 

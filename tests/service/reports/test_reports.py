@@ -8,7 +8,7 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 
 from generules.rules import RuleSet
-from generules.service.web.example import example_table
+from generules.service.web.state import example_table
 from tests.pages import assert_readable, opened, pdf_pages
 from tests.support import ROOT, cli, small_document, small_sample, synthetic, write_cohort
 

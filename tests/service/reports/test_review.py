@@ -6,9 +6,9 @@ import pytest
 
 from generules.learn import train
 from generules.rules import RuleSet
-from generules.rules.describing.concerns import concerns
-from generules.rules.describing.differences import differences
 from generules.rules.model import Model
+from generules.rules.review.differences import differences
+from generules.rules.review.warnings import review_warnings
 from generules.service.summaries import validation_in_words
 from tests.pages import assert_readable, opened, pdf_pages
 from tests.support import cli, small_document, small_sample, synthetic, write_cohort
@@ -95,7 +95,9 @@ def changed(model, change):
 
 def test_an_edit_withdraws_the_counts_that_it_makes_stale_and_no_others(model):
     def stale(change):
-        return {r: now for r, now in changed(model, change).standings.items() if now != "trained"}
+        return {
+            r: now for r, now in changed(model, change).rules.standings.items() if now != "trained"
+        }
 
     def move_ramp(document):
         term = next(g for g in document["genes"] if g["id"] == first.gene)["terms"][first.is_]
@@ -124,7 +126,7 @@ def test_a_class_that_an_edit_puts_out_of_reach_is_named(model):
     def drop(document):
         document["fuzzy_rules"] = [r for r in document["fuzzy_rules"] if r["then"] != "B"]
 
-    found = concerns(changed(model, drop))
+    found = review_warnings(changed(model, drop))
     assert [text for text in found if "never be called" in text] == ["B can never be called."]
 
 
@@ -132,7 +134,7 @@ def test_a_slip_in_a_deciding_trunk_can_put_a_class_out_of_reach():
     document = small_document()
     document["decision"]["primary"] = "trunk"
     document["trunk_rules"][0]["if"][0]["value"] = 70
-    assert "pos can never be called." in concerns(Model(RuleSet(document)))
+    assert "pos can never be called." in review_warnings(Model(RuleSet(document)))
 
 
 def test_diff_gives_no_counts_for_an_edited_rule(model, edited):
@@ -143,8 +145,8 @@ def test_diff_gives_no_counts_for_an_edited_rule(model, edited):
 def test_a_new_intended_use_says_why_the_validation_is_gone(model):
     found = changed(model, lambda d: d["about"].update(intended_use="Corrected."))
     assert found.validation is None
-    assert "such as the intended use" in concerns(found)[0]
-    assert set(found.standings.values()) == {"trained"}
+    assert "such as the intended use" in review_warnings(found)[0]
+    assert set(found.rules.standings.values()) == {"trained"}
 
 
 def test_an_edited_model_shows_no_figures_but_can_be_scored(edited, unseen, unseen_file, tmp_path):
@@ -153,10 +155,10 @@ def test_an_edited_model_shows_no_figures_but_can_be_scored(edited, unseen, unse
     for page in (tmp_path / "review.html", tmp_path / "out/patient-1-004.html"):
         assert "edited after training" in page.read_text()
         assert "In validation" not in page.read_text()
-    figures = json.loads(
+    metrics = json.loads(
         cli("validate", *write_cohort(tmp_path, *unseen), "--model", edited, "--json").out
     )
-    assert figures["accuracy"] < 0.7
+    assert metrics["accuracy"] < 0.7
     said = cli("validate", *write_cohort(tmp_path, *unseen), "--model", edited).out
     assert "with no learning" in said
     assert not re.search("fold|cross-valid", said)
@@ -194,12 +196,14 @@ def gap_between_terms(document):
         ),
     ],
 )
-def test_concerns(change, concern):
+def test_concerns(change, warning):
     document = small_document()
     document["about"]["training_samples"] = {"neg": 20, "pos": 20}
-    assert len(concerns(Model(RuleSet(document)))) == 1  # only that training did not write it
+    assert (
+        len(review_warnings(Model(RuleSet(document)))) == 1
+    )  # only that training did not write it
     change(document)
-    assert concern in " ".join(concerns(Model(RuleSet(document))))
+    assert warning in " ".join(review_warnings(Model(RuleSet(document))))
 
 
 def test_diff_says_what_changed_in_words():

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from generules.learn import train
-from generules.rules.describing.wording import chance
 from generules.rules.evaluation.transforms import TRANSFORMS
+from generules.rules.text.wording import chance
 from tests.pages import opened
 from tests.support import as_measured, cli, small_document, small_sample, synthetic
 

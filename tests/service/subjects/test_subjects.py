@@ -8,8 +8,7 @@ import pytest
 
 from generules.rules.errors import InputError
 from generules.service.readers.source import Source
-from generules.service.subjects.subject import Subject
-from generules.service.subjects.table import read_subjects
+from generules.service.subjects import Subject, read_subjects
 from tests.pages import assert_readable, opened, pdf_pages
 from tests.support import cli, local_app, write_cohort
 

@@ -76,8 +76,8 @@ def test_a_bridged_model_works_in_the_new_units(model, tmp_path, by):
     calls = rules.classify(elsewhere(new))["call"].dropna()
     assert len(calls) > 40
     assert (calls == truth[calls.index]).all()
-    figures = json.loads((tmp_path / "new/validation.json").read_text())
-    assert (figures["samples"], figures["parent"]["samples"]) == (18, 60)
+    metrics = json.loads((tmp_path / "new/validation.json").read_text())
+    assert (metrics["samples"], metrics["parent"]["samples"]) == (18, 60)
     assert b"patient-" not in (tmp_path / "new/rules.json").read_bytes()
 
 

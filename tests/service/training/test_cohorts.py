@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from generules.learn.listener import Listener
+from generules.learn.run import TrainingRun
 from generules.rules.errors import InputError
-from generules.service.commands.options import Learning
-from generules.service.training.files import CohortFiles
+from generules.service.commands.cohort_files import CohortFiles
 from tests.support import shared
 
 MATRIX = "gene,s-1,s-2,s-3,s-4,s-5,s-6\nA,1.5,2,3,4,5,6\nB,6,5,4,3,2,1\n"
@@ -21,8 +21,9 @@ class Heard(Listener):
 
 
 def cohort_in(expression, labels=(), label_column=None, listener=None, **options):
-    files = CohortFiles(expression, Learning(labels, label_column, **options))
-    return files.job(listener=listener or Heard()).cohort
+    files = CohortFiles(expression, labels, options | {"label_column": label_column})
+    tables = files.labelled()
+    return TrainingRun.of(tables, files.annotated(tables), listener or Heard()).cohort
 
 
 @pytest.fixture
@@ -118,7 +119,7 @@ def test_near_spellings_are_pointed_out_but_signs_are_not(read):
         (LABELS + "s-1,pos\n", "'s-1' is labelled both"),
         (
             LABELS.replace("label", "stage,grade").replace("g\n", "g,1\n").replace("s\n", "s,2\n"),
-            "--label-column: 'stage', 'grade'",
+            "label_column`: 'stage', 'grade'",
         ),
         ("5 2 1\n# neg pos\n0 0 1 1 1\n", "5 labels are given for 6 samples"),
         ("sample,label\n", "holds no labels"),
@@ -214,7 +215,7 @@ def test_cbioportal_finds_its_sample_and_label_columns():
 def test_nci60_names_its_small_classes_and_trains_on_the_chosen():
     folder = shared("cohorts/nci60")
     paths = [folder / "expression.tsv.gz"], [folder / "labels.tsv"]
-    with pytest.raises(InputError, match=r"too small.*'K562A-repro' \(1\).*--classes"):
+    with pytest.raises(InputError, match=r"too small.*'K562A-repro' \(1\).*classes="):
         cohort_in(*paths)
     assert cohort_in(*paths, classes=["colon,RENAL"]).classes == [
         "COLON",

@@ -10,8 +10,8 @@ import pytest
 
 from benchmarks.cohorts import BENCHMARK, LARGE, load
 from generules.learn import training
-from generules.learn.data.patients import replicates
-from generules.learn.data.pitfalls import confounded
+from generules.learn.cohort.patients import replicates
+from generules.learn.cohort.quality import confounded
 from generules.rules import RuleSet
 from tests.support import cli, shared, synthetic, write_cohort
 
@@ -77,10 +77,10 @@ def test_scoring_a_frozen_model_explains_itself(model, unseen, tmp_path):
     found = cli(*command)
     assert "9 samples are rejected as wrong_scale" in found.err
     assert "0 of 9 (0% to" in found.out
-    figures = json.loads(cli(*command, "--json").out)
-    assert [figures["balanced_accuracy"], figures["classes"]["A"]["sensitivity"]] == [None, None]
-    refused = cli(*command, "--portable", "--folds=3", expect=2)
-    assert "leave out --folds, --portable." in refused.err
+    metrics = json.loads(cli(*command, "--json").out)
+    assert [metrics["balanced_accuracy"], metrics["classes"]["A"]["sensitivity"]] == [None, None]
+    assert "--portable" in cli(*command, "--portable", expect=2).err
+    assert "--folds" in cli(*command, "--folds=3", expect=2).err
 
 
 def test_what_is_left_in_an_output_folder_is_named(model, unseen_file, tmp_path):
@@ -148,27 +148,27 @@ def test_no_signal_in_the_outer_folds_is_on_every_page(model, unseen, tmp_path, 
     folder = shutil.copytree(model, tmp_path / "m")
     samples = write_cohort(tmp_path, unseen[0][:2], unseen[1])[0]
     assert not any("No signal" in page for page in pages_of(folder, samples, tmp_path))
-    figures = json.loads((folder / "validation.json").read_text())
-    figures |= {"format_version": version, "balanced_accuracy": 0.4, "signal": False}
+    metrics = json.loads((folder / "validation.json").read_text())
+    metrics |= {"format_version": version, "balanced_accuracy": 0.4, "signal": False}
     if version == 1:
-        del figures["signal"]
-    (folder / "validation.json").write_text(json.dumps(figures))
+        del metrics["signal"]
+    (folder / "validation.json").write_text(json.dumps(metrics))
     assert all("No signal" in page for page in pages_of(folder, samples, tmp_path))
 
 
 def test_without_a_signal_in_validation_the_model_makes_no_calls(
     tmp_path, monkeypatch, unseen_file
 ):
-    def shuffled(recipe, train, held_out):
-        fold = rules_on_fold(recipe, train, held_out)
+    def shuffled(*arguments):
+        fold = rules_on_fold(*arguments)
         truth = np.random.default_rng(0).permutation(fold.predictions.truth)
         return replace(fold, predictions=replace(fold.predictions, truth=truth))
 
-    rules_on_fold = training.rules_on_fold
-    monkeypatch.setattr(training, "rules_on_fold", shuffled)  # The inner folds still find one.
+    rules_on_fold = training._rules_on_fold
+    monkeypatch.setattr(training, "_rules_on_fold", shuffled)  # The inner folds still find one.
     cli("train", *write_cohort(tmp_path, *synthetic("ABC")), "--out", tmp_path / "m")
-    figures = json.loads((tmp_path / "m/validation.json").read_text())
-    assert (figures["signal"], figures["called"]["count"]) == (False, 0)
+    metrics = json.loads((tmp_path / "m/validation.json").read_text())
+    assert (metrics["signal"], metrics["called"]["count"]) == (False, 0)
     found = cli("predict", tmp_path / "m/rules.json", unseen_file).table
     assert set(found["status"]) == {"indeterminate"}
     assert found["warnings"].str.startswith("no_signal").all()
@@ -197,9 +197,9 @@ def test_what_would_flatter_is_named_and_left_out(tmp_path, matrix, labels, said
 def test_meaningless_labels_on_replicates_score_at_chance():
     folder = shared("cases/training")
     files = folder / "replicates.tsv", "--labels", folder / "replicates_labels.tsv"
-    figures = json.loads(cli("validate", *files, "--json").out)
-    assert "by patient" in figures["design"]
-    assert not figures["signal"]
+    metrics = json.loads(cli("validate", *files, "--json").out)
+    assert "by patient" in metrics["design"]
+    assert not metrics["signal"]
 
 
 def test_a_tcga_barcode_shows_the_patient(tmp_path):

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 
 from benchmarks.running import serving
-from generules.service.web import lane
-from generules.service.web.connections import MAX_CONNECTIONS
+from generules.service.web import queue
+from generules.service.web.server import MAX_CONNECTIONS
 from tests.service.web.conftest import CLASSIFY, REPORT
 from tests.support import local_app
 
@@ -23,8 +23,8 @@ def test_slow_work_is_bounded_and_quick_work_passes_it(model, body, monkeypatch)
     def pdf():
         return app.test_client().post(REPORT, json=body, headers={"Accept": "application/pdf"})
 
-    with ThreadPoolExecutor(lane.PLACES + 1) as pool:
-        answers = as_completed([pool.submit(pdf) for _ in range(lane.PLACES + 1)])
+    with ThreadPoolExecutor(queue.PLACES + 1) as pool:
+        answers = as_completed([pool.submit(pdf) for _ in range(queue.PLACES + 1)])
         refused, quick = next(answers).result(), app.test_client().post(CLASSIFY, json=body)
         release.set()
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "10")

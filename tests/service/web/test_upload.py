@@ -12,7 +12,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 from benchmarks.running import serving
-from generules.service.web.problems import MAX_BODY_BYTES
+from generules.service.web.errors import MAX_BODY_BYTES
 from tests.pages import assert_readable, pdf_pages
 from tests.service.web.conftest import ODD_NAME
 from tests.support import cli, local_app, program, synthetic

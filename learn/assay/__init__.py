@@ -1,0 +1,1 @@
+"""From a model to an assay: panels of few genes, and bridging to another platform."""

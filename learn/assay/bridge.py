@@ -1,0 +1,278 @@
+"""The steps of bridging: map the genes, then set the scale and the limits on held-out samples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from generules.learn.assay.gene_map import GeneMap, moved_file
+from generules.learn.cohort.assembly import assemble
+from generules.learn.cohort.cohort import TrainingSet
+from generules.learn.cohort.labels import MIN_CLASS, Labelled, class_key
+from generules.learn.cohort.splits import Fold
+from generules.learn.cohort.transforms import assay_of
+from generules.learn.listener import Listener
+from generules.learn.parameters import Parameters
+from generules.learn.run import TrainingRun
+from generules.learn.scorecard.calibration import at_operating_point, fit_scale
+from generules.learn.scorecard.checks import DISTANCE_MARGIN, distances
+from generules.learn.scorecard.identity import fit_limits
+from generules.learn.scorecard.rule_file import sealed, with_chosen_checks, without_calls
+from generules.learn.scorecard.written import with_evidence
+from generules.learn.validation.metrics import Predictions, summarise
+from generules.rules.arrays import Floats, Ints
+from generules.rules.errors import InputError, listing, quoted
+from generules.rules.evaluation.engine import PURE, Engine
+from generules.rules.format.private import BRIDGING_FORMAT, BridgingFile, SampleRows
+from generules.rules.format.schema import About, CentroidCorrelation, Gene, Parent, RuleFile
+from generules.rules.format.validation import Validation
+from generules.rules.model import Model
+from generules.rules.ruleset import RuleSet
+
+N_FOLDS = 10  # With up to so many samples, each is held out alone.
+PARENT_WEIGHT = 30  # The parent's scale counts as this many bridging samples.
+CLEARLY_RIGHT = 0.9  # A handful of samples fail the usual test of a signal even if all are right.
+KNOWN_BY = 40  # genes, whose values are kept so that validation can tell a bridging sample
+NOT_MEASURED = "it is not measured, or is a housekeeper now"
+
+
+@dataclass(frozen=True)
+class Bridge:
+    parent: Model
+    run: TrainingRun  # whose cohort has the parent's classes
+    columns: dict[str, int]  # the cohort's, for those of the parent's genes that it has
+    originals: Floats | None  # (the parent's genes, samples), in the parent's unit
+
+    def model(self) -> Model:
+        run, rows = self.run, np.arange(len(self.run.cohort.labels))
+        with run.listener.step("Bridging"):
+            file, values, lost = self._fitted(rows, final=True)
+            rules = sealed(self._described(file, values, lost))
+            metrics = None if run.parameters.no_validate else self._validation(rows)
+        if metrics:
+            rules = rules if metrics.signal else without_calls(rules)
+            metrics = metrics.model_copy(update={"fingerprint": rules.fingerprint})
+        return Model(rules, None, metrics, bridging=self._seen(rules.file, values))
+
+    def _seen(self, file: RuleFile, values: Floats) -> BridgingFile:
+        genes, known = file.genes[:KNOWN_BY], np.ma.masked_invalid(values[:KNOWN_BY])
+        rows = np.where(known.mask, known.mean(axis=1).filled(0.0)[:, None], known.data)
+        samples = SampleRows(
+            genes=[gene.id for gene in genes],
+            aliases={gene.id: [*gene.aliases, *filter(None, [gene.name])] for gene in genes},
+            rows=rows.T.tolist(),
+        )
+        return BridgingFile(
+            format=BRIDGING_FORMAT,
+            format_version=1,
+            training_run=str(file.about.training_run),
+            samples=[samples, *self.parent.seen_samples],
+        )
+
+    def _fitted(self, rows: Ints, final: bool = False) -> tuple[RuleFile, Floats, dict[str, str]]:
+        """Every step that sees the bridging samples. Validation repeats them in each fold.
+
+        Also returns those samples' values of the new file's genes, and the genes that were lost.
+        """
+        cohort, parent = self.run.cohort, self.parent.rules
+        training = TrainingSet.of(cohort, rows)
+        new = np.full((len(parent.genes), len(rows)), np.nan)
+        new[list(map(parent.genes.index, self.columns))] = training.to_unit(
+            rows, np.array(list(self.columns.values()), np.int64)
+        ).T
+        lines = self._map(new, rows)
+        lost = self._lost(lines, final)
+        kept = [g for g, gene in enumerate(parent.genes) if gene not in lost]
+        file = moved_file(parent, training, lines, new, lost)
+        file = file.model_copy(
+            update={"checks": with_chosen_checks(file.checks, self.run.parameters)}
+        )
+        # Each sample as it would have come out, had the lines been drawn without it.
+        held_out = np.empty_like(new)
+        for train, held in self._folds(rows):
+            held_out[:, held] = lines.there(
+                self._map(new[:, train], rows[train]).back(new[:, held])
+            )
+        housekeepers = training.to_unit(rows, training.reference).T
+        values, held_out = (np.r_[part[kept], housekeepers] for part in (new, held_out))
+        return recalibrated(file, held_out, cohort.labels[rows], self.run.about), values, lost
+
+    def _map(self, new: Floats, rows: Ints) -> GeneMap:
+        file = self.parent.rules.file
+        if self.originals is None:
+            return GeneMap.by_classes(file.genes, file.classes, new, self.run.cohort.labels[rows])
+        return GeneMap.by_originals(file.genes, self.originals[:, rows], new)
+
+    def _lost(self, lines: GeneMap, final: bool) -> dict[str, str]:
+        """A fold goes on with every measured gene, where the whole cohort would be refused."""
+        parent = self.parent.rules
+        absent = {gene: NOT_MEASURED for gene in parent.genes if gene not in self.columns}
+        named = {gene.id for gene in parent.named_genes}
+        against = "the classes" if self.originals is None else "the originals"
+        lost = {
+            gene: "it does not vary" if lines.flat[g] else f"it does not follow {against}"
+            for g, gene in enumerate(parent.genes)
+            if lines.flat[g] or (lines.contrary[g] and gene in named)
+        } | absent
+        deciding = [parent.genes[g] for g in parent.engine.checks.deciding]
+        gone = [gene for gene in deciding if gene in lost]
+        ruleless = all(any(t.gene in lost for t in rule.if_) for rule in parent.file.fuzzy_rules)
+        if 2 * len(gone) <= len(deciding) and not ruleless:
+            return lost
+        if final:
+            raise InputError(
+                f"Too few of the rules' genes carry over. Lost: {listing(gone, 10)}; the first "
+                f"because {lost[(gone or [*lost])[0]]}. Check the genes' identifiers, the "
+                "transform, and that each sample has its own label or original."
+            )
+        return absent
+
+    def _folds(self, rows: Ints) -> Iterator[Fold]:
+        """Positions among the rows. Patients are dealt out by class, since one may be tiny."""
+        cohort = self.run.cohort
+        patients = cohort.patient_numbers[rows]
+        order = np.argsort(cohort.labels[rows], kind="stable")
+        fold = np.empty(len(rows), np.int64)
+        fold[order] = pd.factorize(patients[order])[0] % N_FOLDS
+        for k in np.unique(fold):
+            yield np.flatnonzero(fold != k), np.flatnonzero(fold == k)
+
+    def _described(self, file: RuleFile, values: Floats, lost: dict[str, str]) -> RuleFile:
+        """The parent's counts are of another platform, so they give way to the samples' own."""
+        run, parent, labels = self.run, self.parent.rules, self.run.cohort.labels
+        about: dict[str, object] = {
+            "signal": parent.file.about.signal,
+            "warnings": [*(parent.file.about.warnings or ()), *run.cohort.warnings] or None,
+            "training_run": run.digest,
+            "parent": Parent(
+                name=self.parent.name,
+                fingerprint=parent.fingerprint,
+                bridging_samples=len(labels),
+                lost_genes=lost,
+            ),
+        }
+        if self.originals is None:
+            about["training_samples"] = dict(
+                zip(file.classes, np.bincount(labels).tolist(), strict=True)
+            )
+            fuzzy, trunk = with_evidence(file, Engine(file), values, labels)
+            file = file.model_copy(update={"fuzzy_rules": fuzzy, "trunk_rules": trunk})
+        genes = [self._known_as(gene) for gene in file.genes]
+        return file.model_copy(update={"about": run.about.model_copy(update=about), "genes": genes})
+
+    def _known_as(self, gene: Gene) -> Gene:
+        cohort_id = (
+            self.run.cohort.genes[self.columns[gene.id]] if gene.id in self.columns else gene.id
+        )
+        known = cohort_id in (gene.id, gene.name, *gene.aliases)
+        return gene if known else gene.model_copy(update={"aliases": [*gene.aliases, cohort_id]})
+
+    def _validation(self, rows: Ints) -> Validation:
+        cohort, parts = self.run.cohort, []
+        for train, held in self._folds(rows):
+            file, *_ = self._fitted(train)
+            ids = [
+                cohort.genes[self.columns[g.id]] if g.id in self.columns else g.id
+                for g in file.genes
+            ]
+            samples = cohort.profiles(held, ids)
+            evaluation = Engine(file).evaluate(
+                samples.values.T, samples.library_size, tumour_content=PURE
+            )
+            parts.append(Predictions.of(evaluation, cohort.labels[held]))
+        scheme = f"holding out the bridging samples in {len(parts)} folds"
+        how = cohort.classes, 1, "rules", scheme, self.run.about.prevalence
+        metrics = summarise(pooled := Predictions.pooled(parts), *how)
+        if not (signal := metrics.signal or (metrics.balanced_accuracy or 0) >= CLEARLY_RIGHT):
+            metrics = summarise(pooled.uncalled(), *how)
+        origin = {
+            "signal": signal,
+            "rules_from": "parent",
+            "truth": None if self.originals is None else "parent",
+            "parent": self.parent.validation
+            and self.parent.validation.model_copy(update={"parent": None}),
+        }
+        return metrics.model_copy(update=origin)
+
+
+def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -> RuleFile:
+    """Lower the parent's confidence and loosen its limits, as far as held-out values call for."""
+    engine, decision = Engine(file), file.decision
+    points, model = engine.decide(held_out).points, engine.checks
+    trust = min(fit_scale(points * decision.scale, labels), 1.0)
+    scale = decision.scale * trust ** (len(labels) / (len(labels) + PARENT_WEIGHT))
+    decision = decision.model_copy(update={"scale": float(f"{scale:.2g}")})
+
+    apart = distances([file.genes[g] for g in model.ranged], held_out[model.ranged])
+    farthest = round(DISTANCE_MARGIN * float(np.percentile(apart, 95)), 2)
+    limits: dict[str, object] = {"max_distance": max(file.checks.max_distance, farthest)}
+    for key, test in model.correlation_checks.items():
+        correlations = test.pattern.correlation(held_out[test.rows], labels)
+        _, lowest = fit_limits(correlations, labels, len(file.classes), len(test.rows))
+        by_class = dict(zip(file.classes, lowest.tolist(), strict=True))
+        limits[key] = CentroidCorrelation(
+            genes=file.checks.correlation_checks[key].genes, min_correlation=by_class
+        )
+    return file.model_copy(
+        update={
+            "decision": at_operating_point(decision, about, file.classes, (points, labels)),
+            "checks": file.checks.model_copy(update=limits),
+        }
+    )
+
+
+def bridge_of(
+    parent: Model,
+    tables: Sequence[Labelled],
+    parameters: Parameters,
+    listener: Listener,
+    originals: Floats | None = None,
+) -> Bridge:
+    """`originals` has a column for each row of the tables, labelled by the parent's leader."""
+    rules, known = parent.rules, {class_key(c): k for k, c in enumerate(parent.rules.classes)}
+    labelled = {label.name for table in tables for label in table.labels if label}
+    shared = sorted(name for name in labelled if class_key(name) in known)
+    if not shared:
+        raise InputError(f"No label is one of the model's classes, {listing(rules.classes, 30)}.")
+    if foreign := sorted(labelled.difference(shared)):
+        listener.warn(f"Left out as of another class: the samples labelled {listing(foreign)}.")
+    like_parent = _like_parent(parameters, tables, rules).updated(classes=shared, decline=[])
+    cohort = assemble(tables, like_parent, listener, to_learn=False)
+    labels = np.array([known[class_key(name)] for name in cohort.classes])[cohort.labels]
+    cohort = replace(cohort, labels=labels, classes=rules.classes)
+
+    groups = {f"the class {quoted(name)}": labels == c for c, name in enumerate(rules.classes)}
+    for group, members in (
+        groups if originals is None else {"both platforms": labels >= 0}
+    ).items():
+        if (n := len(np.unique(cohort.patient_numbers[members]))) < MIN_CLASS:
+            raise InputError(
+                f"Bridging needs samples of at least {MIN_CLASS} patients for {group}, and has {n}."
+            )
+    match = rules.matcher.match(cohort.genes, tables[0].profiles.entrez)
+    usable = np.isin(match.columns, cohort.eligible)
+    ids = (rules.genes[position] for position in match.positions[usable])
+    columns = dict(zip(ids, match.columns[usable].tolist(), strict=True))
+    if not columns:
+        raise InputError(
+            f"No identifier matches the model's genes. Expected such as {listing(rules.genes, 4)}; "
+            f"found {listing(cohort.genes, 4)}."
+        )
+    # The parent's platform and its sensitivity say nothing of the new laboratory.
+    earlier = rules.file.about.model_copy(update={"platform": None, "sensitivity": None})
+    parameters = parameters.updated(primary=rules.file.decision.primary)
+    run = TrainingRun.on(cohort, parameters, listener, earlier, rules.file.checks)
+    return Bridge(parent, run, columns, None if originals is None else originals[:, cohort.places])
+
+
+def _like_parent(parameters: Parameters, tables: Sequence[Labelled], parent: RuleSet) -> Parameters:
+    """The same kind of assay needs no question, and keeps its housekeepers."""
+    name, genes = parent.file.input.transform, tables[0].profiles.genes
+    if parameters.transform == "auto" and assay_of(tables) == name:
+        parameters = parameters.updated(transform=name)
+    housekeepers = [gene.id for gene in parent.file.genes if gene.reference]
+    fitting = parent.file.input.housekeeping and set(housekeepers) <= set(genes)
+    if fitting and parameters.transform == name and not parameters.housekeeping:
+        return parameters.updated(housekeeping=housekeepers)
+    return parameters

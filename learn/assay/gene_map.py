@@ -1,0 +1,300 @@
+"""A straight line for each gene, and moving a parent's rule file along those into the new unit."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from generules.learn.cohort.cohort import USUAL_REACH, TrainingSet
+from generules.learn.rounding import round_like
+from generules.learn.scorecard.calibration import evened
+from generules.learn.scorecard.checks import as_the_unit_allows, range_limits
+from generules.learn.scorecard.identity import FEWEST_MARKERS, MIN_TISSUE_GENES
+from generules.learn.scorecard.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
+from generules.learn.trunks.rules import exclusive
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.evaluation.samples import class_medians
+from generules.rules.format.schema import (
+    FORMAT_VERSION,
+    SMALLEST,
+    ClassSummary,
+    Decision,
+    Gene,
+    Range,
+    RuleFile,
+    TrunkRule,
+)
+from generules.rules.ruleset import RuleSet
+
+# A marker is given up if it follows the parent's by less than this correlation, and falls short
+# of what was expected by this many standard errors. Fewer drop good markers by chance.
+WEAK, SHORTFALL = 0.2, 3.0
+PAIRED = 0.8  # the correlation expected of one gene on two platforms
+TAILS = 1.5  # how much less certain an expression's spread is than a normal distribution's
+
+OPEN_RANGE = 4.0  # spreads beyond the classes, for a portable parent, whose ranges are open
+STEADIEST = 0.25  # doublings. A few samples may well understate a housekeeper's spread.
+
+
+@dataclass(frozen=True)
+class GeneMap:
+    """Each array has an entry for each gene."""
+
+    offset: Floats
+    slope: Floats  # above 0
+    error: Floats  # of the offset
+    flat: Bools  # The new platform gives it one value, or none.
+    contrary: Bools  # It does not follow the classes, or the originals.
+
+    def there(self, old: Floats) -> Floats:
+        return self.offset[:, None] + self.slope[:, None] * old
+
+    def back(self, new: Floats) -> Floats:
+        return (new - self.offset[:, None]) / self.slope[:, None]
+
+    @classmethod
+    def by_classes(cls, genes: list[Gene], classes: list[str], new: Floats, labels: Ints) -> Self:
+        """Match each gene's mean and spread, with the classes weighted equally."""
+        summaries = np.array(
+            [[[s.low, s.median, s.high] for c in classes for s in [g.by_class[c]]] for g in genes]
+        )
+        # Pearson and Tukey's mean and deviation, from the 5th, 50th and 95th percentiles.
+        means, within = summaries @ [0.185, 0.63, 0.185], summaries @ [-1, 0, 1] / 3.25
+        noise = np.maximum((within**2).mean(axis=1), np.array([g.spread for g in genes]) ** 2 / 16)
+        total = np.sqrt(means.var(axis=1) + noise)
+        weights = ~np.isnan(new) / 1.0
+        weights /= np.maximum(weights @ (labels[:, None] == labels), 1)
+        pair = _Pair.of(means[:, labels], new, weights)
+        slope = _slopes(pair.new_spread / total, TAILS / (2 * np.maximum(pair.n - 1, 1)))
+        return cls(
+            pair.new_mean - slope * pair.old_mean,
+            slope,
+            slope * np.sqrt(noise / pair.n),
+            pair.new_spread == 0,
+            pair.falls_short_of(means.std(axis=1) / total),
+        )
+
+    @classmethod
+    def by_originals(cls, genes: list[Gene], old: Floats, new: Floats) -> Self:
+        """Match each gene's spread over the same samples, and take the median offset."""
+        pair = _Pair.of(old, new, ~np.isnan(old + new) / 1.0)
+        ratio = pair.new_spread / np.where(pair.old_spread > 0, pair.old_spread, np.inf)
+        slope = _slopes(ratio, TAILS * (1 - pair.r.clip(0) ** 2) / np.maximum(pair.n - 2, 1))
+        gaps = np.ma.masked_invalid(new - slope[:, None] * old)
+        varied = pair.old_spread > np.array([gene.spread for gene in genes])
+        return cls(
+            np.ma.median(gaps, axis=1).filled(0.0),
+            slope,
+            gaps.std(axis=1).filled(0.0) / np.sqrt(pair.n),
+            (pair.new_spread == 0) & varied | (gaps.count(axis=1) == 0),
+            pair.falls_short_of(np.where(varied, PAIRED, 0.0)),
+        )
+
+
+@dataclass(frozen=True)
+class _Pair:
+    n: Floats
+    old_mean: Floats
+    new_mean: Floats
+    old_spread: Floats
+    new_spread: Floats
+    r: Floats
+
+    @classmethod
+    def of(cls, old: Floats, new: Floats, weights: Floats) -> Self:
+        """From (genes, samples) values. A missing one has a weight of 0."""
+        n = np.maximum(np.count_nonzero(weights, axis=1), 1) / 1.0
+        weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        both = np.nan_to_num([old, new])
+        means = (both * weights).sum(axis=2)
+        apart = both - means[..., None]
+        spreads = np.sqrt((apart**2 * weights).sum(axis=2))
+        spreads[spreads <= 1e-9 * np.abs(means)] = 0.0
+        r = (apart.prod(axis=0) * weights).sum(axis=1) / np.where(
+            spreads.all(axis=0), spreads.prod(axis=0), np.inf
+        )
+        spreads *= np.sqrt(n / np.maximum(n - 1, 1))
+        return cls(n, means[0], means[1], spreads[0], spreads[1], r.clip(-0.999, 0.999))
+
+    def falls_short_of(self, expected: Floats) -> Bools:
+        gap = np.arctanh(expected.clip(0, 0.99)) - np.arctanh(self.r)
+        return (self.r < WEAK) & (gap * np.sqrt(np.maximum(self.n - 3, 0)) > SHORTFALL)
+
+
+def _slopes(ratios: Floats, variance: Floats) -> Floats:
+    """Draw each gene's ratio of spreads towards the common one, as far as it may be chance."""
+    known = ratios > 0
+    if not known.any():
+        return np.ones(len(ratios))
+    logs = np.log(np.where(known, ratios, 1.0))
+    common = np.median(logs[known])
+    real = max(np.mean((logs - common)[known] ** 2 - variance[known]), 1e-3)
+    return np.exp(common + known * (logs - common) * real / (real + variance))
+
+
+@dataclass(frozen=True)
+class Line:
+    offset: float
+    slope: float
+    error: float
+    spread: float  # the gene's, in the new unit
+
+    def __call__(self, *values: float, digits: int = 2) -> list[float]:
+        moved = self.offset + self.slope * np.array(values)
+        return list(map(float, round_like(moved, self.spread, digits)))
+
+    def above(self, limit: float) -> float:
+        """An upper limit, with room for the line's own error."""
+        return self(limit + self.error / self.slope)[0]
+
+
+def moved_file(
+    parent: RuleSet, training: TrainingSet, lines: GeneMap, new: Floats, lost: Container[str]
+) -> RuleFile:
+    """`new` has the bridging samples' values of the parent's genes. The housekeepers come last."""
+    file, cohort, rows = parent.file, training.cohort, training.rows
+    numbers = zip(file.genes, lines.offset, lines.slope, lines.error, strict=True)
+    line = {
+        g.id: Line(a, b, e, max(float(np.hypot(b * g.spread, e / 2)), SMALLEST))
+        for g, a, b, e in numbers
+    }
+    kept = [g for g, gene in enumerate(parent.genes) if gene not in lost]
+    portable = parent.engine.transform.portable
+    genes = [_gene(file.genes[g], line[parent.genes[g]], new[g], portable) for g in kept]
+    housekeepers = training.to_unit(rows, training.reference).T
+    for column, seen in zip(training.reference, housekeepers, strict=True):
+        genes.append(_housekeeper(cohort.genes[column], file.classes, seen))
+    ranged = [k for k, gene in enumerate(genes) if not gene.profile_only]
+    values = np.r_[new[kept], housekeepers][ranged]
+    raw = cohort.values[rows].T if training.transform.inexact else values
+    correlation_checks = {
+        key: check.model_copy(update={"genes": left})
+        for key, check in file.checks.correlation_checks.items()
+        if len(left := [gene for gene in check.genes if gene not in lost]) >= MIN_TISSUE_GENES
+    }
+    mixtures = [
+        mixture.model_copy(update={"limits": limits})
+        for mixture in file.checks.mixtures or ()
+        for limits in [{g: line[g].above(x) for g, x in mixture.limits.items() if g not in lost}]
+        if len(limits) >= FEWEST_MARKERS
+    ]
+    checks = range_limits([genes[k] for k in ranged], raw, values)
+    uncounted = {"evidence": None}
+    moved = {
+        "format_version": FORMAT_VERSION,
+        "input": training.transform.settings,
+        "fuzzy_rules": [
+            rule.model_copy(update=uncounted)
+            for rule in file.fuzzy_rules
+            if not any(test.gene in lost for test in rule.if_)
+        ],
+        "trunk_rules": exclusive(
+            [
+                _branch(rule, line[rule.if_[0].gene]).model_copy(update=uncounted)
+                for rule in file.trunk_rules
+                if rule.if_[0].gene not in lost
+            ]
+        ),
+        "decision": _decision(parent, lost),
+        "checks": checks.model_copy(update={**correlation_checks, "mixtures": mixtures or None}),
+        "genes": as_the_unit_allows(genes, training),
+        "selection": None,
+    }
+    return file.model_copy(update=moved)
+
+
+def _gene(gene: Gene, line: Line, seen: Floats, open_ranges: bool) -> Gene:
+    """`seen` has the bridging samples' values, which the expected range takes in."""
+    low, high = gene.expected.low, gene.expected.high
+    if open_ranges:
+        low = min(summary.low for summary in gene.by_class.values()) - OPEN_RANGE * gene.spread
+        high = max(summary.high for summary in gene.by_class.values()) + OPEN_RANGE * gene.spread
+    ends = np.array(line(low, high)) + np.array([-2, 2]) * line.error
+    by_class = {
+        name: dict(
+            zip(
+                ("low", "median", "high"),
+                line(summary.low, summary.median, summary.high),
+                strict=True,
+            )
+        )
+        for name, summary in gene.by_class.items()
+    }
+    moved = {
+        "terms": {term: _trapezoid(corners, line) for term, corners in gene.terms.items()},
+        "by_class": {name: ClassSummary(**summary) for name, summary in by_class.items()},
+        "reference": None,
+    }
+    return gene.model_copy(update=moved | _ranges(np.r_[ends, _usual(seen)], line.spread))
+
+
+def _housekeeper(name: str, classes: list[str], seen: Floats) -> Gene:
+    spread = float(np.hypot(seen.std(), STEADIEST))
+    low, median, high = round_like(
+        seen.mean() + MIDDLE_90 * seen.std() * np.r_[-1, 0, 1], spread
+    ).tolist()
+    ends = _usual(seen) + np.array([-2, 2]) * EXPECTED_MARGIN * spread
+    by_class = dict.fromkeys(classes, ClassSummary(low=low, median=median, high=high))
+    return Gene.model_validate(
+        {"id": name, "reference": True, "by_class": by_class} | _ranges(ends, spread)
+    )
+
+
+def _usual(seen: Floats) -> Floats:
+    """The range of the bridging samples, without the extremes that are two patients' values."""
+    seen = seen[~np.isnan(seen)]
+    return seen.mean() + USUAL_REACH * seen.std() * np.r_[-1, 1] if len(seen) > 2 else np.empty(0)
+
+
+def _branch(rule: TrunkRule, line: Line) -> TrunkRule:
+    (value,) = line(rule.if_[0].value, digits=3)
+    return rule.model_copy(update={"if_": [rule.if_[0].model_copy(update={"value": value})]})
+
+
+def _decision(parent: RuleSet, lost: Container[str]) -> Decision:
+    """A lost rule is taken to fire as it does on average, so that no boundary moves."""
+    file, decision = parent.file, evened(parent.file.decision, parent.file.about.prevalence)
+    baseline, needed = dict(decision.baseline), dict(decision.min_points)
+    typical = parent.engine.fuzzy.firing(class_medians(file))
+    starts = {name: dict((decision.head_starts or {}).get(name, {})) for name in file.classes}
+    lines = set[frozenset[str]]()
+    for rule, firing in zip(file.fuzzy_rules, typical, strict=True):
+        gains, name = rule.weight * firing, rule.then
+        if not any(test.gene in lost for test in rule.if_):
+            lines |= {frozenset((name, rival)) for rival in rule.against or ()}
+        elif rule.against:
+            for rival in rule.against:
+                halfway = gains[[file.classes.index(name), file.classes.index(rival)]].mean()
+                starts[name][rival] = round(starts[name].get(rival, 0.0) + float(halfway), 2)
+        else:
+            baseline[name] = round(baseline[name] + float(gains.mean()), 2)
+            if needed:  # Its own class loses the rest, and needs about half of that less.
+                rest = float(gains[file.classes.index(name)] - gains.mean())
+                needed[name] = round(needed[name] - rest / 2, 2)
+    kept = {
+        c: {rival: n for rival, n in by_rival.items() if {c, rival} in lines}
+        for c, by_rival in starts.items()
+    }
+    second = {
+        "head_starts": {c: by_rival for c, by_rival in kept.items() if by_rival} or None,
+        "min_lead": decision.min_lead if lines else None,
+    }
+    return decision.model_copy(update={"baseline": baseline, "min_points": needed} | second)
+
+
+def _trapezoid(corners: list[float | None], line: Line) -> list[float | None]:
+    """With as few digits as keep different corners apart."""
+    distinct = sorted({corner for corner in corners if corner is not None})
+    for digits in range(3, 16):
+        if len(set(moved := line(*distinct, digits=digits))) == len(distinct):
+            break
+    return [None if corner is None else moved[distinct.index(corner)] for corner in corners]
+
+
+def _ranges(reached: Floats, spread: float) -> dict[str, object]:
+    expected = np.array([np.nanmin(reached), np.nanmax(reached)])
+    possible = expected + np.array([-1, 1]) * POSSIBLE_MARGIN * np.ptp(expected)
+    (a, b), (c, d) = round_like(np.array([expected, possible]), spread).tolist()
+    rounded = float(round_like(np.array(spread), spread))
+    return {"expected": Range(low=a, high=b), "possible": Range(low=c, high=d), "spread": rounded}

@@ -1,0 +1,316 @@
+"""Assembling labelled tables into one cohort, without what would spoil or flatter its model."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from generules.learn.cohort import patients as grouping
+from generules.learn.cohort.annotation import (
+    annotated,
+    gene_notes,
+    named_genes,
+    on_panel,
+    under_shared_ids,
+    with_symbols,
+)
+from generules.learn.cohort.cohort import Cohort
+from generules.learn.cohort.frames import annotation_table
+from generules.learn.cohort.labels import (
+    Columns,
+    Label,
+    Labelled,
+    check_sizes,
+    chosen_classes,
+    declined_classes,
+    diagnoses,
+    one_spelling,
+    unlabelled,
+)
+from generules.learn.cohort.quality import (
+    confounded,
+    housekeepers_of,
+    label_columns,
+    library_sizes,
+    mixed_scales,
+    without_failures,
+)
+from generules.learn.cohort.transforms import chosen_transform
+from generules.learn.kernels import blocks
+from generules.learn.listener import Listener
+from generules.learn.parameters import Parameters
+from generules.rules.arrays import Floats, Ints
+from generules.rules.errors import InputError, listing, quoted
+from generules.rules.evaluation.transforms import TRANSFORMS
+from generules.rules.format.schema import MAX_NAME, ResultWarning
+from generules.rules.genes.matching import GeneNote, combine
+from generules.rules.vocabulary import is_date
+
+MIN_STUDY = 5  # Smaller files are parts of one cohort, not studies.
+
+
+@dataclass(frozen=True)
+class _Member:
+    name: str
+    file: int
+    row: int
+    label: Label
+
+
+def assemble(
+    parts: Sequence[Labelled], parameters: Parameters, listener: Listener, to_learn: bool = True
+) -> Cohort:
+    """Join the tables, ordering the samples by their values and the genes by their names.
+
+    Unless rules are `to_learn` from it, its classes may be of any number and size.
+    """
+    with listener.collecting() as warnings:
+        warnings += unlabelled(parts)
+        parts = under_shared_ids(parts, warnings)
+        transform, why = chosen_transform(parts, parameters, warnings)
+        kind = TRANSFORMS[transform]
+        housekeepers = (
+            housekeepers_of(parts, parameters.housekeeping) if kind.needs_housekeepers else []
+        )
+        parts, failed = without_failures(parts, kind, housekeepers, warnings)
+        members, labels, classes = _members(parts, parameters, warnings)
+        genes = _shared_genes(parts, kind.duplicates, warnings)
+        library = _library_sizes(parts, members) if kind.needs_library_size else None
+        values = _matrix(parts, members, genes, kind.duplicates)
+        rearrange(values, order := by_content(values, labels))
+        members, labels = [members[k] for k in order], labels[order]
+        replicates = grouping.replicates(values, labels) if members else []
+        patients = _patients(members, replicates, warnings)
+        if to_learn:
+            check_sizes(classes, labels, patients, warnings)
+        if not kind.portable and (mixed := mixed_scales(values, [m.name for m in members])):
+            raise InputError(mixed)
+        notes = _notes(parts, genes, annotation_table(parameters.genes))
+        leaks = [genes[g] for g in label_columns(values, labels)] if to_learn else []
+        if leaks:
+            warnings.append(
+                f"Left out as a copy of the label, with one value in each class: {listing(leaks)}."
+            )
+        excluded = [
+            g for probes in named_genes("exclude", parameters.exclude, notes, genes) for g in probes
+        ]
+        eligible = _eligible(
+            genes, notes, parameters.panel, [*housekeepers, *leaks, *excluded], warnings
+        )
+        included = _included(parameters.include, notes, genes, eligible)
+        confounding = _confounding(
+            members, labels, classes, patients, parameters.accept_confounding
+        )
+        warnings += [warning.message for warning in confounding]
+    sizes = ", ".join(f"{n} {c}" for c, n in zip(classes, np.bincount(labels), strict=True))
+    listener.tell(f"{len(labels):,} samples ({sizes}) and {len(eligible):,} genes.")
+    listener.tell(f"Transform: {transform}, because {why}.")
+    if housekeepers:
+        listener.tell(f"Housekeepers: {listing(housekeepers, 30)}.")
+    files = np.array([member.file for member in members])
+    starts = np.cumsum([0, *(len(part.labels) for part in parts)])
+    return Cohort(
+        values,
+        genes,
+        labels,
+        classes,
+        eligible,
+        patients,
+        transform,
+        library_size=None if library is None else library[order],
+        studies=files if len(parts) > 1 and np.bincount(files).min() >= MIN_STUDY else None,
+        marked_train=np.array([m.label.split.lower() in ("train", "training") for m in members]),
+        has_panel=parameters.panel is not None,
+        notes=notes,
+        warnings=confounding,
+        reference=[genes.index(gene) for gene in housekeepers],
+        included=included,
+        places=starts[files] + [member.row for member in members],
+        failed=failed,
+        replicates=replicates,
+    )
+
+
+def _members(
+    parts: Sequence[Labelled], parameters: Parameters, warnings: list[str]
+) -> tuple[list[_Member], Ints, list[str]]:
+    """The samples to train on, in the order of the files."""
+    members = [
+        _Member(name, f, row, label)
+        for f, part in enumerate(parts)
+        for row, (name, label) in enumerate(zip(part.profiles.samples, part.labels, strict=True))
+        if label
+    ]
+    spelling = one_spelling([member.label.name for member in members], warnings)
+    present = sorted(set(spelling.values()))
+    declined = declined_classes(present, parameters.decline)
+    others = [name for name in present if name not in declined]
+    classes = (
+        chosen_classes(present, parameters.classes)
+        if parameters.classes
+        else diagnoses(others, warnings)
+    )
+    classes = sorted({*classes, *declined})
+    number = {name: c for c, name in enumerate(classes)}
+    members = [member for member in members if spelling[member.label.name] in number]
+    return members, np.array([number[spelling[m.label.name]] for m in members], np.int64), classes
+
+
+def _patients(
+    members: list[_Member], replicates: grouping.Groups, warnings: list[str]
+) -> Ints | None:
+    names = np.array([member.name for member in members], object)
+    groups = grouping.sharing(member.label.patient.casefold() or None for member in members)
+    for evidence, further in {
+        "a TCGA barcode": grouping.by_barcode(names.tolist()),
+        "nearly the same values": replicates,
+    }.items():
+        known = grouping.number_patients(len(members), groups)
+        if further := [rows for rows in further if known is None or np.ptp(known[rows])]:
+            sets = sorted({" and ".join(sorted(names[rows])) for rows in further})
+            warnings.append(
+                f"Samples that share {evidence} count as one patient's, and stay in one fold: "
+                f"{'; '.join(sets[:10])}{f'; and {len(sets) - 10} more' * (len(sets) > 10)}."
+            )
+            groups += further
+    return grouping.number_patients(len(members), groups)
+
+
+def _confounding(
+    members: list[_Member], labels: Ints, classes: list[str], patients: Ints | None, accepted: bool
+) -> list[ResultWarning]:
+    """These warnings are saved with the model, so they name no file, batch or sample."""
+    by_member = [dict(member.label.batches) for member in members]
+    groupings: dict[str, Sequence[Hashable]] = {"file": [member.file for member in members]}
+    for heading in dict.fromkeys(heading for batches in by_member for heading in batches):
+        groupings[f"batch (the column {quoted(heading)})"] = [b.get(heading) for b in by_member]
+    confounding = [
+        f"{what} and class are confounded: they cannot be told apart for "
+        f"{listing(classes[c] for c in revealed)}. Rules may learn how the samples were "
+        "measured, not the tumours, and validation cannot show that."
+        for what, batches in groupings.items()
+        if len(classes) > 1 and (revealed := confounded(batches, labels, patients))
+    ]
+    if confounding and not accepted:
+        raise InputError(
+            f"In this cohort, {confounding[0]} Add batches that mix the classes, or give "
+            "`accept_confounding` to train a model whose every result says so."
+        )
+    advice = "Do not rely on the calls until they are tested on a batch that mixes the classes."
+    return [
+        ResultWarning(code="confounded", message=f"In the training cohort, {warning} {advice}")
+        for warning in confounding
+    ]
+
+
+def _shared_genes(parts: Sequence[Labelled], policy: str, warnings: list[str]) -> list[str]:
+    first = Counter(parts[0].profiles.genes)
+    shared = set(first).intersection(*(part.profiles.genes for part in parts[1:]))
+    if not shared:
+        raise InputError("The expression files have no gene in common. Use one kind of identifier.")
+    if len(shared) < max(len(set(part.profiles.genes)) for part in parts):
+        warnings.append(f"Only the {len(shared):,} genes that every file has are used.")
+    if repeated := [gene for gene, n in first.items() if n > 1 and gene and not is_date(gene)]:
+        warnings.append(
+            f"{len(repeated)} repeated genes are combined by their {policy}: {listing(repeated)}."
+        )
+    return sorted(shared)
+
+
+def _matrix(
+    parts: Sequence[Labelled], members: list[_Member], genes: list[str], policy: str
+) -> Floats:
+    """The members' values, with one column for each gene."""
+    shape, table = (len(members), len(genes)), parts[0].profiles.values
+    # Rows only move up, so a table that nobody else holds can become the matrix.
+    reusable = len(parts) == 1 and parts[0].disposable and table.flags.writeable
+    values = table[: shape[0], : shape[1]] if reusable else np.empty(shape)
+    for f, part in enumerate(parts):
+        columns = defaultdict(list)
+        for column, gene in enumerate(part.profiles.genes):
+            columns[gene].append(column)
+        firsts = np.array([columns[gene][0] for gene in genes])
+        repeated = [(g, columns[gene]) for g, gene in enumerate(genes) if len(columns[gene]) > 1]
+        moves = np.array([(k, m.row) for k, m in enumerate(members) if m.file == f]).reshape(-1, 2)
+        for block in blocks(len(moves), 64):
+            to, rows = moves[block, 0], part.profiles.values[moves[block, 1]]
+            values[to] = rows[:, firsts]
+            for g, copies in repeated:
+                values[to, g] = combine(rows[:, copies].T, policy)
+    return values
+
+
+def _library_sizes(parts: Sequence[Labelled], members: list[_Member]) -> Floats:
+    sizes = [library_sizes(part.profiles) for part in parts]
+    return np.array([sizes[member.file][member.row] for member in members])
+
+
+def _notes(
+    parts: Sequence[Labelled], genes: list[str], table: Columns | None
+) -> dict[str, GeneNote]:
+    """The user's table wins over the first file, and that over the later ones."""
+    notes: dict[str, GeneNote] = {}
+    for part in reversed(parts):
+        notes |= gene_notes(part.profiles.genes, part.gene_details)
+    notes |= annotated(genes, table) if table else {}
+    return with_symbols(genes, notes, parts[0].profiles.entrez)
+
+
+def _included(
+    names: Sequence[str], notes: dict[str, GeneNote], genes: list[str], eligible: Ints
+) -> list[int]:
+    usable, included = {genes[g]: int(g) for g in eligible}, set[int]()
+    for name, probes in zip(names, named_genes("include", names, notes, genes), strict=True):
+        fitting = [gene for gene in ([name] if name in probes else probes) if gene in usable]
+        if len(fitting) != 1:
+            why = (
+                f"stands for {listing(fitting)}. Name one"
+                if fitting
+                else "is excluded, off the panel or a housekeeper"
+            )
+            raise InputError(f"`include`: {quoted(name)} {why}.")
+        included.add(usable[fitting[0]])
+    return sorted(included)
+
+
+def _eligible(
+    genes: list[str],
+    notes: dict[str, GeneNote],
+    panel: Sequence[str] | None,
+    barred: list[str],
+    warnings: list[str],
+) -> Ints:
+    if long := [gene for gene in genes if len(gene) > MAX_NAME]:
+        raise InputError(f"The id {listing(long)} is over the limit of {MAX_NAME} characters.")
+    usable = {gene for gene in genes if gene and not is_date(gene)}
+    if panel is not None:
+        aliases = {gene: notes.get(gene, GeneNote()).other_names for gene in genes}
+        usable &= on_panel(panel, aliases, warnings)
+    if not usable:
+        raise InputError("No gene has a usable identifier. Name the genes in the first column.")
+    if not (usable := usable.difference(barred)):
+        raise InputError(
+            "Every gene is excluded, a housekeeper or a copy of the label, so none is left."
+        )
+    return np.array([k for k, gene in enumerate(genes) if gene in usable])
+
+
+def by_content(values: Floats, labels: Ints) -> Ints:
+    """Order the rows by a weighted sum of their values, which rounding the values hardly moves."""
+    # A plain sum would be the same for all the samples of a normalised cohort.
+    weights = np.nan_to_num(np.fmax.reduce(values, axis=0))
+    sums = np.concatenate(
+        [np.nan_to_num(values[rows]) @ weights for rows in blocks(len(values), 16)]
+    )
+    sums = sums.astype(np.float32)  # so that the order of the additions leaves no trace
+    distinct, counts = np.unique(sums, return_counts=True)
+    tied = np.isin(sums, distinct[counts > 1])
+    keys = [(sums[s], tied[s] and values[s].tobytes(), labels[s]) for s in range(len(values))]
+    return np.array(sorted(range(len(values)), key=keys.__getitem__))
+
+
+def rearrange(values: Floats, order: Ints) -> None:
+    """Reorder the rows where they are."""
+    for genes in blocks(values.shape[1], 256):
+        values[:, genes] = values[order, genes]

@@ -1,0 +1,211 @@
+"""A labelled cohort, and its training rows in the unit that is fitted to them."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from generules.learn.cohort.examples import Examples, Matrix, gather
+from generules.learn.kernels import blocks
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.evaluation.arithmetic import ranks_among
+from generules.rules.evaluation.samples import Profiles
+from generules.rules.evaluation.transforms import TRANSFORMS, Housekeeping, Transform, transform_of
+from generules.rules.format.schema import SMALLEST, Input, ResultWarning, TransformName
+from generules.rules.genes.matching import GeneNote
+
+FLOOR_PERCENTILE = 10  # A higher floor hides more background noise, and more faint markers.
+WHOLE_PROFILE = 0.9  # of the training genes; a sum of fewer would understate the library
+SHALLOW = 0.05  # of the median training library; lower accepts noisier counts
+DEEP_ENOUGH = 500_000  # reads, however deep the training libraries were
+LOWEST_PERCENTILE = 0.5  # of the detected values: about the limit of detection
+USUAL_REACH = 2.5  # standard deviations: the training range, without any one patient's value
+LEVEL_MARGIN = 4.0  # doublings past the training range: 16 times more or less RNA
+MAX_INSPECTED = 2_000_000  # values; enough for steady percentiles, and quick to sort
+
+N_REFERENCE = 100  # More give finer ranks, and more genes that every laboratory must measure.
+EXPRESSED_RANK = 40  # Lower genes are mostly background, which differs most between platforms.
+EXPRESSED_SHARE = 0.05  # of the samples; low, so that the markers of a rare class stay
+
+
+@dataclass(frozen=True)
+class Cohort:
+    values: Floats  # (samples, genes) raw values; NaN is missing
+    genes: list[str]
+    labels: Ints
+    classes: list[str]
+    eligible: Ints  # the columns that a model may use
+    patients: Ints | None = None
+    transform: TransformName = "none"
+    library_size: Floats | None = None  # for counts
+    studies: Ints | None = None  # each sample's, if there are several
+    marked_train: Bools | None = None  # by the labels' `split` column
+    has_panel: bool = False
+    notes: Mapping[str, GeneNote] = field(default_factory=dict)
+    warnings: Sequence[ResultWarning] = ()  # those that stay with its model
+    reference: Sequence[int] = ()  # the columns of the reference genes, where they are given
+    settings: Mapping[str, object] = field(default_factory=dict)  # of the transform, likewise
+    included: Sequence[int] = ()  # the columns that the rules must have
+    places: Ints | None = None  # each sample's among all the rows of the tables
+    failed: Mapping[int, str] = field(default_factory=dict)  # why, by the places of those left out
+    replicates: Sequence[Sequence[int]] = ()  # the rows that are copies of one profile
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that a model's results depend on."""
+        digest = hashlib.sha256()
+        for rows in blocks(len(self.values), 64):
+            digest.update(np.ascontiguousarray(self.values[rows]).data)
+        arrays = self.labels, self.eligible, self.patients, self.library_size
+        lists = [np.asarray(array).tolist() for array in arrays]
+        rest = self.genes, self.classes, self.transform, self.has_panel, lists
+        digest.update(
+            repr((*rest, *self.reference, *self.settings.items(), *self.included)).encode()
+        )
+        return digest.hexdigest()
+
+    @property
+    def patient_numbers(self) -> Ints:
+        """Where no patient has several samples, each sample counts as one."""
+        return np.arange(len(self.labels)) if self.patients is None else self.patients
+
+    def profiles(self, rows: Ints, genes: list[str]) -> Profiles:
+        """Some genes of some samples, as a user would send them."""
+        column_of = {gene: column for column, gene in enumerate(self.genes)}
+        values = self.values[rows[:, None], [column_of[gene] for gene in genes]]
+        sizes = None if self.library_size is None else self.library_size[rows]
+        return Profiles([""] * len(rows), genes, values, sizes)
+
+
+@dataclass(frozen=True)
+class Names:
+    """What the matrix's columns and the class numbers are called."""
+
+    genes: Sequence[object]
+    classes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    cohort: Cohort
+    rows: Ints
+    transform: Transform
+    columns: Ints  # those of the cohort that are learned from
+    reference: Ints  # those of the reference genes, if the transform has any
+
+    @classmethod
+    def of(cls, cohort: Cohort, rows: Ints) -> Self:
+        transform = transform_of(fit_input(cohort, rows))
+        columns, reference = cohort.eligible, np.array(cohort.reference, np.int64)
+        if transform.portable and not cohort.reference:
+            positions, expressed = pick_reference(cohort.values, rows, columns)
+            reference = columns[positions]
+            # Without a panel, nothing says that another laboratory can measure a faint gene.
+            expressed |= np.isin(columns, cohort.included)
+            columns = columns if cohort.has_panel else columns[expressed]
+        return cls(cohort, rows, transform, columns, reference)
+
+    def to_unit(self, rows: Ints, columns: Ints) -> Floats:
+        """Return any (rows, columns) part of the cohort in this set's unit."""
+        values, sizes = self.cohort.values, self.cohort.library_size
+        raw, reference = (gather(values, rows, genes).T for genes in (columns, self.reference))
+        return self.transform.apply(raw, reference, None if sizes is None else sizes[rows]).T
+
+    def examples_of(self, columns: Ints) -> Examples:
+        def read(rows: Ints, genes: Ints) -> Floats:
+            return self.to_unit(self.rows[rows], columns[genes])
+
+        matrix, labels = Matrix(len(self.rows), len(columns), read), self.cohort.labels[self.rows]
+        return Examples.of(matrix, labels, len(self.cohort.classes))
+
+    @cached_property
+    def examples(self) -> Examples:
+        return self.examples_of(self.columns)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names([self.cohort.genes[c] for c in self.columns.tolist()], self.cohort.classes)
+
+    @property
+    def patients(self) -> Ints | None:
+        return None if self.cohort.patients is None else self.cohort.patients[self.rows]
+
+
+def fit_input(cohort: Cohort, rows: Ints) -> Input:
+    """Freeze the settings of a cohort's transform from the given training rows."""
+    name = cohort.transform
+    fitted = SETTINGS[name](cohort, rows)
+    return Input.model_validate(
+        {"transform": name, "duplicates": TRANSFORMS[name].duplicates, **fitted, **cohort.settings}
+    )
+
+
+def fewest_reads(library_sizes: Floats) -> float:
+    return float(f"{np.clip(SHALLOW * np.median(library_sizes), 1, DEEP_ENOUGH):.1g}")
+
+
+def _floor(cohort: Cohort, rows: Ints) -> dict[str, float]:
+    values = inspected(cohort.values, rows)
+    floor = np.percentile(values[values > 0], FLOOR_PERCENTILE) if (values > 0).any() else 1.0
+    return {"floor": max(float(f"{floor:.3g}"), SMALLEST)}
+
+
+def _library(cohort: Cohort, rows: Ints) -> dict[str, float]:
+    assert cohort.library_size is not None
+    measured = np.median([np.count_nonzero(~np.isnan(cohort.values[row])) for row in rows])
+    return {
+        "profile_genes": int(np.ceil(WHOLE_PROFILE * measured)),
+        "min_library_size": fewest_reads(cohort.library_size[rows]),
+    }
+
+
+def _housekeeping(cohort: Cohort, rows: Ints) -> dict[str, object]:
+    kind = TRANSFORMS[cohort.transform]
+    assert issubclass(kind, Housekeeping)
+    level = kind.level(cohort.values[rows[:, None], cohort.reference].T)
+    step = 1 + len(rows) * len(cohort.genes) // MAX_INSPECTED
+    above = kind.direction * (kind.logged(cohort.values[rows[::step]]) - level[::step, None])
+    reach = USUAL_REACH * level.std() + LEVEL_MARGIN
+    low, high = np.round([level.mean() - reach, level.mean() + reach], 1).tolist()
+    return {
+        "lowest": float(np.floor(np.nanpercentile(above, LOWEST_PERCENTILE))),
+        "housekeeping": {"low": low, "high": high},
+    }
+
+
+SETTINGS: dict[TransformName, Callable[[Cohort, Ints], Mapping[str, object]]] = {
+    "none": lambda *_: {},
+    "log2": _floor,
+    "log2-cpm": _library,
+    "rank": lambda *_: {},
+    "delta-ct": _housekeeping,
+    "log2-housekeeping": _housekeeping,
+}
+
+
+def inspected(matrix: Floats, rows: Ints) -> Floats:
+    """The measured values of the rows, or of evenly spaced ones if there are very many."""
+    values = matrix[rows[:: 1 + len(rows) * matrix.shape[1] // MAX_INSPECTED]].ravel()
+    values = values[~np.isnan(values)]
+    return values if len(values) else np.zeros(1)
+
+
+def pick_reference(matrix: Floats, rows: Ints, columns: Ints) -> tuple[Ints, Bools]:
+    """Pick genes at evenly spaced levels, among those that are measured most often.
+
+    Returns their positions among `columns`, and which of the columns are well expressed.
+    """
+    count, total, expressed = np.zeros((3, len(columns)))
+    for row in rows[:: 1 + len(rows) // 200]:
+        values = matrix[row, columns]
+        ranks = np.nan_to_num(ranks_among(values, np.sort(values)[:: 1 + len(values) // 500]))
+        count += ~np.isnan(values)
+        total += ranks
+        expressed += ranks >= EXPRESSED_RANK
+    pool = np.flatnonzero(count >= np.median(count))
+    pool = pool[np.argsort(total[pool] / np.maximum(count[pool], 1), kind="stable")]
+    bands = np.array_split(pool, min(N_REFERENCE, len(pool)))
+    return np.array([band[len(band) // 2] for band in bands]), expressed >= EXPRESSED_SHARE * count

@@ -1,0 +1,258 @@
+"""Labelled samples, and looking over their classes before training."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from itertools import combinations, compress
+from unicodedata import normalize
+
+import numpy as np
+
+from generules.rules.arrays import Ints
+from generules.rules.errors import InputError, listing, quoted
+from generules.rules.evaluation.samples import Profiles
+from generules.rules.vocabulary import meaning, plain
+
+Columns = Mapping[str, list[str]]  # a table of text, by heading
+
+# Not "none" or "-", which are real classes in some studies.
+NO_LABEL = {"", "na", "n/a", "#na", "#n/a", "nan", "<na>", "null", "?", ".", "[not available]"}
+# Not "site" or "type", which are more often the class under another name.
+_BATCH = re.compile(
+    r"batch|(?<![a-z])(study|cohort|data ?set|series|run|plate|lab(oratory)?|cent(er|re)|platform)"
+    r"(?!(?!id)[a-z])",
+    re.IGNORECASE,
+)
+_MARKS = dict.fromkeys(("0", "0.0", "false", ""), False) | dict.fromkeys(("1", "1.0", "true"), True)
+_DESIGN = re.compile(r"split|fold\d*")
+_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
+
+MIN_CLASS = 3  # One to hold out for validation, one for calibration, and one to learn from.
+SMALL_CLASS = 10  # With fewer, even a perfect record has an interval down to under 70%.
+MAX_CLASSES = 30  # The compiler's time grows with the pairs of classes.
+_PLACEHOLDER = re.compile(
+    r"(result|diagnosis)?(unknown|missing|pending|awaited)(result|diagnosis|review)?|unk|tb[acd]"
+    r"|(un|non|not(yet)?|tobe)(labell?ed|classifi(ed|able)|determined|assigned|decided|diagnosed"
+    r"|specified|confirmed|evaluable|evaluated|assessed|tested|reported|known|certain|clear)"
+    r"|not(available|applicable|done|performed)|indetermin(ate|ed)|inconclusive|equivocal"
+    r"|ambiguous|no(call|result|diagnosis|data|label)|awaiting\w*|(under|in)review|inprogress"
+)
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    patient: str = ""
+    split: str = ""
+    batches: tuple[tuple[str, str], ...] = ()  # by heading: where or when it was measured
+    details: tuple[tuple[str, str], ...] = ()  # by heading: all else that is known, such as the sex
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """One table of expression, with a label or None for each of its samples."""
+
+    profiles: Profiles
+    labels: list[Label | None]
+    gene_details: Columns = field(default_factory=dict)
+    counts: bool = False  # True if the file's format says that the values are read counts
+    disposable: bool = False  # True if training may overwrite the values, to save memory
+    assay: str | None = None  # for a qPCR or nCounter file, the transform that it calls for
+    housekeepers: Sequence[str] = ()  # that the file names
+
+
+def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
+    """Read each record's label, with its patient, split and batches if there are such columns."""
+    columns = columns if column else _with_indicators_joined(columns)
+    labels = columns[_label_column(columns, column)]
+    absent = [""] * len(labels)
+    patients = next(
+        (c for h, c in columns.items() if meaning(h) == "patient" and c is not labels), absent
+    )
+    splits = next((c for h, c in columns.items() if plain(h) == "split"), absent)
+    patients = ["" if patient.lower() in NO_LABEL else patient for patient in patients]
+    batches = {
+        h: c for h, c in columns.items() if _BATCH.search(_CAMEL.sub(" ", h)) and c is not labels
+    }
+    details = {
+        h: c
+        for h, c in columns.items()
+        if c is not labels
+        and meaning(h) not in ("sample", "patient")
+        and not _DESIGN.fullmatch(plain(h))
+    }
+
+    def label(k: int) -> Label:
+        measured_in = (
+            (h, c[k].casefold()) for h, c in batches.items() if c[k].lower() not in NO_LABEL
+        )
+        known = ((h, c[k].casefold()) for h, c in details.items() if c[k].lower() not in NO_LABEL)
+        return Label(
+            " ".join(labels[k].split()), patients[k], splits[k], tuple(measured_in), tuple(known)
+        )
+
+    return [None if name.lower() in NO_LABEL else label(k) for k, name in enumerate(labels)]
+
+
+def _with_indicators_joined(columns: Columns) -> Columns:
+    """Make one column of labels from a column of 0 and 1 for each class."""
+    marks = {h: [_MARKS.get(cell.lower()) for cell in cells] for h, cells in columns.items()}
+    marks = {h: marked for h, marked in marks.items() if None not in marked and any(marked)}
+    classes = [list(compress(marks, row)) for row in zip(*marks.values(), strict=True)]
+    named = any(meaning(heading) == "label" for heading in columns)
+    if named or len(marks) < 2 or max(map(len, classes)) > 1:
+        return columns
+    others = {heading: cells for heading, cells in columns.items() if heading not in marks}
+    return others | {"label": ["".join(names) for names in classes]}
+
+
+def _label_column(columns: Columns, wanted: str | None) -> str:
+    if wanted is not None:
+        fitting = (
+            [wanted] if wanted in columns else [h for h in columns if plain(h) == plain(wanted)]
+        )
+    else:
+        filled = [
+            h for h, cells in columns.items() if any(c.lower() not in NO_LABEL for c in cells)
+        ]
+        if not filled or (set(map(plain, columns)) - set(map(plain, filled))) & {"label"}:
+            raise InputError("the table holds no labels. Give each sample's class.")
+        fitting = (
+            [h for h in filled if plain(h) == "label"]
+            or [h for h in filled if meaning(h) == "label"]
+            or [h for h in filled if not _is_bookkeeping(h, columns[h])]
+        )
+        # A label has several values, and they repeat.
+        fitting = [h for h in fitting if 1 < len(set(columns[h])) < len(columns[h])] or fitting
+    if len(fitting) == 1:
+        return fitting[0]
+    problem = f"there is no column {quoted(wanted)}" if wanted else "the label column is not clear"
+    raise InputError(
+        f"{problem}. Choose one with `label_column`: {listing(columns, 20) or 'there is none'}."
+    )
+
+
+def _is_bookkeeping(heading: str, cells: list[str]) -> bool:
+    row_numbers = heading == "column 1" and len(set(cells)) == len(cells)
+    return (
+        row_numbers
+        or meaning(heading) in ("sample", "patient")
+        or plain(heading) in ("split", "batch")
+    )
+
+
+def unlabelled(tables: Sequence[Labelled]) -> list[str]:
+    """Warn of the samples that have no label, if there are any."""
+    pairs = (pair for t in tables for pair in zip(t.profiles.samples, t.labels, strict=True))
+    names = [name for name, label in pairs if not label]
+    return [f"{len(names)} unlabelled samples are left out: {listing(names, 10)}."] * bool(names)
+
+
+def class_key(name: str) -> str:
+    """Ignore case, and spaces, underscores or hyphens inside a name. ER+ and ER- stay apart."""
+    return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W\d_])|[\s_]+", "", normalize("NFKC", name).casefold())
+
+
+def one_spelling(labels: Sequence[str], warnings: list[str]) -> dict[str, str]:
+    """Map each label to the commonest spelling of its class."""
+    spellings = defaultdict(list)
+    for name, _ in sorted(Counter(labels).items(), key=lambda item: (-item[1], item[0])):
+        spellings[class_key(name)].append(name)
+    for names in spellings.values():
+        if len(names) > 1:
+            warnings.append(
+                f"One class is spelled {listing(names)}. All are read as {quoted(names[0])}."
+            )
+    if len(spellings) <= 100:
+        for (first, firsts), (second, seconds) in combinations(spellings.items(), 2):
+            if _look_alike(first, second):
+                warnings.append(
+                    f"{quoted(firsts[0])} and {quoted(seconds[0])} are kept as two classes. "
+                    "If they are one class spelled two ways, correct the labels."
+                )
+    return {name: names[0] for names in spellings.values() for name in names}
+
+
+def _look_alike(first: str, second: str) -> bool:
+    """A slip of one letter, but not as in subtype1 and subtype2, LumA and LumB, or II and III."""
+    same_digits = re.findall(r"\d", first) == re.findall(r"\d", second)
+    series = first[:-1] == second[:-1] or first.rstrip("iv") == second.rstrip("iv")
+    if not same_digits or series or abs(len(first) - len(second)) > 1:
+        return False
+    return SequenceMatcher(None, first, second).ratio() >= 0.8
+
+
+def chosen_classes(present: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """Resolve `classes`. Each entry is one class, or several separated by commas."""
+    known = {class_key(name): name for name in present}
+    names = [
+        n for entry in wanted for n in ([entry] if class_key(entry) in known else entry.split(","))
+    ]
+    if unknown := [name for name in names if class_key(name) not in known]:
+        raise InputError(
+            f"`classes`: no sample is labelled {listing(unknown)}. The classes are "
+            f"{listing(present, 30)}."
+        )
+    return sorted({known[class_key(name)] for name in names} or present)
+
+
+def diagnoses(present: Sequence[str], warnings: list[str]) -> list[str]:
+    """Leave out the labels that only say that the class is not known."""
+    unknown = [name for name in present if _PLACEHOLDER.fullmatch(plain(name))]
+    if unknown:
+        warnings.append(
+            f"Samples labelled {listing(unknown)} are left out as unlabelled. To train on such a "
+            "class, name it with `classes`."
+        )
+    return [name for name in present if name not in unknown]
+
+
+def check_sizes(
+    classes: list[str], labels: Ints, patients: Ints | None, warnings: list[str]
+) -> None:
+    """Refuse classes that cannot be validated."""
+    unit = "samples" if patients is None else "patients"
+    members = np.arange(len(labels)) if patients is None else patients
+    sizes = {name: len(np.unique(members[labels == c])) for c, name in enumerate(classes)}
+    if len(sizes) < 2:
+        raise InputError(
+            f"The labels have only one class, {listing(sizes)}. Training needs at least "
+            "two classes."
+            if sizes
+            else "No sample has a label. Check the label column."
+        )
+    large = [name for name, size in sizes.items() if size >= MIN_CLASS]
+    if len(large) < len(sizes):
+        small = ", ".join(
+            f"{quoted(n)} ({s})" for n, s in list(sizes.items())[:60] if s < MIN_CLASS
+        )
+        remedy = "Add samples, or check the label column."
+        if len(large) >= 2:
+            remedy = f"Correct the labels, or keep the others with `classes={','.join(large)!r}`."
+        raise InputError(
+            f"Classes too small to validate, with fewer than {MIN_CLASS} {unit}: {small}. {remedy}"
+        )
+    if len(sizes) > MAX_CLASSES:
+        raise InputError(
+            f"There are {len(sizes)} classes; the limit is {MAX_CLASSES}. Choose with `classes`."
+        )
+    if long := [name for name in sizes if len(name) > 200]:
+        raise InputError(
+            f"The class name {listing(long)} is longer than the limit of 200 characters."
+        )
+    if few := [name for name, size in sizes.items() if size < SMALL_CLASS]:
+        warnings.append(
+            f"Fewer than {SMALL_CLASS} {unit} of {listing(few, 30)}: expect wide intervals."
+        )
+
+
+def declined_classes(present: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    known = {class_key(name): name for name in present}
+    if unknown := [name for name in wanted if class_key(name) not in known]:
+        raise InputError(
+            f"`decline`: no sample has the class {listing(unknown)}. "
+            f"The classes are {listing(present, 30)}."
+        )
+    return sorted({known[class_key(name)] for name in wanted})

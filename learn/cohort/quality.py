@@ -1,0 +1,162 @@
+"""Looking over a cohort for failed samples, and for what would flatter its validation."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from generules.learn.cohort.annotation import gene_notes
+from generules.learn.cohort.cohort import fewest_reads
+from generules.learn.cohort.labels import Labelled
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.errors import InputError, listing
+from generules.rules.evaluation.samples import Profiles, total_count
+from generules.rules.evaluation.transforms import HIGHEST_LOG, Housekeeping, Transform
+from generules.rules.genes.matching import GeneMatcher, GeneNote
+from generules.rules.model import gathered
+from generules.rules.text.wording import counted
+
+MAX_MISSING = 0.34  # With over a third of the genes unknown, hardly any lead is safe.
+
+GENES_INSPECTED = 2000  # enough for a sample's 99th percentile
+ONE_VALUE = 0.9  # of each class, since a label's copy may have a few slips
+GIVEN_AWAY = 0.85  # A lower share also stops at batches that merely lean towards a class.
+
+
+def housekeepers_of(parts: Sequence[Labelled], named: Sequence[str]) -> list[str]:
+    """The ids of those that the user names, or else of those that the first file does."""
+    first = parts[0]
+    wanted = list(dict.fromkeys(named or first.housekeepers))
+    if not wanted:
+        raise InputError("Name the housekeeping genes with `housekeeping=A,B,C`.")
+    notes = gene_notes(first.profiles.genes, first.gene_details)
+    aliases = {gene: notes.get(gene, GeneNote()).other_names for gene in first.profiles.genes}
+    matcher = GeneMatcher(aliases, "mean")
+    match = matcher.match(wanted)
+    ids = sorted({matcher.genes[position] for position in match.positions})
+    absent = [name for k, name in enumerate(wanted) if k not in match.columns]
+    absent += [gene for gene in ids if any(gene not in part.profiles.genes for part in parts)]
+    if absent:
+        raise InputError(
+            f"`housekeeping`: {listing(absent)} is not among the genes of every file, such as "
+            f"{listing(matcher.genes, 4)}."
+        )
+    return ids
+
+
+def without_failures(
+    parts: Sequence[Labelled], kind: type[Transform], housekeepers: list[str], warnings: list[str]
+) -> tuple[list[Labelled], dict[int, str]]:
+    """Take the labels off the samples that a model would reject whatever it learned.
+
+    Also returns the cause for each, by its place among all the tables' rows.
+    """
+    tables = [part.profiles for part in parts]
+    names = np.array([name for table in tables for name in table.samples], object)
+    labelled = np.array([label is not None for part in parts for label in part.labels])
+    kept, causes = labelled.copy(), dict[int, str]()
+    for cause, failed in _failures(tables, kind, housekeepers, labelled).items():
+        if len(left_out := names[failed & kept]):
+            causes |= dict.fromkeys(np.flatnonzero(failed & kept).tolist(), cause)
+            how_many = counted(len(left_out), "sample")
+            warnings.append(f"Left out for {cause}: {how_many}, {listing(left_out, 30)}.")
+        kept &= ~failed
+    if causes and not kept.any():
+        each = ", or ".join(dict.fromkeys(causes.values()))
+        raise InputError(
+            f"Every sample has {each}. Check the file, `transform` and `housekeeping`."
+        )
+    keep = iter(kept)
+    return [
+        replace(part, labels=[label if next(keep) else None for label in part.labels])
+        for part in parts
+    ], causes
+
+
+def library_sizes(table: Profiles) -> Floats:
+    stated = table.library_size if table.library_size is not None else [np.nan] * len(table.values)
+    rows = zip(stated, table.values, strict=True)
+    return np.array([total_count(row) if np.isnan(size) else size for size, row in rows])
+
+
+def _failures(
+    tables: Sequence[Profiles], kind: type[Transform], housekeepers: list[str], labelled: Bools
+) -> dict[str, Bools]:
+    """By cause, with an entry for each sample of the tables."""
+    if not labelled.any():
+        return {}
+    rows = [row for table in tables for row in table.values]
+    measured = np.array([np.mean(~np.isnan(row)) for row in rows])
+    failures = {
+        "a failed run": np.array(
+            [bool(t.failures(s)) for t in tables for s in range(len(t.values))]
+        ),
+        "too many missing values": measured <= (1 - MAX_MISSING) * np.median(measured[labelled]),
+    }
+    if kind.needs_library_size:
+        sizes = np.concatenate(list(map(library_sizes, tables)))
+        fewest = fewest_reads(sizes[labelled])
+        failures[f"a library of under {fewest:,.0f} reads"] = sizes < fewest
+    if issubclass(kind, Housekeeping):
+        matcher = GeneMatcher(dict.fromkeys(housekeepers, ()), kind.duplicates)
+        detected = kind.detected(gathered(matcher, tables)).all(axis=0)
+        failures["a housekeeper that is missing or undetected"] = ~detected
+    constant = [len(row) > 2 and np.fmin.reduce(row) == np.fmax.reduce(row) for row in rows]
+    return failures | {"the same value in every gene": np.array(constant)}
+
+
+def mixed_scales(values: Floats, samples: Sequence[str]) -> str | None:
+    """Say so if some rows look logged while others are far too high to be."""
+    logged, unlogged = [], []
+    for name, profile in zip(
+        samples, values[:, :: 1 + values.shape[1] // GENES_INSPECTED], strict=True
+    ):
+        measured = profile[~np.isnan(profile)]
+        top = np.percentile(measured, 99) if len(measured) else 0
+        if top > 10 * HIGHEST_LOG:
+            unlogged.append(name)
+        elif top < HIGHEST_LOG and (measured % 1).any():  # Whole numbers are a shallow library.
+            logged.append(name)
+    if not (logged and unlogged):
+        return None
+    logged, unlogged = sorted(logged), sorted(unlogged)
+    return (
+        f"{len(logged)} samples look logged ({listing(logged, 3)}) and {len(unlogged)} do not "
+        f"({listing(unlogged, 3)}). Put them on one scale, or use `portable`."
+    )
+
+
+def label_columns(values: Floats, labels: Ints) -> Ints:
+    """Return the columns that have one value in each class, and so only repeat the label."""
+    columns, typical = np.arange(values.shape[1]), np.empty((0, values.shape[1]))
+    for c in np.unique(labels):
+        rows = np.flatnonzero(labels == c)
+        # A few rows rule out nearly every gene, which spares a pass over the whole matrix.
+        for inspected, needed in ((rows[:9], 0.5), (rows, ONE_VALUE)):
+            ordered = np.sort(values[inspected[:, None], columns], axis=0)
+            measured = np.count_nonzero(~np.isnan(ordered), axis=0)
+            middle = ordered[np.maximum(measured - 1, 0) // 2, np.arange(len(columns))]
+            kept = (ordered == middle).sum(axis=0) >= needed * measured
+            columns, typical, middle = columns[kept], typical[:, kept], middle[kept]
+        typical = np.vstack([typical, middle])
+    return columns[np.fmax.reduce(typical) > np.fmin.reduce(typical)]
+
+
+def confounded(batches: Sequence[Hashable], labels: Ints, patients: Ints | None) -> list[int]:
+    """Return the classes that a sample's batch gives away. A batch of None is unknown.
+
+    Each sample is guessed to be of a class if most other patients' samples in its batch are. So
+    batches of one sample, or of one patient, give nothing away.
+    """
+    batch, _ = pd.factorize(pd.Series(batches, dtype=object))
+    patient = np.arange(len(labels)) if patients is None else patients
+    in_class = pd.DataFrame(np.eye(labels.max() + 1)[labels])
+    others = in_class.groupby(batch).transform("sum")
+    others -= in_class.groupby([batch, patient]).transform("sum")
+    guessed = (2 * others).gt(others.sum(axis=1), axis=0).to_numpy() & (batch >= 0)[:, None]
+    return [
+        c
+        for c, said in enumerate(guessed.T)
+        if min(said[labels == c].mean(), 1 - said[labels != c].mean()) >= GIVEN_AWAY
+    ]

@@ -1,0 +1,185 @@
+"""Choosing the transform that suits a cohort, from its files and values. No label is seen."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from generules.learn.cohort.cohort import inspected
+from generules.learn.cohort.labels import Labelled
+from generules.learn.parameters import Parameters
+from generules.rules.arrays import Floats
+from generules.rules.errors import InputError
+from generules.rules.evaluation.transforms import HIGHEST_LOG, TRANSFORMS, could_be_cycles
+from generules.rules.format.schema import TransformName
+from generules.rules.genes.hgnc import are_genes
+
+# Doublings between shallow and deep samples. Less would ask of intensities that vary in brightness.
+DEPTH_SPREAD, MOST_COMPARED = 1.3, 500
+_NAMED_COUNTS = re.compile(r"(?<![a-z])(raw|read|gene|feature)?counts(?![a-z])")
+_NORMALISED = re.compile(r"norm|[ct]pm|pkm|log|vst|tmm")
+_ASK = {
+    "delta-ct": "These look like Ct values, in which a higher number means less expression. If "
+    "they are, give `transform=delta-ct`{housekeeping}. If they are log-scale expression, give "
+    "`transform=none`.",
+    "log2-housekeeping": "These are nCounter counts. To normalise each sample by its housekeepers, "
+    "give `transform=log2-housekeeping`{housekeeping}. If they are normalised already, give "
+    "`transform=log2`.",
+}
+
+FLOORED = 0.02  # of the values; counts that pass a filter put fewer on any one number
+
+
+def chosen_transform(
+    parts: Sequence[Labelled], parameters: Parameters, warnings: list[str]
+) -> tuple[TransformName, str]:
+    """Return the transform, and the reason for it."""
+    chosen = None if parameters.transform == "auto" else parameters.transform
+    assay = assay_of(parts)
+    if parameters.portable and assay == "delta-ct" and chosen != "none":
+        raise InputError(
+            "These look like Ct values, whose ranks run the wrong way for `portable`. Give "
+            "`transform=delta-ct` instead or, if they are log-scale expression, `transform=none`."
+        )
+    if assay and not (chosen or parameters.portable):
+        named = parameters.housekeeping or parts[0].housekeepers
+        raise InputError(_ASK[assay].format(housekeeping=" and `housekeeping=A,B,C`" * (not named)))
+    by_housekeepers = chosen and TRANSFORMS[chosen].needs_housekeepers and not parameters.portable
+    if parameters.housekeeping and not by_housekeepers:
+        raise InputError("`housekeeping` goes with `transform=delta-ct` or log2-housekeeping.")
+    if parameters.portable:
+        if chosen not in (None, "none"):
+            warnings.append(
+                f"`transform={chosen}` is not used: it would not change a portable model's ranks."
+            )
+        return "rank", "a portable model uses only the order of the genes within a sample"
+    if not assay:
+        return _by_values(parts, chosen, warnings)
+    assert chosen
+    if by_housekeepers and chosen != assay and any(part.assay for part in parts):
+        raise InputError(
+            f"`transform={chosen}` would turn this instrument's values upside down. "
+            f"Give `transform={assay}`."
+        )
+    if assay == "delta-ct" != chosen:
+        warnings.append(
+            f"`transform={chosen}` is used, although these look like Ct values. If they are, "
+            "'high' in a rule means less expressed."
+        )
+    return chosen, "you chose it"
+
+
+def assay_of(parts: Sequence[Labelled]) -> str | None:
+    """The transform that an instrument's files, or values like Ct, call for."""
+    if declared := [part.assay for part in parts if part.assay]:
+        return declared[0]
+    matrices = (part.profiles.values for part in parts)
+    cycles = sum(
+        could_be_cycles(inspected(matrix, np.arange(len(matrix))[:: 1 + len(matrix) // 20]))
+        for matrix in matrices
+    )
+    return "delta-ct" if 2 * cycles >= len(parts) else None
+
+
+def _by_values(
+    parts: Sequence[Labelled], chosen: str | None, warnings: list[str]
+) -> tuple[TransformName, str]:
+    detected = [detect_transform(part.profiles.values, _why_counts(part)) for part in parts]
+    transform = Counter(kind for kind, _ in detected).most_common(1)[0][0]
+    why = next(reason for kind, reason in detected if kind == transform)
+    if len({kind == "none" for kind, _ in detected}) > 1:
+        raise InputError(
+            "Some of the files look logged and others do not. Convert them, or use `portable`."
+        )
+    if not chosen and transform == "log2" and _depths_differ(parts):
+        raise InputError(
+            "The samples differ in their overall level as sequencing depths do, but the values are "
+            "not whole. If they are estimated counts, give `transform=log2-cpm`. If they are TPM "
+            "or intensities, give `transform=log2`."
+        )
+    fitting = None, transform, *["log2-housekeeping"] * (transform != "none")
+    if chosen not in fitting and f"give `transform={chosen}`" not in why:
+        warnings.append(f"`transform={chosen}` is used, although {why}.")
+    counts = TRANSFORMS[chosen or transform].needs_library_size
+    if counts and any((part.profiles.values < 0).any() for part in parts):
+        raise InputError(
+            f"{chosen or transform} needs read counts, but some values are negative. "
+            "Choose another `transform`."
+        )
+    return (chosen, "you chose it") if chosen else (transform, why)
+
+
+def _depths_differ(parts: Sequence[Labelled]) -> bool:
+    """Normalised values of genes have about the same level in every sample."""
+    profiles = parts[0].profiles
+    values = profiles.values[:MOST_COMPARED, :: 1 + len(profiles.genes) // MOST_COMPARED]
+    logged = np.log2(values[:, (values > 0).all(axis=0)])
+    if min(logged.shape) < 10 or not are_genes(profiles.genes, profiles.entrez):
+        return False
+    levels = np.median(logged - logged.mean(axis=0), axis=1)
+    return bool(np.ptp(np.percentile(levels, [15, 85])) > DEPTH_SPREAD)
+
+
+def _why_counts(part: Labelled) -> str | None:
+    """Evidence of read counts that does not rest on their zeros, which may be filtered out."""
+    profiles = part.profiles
+    sizes = profiles.library_size
+    if part.counts and not could_be_logs(profiles.values):
+        return "the file's format or its heading says that it holds read counts"
+    origin = profiles.origin.short.lower() if profiles.origin else ""
+    if (
+        _NAMED_COUNTS.search(origin)
+        and not _NORMALISED.search(origin)
+        and not could_be_logs(profiles.values)
+    ):
+        return "the file's name says that it holds counts"
+    if not could_be_counts(profiles.values):
+        return None
+    if sizes is not None and not np.isnan(sizes).all():
+        return "the values are whole numbers, with library sizes"
+    if are_genes(profiles.genes, profiles.entrez):
+        return (
+            "the values are whole numbers with no floor, for genes and not probes, like read counts"
+        )
+    return None
+
+
+def detect_transform(matrix: Floats, why_counts: str | None = None) -> tuple[TransformName, str]:
+    """Return the transform that suits (samples, genes) values, and the reason."""
+    values = inspected(matrix, np.arange(len(matrix)))
+    if why_counts:
+        return "log2-cpm", why_counts
+    top = float(np.percentile(values, 99.9))
+    median = np.median(values)
+    if values.min() > 0 and 0.5 < median < 2 and top > 8 * median:
+        return "log2", "the values lie around 1 with a long upper tail, like unlogged ratios"
+    if top < HIGHEST_LOG:
+        return "none", f"nearly all values are under {top:.3g}, so they are on a log scale already"
+    whole = np.mean(values[values > 0] % 1 == 0)
+    if values.min() == 0 and np.mean(values == 0) >= 0.01 and whole > 0.5:
+        return "log2-cpm", "the values are whole numbers with many zeros, like read counts"
+    if np.mean(values > 0) < 0.55 and values.min() < -top / 3:
+        return "none", "the values spread evenly around zero, so they have no logarithm"
+    if whole == 1:
+        return "log2", (
+            f"values reach {top:,.0f} and, though they are whole numbers, nothing else says that "
+            "they are read counts (if they are, give `transform=log2-cpm`)"
+        )
+    return "log2", f"values reach {top:,.0f}, like unlogged intensities or TPM"
+
+
+def could_be_logs(matrix: Floats) -> bool:
+    """Small decimals, as under the heading "vst_counts". Estimated counts are decimals too."""
+    values = inspected(matrix, np.arange(len(matrix)))
+    return bool((values % 1).any() and np.percentile(values, 99) < HIGHEST_LOG)
+
+
+def could_be_counts(matrix: Floats) -> bool:
+    """Whole numbers past any log scale. An array's would be negative, or pile up at a floor."""
+    values = inspected(matrix, np.arange(len(matrix)))
+    lowest, commonest = values.min(), np.mean(values == values.min())
+    floored = lowest > 1 and commonest > FLOORED
+    return bool(
+        lowest >= 0 and values.max() > HIGHEST_LOG and not floored and not (values % 1).any()
+    )

@@ -1,0 +1,1 @@
+"""Gantulga, Seo et al.: DAMC-MC, divide-and-merge classification."""

@@ -1,0 +1,293 @@
+"""The fuzzy random forest (Algorithms 1 and 2 of Cadenas et al. 2013), stored as flat arrays.
+
+Memberships are (genes, terms, samples) arrays, and are all 0 where a value is missing.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from generules.learn.cohort.examples import Examples
+from generules.learn.kernels import blocks, kernel, map_threads, summing_kernel
+from generules.rules.arrays import Bools, Floats, Ints
+
+MAX_NODES = 127  # Each costs memory in every tree, and few trees grow this large.
+NEARLY_PURE = 0.95  # Ramps leave a trace of every class in a node, so none is quite pure.
+
+Strategy = Literal["trees", "leaves"]
+Weighting = Literal["none", "leaf", "tree", "both"]
+
+MIN_NODE_WEIGHT = 0.04  # of the bag; a lighter node is not split
+TREES_PER_TASK = 25  # Smaller tasks share out more evenly, and cost more calls.
+SAMPLES_PER_TASK = 512  # bounds the memory that one task's votes take
+
+
+@kernel
+def draw_next(pool: Ints, drawn: int) -> int:
+    """Draw without replacement: swap a random later entry into place `drawn`, and return it."""
+    other = np.random.randint(drawn, len(pool))
+    pool[drawn], pool[other] = pool[other], pool[drawn]
+    return pool[drawn]
+
+
+class Trees(NamedTuple):
+    """Arrays indexed by tree, then node. Node 0 is the root, and children follow their parent."""
+
+    gene: Ints  # position among the partitions; -1 at a leaf
+    first_child: Ints  # the node has one child per term of its gene
+    depth: Ints
+    gain: Floats
+    share: Floats  # the part of its parent's measured weight that reached the node
+    classes: Floats  # (trees, nodes, classes): the class shares at the node
+    size: Ints  # (trees,): the number of nodes
+
+    @classmethod
+    def empty(cls, n_trees: int, n_classes: int) -> Self:
+        shape = n_trees, MAX_NODES
+        return cls(
+            gene=np.full(shape, -1),
+            first_child=np.zeros(shape, np.int64),
+            depth=np.zeros(shape, np.int64),
+            gain=np.zeros(shape),
+            share=np.zeros(shape),
+            classes=np.zeros((*shape, n_classes)),
+            size=np.ones(n_trees, np.int64),
+        )
+
+
+@kernel
+def grow_trees(
+    trees: Trees,
+    start: int,
+    stop: int,
+    memberships: Floats,
+    n_terms: Ints,
+    class_starts: Ints,
+    bags: Floats,
+    tries: int,
+    min_weight: float,
+    seeds: Ints,
+) -> None:
+    """Algorithm 2, FDecisionTree: fill in the trees from `start` up to `stop`."""
+    chi = np.empty((MAX_NODES, bags.shape[1]))  # the degree to which an example reaches a node
+    parent = np.zeros(MAX_NODES, np.int64)
+    counts = np.zeros(len(class_starts) - 1)
+    for t in range(start, stop):
+        np.random.seed(seeds[t])
+        gene, pool = trees.gene[t], np.arange(len(memberships))
+        for i in range(bags.shape[1]):
+            chi[0, i] = bags[t, i]
+        for node in range(MAX_NODES):
+            if node == trees.size[t]:
+                break
+            classes = trees.classes[t, node]
+            weight = _class_shares(chi[node], class_starts, classes)
+            if weight <= 0:  # No example came here, so the leaf answers as its parent would.
+                for c in range(len(classes)):
+                    classes[c] = trees.classes[t, parent[node], c]
+            full = trees.size[t] + memberships.shape[1] > MAX_NODES
+            if full or weight < min_weight or classes.max() >= NEARLY_PURE:
+                continue
+            tried, here, best = 0, chi[node], 0.0
+            for drawn in range(len(pool)):
+                g = draw_next(pool, drawn)
+                if _used_above(g, node, gene, parent):
+                    continue
+                gain = information_gain(here, memberships[g], n_terms[g], class_starts, counts)
+                if gain / weight > best + 1e-12:
+                    gene[node], best = g, gain / weight
+                tried += 1
+                if tried == tries:
+                    break
+            if gene[node] >= 0:
+                first, last = trees.size[t], trees.size[t] + n_terms[gene[node]]
+                trees.first_child[t, node], trees.size[t] = first, last
+                parent[first:last], trees.gain[t, node] = node, best
+                trees.depth[t, first:last] = trees.depth[t, node] + 1
+                terms, shares = memberships[gene[node]], trees.share[t, first:last]
+                _measured_shares(chi[node], terms, shares)
+                descend(chi[node], terms, shares, chi[first:last])
+
+
+@summing_kernel
+def information_gain(
+    chi: Floats, terms: Floats, n_terms: int, class_starts: Ints, counts: Floats
+) -> float:
+    """The gain of a split among the measured examples, times their weight. `counts` is scratch."""
+    n_classes, gain, whole = len(class_starts) - 1, 0.0, 0.0
+    for term in range(n_terms):
+        total = 0.0
+        for c in range(n_classes):
+            count = 0.0
+            for i in range(np.uint64(class_starts[c]), np.uint64(class_starts[c + 1])):
+                count += chi[i] * terms[term, i]
+            counts[c] = count + counts[c] * (term > 0)
+            gain, total = gain + _x_log_x(count), total + count
+        gain, whole = gain - _x_log_x(total), whole + total
+    for c in range(n_classes):
+        gain -= _x_log_x(counts[c])
+    return gain + _x_log_x(whole)
+
+
+@kernel
+def _x_log_x(x: float) -> float:
+    return x * np.log(x) if x > 1e-12 else 0.0
+
+
+@kernel
+def descend(chi: Floats, terms: Floats, shares: Floats, children: Floats) -> None:
+    """Send examples to each child by membership, or by the child's share where missing."""
+    for child in range(len(shares)):
+        for i in range(len(chi)):
+            measured = terms[0, i] + terms[1, i] + terms[2, i] > 0
+            children[child, i] = chi[i] * (terms[child, i] if measured else shares[child])
+
+
+@kernel
+def leaf_votes(
+    trees: Trees, start: int, stop: int, memberships: Floats, n_terms: Ints, by_membership: bool
+) -> Floats:
+    """Sum the class shares of the leaves that each sample reaches: (trees, classes, samples)."""
+    n_samples, n_classes = memberships.shape[2], trees.classes.shape[2]
+    votes = np.zeros((stop - start, n_classes, n_samples))
+    chi = np.ones((MAX_NODES, n_samples))
+    for t in range(start, stop):
+        for node in range(trees.size[t]):
+            g, first = trees.gene[t, node], trees.first_child[t, node]
+            if g >= 0:
+                last = first + n_terms[g]
+                descend(chi[node], memberships[g], trees.share[t, first:last], chi[first:last])
+                continue
+            for c in range(n_classes):
+                share = trees.classes[t, node, c]
+                for i in range(n_samples):
+                    reach = chi[node, i] if by_membership else np.ceil(chi[node, i])
+                    votes[t - start, c, i] += reach * share
+    return votes
+
+
+@kernel
+def _used_above(candidate: int, node: int, gene: Ints, parent: Ints) -> bool:
+    while node > 0:
+        node = parent[node]
+        if gene[node] == candidate:
+            return True
+    return False
+
+
+@summing_kernel
+def _class_shares(chi: Floats, class_starts: Ints, shares: Floats) -> float:
+    total = 0.0
+    for c in range(len(shares)):
+        weight = 0.0
+        for value in chi[class_starts[c] : class_starts[c + 1]]:
+            weight += value
+        shares[c] = weight
+        total += weight
+    for c in range(len(shares)):
+        shares[c] /= total
+    return total
+
+
+@kernel
+def _measured_shares(chi: Floats, terms: Floats, shares: Floats) -> None:
+    for term in range(len(shares)):
+        shares[term] = _dot(chi, terms[term], 0, len(chi))
+    total = shares.sum()
+    for term in range(len(shares)):
+        shares[term] /= total
+
+
+@summing_kernel
+def _dot(first: Floats, second: Floats, start: int, stop: int) -> float:
+    first, second, total = first[start:stop], second[start:stop], 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Fuzzy trees over one set of partitions."""
+
+    trees: Trees
+    n_terms: Ints
+    accuracy: Floats  # each tree's balanced accuracy on its out-of-bag examples
+    out_of_bag: Bools  # (trees, examples)
+
+    def support(
+        self,
+        memberships: Floats,
+        strategy: Strategy,
+        weighting: Weighting,
+        voters: Bools | None = None,
+        n_jobs: int | None = None,
+    ) -> Floats:
+        """Return each class's share of the votes: (samples, classes).
+
+        `voters` is (trees, samples), and says which trees may vote on which sample.
+        """
+        tree_weights = (
+            self.accuracy if weighting in ("tree", "both") else np.ones(len(self.accuracy))
+        )
+
+        def combine(samples: slice) -> Floats:
+            part = np.ascontiguousarray(memberships[:, :, samples])
+            total = np.full((self.trees.classes.shape[2], part.shape[2]), 1e-12)
+            for trees in blocks(len(self.accuracy), TREES_PER_TASK):
+                votes = leaf_votes(
+                    self.trees,
+                    trees.start,
+                    trees.stop,
+                    part,
+                    self.n_terms,
+                    weighting in ("leaf", "both"),
+                )
+                if strategy == "trees":
+                    votes = _decisions(votes)
+                if voters is not None:
+                    votes *= voters[trees, None, samples]
+                total += (votes * tree_weights[trees, None, None]).sum(axis=0)
+            return (total / total.sum(axis=0)).T
+
+        return np.vstack(
+            map_threads(combine, blocks(memberships.shape[2], SAMPLES_PER_TASK), n_jobs)
+        )
+
+
+def frf_learning(
+    memberships: Floats,
+    n_terms: Ints,
+    examples: Examples,
+    n_trees: int,
+    rng: np.random.Generator,
+    n_jobs: int | None = None,
+    min_weight: float = MIN_NODE_WEIGHT,
+) -> Ensemble:
+    """Algorithm 1, FRFlearning: grow each tree on a bootstrap sample, and test it on the rest."""
+    bags = examples.bootstrap(n_trees, rng)
+    seeds = rng.integers(2**31, size=n_trees)
+    tries = int(np.log2(len(memberships))) + 1
+    trees = Trees.empty(n_trees, examples.n_classes)
+    out_of_bag, starts = bags == 0, examples.class_starts
+
+    def grow(block: slice) -> Floats:
+        start, stop = block.start, block.stop
+        grow_trees(trees, start, stop, memberships, n_terms, starts, bags, tries, min_weight, seeds)
+        decisions = _decisions(leaf_votes(trees, start, stop, memberships, n_terms, True))
+        right = decisions[:, examples.labels, np.arange(len(examples))]
+        weights = out_of_bag[block] * examples.balanced_weights
+        # A tree with nothing out of its bag is taken to be at chance.
+        return ((right * weights).sum(axis=1) + 1e-12 / examples.n_classes) / (
+            weights.sum(axis=1) + 1e-12
+        )
+
+    accuracy = np.concatenate(map_threads(grow, blocks(n_trees, TREES_PER_TASK), n_jobs))
+    return Ensemble(trees, n_terms, accuracy, out_of_bag)
+
+
+def _decisions(votes: Floats) -> Floats:
+    """Give each tree one vote for its leading class, shared among classes that tie."""
+    leading = votes == votes.max(axis=1, keepdims=True)
+    return leading / leading.sum(axis=1, keepdims=True)

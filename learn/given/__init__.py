@@ -1,1 +1,0 @@
-"""Rules that an expert wrote or edited, whose logic training keeps."""

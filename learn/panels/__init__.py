@@ -1,1 +1,0 @@
-"""Models that read no more than a given number of genes, and what a laboratory orders for one."""

@@ -1,0 +1,128 @@
+"""Training's parameters, declared once for the commands, `train` and the estimators.
+
+A message names one in backticks, as `max_genes` or `transform=log2`. The command line shows that
+as its flag.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from generules.learn.written_rules import WrittenRules
+from generules.rules.errors import InputError, quoted
+from generules.rules.evaluation.transforms import TRANSFORM_CHOICES
+from generules.rules.format.schema import MAX_RULE_GENES, Name, Primary, Text
+
+
+def _names(names: object) -> list[str]:
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return list(map(str, names))
+    return [] if names is None else [str(names)]
+
+
+def _genes(genes: object) -> list[str]:
+    ids = (gene.strip() for entry in _names(genes) for gene in re.split("[,;]", entry))
+    return list(filter(None, ids))
+
+
+def _pairs(pairs: object) -> list[str]:
+    if isinstance(pairs, Mapping):
+        return [f"{name}={value}" for name, value in pairs.items()]
+    return _names(pairs)
+
+
+def _panel(genes: object) -> list[str] | None:
+    if isinstance(genes, str | PathLike):
+        raise InputError("`panel` must be a list of genes, not a file's name.")
+    return None if genes is None else _names(genes)
+
+
+Names = Annotated[list[str], BeforeValidator(_names)]
+Genes = Annotated[list[str], BeforeValidator(_genes)]
+PerClass = Annotated[list[str], BeforeValidator(_pairs)]  # each as "CLASS=VALUE"
+Panel = Annotated[list[str] | None, BeforeValidator(_panel)]
+Rules = Annotated[
+    WrittenRules | None, BeforeValidator(lambda rules: rules and WrittenRules.load(rules))
+]
+if TYPE_CHECKING:
+    TransformChoice = str
+else:
+    TransformChoice = Literal[*TRANSFORM_CHOICES]
+
+
+def _option(default: object, placeholder: str | None, description: str, **limits: Any) -> Any:
+    return Field(default, title=placeholder, description=description, **limits)
+
+
+class Parameters(BaseModel):
+    """Those with a description are the keywords of `train`, and the commands' flags."""
+
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True)
+
+    # The cohort
+    label_column: str | None = _option(None, "NAME", "Default: 'label', or the only other column.")
+    classes: Names = _option([], "A,B", "Keep only these classes. May be repeated.")
+    genes: Any = _option(None, "FILE", "A table of the genes' names, descriptions and aliases.")
+    panel: Panel = _option(None, "FILE", "The only genes that the model may use, one to a line.")
+    exclude: Genes = _option([], "A,B", "Genes that the model must not read.")
+    transform: TransformChoice = _option("auto", None, "How values are put into the rules' unit.")
+    housekeeping: Genes = _option([], "A,B,C", "The genes to normalise by. Default: the file's.")
+    portable: bool = _option(False, None, "Learn on ranks in each sample, for other laboratories.")
+    accept_confounding: bool = _option(False, None, "Go on if class cannot be told from batch.")
+
+    # The rules
+    include: Genes = _option([], "A,B", "Known markers that the rules must have.")
+    max_genes: int | None = _option(
+        None, "N", "The most genes in the fuzzy rules, over both lines.", ge=1, le=MAX_RULE_GENES
+    )
+    primary: Primary = _option("fuzzy", None, "The rules that make the call.")
+    rules: Rules = _option(None, "FILE", "Keep the logic of these rules, and fit only the rest.")
+    panel_size: int | None = None  # the most genes that the model may read, for any purpose
+
+    # The operating point
+    sensitivity: PerClass = _option([], "CLASS=0.98", "At most the rest may be called as another.")
+    prevalence: PerClass = _option([], "CLASS=0.05", "Its share of those who are tested.")
+    decline: Names = _option([], "CLASS", "Learn this class, and never call it. May be repeated.")
+    # Up to 1 is refused, since it may be meant as a share.
+    min_tumour_content: float | None = _option(
+        None, "PERCENT", "Call only samples with this much tumour, in percent.", gt=1, le=100
+    )
+
+    # The model's description
+    name: Name = _option("model", "TEXT", "The model's name. Default: its folder's.")
+    intended_use: Text | None = _option(None, "TEXT", "Printed on every report.")
+    specimen: Text | None = _option(None, "TEXT", "Printed on every report.")
+    platform: Text | None = _option(None, "TEXT", "Printed on every report.")
+    class_name: PerClass = _option([], "CLASS=TEXT", "A class's full name, for reports.")
+
+    # The run
+    no_validate: bool = _option(False, None, "Skip validation.json, and its test for a signal.")
+    seed: int = _option(0, "N", "The same seed gives the same rules.", ge=0, le=2**32 - 1)
+    jobs: int = _option(-1, "N", "Threads; -1 is one per core. No result depends on it.", le=256)
+    scheduler: str | None = _option(
+        None, "ADDRESS", "Run the validation folds on this Dask cluster."
+    )
+
+    @classmethod
+    def checked(cls, **keywords: Any) -> Self:
+        """A keyword that is None keeps its default."""
+        if unknown := sorted(keywords.keys() - OPTIONS.keys()):
+            raise TypeError(f"There is no parameter {unknown[0]!r}.")
+        try:
+            return cls(**{name: value for name, value in keywords.items() if value is not None})
+        except ValidationError as errors:
+            error = errors.errors()[0]
+            if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
+                raise cause from None
+            name, problem = str(error["loc"][0]), error["msg"].removeprefix("Input ")
+            unit = " It is in percent." * (OPTIONS[name].title == "PERCENT")
+            raise InputError(f"`{name}`: {problem}, not {quoted(error['input'])}.{unit}") from None
+
+    def updated(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+OPTIONS = {name: field for name, field in Parameters.model_fields.items() if field.description}

@@ -1,0 +1,169 @@
+"""Written rules: finding their genes in a cohort, and fitting their evidence and calibration."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from generules.learn.cohort.cohort import Cohort, TrainingSet
+from generules.learn.cohort.labels import class_key
+from generules.learn.parameters import Parameters
+from generules.learn.scorecard.calibration import calibrate, evened, points_between
+from generules.learn.scorecard.learning import Learned, RuleList
+from generules.learn.scorecard.markers import MATCHED
+from generules.learn.trunks.rules import TrunkList
+from generules.learn.written_rules import WrittenRules
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.errors import InputError, listing
+from generules.rules.evaluation.engine import Engine
+from generules.rules.evaluation.fuzzy import Totals, settle
+from generules.rules.format.schema import (
+    Evidence,
+    FuzzyRule,
+    Primary,
+    ResultWarning,
+    Rule,
+    RuleFile,
+    TrunkRule,
+)
+from generules.rules.genes.matching import GeneNote
+
+USUAL_SPREAD = 3.0  # of the points that learned rules give, which the bounds on the scale suit
+
+_UNIT = "floor", "lowest", "duplicates"  # the settings that a threshold's meaning depends on
+NOT_IN_FOLDS = ResultWarning(
+    code="written_rules",
+    message="The rules were written or edited by hand, and not chosen inside the folds. If their "
+    "author had seen the training samples, validation and the probabilities are too hopeful.",
+)
+
+
+def parameters_for(written: WrittenRules, parameters: Parameters) -> Parameters:
+    """The thresholds are written in the file's unit, so the cohort is put into that."""
+    rules, portable = written.rules, written.rules.engine.transform.portable
+    if parameters.max_genes or parameters.include:
+        raise InputError("`rules` has its genes already, so leave out `max_genes` and `include`.")
+    primary = "trunk" if parameters.primary == "trunk" else rules.file.decision.primary
+    if primary == "trunk" and not rules.file.trunk_rules:
+        raise InputError("`primary=trunk`: the file of `rules` has no trunk rules.")
+    parameters = parameters.updated(primary=primary, classes=parameters.classes or rules.classes)
+    if not (name := written.settings.get("transform")):
+        return parameters
+    if parameters.transform not in ("auto", name) or parameters.portable > portable:
+        raise InputError(
+            f"`rules`: its thresholds are for the transform {name}, so leave out `transform` "
+            "and `portable`. To move rules to another unit, use `generules bridge`."
+        )
+    if portable:
+        return parameters.updated(portable=True)
+    housekeepers = [gene.id for gene in rules.file.genes if gene.reference]
+    if (
+        parameters.housekeeping
+        and housekeepers
+        and set(parameters.housekeeping) != set(housekeepers)
+    ):
+        raise InputError(f"`rules`: its housekeepers are {listing(housekeepers)}. Name no others.")
+    return parameters.updated(transform=name, housekeeping=housekeepers or parameters.housekeeping)
+
+
+def cohort_for(written: WrittenRules, cohort: Cohort) -> Cohort:
+    """Give a cohort the file's names for its classes and genes, and the file's unit."""
+    rules, match = written.rules, written.rules.matcher.match(cohort.genes)
+    columns = dict(
+        zip((rules.genes[p] for p in match.positions), match.columns.tolist(), strict=True)
+    )
+    spelled = {class_key(name): name for name in rules.classes}
+    if set(spelled) != set(map(class_key, cohort.classes)):
+        raise InputError(f"`rules`: it is for the classes {listing(rules.classes, 30)}.")
+    named, usable = [gene.id for gene in rules.named_genes], set(cohort.eligible.tolist())
+    reference = [gene.id for gene in rules.file.genes if gene.reference]
+    absent = [gene for gene in named if columns.get(gene) not in usable]
+    if absent := absent + [gene for gene in reference if gene not in columns]:
+        raise InputError(
+            f"`rules`: the cohort has no usable values of {listing(absent, 10)}. Remove their "
+            "rules, or use the cohort's identifiers."
+        )
+    genes, notes = list(cohort.genes), dict(cohort.notes)
+    for name in (*named, *reference):
+        gene, known_as = rules.gene_by_id[name], genes[columns[name]]
+        note = notes.get(known_as, GeneNote())
+        aliases = dict.fromkeys([*gene.aliases, *note.aliases, *[known_as] * (known_as != name)])
+        notes[name] = GeneNote(
+            gene.name or note.name, gene.description or note.description, tuple(aliases)
+        )
+        genes[columns[name]] = name
+    return replace(
+        cohort,
+        genes=genes,
+        notes=notes,
+        classes=[spelled[class_key(name)] for name in cohort.classes],
+        reference=sorted(columns[gene] for gene in reference) or cohort.reference,
+        settings={key: value for key in _UNIT if (value := written.settings.get(key)) is not None},
+        has_panel=True,
+        warnings=[*cohort.warnings, NOT_IN_FOLDS],
+    )
+
+
+def fit_written(
+    training: TrainingSet, written: WrittenRules, primary: Primary
+) -> tuple[Learned, TrunkList]:
+    """Nothing is chosen here, so every sample counts as held out."""
+    file, engine, examples = written.rules.file, written.rules.engine, training.examples
+    classes, labels = list(training.names.classes), examples.labels
+    place = {str(gene): k for k, gene in enumerate(training.names.genes)}
+    named = [gene.id for gene in written.rules.named_genes]
+    values = np.full((len(file.genes), len(examples)), np.nan)
+    values[list(map(written.rules.genes.index, named))] = examples.values(
+        np.array([place[gene] for gene in named])
+    )
+    order = list(map(file.classes.index, classes))
+    fuzzy, trunk = with_evidence(file, engine, values, np.array(order)[labels])
+
+    firing = engine.fuzzy.firing(values)
+    first, second = engine.fuzzy.by_line(engine.fuzzy.sums(np.nan_to_num(firing, nan=0.5)))
+    points, second = (first - engine.fuzzy.starts[: len(first)])[order], second[order][:, order]
+    if written.has_baseline:
+        even = evened(file.decision, file.about.prevalence).baseline
+        baseline = np.array([even[name] for name in classes])
+    else:  # Put each boundary about halfway between its classes.
+        halfway = points_between(points, labels, 0.5)
+        baseline = np.round(halfway.max() - halfway, 2)
+    points += baseline[:, None]
+    deciding = engine.trunks.descend(values).points[order]
+    if primary == "fuzzy":
+        lines = Totals(second, second) if engine.fuzzy.min_lead else None
+        deciding = settle(Totals(points, points), lines, engine.fuzzy.min_lead).points
+    worth = USUAL_SPREAD / max(float(deciding.std(axis=0).mean()), 1e-6)
+    calibration = calibrate(deciding * worth, labels, worth, in_folds=False)
+
+    terms = {gene: written.rules.gene_by_id[gene].terms for gene in named}
+    columns = np.array([place[gene] for gene in named])
+    starts = dict(zip(classes, baseline.tolist(), strict=True))
+    rules = RuleList(
+        columns, terms, fuzzy, starts, file.decision.min_lead, file.decision.head_starts
+    )
+    return Learned(rules, calibration), TrunkList([], columns, named, classes, trunk)
+
+
+def with_evidence(
+    file: RuleFile, engine: Engine, values: Floats, labels: Ints
+) -> tuple[list[FuzzyRule], list[TrunkRule]]:
+    """Count each rule's samples among (genes, samples) values in the file's unit."""
+
+    def counted(rule: Rule, matched: Bools) -> dict[str, Evidence]:
+        members = labels == file.classes.index(rule.then or getattr(rule, "trunk", ""))
+        if isinstance(rule, FuzzyRule) and rule.against:
+            matched = matched & (
+                members | np.isin(labels, list(map(file.classes.index, rule.against)))
+            )
+        correct = matched & (members if rule.then else ~members)
+        return {"evidence": Evidence(matched=int(matched.sum()), correct=int(correct.sum()))}
+
+    fuzzy = [
+        rule.model_copy(update=counted(rule, strength >= MATCHED))
+        for rule, strength in zip(file.fuzzy_rules, engine.fuzzy.firing(values), strict=True)
+    ]
+    row, matched = {gene.id: g for g, gene in enumerate(file.genes)}, {}
+    for trunk, stops in zip(engine.trunks.trunks, engine.trunks.descend(values).stop, strict=True):
+        for r, rule in enumerate(trunk):
+            matched[rule.id] = (stops == r) & ~np.isnan(values[row[rule.if_[0].gene]])
+    return fuzzy, [r.model_copy(update=counted(r, matched[r.id])) for r in file.trunk_rules]

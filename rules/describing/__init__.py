@@ -1,1 +1,0 @@
-"""Rules, results and changes in words."""

@@ -1,0 +1,320 @@
+// The numbered steps are those of the generules specification.
+
+const { classes, genes, input, decision, checks } = model;
+const geneById = new Map(genes.map((gene) => [gene.id, gene]));
+const primaryRules = decision.primary === "trunk" ? model.trunk_rules : model.fuzzy_rules;
+const named = new Set(primaryRules.flatMap((rule) => rule.if.map((condition) => condition.gene)));
+const deciding = genes.filter((gene) => named.has(gene.id));
+const references = genes.filter((gene) => gene.reference);
+
+const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
+const sum = (numbers) => numbers.reduce((total, x) => total + x, 0);
+const count = (items, test) => items.filter(test).length;
+const entry = (table, key) => (Object.hasOwn(table ?? {}, key) ? table[key] : undefined);
+const argmax = (numbers) => numbers.indexOf(Math.max(...numbers));
+
+/** Step 1. Returns a Map of the measured values only. */
+function measuredValues(sample) {
+  const raw = new Map();
+  for (const [gene, value] of sample instanceof Map ? sample : Object.entries(sample)) {
+    if (value === null || value === undefined || Number.isNaN(value)) continue;
+    if (typeof value !== "number") throw new TypeError(`The value of ${gene} is not a number.`);
+    raw.set(gene, value);
+  }
+  return raw;
+}
+
+/** Step 2, with housekeepers. `logged` gives NaN for a gene that is not detected. */
+function aboveHousekeepers(raw, logged, direction) {
+  const level = sum(references.map((gene) => logged(raw.get(gene.id)))) / references.length;
+  if (!(level >= input.housekeeping.low && level <= input.housekeeping.high)) return null;
+  return (x) => (Number.isNaN(logged(x)) ? input.lowest : Math.max(direction * (logged(x) - level), input.lowest));
+}
+
+const LOGGED = {
+  "delta-ct": (x) => (x > 0 && x < 45 && x !== 40 ? x : NaN),
+  "log2-housekeeping": (x) => (x > 0 ? Math.log2(Math.min(x, 1e30)) : NaN),
+};
+
+/** Step 2. Each gives the function from a sample's raw values to the unit, or null if it has none. */
+const TRANSFORMS = {
+  "none": () => (x) => clamp(x, -1e30, 1e30),
+  "log2": () => (x) => Math.log2(clamp(x, input.floor, 1e30)),
+  "log2-cpm": (raw, librarySize) => {
+    let size = librarySize ?? NaN;
+    if (Number.isNaN(size) && raw.size >= input.profile_genes) {
+      size = Math.max(sum([...raw.values()].map((x) => clamp(x, 0, 1e20))), 1);
+    }
+    const usable = size >= (input.min_library_size ?? 1) && size <= 1e30;
+    return usable ? (x) => Math.log2((clamp(x, 0, 1e30) / size) * 1e6 + 1) : null;
+  },
+  "rank": (raw) => {
+    const others = references.filter((gene) => raw.has(gene.id)).map((gene) => raw.get(gene.id));
+    return (x) => ((count(others, (r) => r < x) + count(others, (r) => r <= x)) * 50) / others.length;
+  },
+  "delta-ct": (raw) => aboveHousekeepers(raw, LOGGED["delta-ct"], -1),
+  "log2-housekeeping": (raw) => aboveHousekeepers(raw, LOGGED["log2-housekeeping"], 1),
+};
+
+/** Step 3. */
+function membership(x, [a, b, c, d]) {
+  const rise = a === null ? 1 : (x - a) / (b - a);
+  const fall = d === null ? 1 : (d - x) / (d - c);
+  return clamp(Math.min(rise, fall), 0, 1);
+}
+
+/** Steps 3 and 4. A missing gene's membership may be anything from 0 to 1. */
+function tally(values) {
+  const strengths = (ifMissing) =>
+    model.fuzzy_rules.map((rule) =>
+      Math.min(...rule.if.map(({ gene, is }) =>
+        values.has(gene) ? membership(values.get(gene), geneById.get(gene).terms[is]) : ifMissing)));
+  const [sure, full] = [strengths(0), strengths(1)];
+  const counts = (rule, name, rival) => rule.then === name && (rival ? rule.against?.includes(rival) : !rule.against);
+  const total = (strength, start, name, rival) =>
+    start + sum(model.fuzzy_rules.map((rule, r) => (counts(rule, name, rival) ? strength[r] * rule.weight : 0)));
+  const [least, most] = [sure, full].map((strength) => classes.map((name) => total(strength, decision.baseline[name], name)));
+  const hasLine = (a, b) => model.fuzzy_rules.some((rule) => counts(rule, a, b) || counts(rule, b, a));
+  const second = (strength, a, b) => (hasLine(a, b) ? total(strength, entry(entry(decision.head_starts, a), b) ?? 0, a, b) : 0);
+  const complete = model.fuzzy_rules.every((rule) => rule.if.every(({ gene }) => values.has(gene)));
+  const { leader, worst, best, parted } = decision.min_lead
+    ? secondLines(least, most, ...[sure, full].map((strength) => (a, b) => second(strength, classes[a], classes[b])), complete)
+    : { leader: argmax(least.map((points, c) => points + most[c])), worst: most, best: least, parted: [] };
+  const rivals = classes.filter((_, c) => parted[c]);
+  const counted = (rule) => !rule.against || rivals.some((rival) => counts(rule, classes[leader], rival) || counts(rule, rival, classes[leader]));
+  return {
+    leader,
+    points: worst.map((points) => Math.min(points, least[leader])),
+    hopeful: best.map((points, c) => (c === leader ? most[c] : Math.min(points, most[leader]))),
+    fired: model.fuzzy_rules
+      .map((rule, r) => ({ id: rule.id, then: rule.then, strength: sure[r], points: sure[r] * rule.weight }))
+      .filter(({ strength }, r) => strength > 0 && counted(model.fuzzy_rules[r])),
+  };
+}
+
+/** The rest of step 4. `low` and `high` give a class's least and most in its line with a rival. */
+function secondLines(least, most, low, high, complete) {
+  const middle = least.map((points, c) => points + most[c]);
+  const mayRemain = most.map((points) => points > Math.max(...least) - decision.min_lead);
+  const remains = least.map((points, c) => most.every((other, b) => b === c || points > other - decision.min_lead));
+  const both = (a, b) => middle[a] + (low(a, b) + high(a, b));
+  const unbeaten = mayRemain.findIndex((may, a) => may && mayRemain.every((other, b) => !other || both(a, b) >= both(b, a)));
+  const leader = unbeaten < 0 ? argmax(middle) : unbeaten;
+  const rival = (c) => mayRemain[c] && c !== leader;
+  const surely = (c) => remains[c] && remains[leader];
+  const gain = classes.map((_, c) => (rival(c) ? high(c, leader) - low(leader, c) : 0));
+  const hope = classes.map((_, c) => (rival(c) ? low(c, leader) - high(leader, c) : 0));
+  const parted = classes.map((_, c) => rival(c) && (surely(c) || gain[c] > 0));
+  const worst = most.map((points, c) => points + (parted[c] ? gain[c] : 0));
+  const best = least.map((points, c) => points + (surely(c) || hope[c] < 0 ? hope[c] : 0));
+  const nearest = (points) => Math.max(-1e30, ...points.filter((_, c) => rival(c)));
+  const drop = complete ? Math.max(nearest(most) - nearest(worst), 0) : 0;
+  const dropped = (points) => points.map((total, c) => total - (mayRemain[c] ? 0 : drop));
+  return { leader, worst: dropped(worst), best: dropped(best), parted };
+}
+
+/** Step 5. */
+function descend(values) {
+  const stopsAt = ({ if: [{ gene, is, value }] }) =>
+    !values.has(gene) || (is === "at_most" ? values.get(gene) <= value : values.get(gene) >= value);
+  const stops = [...new Set(model.trunk_rules.map((rule) => rule.trunk ?? null))].map((trunk) =>
+    model.trunk_rules.find((rule) => (rule.trunk ?? null) === trunk && stopsAt(rule)));
+  const blocked = stops.some((rule) => rule && !values.has(rule.if[0].gene));
+  const fired = blocked || stops.includes(undefined) ? [] : stops;
+  const points = classes.map((name) =>
+    sum(fired.map((rule) => (rule.then === name ? rule.weight : rule.trunk === name ? -rule.weight : 0))));
+  const leader = argmax(points);
+  return { blocked, points, leader, answer: points[leader] > 0 ? classes[leader] : null, fired };
+}
+
+/** Step 6. */
+function probabilitiesOf(points) {
+  const top = Math.max(...points);
+  const odds = points.map((p) => Math.exp(Math.max(decision.scale * (p - top), -500)));
+  const total = sum(odds);
+  return odds.map((o) => (1 - decision.doubt) * (o / total) + decision.doubt / classes.length);
+}
+
+/** What step 7 counts. */
+function measure(raw, values, hasUnit, result, tumourContent) {
+  const measured = genes.filter((gene) => !gene.profile_only && raw.has(gene.id));
+  const [x, v] = [(gene) => raw.get(gene.id), (gene) => values.get(gene.id)];
+  const nearest = result.call ?? classes[tally(values).leader];
+  return {
+    measured, x, v, hasUnit, nearest,
+    tumourContent: typeof tumourContent === "number" ? tumourContent : NaN,
+    named: { "declined_class": nearest, "mixed_sample": otherClass(values, nearest) },
+    n: measured.length,
+    called: result.call !== null,
+    under: count(measured, (gene) => v(gene) < gene.expected.low),
+    over: count(measured, (gene) => v(gene) > gene.expected.high),
+    lacking: (list) => list.filter((gene) => !raw.has(gene.id)),
+  };
+}
+
+/** The first class that shows by the most markers in a sample of the class `host`, if any does. */
+function otherClass(values, host) {
+  const shown = classes.map((other) => {
+    const limits = checks.mixtures?.find((pair) => pair.host === host && pair.other === other)?.limits ?? {};
+    const measured = Object.entries(limits).filter(([id]) => values.has(id));
+    const over = count(measured, ([id, limit]) => values.get(id) > limit);
+    return over >= 2 && 3 * over > measured.length ? over : 0;
+  });
+  return Math.max(...shown) > 0 ? classes[argmax(shown)] : undefined;
+}
+
+const further = new Set([...checks.confirmation?.genes ?? [], ...checks.mixtures?.flatMap(({ limits }) => Object.keys(limits)) ?? []]);
+const extremes = (list, v) => list.filter((g) => v(g) < g.possible.low || v(g) > g.possible.high);
+const listed = (key) => checks[key].genes.map((id) => geneById.get(id));
+const middle = (gene) => sum(classes.map((name) => gene.by_class[name].median)) / classes.length;
+
+const lacksMost = (list, { lacking }) => 2 * lacking(list).length > list.length;
+
+/** Whether the sample's correlation with its nearest class is under a likeness's limit. */
+function unlike(key, origin, measures) {
+  const { v, nearest } = measures;
+  if (lacksMost(listed(key), measures)) return false;
+  const terms = listed(key).filter((gene) => v(gene) !== undefined).map((gene) => ({
+    w: 1 / (gene.spread * gene.spread),
+    a: v(gene) - origin(gene),
+    b: gene.by_class[nearest].median - origin(gene),
+    one: 1,
+  }));
+  const total = (p, q) => sum(terms.map((term) => term.w * term[p] * term[q]));
+  const moment = (p, q) => total(p, q) - (total(p, "one") * total(q, "one")) / total("one", "one");
+  const varies = ["a", "b"].every((p) => moment(p, p) > 1e-9 * total(p, p));
+  const r = varies ? moment("a", "b") / (Math.sqrt(moment("a", "a")) * Math.sqrt(moment("b", "b"))) : 0;
+  return r < checks[key].min_correlation[nearest];
+}
+
+/** The genes to add, if a sample lacks most of a check's genes that no deciding rule names. */
+function lacksControls(list, measures, tooFew = false) {
+  const controls = list.filter((gene) => !named.has(gene.id));
+  return (tooFew || lacksMost(controls, measures)) && measures.lacking(genes.filter((gene) => controls.includes(gene)));
+}
+
+/** Step 9. Each gives false if the sample has the genes for a check, and else those that it lacks. */
+const NEEDS = {
+  "ranges_not_checked": (measures) => lacksControls(genes.filter((gene) => !gene.profile_only), measures, measures.n < 5),
+  "tissue_not_checked": (measures) => lacksControls(listed("tissue"), measures),
+  "class_not_checked": (measures) => lacksControls(genes.filter(({ id }) => further.has(id)), measures),
+  "tumour_content_needed": ({ tumourContent }) => Number.isNaN(tumourContent) && [],
+};
+
+/** Step 7. Each gives false if the sample passes, and else true or the genes at fault. */
+const CHECKS = {
+  "low_tumour_content": ({ tumourContent }) => tumourContent < checks.min_tumour_content,
+  "bad_housekeepers": ({ hasUnit, x, v }) => {
+    const absent = references.filter((gene) => Number.isNaN(LOGGED[input.transform](x(gene))));
+    return (!hasUnit || extremes(references, v).length > 0) && (absent.length ? absent : references);
+  },
+  "too_many_missing": ({ lacking }) =>
+    (lacking(deciding).length > checks.max_missing * deciding.length ||
+      2 * lacking(references).length > references.length) &&
+    lacking(genes.filter((gene) => named.has(gene.id) || gene.reference)),
+  "library_size_needed": ({ hasUnit }) => !hasUnit,
+  "constant_profile": ({ n, measured, x }) => n >= 2 && measured.every((g) => x(g) === x(measured[0])),
+  "wrong_scale": ({ n, under, over, measured, x }) => {
+    const negative = count(measured, (gene) => x(gene) < 0);
+    const signs = negative < (checks.min_negative ?? 0) * n || negative > (checks.max_negative ?? 1) * n;
+    return (n >= 5 && Math.max(under, over) > checks.max_one_sided * n) || (n >= 20 && signs);
+  },
+  "platform_shift": ({ n, under, over }) => n >= 5 && under + over > checks.max_unusual * n,
+  "out_of_range": ({ v }) => extremes(deciding, v).length > 0 && extremes(deciding, v),
+  "unlike_every_class": ({ n, measured, v }) => {
+    const distance = Math.min(...classes.map((name) =>
+      sum(measured.map((g) => Math.min(Math.abs(v(g) - g.by_class[name].median) / g.spread, 4)))));
+    return n >= 5 && distance > checks.max_distance * n;
+  },
+  "unfamiliar_tissue": (measures) => unlike("tissue", () => 0, measures),
+  "class_not_confirmed": (measures) => measures.called && unlike("confirmation", middle, measures),
+  "mixed_sample": ({ named }) => named.mixed_sample !== undefined,
+  "declined_class": ({ nearest }) => checks.declined.includes(nearest),
+};
+
+/** Run the checks up to the first that rejects. Returns their reasons, and their outcomes. */
+function inspect(measures) {
+  const [reasons, outcomes] = [[], {}];
+  for (const { code, rejects, need, callsOnly, runnable, shown } of plan) {
+    if (!runnable) continue;
+    const lacks = need !== null && NEEDS[need](measures);
+    if (lacks && !reasons.some((other) => other.code === need)) reasons.push(reason(need, lacks));
+    if (callsOnly && !measures.called) continue;
+    const failed = CHECKS[code](measures);
+    if (shown && (failed || !lacks)) outcomes[code] = failed ? "failed" : "passed";
+    if (failed && rejects) return { refusal: reason(code, failed === true ? [] : failed), outcomes };
+    if (failed) reasons.push(reason(code, [], measures.named[code]));
+  }
+  return { reasons, outcomes };
+}
+
+function reason(code, about = [], name = "") {
+  const ids = about.map((gene) => gene.id);
+  const more = ids.length > 30 ? ` and ${ids.length - 30} more` : "";
+  const list = ids.length ? ` Genes: ${ids.slice(0, 30).join(", ")}${more}.` : "";
+  return { code, message: messages[code].replace("<class>", () => entry(model.about.class_names, name) ?? name) + list };
+}
+
+/** Step 8. */
+function decide(values, fuzzy, trunk) {
+  const absent = deciding.filter((gene) => !values.has(gene.id));
+  const byTrunk = decision.primary === "trunk";
+  const { leader, points } = byTrunk ? trunk : fuzzy;
+  const shares = probabilitiesOf(points);
+  const leaders = (table, otherwise) => entry(table, classes[leader]) ?? otherwise;
+  const strong = (p) => p[leader] >= leaders(decision.class_min_probability, decision.min_probability);
+  const needed = leaders(decision.min_points, -Infinity);
+  const doubts = byTrunk
+    ? [!trunk.blocked && !strong(shares), !trunk.blocked && trunk.answer === null, trunk.blocked]
+    : [!strong(probabilitiesOf(fuzzy.hopeful)), fuzzy.hopeful[leader] < needed, absent.length > 0];
+  const reasons = [reason("weak_evidence"), reason("no_markers"), reason("missing_genes", absent)];
+  const called = strong(shares) && (byTrunk ? trunk.answer !== null : points[leader] >= needed);
+  return { called, leader, shares, reasons: reasons.filter((_, k) => doubts[k]) };
+}
+
+/** The rules' own result. */
+function verdict(values) {
+  const [fuzzy, trunk] = [tally(values), descend(values)];
+  const { called, leader, shares, reasons } = decide(values, fuzzy, trunk);
+  const byClass = (numbers) => Object.fromEntries(classes.map((name, c) => [name, numbers[c]]));
+  return {
+    status: called ? "called" : "indeterminate",
+    call: called ? classes[leader] : null,
+    probabilities: byClass(shares),
+    reasons,
+    points: byClass(fuzzy.points),
+    fired: fuzzy.fired,
+    trunk: trunk.answer,
+    trunkFired: trunk.fired.map((rule) => rule.id),
+    fingerprint,
+    warnings,
+    checks: Object.fromEntries(plan.filter(({ shown }) => shown).map(({ code }) => [code, "not checked"])),
+  };
+}
+
+/** Apply the rules to values that are already in the model's unit, without the sample checks. */
+export function applyRules(valuesInUnit) {
+  const result = verdict(measuredValues(valuesInUnit));
+  if (!checks.declined?.includes(result.call)) return result;
+  return { ...result, status: "indeterminate", call: null, reasons: [...result.reasons, reason("declined_class", [], result.call)] };
+}
+
+/** Classify one sample, given as gene id to value in the units of the training file. */
+export function classify(sample, { librarySize, tumourContent } = {}) {
+  const raw = measuredValues(sample);
+  const transform = TRANSFORMS[input.transform ?? "none"](raw, librarySize);
+  const measured = transform ? genes.filter((gene) => raw.has(gene.id)) : [];
+  const values = measuredValues(new Map(measured.map(({ id }) => [id, transform(raw.get(id))])));
+  const result = verdict(values);
+  const { refusal, reasons, outcomes } = inspect(measure(raw, values, transform !== null, result, tumourContent));
+  Object.assign(result.checks, outcomes);
+  if (refusal) {
+    return {
+      ...result, status: "rejected", call: null, probabilities: null, reasons: [refusal], points: null,
+      fired: [], trunk: null, trunkFired: [],
+    };
+  }
+  const order = Object.keys(messages);
+  result.reasons = [...result.reasons, ...reasons].sort((p, q) => order.indexOf(p.code) - order.indexOf(q.code));
+  return reasons.length ? { ...result, status: "indeterminate", call: null } : result;
+}

@@ -1,0 +1,66 @@
+"""A rule file as one ES module, with TypeScript declarations."""
+
+import json
+import re
+from importlib.resources import files
+
+from generules.rules.evaluation.checks import CHECKS, CODES, runnable
+from generules.rules.evaluation.codes import REJECTED
+from generules.rules.evaluation.measures import Layout
+from generules.rules.format.documents import readable_json
+from generules.rules.format.migration import migrated
+from generules.rules.ruleset import RuleSet
+from generules.rules.text.reasons import general_messages
+
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"(:?)')
+_UNSAFE = re.compile("[<>&\u2028\u2029]")
+
+
+def as_module(rules: RuleSet) -> str:
+    messages = general_messages(rules.file)
+    warnings = json.dumps([warning.model_dump() for warning in rules.warnings])
+    return (
+        "// A generules model with its evaluator. For research use only.\n\n"
+        f'export const fingerprint = "{rules.fingerprint}";\n\n'
+        f"export const model = {_literal(readable_json(migrated(rules.document)))};\n\n"
+        f"export const warnings = {_literal(warnings)};\n\n"
+        f"const messages = {_literal(readable_json(messages))};\n\n"
+        f"const plan = [\n{_plan(rules.engine.checks)}];\n\n" + _part("evaluator.js")
+    )
+
+
+def as_declarations(rules: RuleSet) -> str:
+    classes = " | ".join(_literal(json.dumps(name)) for name in rules.classes)
+    reasons = "".join(f'\n  | "{name}"' for name in CODES)
+    return (
+        f"// Declarations for the generules model {rules.fingerprint}.\n\n"
+        f"export type ClassName = {classes};\nexport type ReasonCode ={reasons};\n\n"
+        + _part("evaluator.d.ts")
+    )
+
+
+def _plan(model: Layout) -> str:
+    """The table of checks as it bears on one model, a line to each."""
+    rows = (
+        {
+            "code": check.name,
+            "rejects": check.status == REJECTED,
+            "need": check.need and check.need.name,
+            "callsOnly": check.calls_only,
+            "runnable": check in runnable(model),
+            "shown": check.applies(model),
+        }
+        for check in CHECKS
+    )
+    return "".join(f"  {json.dumps(row)},\n" for row in rows)
+
+
+def _literal(text: str) -> str:
+    """Make JSON mean the same as JavaScript, also inside a script element."""
+    # As a plain key, "__proto__" would set the object's prototype.
+    text = _STRING.sub(lambda s: '["__proto__"]:' if s[0] == '"__proto__":' else s[0], text.strip())
+    return _UNSAFE.sub(lambda mark: f"\\u{ord(mark[0]):04x}", text)
+
+
+def _part(name: str) -> str:
+    return (files("generules.rules.export") / name).read_text(encoding="utf-8")

@@ -1,0 +1,377 @@
+"""Conformance vectors: made-up samples with the results that every evaluator must give."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from generules.rules.arrays import Floats
+from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN
+from generules.rules.evaluation.engine import PURE
+from generules.rules.evaluation.samples import Profiles, as_given, class_medians
+from generules.rules.evaluation.transforms import (
+    LAST_CT,
+    UNDETECTED_CT,
+    USUAL_LIBRARY_SIZE,
+    Housekeeping,
+)
+from generules.rules.format.documents import readable_json
+from generules.rules.format.schema import TrunkRule
+from generules.rules.model import Model
+from generules.rules.result import results
+from generules.rules.ruleset import RuleSet
+
+PROBABILITY_TOLERANCE = 1e-9  # far above the error of exp, and far under any real error
+BOUNDARY_TOLERANCE = 1e-12  # relative, in the user's unit; only for an inexact transform
+
+Expected = dict[str, Any]
+
+N_DRAWN = 3000  # enough to meet the rare outcomes
+N_STEPS = 40  # in each round of the search for a limit on a correlation
+PER_OUTCOME = 3  # More add little but size.
+
+
+def as_vectors(rules: RuleSet) -> str:
+    cases, transform = list(Cases(rules)), rules.engine.transform
+    raw = np.column_stack([case.raw for case in cases])
+    sizes = np.array([case.library_size for case in cases])
+    contents = np.array([case.tumour_content for case in cases])
+    tolerance = BOUNDARY_TOLERANCE if transform.inexact else 0.0
+    steps = np.full(raw.shape, tolerance)
+    if isinstance(transform, Housekeeping):  # Moving all of them would cancel out.
+        steps[rules.engine.checks.reference] *= -1
+        steps[~transform.detected(raw)] = 0.0
+    exact, lower, higher = (
+        _expected(rules, raw * (1 + way * steps), sizes, contents) for way in (0, -1, 1)
+    )
+    listed, ranged = [], {rules.genes[g] for g in rules.engine.checks.ranged}
+    for k, case in enumerate(cases):
+        entry: dict[str, Any] = {"id": f"V{k + 1}", "note": case.note, "expected": exact[k]}
+        if others := [
+            near[k] for near in (lower, higher) if _outcome(near[k]) != _outcome(exact[k])
+        ]:
+            entry["also_permitted"] = others
+        if transform.needs_library_size:
+            entry["library_size"] = _or_null(case.library_size)
+        if rules.file.checks.min_tumour_content:
+            entry["tumour_content"] = _or_null(case.tumour_content)
+        values = dict(zip(rules.genes, map(_or_null, case.raw.tolist()), strict=True))
+        # Cases take turns at the two forms of missing: null, and absent.
+        nulls = () if k % 2 and not np.isnan(case.raw).all() else ranged
+        kept = {gene: value for gene, value in values.items() if value is not None or gene in nulls}
+        listed.append(entry | {"values": kept})
+    return readable_json(
+        {
+            "format": "generules-vectors",
+            "format_version": rules.file.format_version,
+            "fingerprint": rules.fingerprint,
+            "probability_tolerance": PROBABILITY_TOLERANCE,
+            "boundary_tolerance": tolerance,
+            "cases": listed,
+        }
+    )
+
+
+def _expected(rules: RuleSet, raw: Floats, sizes: Floats, contents: Floats) -> list[Expected]:
+    # A case without a size may still be a whole profile, if the model was trained on few genes.
+    model, table = Model(rules), Profiles([""] * len(sizes), rules.genes, raw.T, sizes)
+    return [
+        result.model_dump(include={"status", "call", "probabilities", "trunk"})
+        | {"reasons": [reason.code for reason in result.reasons]}
+        for result in results(model, model.assess([table], contents))
+    ]
+
+
+def _outcome(expected: Expected) -> tuple[Any, ...]:
+    shares = (expected["probabilities"] or {}).values()
+    return (
+        expected["status"],
+        expected["call"],
+        expected["trunk"],
+        expected["reasons"],
+        [round(p, 5) for p in shares],
+    )
+
+
+def _or_null(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
+@dataclass(frozen=True)
+class Case:
+    note: str
+    raw: Floats  # one value per gene, in the user's unit
+    library_size: float = USUAL_LIBRARY_SIZE
+    tumour_content: float = 100.0
+
+
+class Cases:
+    def __init__(self, rules: RuleSet) -> None:
+        self._rules, self._genes, self._checks = rules, rules.file.genes, rules.engine.checks
+        self._spread = np.array([gene.spread for gene in self._genes])
+        # The offset keeps every gene off its round thresholds, but for the one under test.
+        self._typical = class_medians(rules.file).T + self._spread * 0.00137
+        named = [rules.genes.index(gene.id) for gene in rules.named_genes]
+        self._essential = np.unique([*self._checks.ranged, *self._checks.reference, *named])
+        self._edges = [
+            sorted({x for corners in gene.terms.values() for x in corners if x is not None})
+            for gene in self._genes
+        ]
+
+    def __iter__(self) -> Iterator[Case]:
+        for name, values in zip(self._rules.classes, self._typical, strict=True):
+            yield self._case(f"typical of {name}", values)
+        # These cases keep no more of the profile's many genes than the checks need.
+        halves = (rows[: (len(rows) + 1) // 2] for rows in self._checks.controls.values())
+        profile = np.setdiff1d(
+            np.arange(len(self._genes)), np.concatenate([self._essential, *halves])
+        )
+        for case in chain(
+            self._term_boundaries(),
+            self._second_lines(),
+            self._trunk_boundaries(),
+            self._check_boundaries(),
+            self._housekeepers(),
+            self._few_genes(),
+            self._missing(),
+        ):
+            yield replace(case, raw=_with(case.raw, profile, np.nan))
+        for key, rows in self._checks.controls.items():
+            for n in (len(rows) // 2, len(rows) // 2 + 1):
+                few = _with(self._typical[0], rows[:n], np.nan)
+                yield self._case(f"{n} of the genes that {key} relies on are missing", few)
+        for key in self._checks.correlation_checks:
+            yield from self._correlation_boundaries(key)
+        yield from self._mixtures()
+        if least := self._rules.file.checks.min_tumour_content:
+            typical = self._case("another tumour content, or none", self._typical[0])
+            for content in (np.nan, 0.0, least * 0.99, least):
+                yield replace(typical, tumour_content=content)
+        yield from self._drawn()
+
+    def _case(self, note: str, values: Floats) -> Case:
+        return Case(note, as_given(values[:, None], self._rules.file)[:, 0])
+
+    def _around(self, note: str, base: Floats, g: int, boundary: float) -> Iterator[Case]:
+        """A gene on a boundary, on the two neighbouring floats, and clearly to each side."""
+        step, label = self._spread[g] / 500, f"{self._genes[g].id}: {note} {boundary!r}"
+        for side, value in (
+            ("at", boundary),
+            ("under", boundary - step),
+            ("over", boundary + step),
+        ):
+            case = self._case(f"{label}, {side}", _with(base, g, value))
+            yield case
+            if side == "at":
+                for near, way in (("the float below", -np.inf), ("the float above", np.inf)):
+                    yield Case(
+                        f"{label}, {near}", _with(case.raw, g, np.nextafter(case.raw[g], way))
+                    )
+
+    def _term_boundaries(self) -> Iterator[Case]:
+        undecided = self._typical.mean(axis=0)  # Here the probabilities move most with each gene.
+        for g, edges in enumerate(self._edges):
+            for edge in edges:
+                yield from self._around("breakpoint", undecided, g, edge)
+        if floor := self._rules.file.input.floor:
+            raw = self._case("", undecided).raw
+            for value in (np.nextafter(floor, 0), floor, np.nextafter(floor, np.inf), 0.0, -floor):
+                yield Case(
+                    "a value at or under the floor", _with(raw, self._checks.deciding[0], value)
+                )
+
+    def _second_lines(self) -> Iterator[Case]:
+        """Blends of each two classes that have one: close, and each side of the deciding lead."""
+        fuzzy, classes, shares = (
+            self._rules.engine.fuzzy,
+            self._rules.classes,
+            np.linspace(0, 1, 401),
+        )
+        for a, b in np.argwhere(np.triu(fuzzy.lines >= 0)):
+            blends = np.outer(self._typical[a], 1 - shares) + np.outer(self._typical[b], shares)
+            parted = fuzzy.tally(blends).parted.any(axis=0)
+            changes = np.flatnonzero(np.diff(parted))[:2]
+            for k in (*changes, *changes + 1, 187, 213):
+                yield self._case(f"{shares[k]:.2%} of {classes[b]} in {classes[a]}", blends[:, k])
+            for r in fuzzy.members[0, [fuzzy.lines[a, b], a]]:
+                note = f"between {classes[a]} and {classes[b]}, with a gene missing"
+                yield self._case(note, _with(blends[:, 187], fuzzy.rows[0, r], np.nan))
+
+    def _trunk_boundaries(self) -> Iterator[Case]:
+        for trunk in self._rules.engine.trunks.trunks:
+            for r, rule in enumerate(trunk):
+                test = rule.if_[0]
+                g = self._rules.genes.index(test.gene)
+                for base in self._typical if len(self._typical) == 2 else self._own_class(rule):
+                    reached = self._passing(base, trunk[:r])
+                    yield from self._around(f"{rule.id} threshold", reached, g, test.value)
+                yield self._case(f"{test.gene} is missing at {rule.id}", _with(reached, g, np.nan))
+
+    def _own_class(self, rule: TrunkRule) -> Floats:
+        return self._typical[[self._rules.classes.index(rule.trunk or str(rule.then))]]
+
+    def _passing(self, base: Floats, earlier: list[TrunkRule]) -> Floats:
+        """Move genes so that none of a trunk's earlier rules holds."""
+        base = base.copy()
+        for rule in earlier:
+            test = rule.if_[0]
+            g, way = self._rules.genes.index(test.gene), 1 if test.is_ == "at_most" else -1
+            smallest_step = (
+                100 / len(self._checks.reference) if self._checks.transform.portable else 0
+            )
+            if (base[g] - test.value) * way <= smallest_step:
+                base[g] = test.value + way * max(self._spread[g] * 0.0137, smallest_step)
+        return base
+
+    def _check_boundaries(self) -> Iterator[Case]:
+        base, checks = self._typical[0], self._checks
+        ranged = checks.ranged
+        tolerated = int(self._rules.file.checks.max_unusual * len(ranged))
+        for way, bounds, far in ((-1, checks.low, checks.lowest), (1, checks.high, checks.highest)):
+            beyond = _with(base, ranged, bounds[:, 0] + way * self._spread[ranged] * 0.137)
+            for k, g in enumerate(ranged.tolist()):
+                # As many other genes are unusual as may be, so this one tips the balance.
+                others = np.delete(ranged, k)[::-1][:tolerated]
+                yield from self._around(
+                    "expected limit", _with(base, others, beyond[others]), g, bounds[k, 0].item()
+                )
+            for g in checks.deciding.tolist():
+                yield from self._around("possible limit", base, g, far[g, 0].item())
+            yield self._case("every gene shifted", beyond)
+        yield Case("every value the same", np.full(len(base), 7.0))
+        yield Case("every value zero", np.zeros(len(base)))
+        yield Case("a huge value", _with(self._case("", base).raw, checks.deciding[0], 1e300))
+        if self._checks.transform.needs_library_size:
+            least = self._rules.file.input.fewest_reads
+            for size in (np.nan, 0.0, least * 0.99, least, USUAL_LIBRARY_SIZE * 1.3, 1e30, 1.01e30):
+                yield Case("another library size, or none", self._case("", base).raw, size)
+
+    def _housekeepers(self) -> Iterator[Case]:
+        transform, checks = self._checks.transform, self._checks
+        if not isinstance(transform, Housekeeping):
+            return
+        raw, first = self._case("", self._typical[0]).raw, checks.reference[0]
+        logged, reach = transform.logged(raw), (transform.levels.high - transform.levels.low) / 2
+        for shift in np.outer([-reach, reach], [0.999, 1.001]).ravel():
+            yield Case("the housekeepers near a limit", transform.unlogged(logged + shift))
+        for shift in (-9.137, -3.137, 3.137, 9.137):
+            moved = _with(logged, first, logged[first] + shift)
+            yield Case("one housekeeper moved", transform.unlogged(moved))
+        for value in (-1.0, 0.0, 0.01, 39.99, UNDETECTED_CT, 40.01, 44.99, LAST_CT, 999.0):
+            for g in (checks.deciding[0], first):
+                yield Case(f"{self._genes[g].id} may be undetected", _with(raw, g, value))
+
+    def _few_genes(self) -> Iterator[Case]:
+        """Samples with just enough genes, and one too few, for the checks that count them."""
+        typical, deciding = self._typical[0], self._checks.deciding
+        ranged = self._checks.ranged
+        order = np.concatenate([deciding, np.setdiff1d(ranged, deciding)])
+        raised = _with(typical, ranged, self._checks.high[:, 0] + self._spread[ranged] * 0.137)
+        usual, high = (self._case("", values).raw for values in (typical, raised))
+        spoiled = {
+            "no negative value": np.abs(usual),
+            "negative values": _with(usual, order[::5], -0.137),
+            "high values": high,
+        }
+        for note, raw in spoiled.items():
+            for n in (
+                len(order),
+                MIN_GENES_FOR_SIGN,
+                MIN_GENES_FOR_SIGN - 1,
+                MIN_GENES,
+                MIN_GENES - 1,
+            ):
+                yield Case(f"{note}, at most {n} genes", _with(raw, order[n:], np.nan))
+
+    def _missing(self) -> Iterator[Case]:
+        deciding, reference = self._checks.deciding, self._checks.reference
+        for base in self._typical[:2]:
+            for g in self._essential.tolist():
+                yield self._case(f"{self._genes[g].id} is missing", _with(base, g, np.nan))
+            for n in range(2, len(deciding) + 1):
+                yield self._case(
+                    f"{n} deciding genes are missing", _with(base, deciding[:n], np.nan)
+                )
+        for n in {len(reference) // 2, len(reference) // 2 + 1} if len(reference) else ():
+            yield self._case(
+                f"{n} reference genes are missing", _with(base, reference[-n:], np.nan)
+            )
+        yield Case("every gene is missing", np.full(len(base), np.nan))
+
+    def _correlation_boundaries(self, key: str) -> Iterator[Case]:
+        """Each class with its correlation just to each side of the limit, and with few genes."""
+        test, rng = self._checks.correlation_checks[key], np.random.default_rng(0)
+        free = np.setdiff1d(test.rows, self._essential)
+        for c, base in enumerate(self._typical):
+            note, noise = f"{key} of {self._rules.classes[c]}", np.zeros(len(base))
+            noise[free] = rng.normal(size=len(free)) * self._spread[free]
+            amounts = np.linspace(0, 50, N_STEPS)
+            for _ in range(3):  # Each round looks closer at the step where it starts to fail.
+                raw = as_given(base[:, None] + np.outer(noise, amounts), self._rules.file)
+                values = self._rules.engine.to_unit(raw, raw, np.full(N_STEPS, USUAL_LIBRARY_SIZE))
+                first = max(int(test.fails(values, np.full(N_STEPS, c)).argmax()), 1)
+                amounts = np.linspace(amounts[first - 1], amounts[first], N_STEPS)
+            yield Case(f"{note}, near the limit", raw[:, first - 1])
+            yield Case(f"{note}, past the limit", raw[:, first])
+        spare = np.concatenate([free, np.intersect1d(test.rows, self._essential)])
+        for n in (len(spare) // 2, len(spare) // 2 + 1):
+            yield self._case(f"{n} {key} genes are missing", _with(base, spare[:n], np.nan))
+
+    def _mixtures(self) -> Iterator[Case]:
+        """For each host, one other class with more and more of its markers just over the limit."""
+        rules, mixtures = self._rules, self._rules.file.checks.mixtures or ()
+        for example in {mixture.host: mixture for mixture in mixtures}.values():
+            rows = np.array(list(map(rules.genes.index, example.limits)))
+            base, limits = (
+                self._typical[rules.classes.index(example.host)],
+                np.array([*example.limits.values()]),
+            )
+            step = self._spread[rows] / 500
+            for n in range(1, len(rows) // 3 + 3):
+                values = _with(base, rows, limits + np.where(np.arange(len(rows)) < n, step, -step))
+                note = f"{n} markers of {example.other} in {example.host}"
+                yield self._case(note, values)
+                yield self._case(
+                    f"{note}, and half missing", _with(values, rows[len(rows) // 2 :], np.nan)
+                )
+
+    def _drawn(self) -> Iterator[Case]:
+        """Draw many samples, and keep a few of each outcome, exact ties among them."""
+        rng, n_genes = np.random.default_rng(0), len(self._genes)
+        typical = self._typical[rng.integers(len(self._typical), size=N_DRAWN)].T
+        noise = rng.normal(size=typical.shape) * rng.choice([0.1, 0.1, 1, 2, 4], N_DRAWN)
+        values = typical + noise * self._spread[:, None]
+        mixed = rng.random(typical.shape) < rng.choice([0, 0.3, 0.6, 1, 1], N_DRAWN)
+        for g, edges in enumerate(self._edges):
+            if edges:  # Past its ramps a gene gives whole points, which can tie exactly.
+                ends = [edges[0] - self._spread[g] * 0.137, edges[-1] + self._spread[g] * 0.137]
+                values[g, mixed[g]] = rng.choice(ends, mixed[g].sum())
+        values[rng.random((n_genes, N_DRAWN)) < rng.choice([0, 0, 0.05, 0.2], N_DRAWN)] = np.nan
+        raw = as_given(values, self._rules.file)
+        evaluation = self._rules.engine.evaluate(
+            raw, np.full(N_DRAWN, USUAL_LIBRARY_SIZE), tumour_content=PURE
+        )
+        second, first = np.sort(evaluation.verdict.fuzzy.points, axis=0)[-2:]
+        tied = first == second
+        parted = evaluation.verdict.fuzzy.parted.sum(axis=0).clip(max=2)
+        outcomes = np.column_stack(
+            [
+                evaluation.status,
+                evaluation.codes,
+                evaluation.verdict.trunk.answer >= 0,
+                tied,
+                parted,
+            ]
+        )
+        for outcome in np.unique(outcomes, axis=0):
+            for s in np.flatnonzero((outcomes == outcome).all(axis=1))[:PER_OUTCOME]:
+                yield Case("a tie in points" if tied[s] else "drawn at random", raw[:, s])
+
+
+def _with(values: Floats, where: int | np.ndarray, new: float | Floats) -> Floats:
+    changed = values.copy()
+    changed[where] = new
+    return changed

@@ -1,0 +1,1 @@
+"""What a reviewer is told of a model, and of the change between two."""

@@ -1,0 +1,230 @@
+"""What changed between two models, in words."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from generules.rules.errors import listing
+from generules.rules.evaluation.measures import FROM_MIDDLE
+from generules.rules.format.documents import as_document
+from generules.rules.format.schema import FuzzyRule, Rule, RuleFile, group_trunks
+from generules.rules.result import Result
+from generules.rules.ruleset import RuleSet
+from generules.rules.text import wording
+
+NOTICEABLE = 0.0005  # A probability that moves by less looks the same at one decimal of a percent.
+
+_DIGESTS = "trained_logic", "trained_rules"
+_TRUNK_KEYS = (lambda rule: rule.id), (lambda rule: rule.if_[0])
+_SETTINGS = {
+    "input": {
+        "transform": "The transform",
+        "floor": "The floor",
+        "profile_genes": "The size of a whole profile",
+        "lowest": "The value of an undetected gene",
+        "housekeeping": "The range of the housekeepers' mean",
+        "duplicates": "The policy for repeated genes",
+    },
+    "decision": {
+        "primary": "The choice of the rules that make the call",
+        "baseline": "The starting points",
+        "min_lead": "The lead at which the first line decides",
+        "head_starts": "The second lines' starting points",
+        "min_points": "The points needed for a call",
+        "scale": "The log-odds of one point",
+        "doubt": "The share of probability spread evenly",
+        "min_probability": "The probability needed for a call",
+        "class_min_probability": "The probability that single classes need for a call",
+    },
+}
+
+
+def differences(old: RuleSet, new: RuleSet) -> list[str]:
+    if old.fingerprint == new.fingerprint:
+        return [f"The rule files are identical. Fingerprint: {old.fingerprint}"]
+    parts = _settings, _correlation_checks, _fuzzy_rules, _trunks, _genes, _order
+    lines = [line for part in parts for line in part(old, new)]
+    lines = lines or ["Only a default is spelled out, or left out: nothing else changed."]
+    return [f"From {old.fingerprint}", f"to   {new.fingerprint}", "", *lines]
+
+
+def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
+    was, now = old.file.format_version, new.file.format_version
+    if was != now:
+        yield f"The format's version changed from {was} to {now}."
+    if old.classes != new.classes:
+        yield f"The classes changed from {listing(old.classes, 30)} to {listing(new.classes, 30)}."
+    for section in ("about", "input", "decision", "checks"):
+        before, after = (as_document(getattr(rules.file, section)) for rules in (old, new))
+        for key in {**before, **after}:
+            if before.get(key) != after.get(key) and key not in (
+                *_DIGESTS,
+                *FROM_MIDDLE,
+                "mixtures",
+            ):
+                plain = f"The {'check ' * (section == 'checks')}{key.replace('_', ' ')}"
+                what = _SETTINGS.get(section, {}).get(key, plain)
+                yield f"{what} changed from {_shown(before.get(key))} to {_shown(after.get(key))}."
+    if any(getattr(old.file.about, key) != getattr(new.file.about, key) for key in _DIGESTS):
+        yield "The record of what training wrote, by which edits are noticed, changed."
+    if old.file.selection != new.file.selection:
+        yield "The record of the gene selection changed. No result depends on it."
+
+
+def _correlation_checks(old: RuleSet, new: RuleSet) -> Iterator[str]:
+    before, after = old.file.checks.correlation_checks, new.file.checks.correlation_checks
+    if old.file.checks.mixtures != new.file.checks.mixtures:
+        yield "The markers that show a mixture, or their limits, changed."
+    for key in {**before, **after}:
+        if key not in before or key not in after:
+            yield f"The {key} check was {'added' if key in after else 'removed'}."
+            continue
+        was, now = before[key], after[key]
+        if was.genes != now.genes:
+            kept = len(set(was.genes) & set(now.genes))
+            yield f"The {key} check reads {len(now.genes)} genes, {kept} of them as before."
+        if was.min_correlation != now.min_correlation:
+            limits = _shown(was.min_correlation), _shown(now.min_correlation)
+            yield f"The {key} check's limits changed from {limits[0]} to {limits[1]}."
+
+
+def _shown(value: Any) -> str:
+    return "nothing" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _fuzzy_rules(old: RuleSet, new: RuleSet) -> Iterator[str]:
+    """Rules are paired by what they say, because training numbers them afresh."""
+
+    def by_meaning(rules: RuleSet) -> dict[object, FuzzyRule]:
+        by_key: dict[object, FuzzyRule] = {}
+        for rule in rules.file.fuzzy_rules:
+            key: object = frozenset(rule.if_), rule.then, bool(rule.against)
+            while key in by_key:  # a repeated rule
+                key = (key,)
+            by_key[key] = rule
+        return by_key
+
+    before, after = by_meaning(old), by_meaning(new)
+    for key, rule in before.items():
+        if key not in after:
+            yield f"Removed {rule.id}: {_said(rule, old)}"
+        elif _meaning(rule, old) != _meaning(after[key], new):
+            was, now = _said(rule, old), _said(after[key], new)
+            renamed = "" if after[key].id == rule.id else f" (now {after[key].id})"
+            yield f"Changed {rule.id}{renamed}.\n  was: {was}\n  now: {now}"
+        elif after[key].id != rule.id:
+            yield f"{rule.id} is now called {after[key].id}."
+    for key, rule in after.items():
+        if key not in before:
+            yield f"Added {rule.id}: {_said(rule, new)}"
+
+
+def _meaning(rule: FuzzyRule, rules: RuleSet) -> object:
+    return wording.fuzzy_rule(rule, rules.gene_by_id), rule.evidence
+
+
+def _said(rule: Rule, rules: RuleSet) -> str:
+    current = rule.evidence and rules.standings[rule.id] == "trained"
+    counts = f" Right in {wording.evidence(rule)}." if current else ""
+    if isinstance(rule, FuzzyRule):
+        return wording.fuzzy_rule(rule, rules.gene_by_id) + counts
+    said = wording.trunk_rule(rule, rules.gene_by_id, first=True)
+    return f"{said} Weight {wording.number(rule.weight)}.{counts} [{rule.id}]"
+
+
+def _trunks(old: RuleSet, new: RuleSet) -> Iterator[str]:
+    before, after = (
+        {trunk[0].trunk: trunk for trunk in group_trunks(rules.file.trunk_rules)}
+        for rules in (old, new)
+    )
+    for name in {**before, **after}:
+        was, now = before.get(name, []), after.get(name, [])
+        lines = [f"  was: {_said(rule, old)}" for rule in was if rule not in now]
+        lines += [f"  now: {_said(rule, new)}" for rule in now if rule not in was]
+        # The first rule that holds decides, so a rule's place is part of what it says.
+        if any(_reordered(list(map(key, was)), list(map(key, now))) for key in _TRUNK_KEYS):
+            orders = (", ".join(rule.id for rule in trunk) for trunk in (was, now))
+            lines.append("  Its rules are in another order: {}, and now {}.".format(*orders))
+        elif lines and [rule.id for rule in was] != [rule.id for rule in now] and was and now:
+            lines.append(f"  Its rules are now tried in the order {', '.join(r.id for r in now)}.")
+        if lines:
+            yield "\n".join([f"The trunk{f' for {name}' * bool(name)} changed.", *lines])
+
+
+def _reordered(was: Sequence[object], now: Sequence[object]) -> bool:
+    """Whether the items that two lists share stand in another order."""
+    shared = set(was) & set(now)
+    return [x for x in was if x in shared] != [x for x in now if x in shared]
+
+
+def _order(old: RuleSet, new: RuleSet) -> Iterator[str]:
+    def orders(file: RuleFile) -> dict[str, Sequence[object]]:
+        return {
+            "fuzzy rules": [rule.id for rule in file.fuzzy_rules],
+            "trunks": [trunk[0].trunk for trunk in group_trunks(file.trunk_rules)],
+            "genes": [gene.id for gene in file.genes],
+        }
+
+    for (what, was), now in zip(orders(old.file).items(), orders(new.file).values(), strict=True):
+        if _reordered(was, now):
+            yield f"The {what} are listed in another order. No call depends on it."
+
+
+def _genes(old: RuleSet, new: RuleSet) -> Iterator[str]:
+    before, after = old.gene_by_id, new.gene_by_id
+    if dropped := [gene for gene in before if gene not in after]:
+        yield f"Genes no longer read: {listing(dropped, 30)}."
+    if added := [gene for gene in after if gene not in before]:
+        yield f"Genes newly read: {listing(added, 30)}."
+    for what, fields in {
+        "The ranges or summaries that check a sample": {
+            "expected",
+            "possible",
+            "spread",
+            "by_class",
+        },
+        "The terms": {"terms"},
+        "The role as a reference or profile gene": {"reference", "profile_only"},
+        "The name, description or aliases": {"name", "description", "aliases"},
+    }.items():
+        changed = [
+            g
+            for g in before
+            if g in after
+            and before[g].model_dump(include=fields) != after[g].model_dump(include=fields)
+        ]
+        if changed:
+            yield f"{what} changed for {listing(changed, 10)}."
+
+
+def changed_results(old: Sequence[Result], new: Sequence[Result]) -> list[str]:
+    """Changed calls come first, and then changes of probabilities, reasons or the trunk."""
+    pairs = sorted(zip(old, new, strict=True), key=lambda pair: pair[0].call == pair[1].call)
+    changes = [
+        f"  {a.sample}: {'; '.join(changed)}" for a, b in pairs if (changed := [*_changes(a, b)])
+    ]
+    calls = sum((a.status, a.call) != (b.status, b.call) for a, b in pairs)
+    slight = sum(a.probabilities != b.probabilities and not any(_changes(a, b)) for a, b in pairs)
+    return [
+        f"The result changes for {len(changes)} of {len(old)} samples, and the call for {calls}.",
+        *changes,
+        *[f"In {slight} more, a probability moves by under {NOTICEABLE:.2%}."] * bool(slight),
+    ]
+
+
+def _changes(before: Result, after: Result) -> Iterator[str]:
+    def parts(result: Result) -> dict[str, str]:
+        return {
+            "": f"called {result.call}" if result.call else result.status,
+            "reasons ": ", ".join(reason.code for reason in result.reasons) or "none",
+            "trunk ": result.trunk or "no answer",
+        }
+
+    for (what, was), now in zip(parts(before).items(), parts(after).values(), strict=True):
+        if was != now:
+            yield f"{what}{was} -> {now}"
+    p, q = before.probabilities or {}, after.probabilities or {}
+    moved = [name for name in p if name in q and abs(p[name] - q[name]) >= NOTICEABLE]
+    for name in sorted(moved, key=lambda name: -max(p[name], q[name]))[:2]:
+        shown = (f"{min(share, 0.999):.1%}" for share in (p[name], q[name]))
+        yield f"probability of {name} {' -> '.join(shown)}"

@@ -1,0 +1,206 @@
+"""What a reviewer should look at twice in a rule file."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from generules.rules.arrays import Floats
+from generules.rules.evaluation.arithmetic import probabilities
+from generules.rules.evaluation.samples import class_medians
+from generules.rules.format.schema import FuzzyRule, Rule, RuleFile, TrunkRule
+from generules.rules.model import Model
+from generules.rules.ruleset import RuleSet
+from generules.rules.text import wording
+
+MOST_NAMED = 20  # The others are still marked where they stand.
+FEW_SAMPLES = 5  # With fewer, even a perfect record may be right under half the time.
+MIN_LIKELIHOOD_RATIO = 1.25  # A rule that raises the odds by less hardly singles out its class.
+
+
+def review_warnings(model: Model) -> list[str]:
+    """The gravest first. Only the rules that decide are warned of for being weak."""
+    rules, file = model.rules, model.rules.file
+    by_trunk = file.decision.primary == "trunk"
+    deciding: Sequence[Rule] = file.trunk_rules if by_trunk else file.fuzzy_rules
+    weak = defaultdict(list)
+    for rule in sorted(deciding, key=lambda rule: -rule.weight):
+        if why := weakness(model, rule):
+            weak[why].append(rule.id)
+    return [
+        *_warnings_and_edits(model),
+        *(f"{file.title(name)} can never be called." for name in never_called(rules)),
+        *(f"Deciding rules that {why}: {_heaviest(ids)}." for why, ids in weak.items()),
+        *_backwards(rules),
+        *_control_probes(rules),
+        *(f"{rule} can never fire, whatever the sample." for rule in never_firing(rules)),
+        *_overlapping(model),
+    ]
+
+
+def _heaviest(ids: list[str]) -> str:
+    more = f", and {len(ids) - MOST_NAMED} of no more weight" * (len(ids) > MOST_NAMED)
+    return ", ".join(ids[:MOST_NAMED]) + more
+
+
+def base_rate(file: RuleFile, rule: Rule) -> float | None:
+    """How often the rule's conclusion is true of any training sample that it is counted on."""
+    sizes = file.about.training_samples
+    name = rule.then or (rule.trunk if isinstance(rule, TrunkRule) else None)
+    if isinstance(rule, FuzzyRule) and rule.against:
+        sizes = {c: sizes.get(c, 0) for c in (rule.then, *rule.against)}
+    if name not in sizes or not sum(sizes.values()):
+        return None
+    share = sizes[name] / sum(sizes.values())
+    return share if rule.then else 1 - share
+
+
+def weakness(model: Model, rule: Rule) -> str:
+    """Completes "rules that", if a rule's counts give little reason to believe it."""
+    counts, rate = model.evidence(rule), base_rate(model.rules.file, rule)
+    if counts is None:
+        return ""
+    if counts.matched < FEW_SAMPLES:
+        return f"rest on fewer than {FEW_SAMPLES} samples"
+    wrong = counts.matched - counts.correct
+    if rate and counts.correct * (1 - rate) < MIN_LIKELIHOOD_RATIO * wrong * rate:
+        return "are right hardly more often than the base rate"
+    return ""
+
+
+def _warnings_and_edits(model: Model) -> Iterator[str]:
+    for warning in model.warnings:
+        advice = " Validate them on a labelled cohort." * (warning.code == "edited_rules")
+        yield warning.message + advice
+    trained = model.rules.file.about.trained_rules or {}
+    for what, ids in {
+        "Edited or added": [r for r, now in model.rules.standings.items() if now == "edited"],
+        "Removed": [r for r in trained if r not in model.rules.standings],
+    }.items():
+        if ids:
+            yield f"{what} since training: {', '.join(ids)}."
+
+
+def _control_probes(rules: RuleSet) -> Iterator[str]:
+    for gene in rules.named_genes:
+        if wording.is_control_probe(gene.id):
+            yield f"{gene.id} is a control probe. It may reflect how arrays were run, not biology."
+
+
+def _backwards(rules: RuleSet) -> Iterator[str]:
+    """This needs no counts, so it holds for an edited rule too."""
+    typical = rules.engine.fuzzy.firing(class_medians(rules.file))
+    for rule, row in zip(rules.file.fuzzy_rules, typical, strict=True):
+        compared = row[list(map(rules.classes.index, rule.against or rules.classes))]
+        if (
+            strength := row[rules.classes.index(rule.then)]
+        ) <= compared.min() and strength < compared.max() - 0.5:
+            yield (
+                f"{rule.id} goes against the training data: it fires least for a typical "
+                f"{rule.then} sample."
+            )
+
+
+def _overlapping(model: Model) -> Iterator[str]:
+    rules = model.rules
+    typical = rules.engine.fuzzy.firing(class_medians(rules.file))
+    # With three or more classes, two may rightly share a marker that the others lack.
+    fitting = {
+        rule.id: len(rules.classes) > 2
+        and (row[rules.classes.index(rule.then)] > row.mean() or bool(model.evidence(rule)))
+        for rule, row in zip(rules.file.fuzzy_rules, typical, strict=True)
+    }
+    by_genes = defaultdict(list)
+    for rule in rules.file.fuzzy_rules:
+        by_genes[frozenset(test.gene for test in rule.if_), *rule.against or ()].append(rule)
+    for group in by_genes.values():
+        for first, second in combinations(group[:50], 2):
+            pair, same_conditions = f"{first.id} and {second.id}", set(first.if_) == set(second.if_)
+            terms = {test.is_ for test in set(first.if_) ^ set(second.if_)}
+            if first.then == second.then and same_conditions:
+                yield f"{pair} repeat each other."
+            elif first.then == second.then and terms == {"low", "high"} and len(first.if_) == 1:
+                yield f"{pair} contradict each other: low and high both count for {first.then}."
+            elif same_conditions and not (fitting[first.id] and fitting[second.id]):
+                yield (
+                    f"{pair} contradict each other: one condition counts for {first.then} and "
+                    f"{second.then}."
+                )
+
+
+def never_called(rules: RuleSet) -> list[str]:
+    """Give each class its greatest lead over every rival at once, so a warning is never false."""
+    decision = rules.file.decision
+    if not rules.file.about.signal:  # Its own warning says that it calls nothing.
+        return []
+    leads, possible = _by_trunk(rules) if decision.primary == "trunk" else _by_fuzzy_rules(rules)
+    best = probabilities(-leads.T, decision.scale, decision.smoothing).diagonal()
+    reached = possible & (best >= rules.engine.thresholds)
+    return [name for name, can in zip(rules.classes, reached, strict=True) if not can]
+
+
+def _by_fuzzy_rules(rules: RuleSet) -> tuple[Floats, np.ndarray]:
+    """The greatest [a, b] lead of a over b, and whether each class can reach its `min_points`."""
+    file, fuzzy, n = rules.file, rules.engine.fuzzy, len(rules.classes)
+    # A gene's points are greatest at a corner of one of its terms, or at an end of its range.
+    corners = np.zeros((len(file.genes), 14))
+    for row, gene in zip(corners, file.genes, strict=True):
+        edges = [x for term in gene.terms.values() for x in term if x is not None]
+        row[: len(edges) + 2] = [-np.inf, np.inf, *edges]
+    firing = fuzzy.firing(corners.clip(*rules.engine.checks.accepted.T[..., None]))
+    points, joint = np.zeros((len(corners), n + 1, corners.shape[1])), np.zeros(n)
+    for rule, row, strength in zip(file.fuzzy_rules, fuzzy.rows[0], firing, strict=True):
+        if rule.against:
+            continue
+        if len(rule.if_) == 1:
+            points[row, rules.classes.index(rule.then)] += rule.weight * strength
+        else:  # taken to fire for its own class only
+            joint[rules.classes.index(rule.then)] += rule.weight
+    start = np.append(fuzzy.starts[:n], 0)  # The last "class" has no points, so a lead is a total.
+    leads = np.array([(points[:, [a]] - points).max(axis=2).sum(axis=0) for a in range(n)])
+    leads += (start[:n] + joint)[:, None] - start
+    np.fill_diagonal(leads, 0)
+    rules_on = np.ones((len(file.fuzzy_rules), 1)) * [1, 0]
+    full, empty = np.moveaxis(fuzzy.by_line(fuzzy.sums(rules_on))[1], 2, 0)
+    leads[:, :n] += (full - empty.T).max(axis=1, keepdims=True) * (1 - np.eye(n))
+    return leads[:, :n], leads[:, n] >= rules.engine.min_points
+
+
+def _by_trunk(rules: RuleSet) -> tuple[Floats, np.ndarray]:
+    points, idle = rules.engine.trunks.points.copy(), {*never_firing(rules)}
+    for t, trunk in enumerate(rules.engine.trunks.trunks):  # (positions, trunks, classes)
+        points[[r for r, rule in enumerate(trunk) if rule.id in idle], t] = 0
+    leads = (points[..., None] - points[:, :, None]).max(axis=0).sum(axis=0)
+    return leads, points.max(axis=(0, 1)) > 0
+
+
+def never_firing(rules: RuleSet) -> Iterator[str]:
+    """Narrow each gene's possible range by the conditions, and see whether anything is left."""
+    for rule in rules.file.fuzzy_rules:
+        left = {test.gene: _possible(rules, test.gene) for test in rule.if_}
+        for test in rule.if_:
+            a, _, _, d = rules.gene_by_id[test.gene].terms[test.is_]
+            low, high = left[test.gene]
+            left[test.gene] = (
+                max(low, -math.inf if a is None else a),
+                min(high, math.inf if d is None else d),
+            )
+        if any(low >= high for low, high in left.values()):
+            yield rule.id
+    for trunk in rules.engine.trunks.trunks:
+        left = {branch.if_[0].gene: _possible(rules, branch.if_[0].gene) for branch in trunk}
+        for branch in trunk:
+            gene, value = branch.if_[0].gene, branch.if_[0].value
+            at_most, (low, high) = branch.if_[0].is_ == "at_most", left[gene]
+            unreached = any(low >= high for low, high in left.values())
+            if unreached or (value <= low if at_most else value >= high):
+                yield branch.id
+            left[gene] = (max(low, value), high) if at_most else (low, min(high, value))
+
+
+def _possible(rules: RuleSet, gene: str) -> tuple[float, float]:
+    """The values that a gene can take, as an open interval."""
+    low, high = rules.engine.checks.accepted[rules.genes.index(gene)]
+    return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)

@@ -1,0 +1,1 @@
+"""Rules, reasons, warnings and metrics in words."""

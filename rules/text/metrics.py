@@ -1,0 +1,114 @@
+"""Validation metrics as tables of text, so that the terminal and the pages say the same."""
+
+from collections.abc import Callable
+
+from generules.rules.format.validation import Estimate, Proportion, Validation
+from generules.rules.text import wording
+
+Row = tuple[str, ...]
+Share = Callable[[Estimate | None], str]
+
+
+def design(metrics: Validation) -> str:
+    if metrics.frozen:
+        scored = f"The finished model was scored on {metrics.samples} samples, with no learning."
+        if metrics.seen is None:
+            return f"{scored} That is a fair test only if none of them was used in training."
+        return f"{scored} Left out, because it was trained or bridged on them: {metrics.seen}."
+    repeated = {
+        None: "Every learned step was repeated without the held-out samples.",
+        "author": "Only the calibration and the checks were repeated without the held-out samples: "
+        "the rules were given, and not chosen inside the folds.",
+        "parent": "Each was classified by a bridge that was built without it.",
+    }
+    truth = (
+        " Their true classes are not known, so 'right' means that the parent had the same leading "
+        "class on its own platform."
+    )
+    return (
+        f"By {metrics.design}, on {metrics.samples} samples. {repeated[metrics.rules_from]}"
+        + truth * bool(metrics.truth)
+    )
+
+
+def source(metrics: Validation) -> str:
+    """Begins a sentence that quotes the metrics."""
+    if metrics.frozen:
+        return (
+            f"On the cohort “{metrics.cohort}”"
+            if metrics.cohort
+            else "On a cohort scored after training"
+        )
+    return "On held-out bridging samples" if metrics.rules_from == "parent" else "In validation"
+
+
+def headline(metrics: Validation) -> str:
+    called, right = f"{metrics.called.count} of {metrics.samples}", metrics.right_when_called
+    verb = "agreed with its parent" if metrics.truth else "was right"
+    return f"{source(metrics)} it called {called} samples" + (
+        f", and {verb} in {wording.proportion(right)}." if right else "."
+    )
+
+
+def balanced(metrics: Validation) -> str:
+    return "n/a" if metrics.balanced_accuracy is None else f"{metrics.balanced_accuracy:.1%}"
+
+
+def overall(metrics: Validation, share: Share = wording.share) -> list[Row]:
+    narrowed, error = metrics.candidates_right, metrics.calibration_error
+    return [
+        ("Accuracy", share(metrics.right)),
+        (
+            "Balanced accuracy",
+            balanced(metrics) + f" ({wording.interval(both)})"
+            if (both := metrics.balanced)
+            else "n/a",
+        ),
+        ("AUC", "n/a" if metrics.auc is None else f"{metrics.auc:.3f}"),
+        ("Calibration error", "n/a" if error is None else f"{error:.3f}"),
+        ("Called", share(metrics.called)),
+        ("Right when called", share(metrics.right_when_called)),
+        *[("Narrowed rightly", share(narrowed))] * bool(narrowed),
+        ("Rejected", str(metrics.rejected)),
+    ]
+
+
+def by_class(metrics: Validation, share: Share = wording.share) -> list[Row]:
+    """With a header. The counts behind these shares stand once, in the confusion table."""
+    weighted = any(of_class.in_population for of_class in metrics.classes.values())
+    where, missed = (
+        " at its prevalence" * weighted,
+        any(of_class.missed for of_class in metrics.classes.values()),
+    )
+    header = "Class", "Sensitivity", "Specificity", f"PPV{where}", f"NPV{where}"
+    return [header + ("Called as another",) * missed] + [
+        (
+            name,
+            share(of_class.sensitivity),
+            share(of_class.specificity),
+            share((of_class.in_population or of_class).positive_predictive_value),
+            share((of_class.in_population or of_class).negative_predictive_value),
+            *[(_misses if share is wording.share else share)(of_class.missed)] * missed,
+        )
+        for name, of_class in metrics.classes.items()
+    ]
+
+
+def _misses(missed: Proportion | None) -> str:
+    return (
+        f"{wording.tally(missed) or f'{missed.value:.1%}'} (up to {missed.high:.0%})"
+        if missed
+        else "n/a"
+    )
+
+
+def confusion(metrics: Validation) -> list[Row]:
+    """With a header. A list of the errors stays readable with thirty classes, unlike a matrix."""
+    rows: list[Row] = [("True class", "Samples", "Led by it", "Led by another")]
+    for name, led in metrics.confusion.items():
+        others = sorted((c for c in led if c != name and led[c]), key=lambda c: -led[c])
+        errors = ", ".join(f"{c} {led[c]:g}" for c in others) or "none"
+        if (rejected := round(metrics.classes[name].samples - sum(led.values()), 1)) > 0:
+            errors += f"; {rejected:g} rejected"
+        rows.append((name, str(metrics.classes[name].samples), f"{led[name]:g}", errors))
+    return rows

@@ -1,0 +1,161 @@
+"""Spelling out reason codes: what is wrong, what to do, and which genes it is about."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from generules.rules.arrays import Bools, Ints
+from generules.rules.evaluation.checks import CODES
+from generules.rules.evaluation.codes import CLASS, QUESTIONS, Code
+from generules.rules.evaluation.engine import Evaluation
+from generules.rules.evaluation.measures import Layout
+from generules.rules.evaluation.transforms import HIGHEST_LOG, transform_of
+from generules.rules.format.schema import Gene, Record, RuleFile
+
+MAX_LISTED = 30  # genes in a message; enough to act on, and short enough to read
+GENES_FOLLOW = " Genes: "
+
+_BLAMING = [code for code in CODES.values() if code.blames]
+_BLAMING_MASK = sum(code.mask for code in _BLAMING)
+_NAMING_MASK = sum(code.mask for code in CODES.values() if CLASS in code.message)
+
+_LIBRARY = CODES["library_size_needed"]
+_ZEROS = "If NA or an empty cell stands for a count of 0, write 0."
+# What lies behind a library size that will not do: each cause's headline and message.
+_LIBRARY_CAUSES = (
+    (
+        "the values look logged, and the model needs raw counts: supply those",
+        "The values look like logarithms. The model needs raw read counts, so export those.",
+    ),
+    (
+        "the library size is unknown: supply the total count",
+        "The library size is unknown, and too few genes have a count to add it up. Give the "
+        f"sample's library_size (its total count), or raw counts of all of its genes. {_ZEROS}",
+    ),
+    (
+        "the library is too small: check the total count",
+        "The library has under the {fewest_reads:,.0f} reads that the model needs. Check that the "
+        "total count is right. If it is, sequence the sample again.",
+    ),
+)
+
+
+class Reason(Record):
+    code: str
+    message: str
+
+
+def by_question(reasons: Iterable[Reason]) -> dict[str, list[Reason]]:
+    """Under the short names of the questions that they answer, in the questions' order."""
+    grouped: dict[str, list[Reason]] = {question: [] for question in QUESTIONS}
+    for reason in reasons:
+        grouped[CODES[reason.code].question].append(reason)
+    return {question: answers for question, answers in grouped.items() if answers}
+
+
+def expected_scale(file: RuleFile) -> str:
+    if transform_of(file.input).portable and file.checks.min_negative:
+        return "log ratios, as in training, since its genes have no usual order to check others by"
+    ranged = (gene for gene in file.genes if not gene.profile_only)
+    medians = [summary.median for gene in ranged for summary in gene.by_class.values()]
+    return transform_of(file.input).expects(min(medians), max(medians))
+
+
+def general_messages(file: RuleFile) -> dict[str, str]:
+    """Return each code's message for one model, without the genes that it may go on to list."""
+    blanks = {
+        "expects": expected_scale(file),
+        "fewest_reads": f"{file.input.fewest_reads:,.0f}",
+        "zeros": f" {_ZEROS}" * transform_of(file.input).needs_library_size,
+        "least_tumour": f"{file.checks.min_tumour_content or 0:g}",
+        "portable": ""
+        if transform_of(file.input).portable
+        else " For another laboratory's samples, bridge the model, or train one with `portable`.",
+        "weak": "The evidence does not favour one class strongly enough."
+        if file.about.signal
+        else "This model did no better than chance on its own training cohort, so it makes no "
+        "calls.",
+    }
+    return {name: code.message.format(**blanks) for name, code in CODES.items()}
+
+
+class Reasons:
+    """The reasons of one model's results."""
+
+    def __init__(self, model: Layout) -> None:
+        self._model, self._messages = model, general_messages(model.file)
+        self._plain: dict[int, tuple[Reason, ...]] = {}
+
+    def of_sample(self, evaluation: Evaluation, sample: int) -> tuple[Reason, ...]:
+        bits = int(evaluation.codes[sample])
+        if bits in self._plain:
+            return self._plain[bits]
+        reasons = []
+        for name, code in CODES.items():
+            if bits & code.mask:
+                genes = self._listed(code, evaluation, sample)
+                _, message = self.in_words(code, evaluation, sample)
+                reasons.append(Reason(code=name, message=message + genes))
+        if not bits & (_BLAMING_MASK | _NAMING_MASK | _LIBRARY.mask):
+            self._plain[bits] = tuple(reasons)
+        return tuple(reasons)
+
+    def of_batch(self, evaluation: Evaluation) -> np.ndarray:
+        """Return each sample's reasons, spelling out each distinct set of them once."""
+        keys = evaluation.codes.copy()
+        blaming = np.flatnonzero(keys & _BLAMING_MASK)
+        if len(blaming):
+            blamed = np.zeros((len(evaluation.raw), len(blaming)), bool)
+            for code in _BLAMING:
+                if (has_code := keys[blaming] & code.mask > 0).any():
+                    blamed |= self._blamed(code, evaluation, blaming) & has_code
+            patterns = np.packbits(blamed, axis=0).T.copy()
+            _, pattern = np.unique(patterns.view(f"V{patterns.shape[1]}"), return_inverse=True)
+            keys[blaming] += pattern.ravel() << len(CODES)
+        n = len(self._model.file.classes) + 1
+        named = (evaluation.nearest * n + evaluation.other_class + 1) * (
+            evaluation.codes & _NAMING_MASK > 0
+        )
+        if len(unsized := np.flatnonzero(evaluation.codes & _LIBRARY.mask)):
+            named[unsized] = _library_causes(evaluation, unsized)
+        keys = keys * n * n + named
+        _, first, key_of = np.unique(keys, return_index=True, return_inverse=True)
+        return np.fromiter((self.of_sample(evaluation, s) for s in first), object)[key_of]
+
+    def in_words(self, code: Code, evaluation: Evaluation, sample: int) -> tuple[str, str]:
+        """The headline and the message of one of a sample's reasons, without its genes."""
+        file = self._model.file
+        if code is _LIBRARY:
+            headline, message = _LIBRARY_CAUSES[_library_causes(evaluation, np.array([sample]))[0]]
+            return headline, message.format(fewest_reads=file.input.fewest_reads)
+        about = evaluation.other_class if code.name == "mixed_sample" else evaluation.nearest
+        name = file.full_name(file.classes[about[sample]])
+        return code.headline.replace(CLASS, name), self._messages[code.name].replace(CLASS, name)
+
+    def genes(self, code: Code, evaluation: Evaluation, sample: int) -> list[Gene]:
+        """Those that one of a sample's reasons is about."""
+        rows = (
+            np.flatnonzero(self._blamed(code, evaluation, np.array([sample])))
+            if code.blames
+            else ()
+        )
+        return [self._model.file.genes[g] for g in rows]
+
+    def _blamed(self, code: Code, evaluation: Evaluation, samples: Ints) -> Bools:
+        assert code.blames is not None
+        return code.blames(self._model, evaluation.raw[:, samples], evaluation.values[:, samples])
+
+    def _listed(self, code: Code, evaluation: Evaluation, sample: int) -> str:
+        return genes_in_words([gene.id for gene in self.genes(code, evaluation, sample)])
+
+
+def _library_causes(evaluation: Evaluation, samples: Ints) -> Ints:
+    assert evaluation.library_size is not None
+    raw = np.nan_to_num(evaluation.raw[:, samples], posinf=HIGHEST_LOG, neginf=0.0)
+    logged = (raw.max(axis=0) < HIGHEST_LOG) & (raw % 1 != 0).any(axis=0)
+    return np.where(logged, 0, np.where(np.isnan(evaluation.library_size[samples]), 1, 2))
+
+
+def genes_in_words(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
+    return f"{GENES_FOLLOW}{', '.join(names[:MAX_LISTED])}{more}." if names else ""

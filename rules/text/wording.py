@@ -1,0 +1,288 @@
+"""Rules, numbers and a model's purpose in plain words. A threshold is always printed in full."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+
+import numpy as np
+
+from generules.rules.evaluation.transforms import Housekeeping, transform_of
+from generules.rules.format.edits import Standing
+from generules.rules.format.schema import (
+    Comparison,
+    Condition,
+    FuzzyRule,
+    Gene,
+    Input,
+    Rule,
+    RuleFile,
+    TrunkRule,
+)
+from generules.rules.format.validation import Estimate, Proportion
+
+Genes = Mapping[str, Gene]
+
+_WITHDRAWN = {
+    "edited": "edited, so its counts are withdrawn",
+    "affected": "counts withdrawn after an edit elsewhere",
+    "unsure": "counts withdrawn: the file was edited",
+}
+
+
+def number(value: float) -> str:
+    """The shortest text that reads back as the same number."""
+    return np.format_float_positional(value, trim="-")
+
+
+def percent(share: float) -> str:
+    """A whole percentage that never claims certainty either way."""
+    return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{round(100 * share)}%"
+
+
+def leading_percent(share: float) -> str:
+    """Like `percent`, but rounded down, so that it never seems to reach a threshold it missed."""
+    return percent(share if share > 0.99 else math.floor(100 * share + 1e-9) / 100)
+
+
+def chance(share: float, leading: float) -> str:
+    """One class's probability. What the leader loses by rounding down goes to the others."""
+    if not 0.5 < leading <= 0.99:
+        return percent(share)
+    shown = math.floor(100 * leading + 1e-9) / 100
+    return percent(shown if share == leading else share * (1 - shown) / (1 - leading))
+
+
+def adding_up(terms: Sequence[float]) -> list[float]:
+    """Round to hundredths, so that the rounded terms add up to the rounded sum."""
+    exact = 100 * np.array(terms)
+    cents = np.floor(exact)
+    cents[np.argsort(cents - exact, kind="stable")[: round(exact.sum() - cents.sum())]] += 1
+    return (cents / 100 + 0.0).tolist()
+
+
+def counted(n: float, noun: str) -> str:
+    return f"{n:,.15g} {noun}{'' if n == 1 else 's'}"
+
+
+def interval(estimate: Estimate) -> str:
+    low, high = math.floor(100 * estimate.low), math.ceil(100 * estimate.high)
+    return f"{low}% to {'over 99' if high == 100 else high}%"
+
+
+def tally(estimate: Estimate) -> str:
+    """The counts of a share that is none or all, which no rounded percentage would show."""
+    if isinstance(estimate, Proportion) and estimate.value in (0, 1):
+        return f"{estimate.count} of {estimate.of}"
+    return "0" if estimate.value == 0 else ""
+
+
+def share(estimate: Estimate | None) -> str:
+    return (
+        f"{tally(estimate) or percent(estimate.value)} ({interval(estimate)})"
+        if estimate
+        else "n/a"
+    )
+
+
+def counted_share(estimate: Estimate | None) -> str:
+    """The same with its counts, if it has any."""
+    if not isinstance(estimate, Proportion):
+        return share(estimate)
+    rounded = f", {percent(estimate.value)}" * (0 < estimate.value < 1)
+    return f"{estimate.count} of {estimate.of}{rounded} ({interval(estimate)})"
+
+
+def proportion(estimate: Proportion) -> str:
+    return f"{estimate.count} of {estimate.of} (95% interval {interval(estimate)})"
+
+
+def ramp(gene: Gene, condition: Condition) -> str:
+    """Where a term starts to hold, and where it holds fully."""
+    a, b, c, d = (None if x is None else number(x) for x in gene.terms[condition.is_])
+    if c is None:
+        return f"from {a}, fully at {b}"
+    if a is None:
+        return f"under {d}, fully at {c}"
+    return f"from {a} to {d}, fully from {b} to {c}"
+
+
+def midpoint(gene: Gene, condition: Condition) -> str:
+    """Where a term holds by half or more."""
+    a, b, c, d = (None if x is None else Decimal(number(x)) for x in gene.terms[condition.is_])
+    sides = (("over", a, b), ("under", c, d))
+    return " and ".join(
+        f"{word} {number(float((start + end) / 2))}"
+        for word, start, end in sides
+        if start is not None and end is not None
+    )
+
+
+def grey_zone(gene: Gene, condition: Condition) -> str:
+    """Where a term holds in part."""
+    corners = [number(x) for x in gene.terms[condition.is_] if x is not None]
+    return " and ".join(f"{a} to {b}" for a, b in zip(corners[::2], corners[1::2], strict=True))
+
+
+def conditions(tests: Sequence[Condition], genes: Genes) -> str:
+    return " and ".join(
+        f"{genes[c.gene].title} is {c.is_} ({ramp(genes[c.gene], c)})" for c in tests
+    )
+
+
+def fuzzy_rule(rule: FuzzyRule, genes: Genes) -> str:
+    gain = counted(rule.weight, "point")
+    return f"If {conditions(rule.if_, genes)}, then {rule.then} gains {gain}{against(rule)}."
+
+
+def against(rule: FuzzyRule) -> str:
+    return f" against {listed(rule.against, 'or')}" if rule.against else ""
+
+
+def counts(rule: FuzzyRule, file: RuleFile) -> tuple[str, str]:
+    """How many of its class a rule matched in training, and how many of the others."""
+    sizes = file.about.training_samples
+    if rule.evidence is None or rule.then not in sizes:
+        return "", ""
+    others = sum(sizes.get(name, 0) for name in rule.against or sizes if name != rule.then)
+    wrong = rule.evidence.matched - rule.evidence.correct
+    return f"{rule.evidence.correct} of {sizes[rule.then]}", f"{wrong} of {others}"
+
+
+def rules_by_gene(rules: Sequence[FuzzyRule]) -> dict[str, list[FuzzyRule]]:
+    naming: dict[str, list[FuzzyRule]] = {}
+    for rule in rules:
+        for test in rule.if_:
+            naming.setdefault(test.gene, []).append(rule)
+    return naming
+
+
+def comparison(test: Comparison) -> str:
+    return f"{test.is_.replace('_', ' ')} {number(test.value)}"
+
+
+def undecided(level: Sequence[TrunkRule]) -> str:
+    """Where a value lies if none of a trunk level's rules holds."""
+    sides = {"at_most": "over", "at_least": "under"}
+    return " and ".join(f"{sides[r.if_[0].is_]} {number(r.if_[0].value)}" for r in level)
+
+
+def outcome(rule: TrunkRule, name: Callable[[str], str] = str) -> str:
+    return name(rule.then) if rule.then else f"not {name(str(rule.trunk))}"
+
+
+def trunk_rule(rule: TrunkRule, genes: Genes, first: bool) -> str:
+    test = rule.if_[0]
+    return (
+        f"{'If' if first else 'Else if'} {genes[test.gene].title} is {comparison(test)}, then "
+        f"{outcome(rule)}."
+    )
+
+
+def evidence(rule: Rule, standing: Standing = "trained") -> str:
+    if standing != "trained":
+        return _WITHDRAWN[standing]
+    return f"{rule.evidence.correct} of {rule.evidence.matched}" if rule.evidence else "not counted"
+
+
+def listed(names: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def is_control_probe(gene: str) -> bool:
+    return gene[:4].upper() == "AFFX"
+
+
+def measured(value: float, gene: Gene, thresholds: Sequence[float] = ()) -> str:
+    """A sample's value, a digit finer than the gene's thresholds are written."""
+    if not math.isfinite(value) or abs(value) >= 1e15:
+        return f"{value:.3g}"
+    rounded = round(value, max(0, 2 - math.floor(math.log10(gene.spread))))
+    # Rounding must not put a value on a threshold that it only came near.
+    return number(value if rounded in thresholds else rounded)
+
+
+def as_given(raw: float, settings: Input) -> str:
+    """A raw value, to stand beside the transformed one."""
+    transform = transform_of(settings)
+    if not isinstance(transform, Housekeeping):
+        return f"given: {raw:.7g}"
+    return (
+        f"{transform.raw_name}: {round(raw, 3):.7g}"
+        if transform.detected(np.array(raw))
+        else "not detected"
+    )
+
+
+def origin_and_aim(file: RuleFile) -> list[str]:
+    """What any reader of its results should know. A plainly trained model has none of it."""
+    about, lines = file.about, []
+    if parent := about.parent:
+        lines.append(
+            f"This model was bridged from {parent.name} ({parent.fingerprint[:8]}) on "
+            f"{counted(parent.bridging_samples, 'sample')}."
+        )
+    if declined := file.checks.declined:
+        lines.append(f"It never calls {listed(list(map(file.full_name, declined)), 'or')}.")
+    if least := file.checks.min_tumour_content:
+        lines.append(f"It needs a tumour content of at least {least:g}%.")
+    if about.prevalence:
+        lines.append(f"The probabilities assume that, of those tested, {prevalence(file)}.")
+    for name, share in (about.sensitivity or {}).items():
+        lines.append(
+            f"It is set to call at most {exactly(1 - share)} of {file.full_name(name)} as another "
+            "class."
+        )
+    return lines
+
+
+def prevalence(file: RuleFile) -> str:
+    alike = defaultdict(list)
+    for name, share in (file.about.prevalence or {}).items():
+        alike[share].append(file.full_name(name))
+    return listed(
+        [
+            f"{exactly(share)} {'each ' * (len(names) > 1)}are "
+            + (
+                listed(names)
+                if len(names) < 4 or len(alike) < 2
+                else f"of {len(names)} other classes"
+            )
+            for share, names in sorted(alike.items(), key=lambda item: (len(item[1]), item[0]))
+        ]
+    )
+
+
+def thresholds(file: RuleFile) -> str:
+    """The probability that a call needs."""
+    by_class = file.decision.class_min_probability or {}
+    others = [f"{exactly(p, 4)} for {name}" for name, p in by_class.items()]
+    return exactly(file.decision.min_probability, 6) + f" ({listed(others)})" * bool(by_class)
+
+
+def lost_genes(file: RuleFile) -> list[str]:
+    """For a bridged model."""
+    if not file.about.parent:
+        return []
+    causes = defaultdict(list)
+    for gene, cause in file.about.parent.lost_genes.items():
+        causes[cause].append(gene)
+    return [
+        f"Not carried over, each because {cause}: {', '.join(genes)}."
+        for cause, genes in causes.items()
+    ] or ["Every gene was carried over."]
+
+
+def exactly(share: float, digits: int = 3) -> str:
+    return f"{number(float(f'{100 * share:.{digits}g}'))}%"
+
+
+def plain_lead(file: RuleFile) -> str:
+    """The lead over a single rival that a call needs, if that is the same for every class."""
+    decision = file.decision
+    share = (decision.min_probability - decision.smoothing / len(file.classes)) / (
+        1 - decision.smoothing
+    )
+    if decision.class_min_probability or not decision.scale or share >= 1:
+        return ""
+    return f"{math.ceil(10 * math.log(share / (1 - share)) / decision.scale) / 10:g}"

@@ -1,0 +1,155 @@
+"""Writing a batch's reports into a folder, which may hold those of earlier batches."""
+
+import html
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Final, Literal
+from urllib.parse import quote
+
+from markupsafe import Markup
+
+from generules.rules.errors import InputError, listing
+from generules.rules.format import documents
+from generules.rules.format.schema import Record
+from generules.rules.format.writing import locked, write_files
+from generules.service.ehr.fhir import bundle, check_patients_are_known
+from generules.service.ehr.hl7 import message
+from generules.service.reports.batch import (
+    Entry,
+    file_stem,
+    folded_stem,
+    list_page,
+    neighbours,
+    report_page,
+)
+from generules.service.reports.pages import as_pdf
+from generules.service.reports.sample import SampleReport, check_can_be_filed
+from generules.service.terminal import progress, warn
+
+INDEX, INDEX_DATA = "index.html", "index.json"
+INDEX_FORMAT: Final = "generules-reports"
+MAX_INDEX_BYTES = 500_000_000  # about a million reports
+_LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
+_STEP = Markup('<a href="{address}">{way}</a>')
+_KINDS = ".html", ".pdf", ".fhir.json", ".hl7"
+_SAVED_ENTRY = re.compile(r'<meta name="generules-entry" content="([^"]*)">')
+
+
+class Index(Record):
+    """What a folder holds."""
+
+    format: Literal["generules-reports"]
+    format_version: Literal[1]
+    reports: dict[str, Entry]
+    """By the stem of their files' names."""
+
+
+def write_reports(
+    reports: Sequence[SampleReport],
+    out: Path,
+    endings: Container[str] = (),
+    patient_system: str | None = None,
+) -> Path:
+    """Write every report, and an index of all in the folder. Returns the page to open first.
+
+    `endings` are those of the files that are wanted beside each page.
+    """
+    with locked(out):
+        present = {p.name.removesuffix(kind) for kind in _KINDS for p in out.glob(f"*{kind}")}
+        earlier = {stem: entry for stem, entry in _entries(out).items() if stem in present}
+        new = list(map(Entry.of, reports))
+        stems = list(_stems(new, earlier, present))
+        entries = earlier | dict(zip(stems, new, strict=True))
+        indexed = len(entries) > 1 or (out / INDEX).exists()
+        files: dict[Path, str | bytes] = {}
+        steps = {
+            stem: [{"way": way, "address": quote(f"{other}.html")} for way, other in beside.items()]
+            for stem, beside in neighbours(dict(zip(stems, new, strict=True))).items()
+        }
+        with progress("Writing the reports", len(reports)) as advance:
+            for report, stem in zip(reports, stems, strict=True):
+                links = [_LINK, *map(_STEP.format_map, steps[stem])] if indexed else [_NO_LINK]
+                files[out / f"{stem}.html"] = report_page(report, Markup(" ").join(links))
+                files |= _beside(report, out / f"{stem}.html", endings, patient_system)
+                advance()
+        if indexed and not (out / INDEX).exists():  # A report that was alone now has a batch.
+            for page in (out / f"{stem}.html" for stem in earlier if stem not in stems):
+                with suppress(FileNotFoundError):
+                    files[page] = page.read_bytes().replace(_NO_LINK.encode(), _LINK.encode())
+        if indexed:
+            linked = {quote(f"{stem}.html"): entry for stem, entry in entries.items()}
+            files[out / INDEX] = list_page(linked, reports)
+        index = Index(format=INDEX_FORMAT, format_version=1, reports=entries)
+        write_files(files | {out / INDEX_DATA: index.model_dump_json()})
+    if others := sorted(present - {*entries, "index"}):
+        warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
+    names = {entry.sample for entry in earlier.values()}
+    if twins := [s for s in stems if s not in earlier and entries[s].sample in names]:
+        warn(
+            [
+                "The folder has reports of other values, patients or models under the same sample "
+                f"names. They are kept, and the new ones are named {listing(twins)}."
+            ]
+        )
+    checks = [check_can_be_filed] * (".hl7" in endings or ".fhir.json" in endings)
+    for check in checks + [check_patients_are_known] * bool(patient_system):
+        try:
+            check(reports)
+        except InputError as error:
+            warn([str(error)])
+    return out / (f"{stems[0]}.html" if len(reports) == 1 else INDEX)
+
+
+def _beside(
+    report: SampleReport, page: Path, endings: Container[str], patient_system: str | None
+) -> dict[Path, str | bytes]:
+    """A sample's earlier files are renewed too, or they might lack its patient."""
+    writers: dict[str, Callable[[], str | bytes]] = {".pdf": lambda: as_pdf([report_page(report)])}
+    if report.can_be_filed:
+        writers[".hl7"] = lambda: message(report)
+        if not patient_system or (report.subject and report.subject.patient_id):
+            writers[".fhir.json"] = lambda: json.dumps(bundle([report], patient_system), indent=2)
+    return {
+        path: write()
+        for ending, write in writers.items()
+        if (path := page.with_suffix(ending)).exists() or ending in endings
+    }
+
+
+def _stems(new: Iterable[Entry], earlier: Mapping[str, Entry], present: set[str]) -> Iterator[str]:
+    """Each report takes the stem of the one that it renews, or else a free one."""
+    taken, by_sample = set(map(folded_stem, present)), defaultdict(list)
+    for stem, entry in earlier.items():
+        by_sample[entry.sample].append(stem)
+    for entry in new:
+        namesakes, base = by_sample[entry.sample], file_stem(entry.sample)
+        if renewed := [stem for stem in namesakes if earlier[stem].is_renewed_by(entry)]:
+            namesakes.remove(stem := renewed[0])
+        else:
+            copies = (base if copy == 1 else f"{base}-{copy}" for copy in count(1))
+            taken.add(folded_stem(stem := next(s for s in copies if folded_stem(s) not in taken)))
+        yield stem
+
+
+def _entries(folder: Path) -> dict[str, Entry]:
+    path = folder / INDEX_DATA
+    if not path.exists():
+        return dict(_migrated(folder))
+    document = documents.read_document(path, MAX_INDEX_BYTES)
+    documents.check_format(document, INDEX_FORMAT, 1, str(path))
+    return documents.validated(Index, document, str(path)).reports
+
+
+def _migrated(folder: Path) -> Iterator[tuple[str, Entry]]:
+    """With format version 2, a folder had no index.json, and each page held its own entry."""
+    for page in sorted(folder.glob("*.html")):
+        with suppress(OSError, ValueError):
+            if saved := _SAVED_ENTRY.search(page.read_text(encoding="utf-8")):
+                entry = json.loads(html.unescape(saved[1]))
+                entry.pop("nameless", None)
+                yield page.stem, Entry.model_validate(entry)

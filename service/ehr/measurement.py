@@ -1,0 +1,160 @@
+"""A sample's values as one Observation, and back. Being one, it cannot mix with another's."""
+
+import math
+from datetime import UTC, datetime
+from typing import Annotated, Any
+from urllib.parse import quote, unquote
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from generules.rules.errors import InputError
+from generules.rules.evaluation.samples import Profiles
+from generules.rules.format.schema import ResultWarning
+from generules.rules.ruleset import RuleSet
+from generules.rules.text.warnings import OF_MEASUREMENTS
+from generules.service.ehr.concepts import OWN, Resource, absent, concept, own_concept, string
+from generules.service.reports.sample import SampleReport
+from generules.service.subjects import Subject
+
+CODE = "expression"
+_CONTENT = "tumour-content"
+MAX_COMPONENTS = 20_000  # far above the largest model's genes
+
+
+def measurement(report: SampleReport) -> Resource:
+    """The content of an Observation from which the result can be computed again."""
+    rules, size = report.model.rules, report.workings.library_size
+    unit = getattr(rules.engine.transform, "raw_name", "as measured")
+    components = [
+        {"code": concept(_label(rules, gene), f"{OWN}gene", _as_code(gene))}
+        | (absent() if math.isnan(value) else {"valueQuantity": {"value": value, "unit": unit}})
+        for gene, value in zip(
+            report.model.measured_genes, report.workings.measured.tolist(), strict=True
+        )
+    ]
+    if size is not None:
+        reads = {"value": size, "unit": "reads"}
+        components.append(
+            {"code": own_concept("Library size", "library-size"), "valueQuantity": reads}
+        )
+    if report.subject and (content := report.subject.tumour_content) is not None:
+        percent = {"value": content, "unit": "%"}
+        components.append(
+            {"code": own_concept("Tumour content", _CONTENT), "valueQuantity": percent}
+        )
+    components += [
+        {"code": own_concept("Warning", warning.code), "valueString": string(warning.message)}
+        for warning in report.result.warnings
+        if warning.code in OF_MEASUREMENTS
+    ]
+    name = rules.file.input.transform
+    return {
+        "code": own_concept("Gene expression, as measured", CODE),
+        "method": concept(f"Values for the transform {name}", f"{OWN}transform", name),
+        "component": components,
+    }
+
+
+def _label(rules: RuleSet, gene: str) -> str:
+    return rules.gene_by_id[gene].label if gene in rules.gene_by_id else gene
+
+
+def _as_code(gene: str) -> str:
+    return gene if string(gene) == gene and "%" not in gene else quote(gene)
+
+
+class Element(BaseModel):
+    """A server adds elements of its own, and they are passed over."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Coding(Element):
+    system: str = ""
+    code: str = ""
+
+
+class Concept(Element):
+    coding: list[Coding] = []
+
+    def under(self, system: str) -> str:
+        return next((c.code for c in self.coding if c.system == OWN + system), "")
+
+
+class Quantity(Element):
+    value: float | None = None
+    comparator: str | None = None
+
+
+class Component(Element):
+    code: Concept
+    valueQuantity: Quantity = Quantity()
+    valueString: Annotated[str, Field(max_length=5000)] = ""
+
+    @property
+    def number(self) -> float:
+        value, bound = self.valueQuantity.value, self.valueQuantity.comparator
+        return math.nan if value is None or bound else value
+
+
+class Reference(Element):
+    reference: str = ""
+    display: str = ""
+
+
+class Measured(Element):
+    """Any Observation of a search's result. Only those for which `suits` holds are of use."""
+
+    status: str = ""
+    code: Concept = Concept()
+    method: Concept = Concept()
+    subject: Reference = Reference()
+    specimen: Reference = Reference()
+    effectiveDateTime: str = ""
+    issued: str = ""
+    component: Annotated[list[Component], Field(max_length=MAX_COMPONENTS)] = []
+
+    def suits(self, rules: RuleSet, patient: str) -> bool:
+        """Whether it is this patient's, still stands, and has the kind of values that is needed."""
+        *_, kind, key = ["", *self.subject.reference.partition("/_history")[0].split("/")]
+        made_for, wanted = self.method.under("transform"), rules.file.input.transform
+        return (
+            self.code.under("observation") == CODE
+            and self.status not in ("entered-in-error", "cancelled")
+            and (kind != "Patient" or key == patient.removeprefix("Patient/"))
+            and (made_for == wanted or (wanted == "rank" and made_for != "delta-ct"))
+        )
+
+    @property
+    def moment(self) -> tuple[str, datetime]:
+        """The day of collection, or else of the report; and then the time of the report."""
+        try:
+            issued = datetime.fromisoformat(self.issued).astimezone(UTC)
+        except (ValueError, OverflowError):
+            issued = datetime.min.replace(tzinfo=UTC)
+        return (self.effectiveDateTime or self.issued)[:10], issued
+
+    @property
+    def subject_details(self) -> Subject:
+        percentages = (
+            part.number for part in self.component if part.code.under("observation") == _CONTENT
+        )
+        return Subject(tumour_content=next((n for n in percentages if 0 <= n <= 100), None))
+
+    def profiles(self) -> Profiles:
+        values: dict[str, float] = {}
+        size, warnings = math.nan, []
+        for part in self.component:
+            gene, what = unquote(part.code.under("gene")), part.code.under("observation")
+            if gene in values:
+                raise InputError("An Observation has two values for one gene.")
+            if gene:
+                values[gene] = part.number
+            elif what == "library-size":
+                size = part.number
+            elif what in (*OF_MEASUREMENTS, "remark"):  # which was filed with format version 2
+                code: Any = "replicate_wells" if what == "remark" else what
+                warnings.append(ResultWarning(code=code, message=part.valueString))
+        name, row = self.specimen.display or "unnamed", np.array([[*values.values()]], float)
+        return Profiles([name], list(values), row, np.array([size]), warnings={0: warnings})

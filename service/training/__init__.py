@@ -1,1 +1,0 @@
-"""What the commands that learn do around the pipeline: files in, and progress out."""
