@@ -7,8 +7,9 @@ FOLDERS := learn rules service templates
 demo: .venv/installed
 	exec $(BIN)/generules demo
 
+# Each worker keeps to one thread, and to whole files, whose tests share their trained models.
 test: .venv/installed-dev tests/node_modules
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # mypy and import-linter cannot follow setup.cfg's mapping of folders, so they get links.
 lint: .venv/installed-dev

@@ -82,13 +82,13 @@ function rawAt(wanted, toUnit) {
   return Number(Math.sinh(low === -28 && input.transform !== "rank" ? 0 : high).toPrecision(4));
 }
 
-/** A fault in the input takes the place of the result, so that no earlier one stays in view. */
+/** An error in the input takes the place of the result, so that no earlier one stays in view. */
 function on(element, event, handle) {
   element?.addEventListener(event, () => {
     try {
       handle(element);
-    } catch (fault) {
-      show(`Not read. ${fault.message}`);
+    } catch (error) {
+      show(`Not read. ${error.message}`);
     }
   });
 }

@@ -109,9 +109,10 @@ def _first_line(
 
     def best(c: int, offered: Bools, alone: bool) -> Step | None:
         # With two classes, one's high is the other's low.
-        taken = markers.take(np.array(search.chosen, np.int64))
-        offered &= true & ~np.isin(markers.genes, taken.genes[(taken.classes == c) | (n == 2)])
-        return search.best_step(c, np.flatnonzero(offered), None, alone)
+        taken = [k for k in search.chosen if n == 2 or markers.classes[k] == c]
+        places = np.flatnonzero(offered & true)
+        repeats = (markers.genes[places, None] == markers.genes[taken]).any(axis=1)
+        return search.best_step(c, places[~repeats], None, alone)
 
     _add_rules(search, best, np.full(n, limits.first_line), examples, limits)
     if not search.chosen:  # A rule file needs a rule. Its model makes no calls.
@@ -150,12 +151,12 @@ def _second_lines(
     true = search.separation.true_against_each()
 
     def best(c: int, offered: Bools, alone: bool) -> Step | None:
-        taken = markers.take(np.array(search.chosen))
+        classes, genes = markers.classes[search.chosen], markers.genes[search.chosen]
         # The (rules, classes) in whose comparison with this class a rule counts.
-        counts = np.where((taken.classes == c)[:, None], search.rivals, False)
-        counts[np.arange(len(taken)), taken.classes] |= search.rivals[:, c]
+        counts = np.where((classes == c)[:, None], search.rivals, False)
+        counts[np.arange(len(classes)), classes] |= search.rivals[:, c]
         places = np.flatnonzero(offered)
-        repeats = (markers.genes[places, None] == taken.genes) @ counts
+        repeats = (markers.genes[places, None] == genes) @ counts.astype(np.float32) > 0
         room = counts[len(first) :].sum(axis=0) < SECOND_LINE_GENES
         return search.best_step(c, places, true[places] & room & ~repeats, alone)
 
@@ -188,19 +189,25 @@ def _add_rules(
     """Fill each class's places in turns, after those that the included genes need."""
     markers, places = search.separation.markers, places.copy()
 
+    in_use, fitting = np.zeros(markers.genes.max() + 1, bool), np.ones(len(markers), bool)
+
+    def note(k: int) -> None:
+        """A gene's term has one ramp, so the markers that give it another are out."""
+        in_use[markers.genes[k]] = True
+        alike = np.flatnonzero(markers.terms == markers.terms[k])
+        fitting[alike] = (markers.ramps[alike] == markers.ramps[k]).all(axis=1)
+
     def offered(c: int) -> Bools:
-        taken = markers.take(np.array(search.chosen, np.int64))
-        free = (markers.classes == c) & (places[c] > 0)
-        if len(np.unique(taken.genes)) >= limits.genes:
-            free &= np.isin(markers.genes, taken.genes)
-        ramp_of = dict(zip(taken.terms.tolist(), taken.ramps.tolist(), strict=True))
-        for k in np.flatnonzero(free & np.isin(markers.terms, taken.terms)):
-            free[k] = markers.ramps[k].tolist() == ramp_of[markers.terms[k]]
-        return free
+        free = (markers.classes == c) & fitting & (places[c] > 0)
+        return free & in_use[markers.genes] if in_use.sum() >= limits.genes else free
 
     def take(step: Step) -> None:
         search.add(step)
+        note(step.marker)
         places[markers.classes[step.marker]] -= 1
+
+    for k in search.chosen:
+        note(k)
 
     # No name of a class may matter, so equal classes go by the order of their samples.
     by_rows = np.argsort(np.minimum.reduceat(examples.rows, examples.class_starts[:-1]))
@@ -212,7 +219,7 @@ def _add_rules(
     while places.any():
         n_before = len(search.chosen)
         for c in by_rows[np.argsort(-search.confusion_by_class[by_rows].round(9), kind="stable")]:
-            if step := best(c, offered(c), False):
+            if places[c] and (step := best(c, offered(c), False)):
                 take(step)
                 if examples.n_classes <= 3:  # With more, one rule hardly moves another class's.
                     search.refit(tied)

@@ -47,7 +47,7 @@ class Markers:
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
-    @property
+    @cached_property
     def terms(self) -> Ints:
         """Equal for markers that name the same term of one gene, which can have only one ramp."""
         return 2 * self.genes + (self.signs > 0)

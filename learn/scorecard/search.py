@@ -42,6 +42,7 @@ class Search:
         self.first, self.second = pairs.T
         one_hot = np.eye(len(separation.sizes))
         self.sides = one_hot[self.first] - one_hot[self.second]  # (pairs, classes)
+        self._pairs_of = [np.flatnonzero(side) for side in self.sides.T]  # each class's
         self.chosen: list[int] = []
         self.rivals = np.zeros((0, len(one_hot)), bool)  # (rules, classes)
         self.weights = np.zeros(0)
@@ -56,7 +57,7 @@ class Search:
         self.chosen.append(step.marker)
         self.rivals, self.weights = (
             np.vstack([self.rivals, step.rivals]),
-            np.r_[self.weights, step.weight],
+            np.append(self.weights, step.weight),
         )
         grown = np.zeros((len(step.rivals), len(self.chosen), len(self.chosen)))
         grown[:, :-1, :-1] = self._covariances
@@ -74,7 +75,7 @@ class Search:
         It counts against every rival, or else against the best of its (offered, classes) `allowed`.
         With `alone`, it is judged as if there were no other rules.
         """
-        separation, pairs = self.separation, np.flatnonzero(self.sides[:, marked])
+        separation, pairs = self.separation, self._pairs_of[marked]
         if not (len(offered) and len(pairs)):
             return None
         rivals = self.first[pairs] + self.second[pairs] - marked
@@ -108,7 +109,8 @@ class Search:
             gain *= np.where(separation.markers.signs[offered] < 0, ABSENCE, 1.0)
         if gain[best := int(gain.argmax())] <= 0:
             return None
-        opposed = np.isin(np.arange(len(separation.sizes)), rivals[counts[best]])
+        opposed = np.zeros(len(separation.sizes), bool)
+        opposed[rivals[counts[best]]] = True
         return Step(int(offered[best]), opposed, float(weight[best]))
 
     def refit(self, tied: Floats | None = None) -> None:
@@ -120,16 +122,18 @@ class Search:
             distances, slopes, _ = self._distances()
             confusion = self._confusion(distances) + 1e-4
             curvature = 2 / self._softness * (slopes.T * confusion) @ slopes * (len(slopes) > 1)
-            for covariance, side in zip(self._covariances, self.sides.T, strict=True):
-                signs = self._signs[side != 0]
-                curvature += covariance * ((signs.T * confusion[side != 0] / 2) @ signs)
+            for covariance, pairs in zip(self._covariances, self._pairs_of, strict=True):
+                signs = self._signs[pairs]
+                curvature += covariance * ((signs.T * confusion[pairs] / 2) @ signs)
             target = basis.T @ (confusion @ slopes + curvature @ self.weights)
             curvature = basis.T @ curvature @ basis
             root = np.linalg.cholesky(
                 curvature + np.eye(len(target)) * (1e-8 * curvature.trace() + 1e-12)
             )
             solution, _ = nnls(
-                root.T, solve_triangular(root, target, lower=True), maxiter=100 * len(target)
+                root.T,
+                solve_triangular(root, target, lower=True, check_finite=False),
+                maxiter=100 * len(target),
             )
             self.weights = basis @ solution
 
@@ -160,9 +164,9 @@ class Search:
         """Each pair's distance, half of its (pairs, rules) slope, and the variance of its lead."""
         signs, sides = self._signs[pairs], self.sides[pairs]
         points, gaps = signs * self.weights, sides @ self.separation.means[self.chosen].T
-        shared = np.zeros(points.shape)
-        for c in np.flatnonzero(sides.any(axis=0)):
-            shared[sides[:, c] != 0] += points[sides[:, c] != 0] @ self._covariances[c] / 2
+        shared, involved = np.zeros(points.shape), sides.T != 0
+        for c in np.flatnonzero(involved.any(axis=1)):
+            shared[involved[c]] += points[involved[c]] @ self._covariances[c] / 2
         spreads = (points * shared).sum(axis=1)
         return 2 * (points * gaps).sum(axis=1) - spreads, signs * (gaps - shared), spreads
 

@@ -26,7 +26,7 @@ from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.format.documents import as_document, readable_json
 from generules.rules.format.validation import FROZEN
 from generules.rules.format.writing import check_writable, write_files
-from generules.rules.model import Model, check_replaceable, evidence_file
+from generules.rules.model import SIGNATURE, Model, check_replaceable, evidence_file
 from generules.rules.ruleset import RuleSet, rule_file
 from generules.rules.text.warnings import of_batch
 from generules.rules.text.wording import counted, lost_genes, origin_and_aim
@@ -34,7 +34,6 @@ from generules.service.readers.labels import read_labelled
 from generules.service.readers.records import read_annotation, read_panel
 from generules.service.readers.source import Options, Source
 from generules.service.reports.study import Study
-from generules.service.signatures import signature_file
 from generules.service.summaries import rules_in_words, validation_in_words
 from generules.service.terminal import progress, say, tell, tell_read, warn
 
@@ -147,7 +146,7 @@ def score_from_files(
     metrics = study.held_out.metrics.model_copy(update={"cohort": name})
     write_files({out: readable_json(as_document(metrics))})
     tell(f"Saved the figures as {out}. Reports and the review of {folder} now show them.")
-    if signature_file(folder).exists():
+    if (folder / SIGNATURE).exists():
         warn(["The model's signature does not cover these figures. Sign it again."])
     return dataclasses.replace(study, held_out=dataclasses.replace(study.held_out, metrics=metrics))
 

@@ -60,7 +60,7 @@ def test_tied_neighbours_share_their_places():
 
 def test_only_a_tie_goes_to_the_whole_set():
     support = Support(
-        own=np.array([[3.0, 3, 1], [4, 3, 1]]),
+        by_class=np.array([[3.0, 3, 1], [4, 3, 1]]),
         whole=np.array([[0.0, 1, 4], [0, 5, 0]]),
         neighbours=5,
     )

@@ -138,7 +138,7 @@ def test_replicates_that_disagree_are_named_on_the_report(assay, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fault", "wanted"),
+    ("error", "wanted"),
     [
         ({}, "A"),
         ({"counted": 300}, "failed_run_controls"),

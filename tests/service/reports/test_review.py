@@ -175,7 +175,7 @@ def gap_between_terms(document):
 
 
 @pytest.mark.parametrize(
-    ("change", "concern"),
+    ("change", "warning"),
     [
         (
             lambda d: d["fuzzy_rules"][2].update(evidence={"matched": 2, "correct": 2}),
@@ -196,7 +196,7 @@ def gap_between_terms(document):
         ),
     ],
 )
-def test_concerns(change, warning):
+def test_what_a_reviewer_is_warned_of(change, warning):
     document = small_document()
     document["about"]["training_samples"] = {"neg": 20, "pos": 20}
     assert (

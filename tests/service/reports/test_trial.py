@@ -14,6 +14,12 @@ from tests.pages import opened
 from tests.support import as_measured, cli, small_document, small_sample, synthetic
 
 
+def paste(page, text):
+    """In one step, as a clipboard does. Playwright's `fill` enters a line at a time."""
+    enter = "(box, text) => { box.value = text; box.dispatchEvent(new Event('input')); }"
+    page.locator("#paste").evaluate(enter, text)
+
+
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_a_pasted_list_gets_the_results_of_predict(browser, transform, tmp_path):
     values, labels = synthetic(shift=1.5)
@@ -32,7 +38,7 @@ def test_a_pasted_list_gets_the_results_of_predict(browser, transform, tmp_path)
     cli("review", tmp_path, "--out", tmp_path / "review.html")
     page = opened(browser, tmp_path / "review.html")
     for result in wanted:
-        page.fill("#paste", table.loc[result["sample"]].to_csv(sep="\t"))
+        paste(page, table.loc[result["sample"]].to_csv(sep="\t"))
         why = ", ".join(reason["code"].replace("_", " ") for reason in result["reasons"])
         call, verdict = result["call"], page.inner_text("#verdict")
         assert verdict == (f"Called {call}" if call else f"No call ({result['status']}): {why}")
@@ -54,7 +60,7 @@ def test_pasted_values_as_people_have_them(browser, tmp_path):
         down.to_csv(),
         down.to_string(header=False, index_names=False),
     ):
-        page.fill("#paste", text)
+        paste(page, text)
         assert page.get_by_label("Value of ESR1").input_value() == "9.5"
         assert page.inner_text("#verdict") == "Called pos"
     assert page.inner_text("#totals") == "First line: pos 3.75 · neg 0.25."
@@ -64,10 +70,10 @@ def test_pasted_values_as_people_have_them(browser, tmp_path):
         down.assign(total_reads=5).to_csv(sep="\t"),
         "<Header>\nESR1,9",
     ):
-        page.fill("#paste", text)
+        paste(page, text)
         assert re.match("Not read.*use generules predict", page.inner_text("#verdict"))
     for corner in ("Hugo_Symbol", "#gene"):
-        page.fill("#paste", down.set_axis([20240117], axis=1).rename_axis(corner).to_csv())
+        paste(page, down.set_axis([20240117], axis=1).rename_axis(corner).to_csv())
         assert page.inner_text("#source").startswith("Pasted: 7 of")
     page.get_by_label("Value of ESR1").fill("1,200")
     assert page.inner_text("#verdict").startswith("Not read. “1,200” is not a plain number")
