@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_BYTES = 5_000_000  # room for 30 classes; a larger file is refused before it is parsed
-SAMPLES_AT_ONCE = 2048  # few enough to stay in the processor's cache
+SAMPLES_AT_ONCE = 1024  # few enough to stay in the processor's cache
 
 
 def rule_file(model: Path) -> Path:

@@ -208,7 +208,7 @@ def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -
     farthest = round(DISTANCE_MARGIN * float(np.percentile(apart, 95)), 2)
     limits: dict[str, object] = {"max_distance": max(file.checks.max_distance, farthest)}
     for key, test in model.correlation_checks.items():
-        correlations = test.pattern.correlation(held_out[test.rows], labels)
+        correlations = test.centroids.correlation(held_out[test.rows], labels)
         _, lowest = fit_limits(correlations, labels, len(file.classes), len(test.rows))
         by_class = dict(zip(file.classes, lowest.tolist(), strict=True))
         limits[key] = CentroidCorrelation(

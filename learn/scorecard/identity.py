@@ -14,7 +14,7 @@ from generules.learn.cohort.splits import Split, Splits
 from generules.learn.rounding import round_like
 from generules.learn.scorecard.summaries import class_summaries
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.measures import Pattern
+from generules.rules.evaluation.measures import Centroids
 from generules.rules.format.schema import CentroidCorrelation, Mixture
 
 # Twice as many tell tissues apart no better, and make the file larger.
@@ -99,7 +99,7 @@ def fit_limits(
 def _correlations(genes: Ints, fold: Split) -> Floats:
     train, held_out = fold.train, fold.held_out
     means, _, spread = class_summaries(train.values(genes), train, fold.moments.typical_spread)
-    return Pattern.of("tissue", means.T, spread).correlation(
+    return Centroids.of("tissue", means.T, spread).correlation(
         held_out.values(genes), held_out.labels
     )
 

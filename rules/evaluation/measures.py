@@ -25,7 +25,7 @@ DISTANCE_CAP = 4.0  # in spreads, so that no single gene decides the distance
 
 
 @dataclass(frozen=True)
-class Pattern:
+class Centroids:
     """What each class looks like on some genes."""
 
     origin: Floats  # (genes, 1)
@@ -59,7 +59,7 @@ class CorrelationTest:
     """One of a rule file's correlation_checks, laid out for evaluation."""
 
     rows: Ints  # among the file's genes
-    pattern: Pattern
+    centroids: Centroids
     limits: Floats  # for each class
 
     @classmethod
@@ -70,10 +70,10 @@ class CorrelationTest:
         rows = np.array([row_of[gene] for gene in correlation.genes])
         spread = np.array([file.genes[row].spread for row in rows])
         limits = np.array([correlation.min_correlation[name] for name in file.classes])
-        return cls(rows, Pattern.of(key, medians[rows], spread), limits)
+        return cls(rows, Centroids.of(key, medians[rows], spread), limits)
 
     def fails(self, values: Floats, classes: Ints) -> Bools:
-        return self.pattern.correlation(values[self.rows], classes) < self.limits[classes]
+        return self.centroids.correlation(values[self.rows], classes) < self.limits[classes]
 
 
 @dataclass(frozen=True)

@@ -119,8 +119,8 @@ def check_format(document: Document, kind: str, newest: int, source: str) -> Non
         )
 
 
-def validated(schema: type[Schema], document: Document, source: str) -> Schema:
-    """Check a document against its schema, and name the first error by its JSON path."""
+def validated(schema: type[Schema], document: Document, source: str, place: Place = ()) -> Schema:
+    """Check a document, or its part at `place`, and name the first error by its JSON path."""
     try:
         return schema.model_validate(document, strict=True, by_name=False)
     except ValidationError as errors:
@@ -128,7 +128,7 @@ def validated(schema: type[Schema], document: Document, source: str) -> Schema:
         cause = error["msg"].removeprefix("Value error, ")
         if error["type"] == "literal_error":
             cause = f"unknown value {quoted(error['input'])}. {cause}"
-        raise InputError(f"{source}: {json_path(error['loc'])}: {cause}.") from None
+        raise InputError(f"{source}: {json_path((*place, *error['loc']))}: {cause}.") from None
 
 
 def as_document(record: BaseModel) -> Document:

@@ -214,7 +214,7 @@ def as_given(raw: float, settings: Input) -> str:
     )
 
 
-def origin_and_aim(file: RuleFile) -> list[str]:
+def origin_and_operating_point(file: RuleFile) -> list[str]:
     """What any reader of its results should know. A plainly trained model has none of it."""
     about, lines = file.about, []
     if parent := about.parent:

@@ -29,7 +29,7 @@ from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import SIGNATURE, Model, check_replaceable, evidence_file
 from generules.rules.ruleset import RuleSet, rule_file
 from generules.rules.text.warnings import of_batch
-from generules.rules.text.wording import counted, lost_genes, origin_and_aim
+from generules.rules.text.wording import counted, lost_genes, origin_and_operating_point
 from generules.service.readers.labels import read_labelled
 from generules.service.readers.records import read_annotation, read_panel
 from generules.service.readers.source import Options, Source
@@ -113,7 +113,7 @@ def save_and_show(model: Model, out: Path, replace: bool) -> None:
     if metrics:
         say("\n" + validation_in_words(metrics))
     for line in [
-        *origin_and_aim(rules.file),
+        *origin_and_operating_point(rules.file),
         *lost_genes(rules.file),
         *(w.message for w in model.warnings),
     ]:

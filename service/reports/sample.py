@@ -22,7 +22,7 @@ from generules.rules.result import Result, Workings, results
 from generules.rules.text import wording
 from generules.rules.text.metrics import source
 from generules.rules.text.reasons import GENES_FOLLOW, Reason, by_question, genes_in_words
-from generules.rules.text.wording import listed, origin_and_aim
+from generules.rules.text.wording import listed, origin_and_operating_point
 from generules.service.reports.evidence import Evidence
 from generules.service.subjects import CONFLICT, Subject, warnings_about
 
@@ -194,7 +194,7 @@ class SampleReport:
             file = self.model.rules.file
             sentences += [self.evidence.in_words(file)] * (file.decision.primary == "fuzzy")
             sentences += [self.cross_check, self.track_record]
-        sentences += [*origin_and_aim(self.model.rules.file), RESEARCH_USE]
+        sentences += [*origin_and_operating_point(self.model.rules.file), RESEARCH_USE]
         return " ".join(filter(None, sentences))
 
 

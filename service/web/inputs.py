@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import IO, Annotated, Literal, Self
+from typing import IO, Annotated, Any, Literal, Self
 
 import numpy as np
 from flask import Request
@@ -50,25 +50,29 @@ class Batch(Record):
     samples: list[SampleValues] = Field(min_length=1, max_length=MAX_SAMPLES)
 
 
+class _Entries(Record):
+    samples: list[Any] = Field(min_length=1, max_length=MAX_SAMPLES)
+
+
 def read_json(body: bytes, entrez: bool) -> tuple[list[Profiles], list[Subject]]:
-    """Return each sample and, if any of them has one, each subject."""
-    samples = validated(Batch, parsed_body(body, 4 * MAX_SAMPLES, MAX_DEPTH), SOURCE).samples
-    if len(set[str]().union(*(sample.values for sample in samples))) > MAX_GENES:
-        raise _too_many_genes()
-    batch = [
-        Profiles(
-            [sample.id],
-            list(sample.values),
-            np.array([list(sample.values.values())], float),
-            None if sample.library_size is None else np.array([sample.library_size]),
-            entrez,
-        )
-        for sample in samples
-    ]
-    if not any(sample.subject for sample in samples):
+    """Return each sample and, if any of them has one, each subject.
+
+    Samples are checked one at a time, so that other threads get their turn, and none is held twice.
+    """
+    entries = validated(_Entries, parsed_body(body, 4 * MAX_SAMPLES, MAX_DEPTH), SOURCE).samples
+    batch, subjects, genes = [], [], set[str]()
+    for k, entry in enumerate(entries):
+        sample, entries[k] = validated(SampleValues, entry, SOURCE, ("samples", k)), None
+        genes.update(entry["values"])
+        if len(genes) > MAX_GENES:
+            raise _too_many_genes()
+        values = np.array([list(sample.values.values())], float)
+        size = None if sample.library_size is None else np.array([sample.library_size])
+        batch.append(Profiles([sample.id], list(entry["values"]), values, size, entrez))
+        subjects.append((sample.id, dict(sample.subject or {})))
+    if not any(details for _, details in subjects):
         return batch, []
-    typed = [(sample.id, dict(sample.subject or Subject())) for sample in samples]
-    return batch, subjects_of(typed, alike=False)
+    return batch, subjects_of(subjects, alike=False)
 
 
 def parsed_body(body: bytes, max_containers: int, max_depth: int) -> Document:

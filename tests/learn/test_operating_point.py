@@ -1,9 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 
 from generules.learn import train
-from generules.rules.text.wording import origin_and_aim
-from tests.support import synthetic
+from tests.support import cli, synthetic
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +17,7 @@ def fitted(cohort, **aim):
 
 
 @pytest.mark.filterwarnings("ignore:No sample can reach", "ignore:The cohort is too weak")
-def test_a_sensitivity_bounds_the_missed_cases():
+def test_a_sensitivity_bounds_the_missed_cases(tmp_path):
     """The bound is on the mean over cohorts. That of six has a standard error of 0.4%."""
     new, missed = synthetic(per_class=3000, n_genes=60, shift=0.45, seed=9)[0][:3000], []
     for seed in range(6):
@@ -25,7 +26,9 @@ def test_a_sensitivity_bounds_the_missed_cases():
         missed.append([(own.classify(new)["call"] == "B").mean() for own in (plain, careful)])
     by_default, aimed = np.mean(missed, axis=0)
     assert aimed <= 0.01 + 2 * 0.004 < by_default
-    assert origin_and_aim(careful.file) == ["It is set to call at most 1% of A as another class."]
+    (tmp_path / "rules.json").write_text(json.dumps(careful.document))
+    cli("review", tmp_path, "--out", tmp_path / "review.html")
+    assert "at most 1% of A as another class" in (tmp_path / "review.html").read_text()
 
 
 def test_too_few_samples_are_told_how_many_would_do():

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from generules.rules.model import Model
+from generules.learn import train
+from generules.rules import RuleSet
 from generules.service.web.app import create_app
-from tests.support import ROOT, cli, synthetic, write_cohort
+from tests.support import cli, synthetic, write_cohort
 
 
 @pytest.mark.parametrize("why", ["is signed", "was edited", "has saved evidence"])
@@ -25,7 +26,7 @@ def test_a_model_that_people_added_to_is_replaced_only_on_request(
     else:
         cli("validate", *write_cohort(tmp_path, *unseen), "--model", folder, "--save-as", "ours")
     before, cohort = (
-        Model.load(folder).rules.fingerprint,
+        RuleSet.load(folder).fingerprint,
         write_cohort(tmp_path, *synthetic("ABC", 6, 30)),
     )
     arguments = {
@@ -34,10 +35,10 @@ def test_a_model_that_people_added_to_is_replaced_only_on_request(
         "panel": ["panel", *cohort, "--out", folder.parent, "--sizes=10"],
     }[command]
     assert why in cli(*arguments, expect=2).err
-    assert Model.load(folder).rules.fingerprint == before
+    assert RuleSet.load(folder).fingerprint == before
     if command != "panel" or why == "is signed":
         cli(*arguments, "--replace")
-        assert Model.load(folder).rules.fingerprint != before
+        assert RuleSet.load(folder).fingerprint != before
         assert not [*folder.glob("*.sig"), *folder.glob("evidence/*")]
 
 
@@ -49,12 +50,12 @@ def test_saved_evidence_is_replaced_only_on_request(model, unseen, tmp_path):
     cli(*command, "--replace")
 
 
-def test_saves_at_once_leave_one_whole_model(model, tmp_path):
-    models = [Model.load(model), Model.load(ROOT / "tests/released/format2-counts")]
+def test_saves_at_once_leave_one_whole_model(tmp_path, unseen_file):
+    models = [train(*synthetic(), no_validate=True, seed=seed) for seed in (0, 1)]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda own: own.save(tmp_path, replace=True), models * 5))
-    saved = Model.load(tmp_path)
-    assert saved.validation.fingerprint == saved.rules.fingerprint
+    assert RuleSet.load(tmp_path).fingerprint in [model.rules.fingerprint for model in models]
+    assert cli("predict", tmp_path, unseen_file).table["damc"].any()  # of the same training run
 
 
 def test_an_app_without_a_token_is_refused_unless_it_is_told_to_be_open(model):

@@ -174,10 +174,10 @@ def _unlike_every_class(m: Measures) -> Tensor:
 
 def _unlike(key: str, m: Measures) -> Tensor:
     test, graph, nearest = m.model.correlation_checks[key], m.values.graph, m.rules.nearest
-    known, pattern = m.known[test.rows], test.pattern
-    a = known.choose(m.values[test.rows] - pattern.origin, 0.0)
-    b = graph.constant(pattern.centres).apply("Gather", nearest, axis=1)
-    w = known.choose(pattern.weights, 0.0)
+    known, centroids = m.known[test.rows], test.centroids
+    a = known.choose(m.values[test.rows] - centroids.origin, 0.0)
+    b = graph.constant(centroids.centres).apply("Gather", nearest, axis=1)
+    w = known.choose(centroids.weights, 0.0)
     wa, wb = w * a, w * b
     total, sa, sb, aa, bb, ab = (x.ordered_sum() for x in (w, wa, wb, wa * a, wb * b, wa * b))
     va, vb = aa - sa * sa / total, bb - sb * sb / total

@@ -17,7 +17,6 @@ from generules.learn.validation.cross_validation import (
     repeated_folds,
 )
 from generules.learn.validation.metrics import Predictions, proportion, summarise
-from generules.rules.errors import InputError
 from tests.support import synthetic
 
 
@@ -69,7 +68,7 @@ def test_leave_one_out_holds_out_whole_patients():
         [4, 5],
         [6, 7],
     ]
-    with pytest.raises(InputError, match="both sides"):
+    with pytest.raises(ValueError, match="both sides"):
         given_split(replace(cohort, marked_train=np.arange(8) % 2 == 0))
 
 

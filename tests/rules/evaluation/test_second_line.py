@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from benchmarks.cohorts import evaluated, trained
 from generules.rules import RuleSet
-from generules.rules.errors import InputError
 from generules.rules.explanation import Explainer
 from tests.generated_rules import generated
 from tests.support import small_document, small_sample, synthetic
@@ -59,7 +58,7 @@ def test_a_reviewer_may_strike_a_whole_second_line():
 def test_a_broken_second_line_is_refused(change, cause):
     document = two_lines()
     change(document)
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(ValueError, match=cause):
         RuleSet(document)
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 from generules.rules import RuleSet
-from generules.rules.errors import InputError
 from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Limits, Source
 from tests.service.readers.cohort import (
@@ -138,7 +137,7 @@ def test_points_among_whole_numbers_are_not_taken_for_decimals(er_model, rows_be
     header, _, body = text_of(NEW.T.round().map(lambda x: f"{x:,.0f}".replace(",", "."))).partition(
         "\n"
     )
-    with pytest.raises(InputError, match="decimal mark or a thousands separator"):
+    with pytest.raises(ValueError, match="decimal mark or a thousands separator"):
         read(er_model, f"{header}\n{filler}{body}")
 
 
@@ -146,7 +145,7 @@ def test_the_limits_are_on_genes_and_samples_not_on_rows(er_model):
     content, rules = text_of(NEW.stack().rename("value")).encode(), RuleSet.load(er_model)
     (found,) = read_samples([Source("long", content, Limits(genes=40, samples=6))], rules)
     assert found.values.shape == (6, 40)
-    with pytest.raises(InputError, match="limit of 39 genes"):
+    with pytest.raises(ValueError, match="limit of 39 genes"):
         read_samples([Source("long", content, Limits(genes=39, samples=6))], rules)
 
 
@@ -155,7 +154,7 @@ def test_a_long_table_never_merges_a_patients_samples(er_model):
     table["sample"] = np.repeat(["P1", "P2", "P3"], 80)
     found, _ = read(er_model, text_of(table, index=False))
     assert_same(found, NEW.set_axis(["P1 a", "P1 b", "P2 a", "P2 b", "P3 a", "P3 b"]))
-    with pytest.raises(InputError, match="several values"):
+    with pytest.raises(ValueError, match="several values"):
         read(er_model, text_of(table.drop(columns="visit"), index=False))
 
 

@@ -10,8 +10,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generules.rules.errors import InputError
-from generules.service.readers.source import Question
 from tests.service.readers.cohort import GENES, NEW, ONE, assert_same, read, text_of
 
 RNG = np.random.default_rng(0)
@@ -168,9 +166,8 @@ def test_an_export_of_several_samples_needs_no_option(er_model, name):
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_two_readings_give_a_question_that_an_option_settles(er_model, name):
     content, answer = QUESTIONS[name]
-    with pytest.raises(Question, match="--value-column") as asked:
+    with pytest.raises(ValueError, match="--value-column"):
         read(er_model, content)
-    assert asked.value.option == "value_column"
     found, _ = read(er_model, content, value_column=[answer])
     assert_same(found, NEW[: len(found)])
     assert len(found) == (1 if not re.search(r"\bN2", content) else 6)
@@ -254,7 +251,8 @@ def test_any_layout_gives_the_clean_result_or_a_question(er_model, seed):
     wanted, content = random_layout(np.random.default_rng(seed))
     try:
         found, _ = read(er_model, content, name=f"{wanted.index[0]}.txt")
-    except Question:
+    except ValueError as question:
+        assert "Choose with --" in str(question)
         return
     assert all(own in name for own, name in zip(wanted.index, found.index, strict=True))
     assert_same(found.set_axis(wanted.index), wanted)
@@ -265,7 +263,8 @@ def test_most_layouts_need_no_option(er_model):
     for seed in range(60):
         try:
             read(er_model, random_layout(np.random.default_rng(seed))[1])
-        except Question:
+        except ValueError as question:
+            assert "Choose with --" in str(question)
             asked += 1
     assert 0 < asked < 24
 
@@ -285,7 +284,7 @@ def test_a_workbook_is_read_from_the_sheet_that_holds_expression(er_model):
     assert "the sheet 'Data'" in summary
     assert summary.endswith("left out: the sheet 'Notes'.")
     both = workbook({"Raw": NEW.T * 2, "Normalised": NEW.T})
-    with pytest.raises(Question, match="--sheet: 'Raw', 'Normalised'"):
+    with pytest.raises(ValueError, match="--sheet: 'Raw', 'Normalised'"):
         read(er_model, both)
     assert_same(read(er_model, both, sheet="normalised")[0], NEW)
 
@@ -319,17 +318,17 @@ def test_a_long_tables_samples_may_be_numbers_under_any_heading(er_model, headin
 
 def test_samples_that_lack_the_chosen_measurement_are_not_dropped(er_model):
     table = NEW.T.rename(columns=lambda name: name + ("_TPM" if name < "N4" else "_FPKM"))
-    with pytest.raises(Question, match="no 'TPM' for 'N4', 'N5', 'N6'"):
+    with pytest.raises(ValueError, match="no 'TPM' for 'N4', 'N5', 'N6'"):
         read(er_model, text_of(table))
     assert len(read(er_model, text_of(table), value_column=["TPM", "FPKM"])[0]) == 6
 
 
 def test_stacked_exports_are_not_averaged(er_model):
     content = "".join(one({"gene": GENES, "TPM": x}, f"# {name}\n") for name, x in NEW.iterrows())
-    with pytest.raises(InputError, match="starts again with 'ESR1'"):
+    with pytest.raises(ValueError, match="starts again with 'ESR1'"):
         read(er_model, content)
 
 
 def test_a_small_sheet_of_expression_is_not_passed_over(er_model):
-    with pytest.raises(Question, match="--sheet: 'Patient', 'Reference'"):
+    with pytest.raises(ValueError, match="--sheet: 'Patient', 'Reference'"):
         read(er_model, workbook({"Patient": NEW[:1].T, "Reference": NEW.T}))

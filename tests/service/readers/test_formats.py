@@ -10,7 +10,7 @@ from openpyxl.styles import PatternFill
 
 from generules.learn import train
 from generules.rules import RuleSet
-from generules.rules.errors import InputError, listing
+from generules.rules.errors import listing
 from generules.service.readers.expression import read_table
 from generules.service.readers.labels import SampleNames
 from generules.service.readers.rows import open_rows
@@ -44,7 +44,7 @@ def test_samples_give_the_clean_results(tmp_path, name, rows):
 def test_an_average_is_never_taken_for_the_sample_beside_it():
     values = 2 ** synthetic()[0].iloc[0]
     table = pd.DataFrame({"Avg Count": 1.1 * values, "Biopsy": values}).round(2)
-    with pytest.raises(InputError, match="is 'Biopsy' a sample"):
+    with pytest.raises(ValueError, match="is 'Biopsy' a sample"):
         read_table(Source("a.tsv", table.to_csv(sep="\t").encode()), Known())
 
 
@@ -54,7 +54,7 @@ def test_ids_that_look_like_values_stay_ids_in_any_order(tmp_path):
         table = read_table(Source("a.tsv", "\n".join([header, *order]).encode()), Known())
         assert {"810059", "810059.1"} <= set(table.genes)
         assert len(table.samples) == 6
-    with pytest.raises(InputError, match="limit of 500"):
+    with pytest.raises(ValueError, match="limit of 500"):
         read_table(Source("a.tsv", f"{header}\n{'G' * 501}{rows[0]}".encode()), Known())
 
 
@@ -149,7 +149,7 @@ def test_the_binding_densitys_limits(scanner, density, fails):
 def test_a_quantstudio_workbook_is_read_from_its_wells():
     path = shared("files/qpcr/QS3_Relative_Quantification_example02.xlsx")
     assert "no-template well" in read(path).summary
-    with pytest.raises(InputError, match="only its sheet 'Results'"):
+    with pytest.raises(ValueError, match="only its sheet 'Results'"):
         read(path, sheet="Replicate Group Result")
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from generules.rules import RuleSet
-from generules.rules.errors import InputError
 from generules.service.readers.expression import read_samples, read_table
 from generules.service.readers.source import Known, Limits, Source
 from tests.support import shared, small_document
@@ -147,7 +146,7 @@ def test_one_sample_alone(content, name):
     ],
 )
 def test_a_fault_is_named(content, message):
-    with pytest.raises(InputError, match=f"^data.txt.*({message})"):
+    with pytest.raises(ValueError, match=f"^data.txt.*({message})"):
         read(content)
 
 
@@ -205,18 +204,18 @@ def test_h5ad(tmp_path, sparse):
     ],
 )
 def test_limits(limits, what):
-    with pytest.raises(InputError, match=f"more than the limit of .*{what}"):
+    with pytest.raises(ValueError, match=f"more than the limit of .*{what}"):
         read(gzip.compress(CLEAN.encode(), mtime=0), limits=limits)
 
 
 def test_a_file_or_workbook_past_the_limit_is_refused_unread(tmp_path):
     (tmp_path / "big").write_text(CLEAN)
-    with pytest.raises(InputError, match="limit of 10 bytes"):
+    with pytest.raises(ValueError, match="limit of 10 bytes"):
         read_table(Source("big", tmp_path / "big", Limits(file_bytes=10)), Known())
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", b"0" * 10**6)
-    with pytest.raises(InputError, match="workbook when unpacked"):
+    with pytest.raises(ValueError, match="workbook when unpacked"):
         read(data.getvalue(), limits=Limits(unpacked_bytes=10**6))
 
 
@@ -248,5 +247,5 @@ def test_real_files(path, genes, samples, first):
 
 
 def test_an_empty_series_matrix_points_to_the_supplementary_files():
-    with pytest.raises(InputError, match=r"table is empty.*supplementary"):
+    with pytest.raises(ValueError, match=r"table is empty.*supplementary"):
         read_table(Source.at(shared("files/geo/GSE99709_series_matrix.txt.gz")), Known())

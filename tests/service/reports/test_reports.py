@@ -7,10 +7,16 @@ import pandas as pd
 import pytest
 from fhir.resources.R4B.bundle import Bundle
 
-from generules.rules import RuleSet
-from generules.service.web.state import example_table
 from tests.pages import assert_readable, opened, pdf_pages
-from tests.support import ROOT, cli, small_document, small_sample, synthetic, write_cohort
+from tests.support import (
+    ROOT,
+    cli,
+    local_app,
+    small_document,
+    small_sample,
+    synthetic,
+    write_cohort,
+)
 
 HOSTILE = '<img src=x onerror="alert(1)">'
 LONG = "Undifferentiated oestrogen-receptor-negative adenocarcinoma"
@@ -121,7 +127,7 @@ def test_the_reason_is_a_sentence_in_the_genes_names(browser, tmp_path):
 @pytest.mark.parametrize("kind", ["format2-portable", "format2-counts", "format1-log2"])
 def test_a_released_models_report_has_two_pages(browser, kind, tmp_path):
     folder = ROOT / "tests/released" / kind
-    (tmp_path / "example.tsv").write_text(example_table(RuleSet.load(folder)))
+    (tmp_path / "example.tsv").write_bytes(local_app(folder).test_client().get("/example.tsv").data)
     cli("report", folder, tmp_path / "example.tsv", "--out", tmp_path / "out")
     opened(browser, next(tmp_path.glob("out/Made*.html"))).pdf(path=tmp_path / "one.pdf")
     assert len(pdf_pages(tmp_path / "one.pdf")) == 2

@@ -6,7 +6,6 @@ from html import unescape
 import openpyxl
 import pytest
 
-from generules.rules.errors import InputError
 from generules.service.readers.source import Source
 from generules.service.subjects import Subject, read_subjects
 from tests.pages import assert_readable, opened, pdf_pages
@@ -62,7 +61,7 @@ def test_dates_as_people_type_them(typed, wanted):
     ],
 )
 def test_a_doubtful_entry_gets_a_question_that_does_not_quote_it(column, typed, message):
-    with pytest.raises(InputError, match=f"{column} of the sample 'S1': .*{message}") as error:
+    with pytest.raises(ValueError, match=f"{column} of the sample 'S1': .*{message}") as error:
         read(f"sample;{column}\nS1;{typed}")
     assert typed not in str(error.value).partition("Write it as")[0]
 
@@ -70,7 +69,7 @@ def test_a_doubtful_entry_gets_a_question_that_does_not_quote_it(column, typed, 
 def test_a_column_settles_its_own_order():
     for other, wanted in {"25/03/1960": "1961-04-03", "03/25/60": "1961-03-04"}.items():
         assert read(f"sample,DOB\nS1,03/04/61\nS2,{other}")[0][0].birth_date == wanted
-    with pytest.raises(InputError, match="which is the day"):
+    with pytest.raises(ValueError, match="which is the day"):
         read("sample,DOB\nS1,03/04/1961\nS2,25/03/1960\nS3,03/25/1960")
 
 
@@ -91,13 +90,13 @@ def test_rows_go_by_name_and_never_by_guess():
     found, warnings = read(text, ["S3", "S-1", "S2", "S4", "S4 (2)"])
     assert [own.patient_id for own in found] == ["P3", None, "P2", None, None]
     assert "Two samples are named 'S4'" in warnings[-1]
-    with pytest.raises(InputError, match="'S2' disagree on 'patient_id'"):
+    with pytest.raises(ValueError, match="'S2' disagree on 'patient_id'"):
         read(text + "S2,P9")
-    with pytest.raises(InputError, match="'S1' disagree on 'patient_id'"):
+    with pytest.raises(ValueError, match="'S1' disagree on 'patient_id'"):
         read("sample,patient_id\nS1,P1\ns1,P2")
     assert read("sample,patient_id\nS1,P1\ns1,P2", ["s1", "S1"])[0][0].patient_id == "P2"
     for rest in ("\nS1,Family, Given,O1", "\nS1,Family, Given,", ",\nS1,Family, Given,O1"):
-        with pytest.raises(InputError, match="more cells than the header"):
+        with pytest.raises(ValueError, match="more cells than the header"):
             read("sample,patient_name,order_id" + rest)
 
 

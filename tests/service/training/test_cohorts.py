@@ -3,7 +3,6 @@ import pytest
 
 from generules.learn.listener import Listener
 from generules.learn.run import TrainingRun
-from generules.rules.errors import InputError
 from generules.service.commands.cohort_files import CohortFiles
 from tests.support import shared
 
@@ -128,7 +127,7 @@ def test_near_spellings_are_pointed_out_but_signs_are_not(read):
     ],
 )
 def test_a_fault_in_the_labels_is_named(read, labels, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(ValueError, match=message):
         read(labels=labels)
 
 
@@ -215,7 +214,7 @@ def test_cbioportal_finds_its_sample_and_label_columns():
 def test_nci60_names_its_small_classes_and_trains_on_the_chosen():
     folder = shared("cohorts/nci60")
     paths = [folder / "expression.tsv.gz"], [folder / "labels.tsv"]
-    with pytest.raises(InputError, match=r"too small.*'K562A-repro' \(1\).*classes="):
+    with pytest.raises(ValueError, match=r"too small.*'K562A-repro' \(1\).*classes="):
         cohort_in(*paths)
     assert cohort_in(*paths, classes=["colon,RENAL"]).classes == [
         "COLON",

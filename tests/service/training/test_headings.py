@@ -1,10 +1,10 @@
 """What training makes of values and genes whose headings mislead."""
 
+import json
+
 import numpy as np
 
 from generules.rules import RuleSet
-from generules.service.readers.expression import read_table
-from generules.service.readers.source import Known, Source
 from tests.service.readers.cohort import LABELS, TRAINING, text_of
 from tests.support import cli
 
@@ -17,7 +17,8 @@ def test_logarithms_headed_as_counts_are_not_logged_again(tmp_path):
     assert RuleSet.load(tmp_path / "m").file.input.transform == "none"
 
 
-def test_a_mouses_genes_are_not_clinical_columns():
+def test_a_mouses_genes_are_not_clinical_columns(tmp_path):
     table = TRAINING.rename(columns={"ESR1": "Bmi1", "GATA3": "Id1"})
-    found = read_table(Source("mouse.tsv", text_of(table.assign(Age=60)).encode()), Known())
-    assert found.genes == list(table.columns)
+    (tmp_path / "mouse.tsv").write_text(text_of(table.assign(Age=60)))
+    (read,) = json.loads(cli("inspect", tmp_path / "mouse.tsv", "--json").out)["files"]
+    assert [c["heading"] for c in read["columns"] if c["role"] == "gene"] == list(table.columns)

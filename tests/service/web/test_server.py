@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 
 from benchmarks.running import serving
-from generules.service.web import queue
-from generules.service.web.server import MAX_CONNECTIONS
 from tests.service.web.conftest import CLASSIFY, REPORT
 from tests.support import local_app
+
+SLOW_REQUESTS, MAX_CONNECTIONS = 8, 900  # as the manual states
 
 
 def test_slow_work_is_bounded_and_quick_work_passes_it(model, body, monkeypatch):
@@ -23,8 +23,8 @@ def test_slow_work_is_bounded_and_quick_work_passes_it(model, body, monkeypatch)
     def pdf():
         return app.test_client().post(REPORT, json=body, headers={"Accept": "application/pdf"})
 
-    with ThreadPoolExecutor(queue.PLACES + 1) as pool:
-        answers = as_completed([pool.submit(pdf) for _ in range(queue.PLACES + 1)])
+    with ThreadPoolExecutor(SLOW_REQUESTS + 1) as pool:
+        answers = as_completed([pool.submit(pdf) for _ in range(SLOW_REQUESTS + 1)])
         refused, quick = next(answers).result(), app.test_client().post(CLASSIFY, json=body)
         release.set()
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "10")

@@ -12,7 +12,6 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 from benchmarks.running import serving
-from generules.service.web.errors import MAX_BODY_BYTES
 from tests.pages import assert_readable, pdf_pages
 from tests.service.web.conftest import ODD_NAME
 from tests.support import cli, local_app, program, synthetic
@@ -134,7 +133,7 @@ def test_a_question_has_choices_and_one_sample_opens_on_its_report(page, unseen,
 
 def test_a_file_over_the_limit_is_refused_with_the_remedy(page, tmp_path):
     with (tmp_path / "large.tsv").open("wb") as file:
-        file.truncate(MAX_BODY_BYTES + 1)
+        file.truncate(64_000_000 + 1)
     upload(page, tmp_path / "large.tsv")
     expect(page.get_by_role("alert")).to_contain_text("limit is 64 MB. Upload fewer samples")
 

@@ -8,7 +8,7 @@ from hl7apy.consts import VALIDATION_LEVEL
 from hl7apy.parser import parse_message
 
 from generules.rules import RuleSet
-from tests.service.chart.conftest import resources, written
+from tests.service.ehr.conftest import resources, written
 from tests.support import ROOT, cli, node_tool, program
 
 VALIDATE = """

@@ -5,7 +5,7 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey, KeySet, OctKey, RSAKey
 
-from tests.service.chart.conftest import SUBJECT, resources, written
+from tests.service.ehr.conftest import SUBJECT, resources, written
 from tests.support import local_app, small_document, small_sample
 
 

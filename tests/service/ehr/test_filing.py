@@ -6,7 +6,7 @@ import subprocess
 import hl7
 import pytest
 
-from tests.service.chart.conftest import SUBJECT, resources, written
+from tests.service.ehr.conftest import SUBJECT, resources, written
 from tests.support import ROOT, cli, local_app, node_tool, program
 
 SYSTEM = "urn:oid:1.2.3"
