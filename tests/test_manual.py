@@ -13,23 +13,8 @@ import pytest
 
 from tests.support import ROOT, cli, program
 
-PAGES = [
-    "README.md",
-    *(
-        f"docs/{name}.md"
-        for name in (
-            "files",
-            "training",
-            "assay",
-            "reports",
-            "chart",
-            "review",
-            "embedding",
-            "validation",
-            "r",
-        )
-    ),
-]
+EXAMPLE = re.compile(r"```(sh|python|js|r)\n(.*?)```", re.DOTALL)
+PAGES = sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md") if EXAMPLE.search(p.read_text()))
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +45,7 @@ def run_shell(code):
 def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     shutil.copytree(demo[0], tmp_path / "demo-output")
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```(sh|python|js|r)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    for language, code in blocks:
+    for language, code in EXAMPLE.findall((ROOT / page).read_text()):
         if language == "python":
             exec(code, {})
         elif language == "js":
@@ -72,8 +55,10 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch):
             Path("example.R").write_text(code)
             environment = os.environ | {"RETICULATE_PYTHON": sys.executable}
             subprocess.run([program("Rscript"), "example.R"], check=True, env=environment)
-        elif not code.startswith("make "):  # They are what runs these tests.
+        else:
             run_shell(code)
+    if page == "docs/walkthrough.md":
+        assert "is that of Rhabdomyosarcoma" in Path("reports/TEST-17.fhir.json").read_text()
 
 
 def test_links_lead_somewhere():

@@ -170,7 +170,7 @@ const middle = (gene) => sum(classes.map((name) => gene.by_class[name].median)) 
 
 const lacksMost = (list, { lacking }) => 2 * lacking(list).length > list.length;
 
-/** Whether the sample's correlation with its nearest class is under a likeness's limit. */
+/** Whether the sample's correlation with its nearest class is under a check's limit. */
 function unlike(key, origin, measures) {
   const { v, nearest } = measures;
   if (lacksMost(listed(key), measures)) return false;
