@@ -260,11 +260,17 @@ class Candidates:
             for k in series[:9]
         )
         seen = looks.most_common(1)[0][0]
+        if seen is Look.BLANK and alone and heading.is_plain and self._has_auxiliary(heading):
+            return Fate.UNCLEAR, seen.value  # a failed sample, or one more auxiliary column
         agrees = ", and its heading agrees" * (heading.is_auxiliary and seen is not Look.ALIKE)
         fate = _fate(seen, heading, attached, len(anchors) > 1)
         if fate is Fate.UNCLEAR and seen is Look.ALIKE:
             return fate, "its values are like a sample's, but it is headed like an auxiliary column"
         return fate, seen.value + agrees
+
+    def _has_auxiliary(self, heading: Heading) -> bool:
+        auxiliary = (other for other in self._headings if other.is_auxiliary)
+        return any(other.shortened & heading.shortened for other in auxiliary)
 
     def _look(self, k: int, samples: list[int]) -> Look:
         headings, values = self._headings, self._values

@@ -148,6 +148,9 @@ QUESTIONS = {
     }), "F635 Median"),
     "an interval for each": (each({"{}_a": "low", "{}_b": None, "{}_c": "high"}), "b"),
     "an error for each": (each({"{}": None, "{}_Fehler": "error"}), "N#"),
+    "unknown zeros": (
+        one({"gene": GENES, "Wert-Ann": ONE, "nichts-Ann": 0, "Flags-Ann": 0}), "Wert-Ann",
+    ),
     "numbered alike": (each({"{}": None, "F{}": "error"}), "N#"),
     "long, with two numbers": (long(value="Wert", Fehler=beside("error", NEW.stack())), "Wert"),
 }  # fmt: skip
