@@ -63,7 +63,7 @@ class Parameters(BaseModel):
     model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True)
 
     # The cohort
-    label_column: str | None = _option(None, "NAME", "Default: 'label', or the only other column.")
+    label_column: str | None = _option(None, "NAME", "Default: 'label', or the only likely one.")
     classes: Names = _option([], "A,B", "Keep only these classes. May be repeated.")
     genes: Any = _option(None, "FILE", "A table of the genes' names, descriptions and aliases.")
     panel: Panel = _option(None, "FILE", "The only genes that the model may use, one to a line.")
@@ -76,14 +76,20 @@ class Parameters(BaseModel):
     # The rules
     include: Genes = _option([], "A,B", "Known markers that the rules must have.")
     max_genes: int | None = _option(
-        None, "N", "The most genes in the fuzzy rules, over both lines.", ge=1, le=MAX_RULE_GENES
+        None,
+        "N",
+        f"The most genes in both lines of rules, up to {MAX_RULE_GENES}.",
+        ge=1,
+        le=MAX_RULE_GENES,
     )
     primary: Primary = _option("fuzzy", None, "The rules that make the call.")
     rules: Rules = _option(None, "FILE", "Keep the logic of these rules, and fit only the rest.")
     panel_size: int | None = None  # the most genes that the model may read, for any purpose
 
     # The operating point
-    sensitivity: PerClass = _option([], "CLASS=0.98", "At most the rest may be called as another.")
+    sensitivity: PerClass = _option(
+        [], "CLASS=0.98", "With 0.98, at most 2% of the class is called as another."
+    )
     prevalence: PerClass = _option([], "CLASS=0.05", "Its share of those who are tested.")
     decline: Names = _option([], "CLASS", "Learn this class, and never call it. May be repeated.")
     # Up to 1 is refused, since it may be meant as a share.
@@ -101,7 +107,7 @@ class Parameters(BaseModel):
     # The run
     no_validate: bool = _option(False, None, "Skip validation.json, and its test for a signal.")
     seed: int = _option(0, "N", "The same seed gives the same rules.", ge=0, le=2**32 - 1)
-    jobs: int = _option(-1, "N", "Threads; -1 is one per core. No result depends on it.", le=256)
+    jobs: int = _option(-1, "N", "Threads, or -1 for one per core. Results are the same.", le=256)
     scheduler: str | None = _option(
         None, "ADDRESS", "Run the validation folds on this Dask cluster."
     )

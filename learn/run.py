@@ -63,7 +63,7 @@ class TrainingRun:
             seed=parameters.seed,
         )
         if about.prevalence and parameters.primary == "trunk":
-            raise InputError("`prevalence` moves the starting points, and a trunk has none.")
+            raise InputError("`prevalence` cannot be used with `primary=trunk`.")
         inherited = (checks.declined if checks else None) or ()
         declined = declined_classes(cohort.classes, [*parameters.decline, *inherited])
         if len(declined) == len(cohort.classes):
@@ -95,9 +95,7 @@ def _shares(parameter: str, pairs: ByClass, classes: Sequence[str]) -> dict[str,
         except ValueError:
             shares[name] = math.nan
         if not RAREST <= shares[name] <= 1 - RAREST:
-            raise InputError(
-                f"`{parameter}`: {quoted(text)} is not between 0 and 1, as 0.95 or 95% is."
-            )
+            raise InputError(f"`{parameter}`: {quoted(text)} is not a share, such as 0.95 or 95%.")
     return {name: round(share, 9) for name, share in shares.items()}
 
 
@@ -122,8 +120,8 @@ def _sensitivity(pairs: ByClass, cohort: Cohort) -> dict[str, float] | None:
         if n < (needed := samples_needed(share)):
             confident = math.ceil(math.log(0.05) / math.log(share))
             raise InputError(
-                f"`sensitivity`: {n} samples of {quoted(name)} are too few to show {share:g}. That "
-                f"takes {needed} samples from different patients, and {confident} to show it with "
+                f"`sensitivity`: {n} patients of {quoted(name)} are too few to show {share:g}. "
+                f"That takes {needed} patients, and {confident} to show it with "
                 f"95% confidence. These can show {math.floor(100 * n / (n + 1)) / 100:g}."
             )
     return shares or None
@@ -150,7 +148,7 @@ def _by_class(parameter: str, pairs: ByClass, classes: Sequence[str]) -> dict[st
         fitting = [(known[key], value.strip()) for key, value in splits if key in known]
         if not fitting:
             raise InputError(
-                f"`{parameter}`: {quoted(pair)} does not begin with a class and '='. "
+                f"`{parameter}`: {quoted(pair)} does not give one of the classes with its value. "
                 f"The classes are {listing(classes, 30)}."
             )
         name, value = fitting[-1]

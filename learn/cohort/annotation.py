@@ -86,7 +86,8 @@ def named_genes(
         if not fitting:
             examples = listing(genes, 4)
             raise InputError(
-                f"`{parameter}`: {quoted(name)} is none of the genes, such as {examples}."
+                f"`{parameter}`: {quoted(name)} is none of the genes, such as {examples}. "
+                "If it is a symbol for one of them, give `genes` with their names."
             )
         probes.append(fitting)
     return probes

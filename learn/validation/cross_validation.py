@@ -74,7 +74,9 @@ def given_split(cohort: Cohort) -> Scheme:
     """Train on the marked samples, and test on the others."""
     training = cohort.marked_train
     if training is None or training.all() or not training.any():
-        raise InputError("The split needs both samples marked 'train' and samples that are not.")
+        raise InputError(
+            "The labels need a column 'split' that says 'train' for some samples, but not all."
+        )
     patients = cohort.patients
     if patients is not None and len(np.intersect1d(patients[training], patients[~training])):
         raise InputError("A patient has samples on both sides of the split. Move them to one side.")

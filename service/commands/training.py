@@ -96,7 +96,9 @@ def validate(
     if leave_one_out + split + (model is not None) > 1:
         raise InputError("Give only one of --leave-one-out, --split and --model.")
     if leave_one_out or split or model:
-        o.refuse_flags(context, ["folds", "repeats"], "No folds are drawn")
+        o.refuse_flags(
+            context, ["folds", "repeats"], "--leave-one-out, --split and --model draw no folds"
+        )
     if out:
         o.refuse_flags(context, ["method"], "A dossier compares the methods")
         check_writable(out, folder=True)
@@ -110,7 +112,9 @@ def validate(
         metrics = study.held_out.metrics
     else:
         o.refuse_flags(context, ["save_as", "replace"], "Metrics are saved only with a --model")
-        o.refuse_flags(context, _NOT_USED_BY[method], f"--method {method} does not use them")
+        o.refuse_flags(
+            context, _NOT_USED_BY[method], f"--method {method} has no use for some options"
+        )
         parameters |= {"primary": "trunk"} if method == "trunk" else {}
         files = CohortFiles(expression, labels, parameters, reading)
         run = files.run(tables := files.labelled())
