@@ -32,7 +32,7 @@ def test_a_sensitivity_bounds_the_missed_cases(tmp_path):
 
 
 def test_too_few_samples_are_told_how_many_would_do():
-    with pytest.raises(ValueError, match=r"20 samples of 'A' .* takes 49 samples"):
+    with pytest.raises(ValueError, match=r"20 patients of 'A' .* takes 49 patients"):
         train(*synthetic(), sensitivity={"A": 0.98})
 
 
