@@ -60,6 +60,13 @@ def test_repeated_samples_of_a_patient_do_not_leak():
     assert accuracy["by patient"] < 0.75 < 0.9 < accuracy["by sample"]
 
 
+def test_folds_by_patient_share_out_a_small_class():
+    patients = np.array([*range(30), 29])
+    cohort = cohort_of(np.zeros((31, 1)), list("B" * 5 + "A" * 26), patients)
+    folds = repeated_folds(cohort, n_folds=5, repeats=10).folds
+    assert [cohort.labels[held].sum() for _, held in folds] == [1] * 50
+
+
 def test_leave_one_out_holds_out_whole_patients():
     cohort = cohort_of(np.zeros((8, 1)), list("AAAABBBB"), np.repeat(np.arange(4), 2))
     assert [held.tolist() for _, held in leave_one_out(cohort).folds] == [
