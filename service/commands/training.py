@@ -15,7 +15,7 @@ from generules.service.terminal import say
 Flags = dict[str, Any]  # training's parameters
 
 _OF_A_SAVED_MODEL = "name", "intended_use", "specimen", "platform", "class_name", "no_validate"
-_OF_SCORING = "label_column", "classes", "seed", "jobs"
+_OF_SCORING = "label_column", "classes", "jobs"
 _OF_FUZZY_RULES = "max_genes", "include"
 _OF_RULES = "primary", "sensitivity", "prevalence", "rules", "decline", "min_tumour_content"
 _NOT_USED_BY = {

@@ -27,7 +27,6 @@ MIN_LINEARITY = 0.95  # R² of the positive controls against their concentration
 POSITIVES = {"POS_A": 128, "POS_B": 32, "POS_C": 8, "POS_D": 2, "POS_E": 0.5}  # fM
 
 _CONTROL = re.compile(r"((POS|NEG)_[A-H])([ (.][\d.() ]*)?")
-_SPRINT_SCANNER = re.compile(r"\d{4}P\d+", re.IGNORECASE)
 _PLEXSET_CLASS = re.compile(r"([a-z]+)([1-8])s", re.IGNORECASE)  # Each number is a sample.
 # The numbers that nSolver gives about each probe, beside its samples.
 _NSOLVER = re.compile(
@@ -118,8 +117,8 @@ def _lane_failures(lane: dict[str, str]) -> Iterator[str]:
         return
     if not imaged >= MIN_IMAGED:
         yield f"Only {imaged:.1%} of the lane's fields were counted; {MIN_IMAGED:.0%} are needed."
-    system = plain(lane.get("systemtype", ""))
-    sprint = _SPRINT_SCANNER.fullmatch(lane.get("scannerid", "")) or system in ("gen3", "sprint")
+    # As in the maker's NanoStringNCTools, the fifth character of a scanner's id names its kind.
+    sprint = lane.get("scannerid", "")[4:5].upper() == "P"
     most = MOST_ON_SPRINT if sprint else MOST_DENSITY
     if not LEAST_DENSITY <= density <= most:
         yield f"The binding density is {density:g}, outside {LEAST_DENSITY:g} to {most:g}."

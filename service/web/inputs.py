@@ -21,6 +21,7 @@ from generules.rules.text.warnings import of_matching
 from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Limits, Options, Question, Source
 from generules.service.subjects import Subject, read_subjects, subjects_of
+from generules.service.web.errors import MAX_FILES
 from generules.service.web.state import service
 
 MAX_SAMPLES = 10_000  # Higher limits save a client requests, and hold a thread for longer.
@@ -168,6 +169,8 @@ def _another_model(sources: list[Source], chosen: RuleSet) -> str:
 
 def _uploads(request: Request, name: str, limits: Limits) -> list[Source]:
     files = [(file.filename, file.read()) for file in request.files.getlist(name) if file.filename]
+    if len(files) > MAX_FILES:
+        raise RequestEntityTooLarge
     if len(files) > QUICK_FILES or any(data.startswith(_PACKED) for _, data in files):
         service().queue.enter()
     limits, options = limits.shared_by(len(files) or 1), reading_options(request)

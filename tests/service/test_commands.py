@@ -146,7 +146,12 @@ def test_validate(tmp_path, flags, samples):
     assert next(iter(metrics["gene_selection"])) in {f"GENE{g}" for g in range(8)}
 
 
-def test_a_frozen_model_counts_rejected_samples_by_their_leading_class(model, unseen, tmp_path):
+def test_a_frozen_model_takes_no_seed(model, unseen, tmp_path):
+    command = "validate", *write_cohort(tmp_path, *unseen), "--model", model
+    assert "--seed" in cli(*command, "--seed=1", expect=2).err
+
+
+def test_a_frozen_models_accuracy_leaves_out_rejected_samples(model, unseen, tmp_path):
     values = unseen[0].copy()
     values.iloc[0, 0:4] += 500
     metrics = json.loads(

@@ -147,6 +147,16 @@ def test_a_small_upload_that_unpacks_hugely_is_refused(client):
     assert (response.status_code, "limit" in response.json["error"]["message"]) == (422, True)
 
 
+@pytest.mark.parametrize(("n_files", "status"), [(2000, 422), (2001, 413), (3000, 413)])
+def test_the_limit_on_files_is_the_stated_one(client, n_files, status):
+    part = '--b\r\nContent-Disposition: form-data; name="file"; filename="a.txt"\r\n\r\nx\r\n'
+    response = client.post(
+        CLASSIFY, data=part * n_files + "--b--\r\n", content_type="multipart/form-data; boundary=b"
+    )
+    assert response.status_code == status
+    assert ("2,000 files" in response.json["error"]["message"]) == (status == 413)
+
+
 def test_the_token_guards_every_route_but_health(model, monkeypatch):
     monkeypatch.setenv("GENERULES_TOKEN", "s3=cr=et")
     app = local_app(model)
