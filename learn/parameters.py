@@ -28,7 +28,7 @@ def _genes(genes: object) -> list[str]:
     return list(filter(None, ids))
 
 
-def _pairs(pairs: object) -> list[str]:
+def as_pairs(pairs: object) -> list[str]:
     if isinstance(pairs, Mapping):
         return [f"{name}={value}" for name, value in pairs.items()]
     return _names(pairs)
@@ -42,7 +42,7 @@ def _panel(genes: object) -> list[str] | None:
 
 Names = Annotated[list[str], BeforeValidator(_names)]
 Genes = Annotated[list[str], BeforeValidator(_genes)]
-PerClass = Annotated[list[str], BeforeValidator(_pairs)]  # each as "CLASS=VALUE"
+PerClass = Annotated[list[str], BeforeValidator(as_pairs)]  # each as "CLASS=VALUE"
 Panel = Annotated[list[str] | None, BeforeValidator(_panel)]
 Rules = Annotated[
     WrittenRules | None, BeforeValidator(lambda rules: rules and WrittenRules.load(rules))

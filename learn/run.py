@@ -11,9 +11,9 @@ import numpy as np
 
 from generules.learn.cohort.assembly import assemble
 from generules.learn.cohort.cohort import Cohort
-from generules.learn.cohort.labels import Labelled, class_key, declined_classes
+from generules.learn.cohort.labels import Labelled, class_key, named_classes
 from generules.learn.listener import Listener
-from generules.learn.parameters import Parameters
+from generules.learn.parameters import Parameters, as_pairs
 from generules.learn.scorecard.calibration import samples_needed
 from generules.learn.scorecard.written import cohort_for, parameters_for
 from generules.rules.errors import InputError, listing, quoted
@@ -65,7 +65,7 @@ class TrainingRun:
         if about.prevalence and parameters.primary == "trunk":
             raise InputError("`prevalence` cannot be used with `primary=trunk`.")
         inherited = (checks.declined if checks else None) or ()
-        declined = declined_classes(cohort.classes, [*parameters.decline, *inherited])
+        declined = named_classes("decline", cohort.classes, [*parameters.decline, *inherited])
         if len(declined) == len(cohort.classes):
             raise InputError("`decline`: no class would be left to call.")
         parameters = parameters.updated(
@@ -140,10 +140,8 @@ def _class_names(pairs: ByClass, classes: Sequence[str]) -> dict[str, str] | Non
 
 def _by_class(parameter: str, pairs: ByClass, classes: Sequence[str]) -> dict[str, str]:
     """Read CLASS=VALUE pairs. A class may be spelled in another case, and may hold "=" itself."""
-    if isinstance(pairs, Mapping):
-        pairs = [f"{name}={value}" for name, value in pairs.items()]
     known, values = {class_key(name): name for name in classes}, dict[str, str]()
-    for pair in pairs or ():
+    for pair in as_pairs(pairs):
         splits = [(class_key(pair[:k]), pair[k + 1 :]) for k, c in enumerate(pair) if c == "="]
         fitting = [(known[key], value.strip()) for key, value in splits if key in known]
         if not fitting:

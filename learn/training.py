@@ -162,12 +162,10 @@ def _rules_on_fold(
 ) -> FoldResult:
     (rules, _), cohort = learn_rules(training, parameters, about), training.cohort
     evaluation = rules.engine.assess([cohort.profiles(held_out, rules.genes)], PURE)
-    other = {"The trunk": evaluation.verdict.trunk.points.argmax(axis=0)}
-    other = (
-        other
-        if parameters.primary == "fuzzy"
-        else {"The fuzzy rules": evaluation.verdict.fuzzy.leader}
-    )
+    if parameters.primary == "fuzzy":
+        other = {"The trunk": evaluation.verdict.trunk.points.argmax(axis=0)}
+    else:
+        other = {"The fuzzy rules": evaluation.verdict.fuzzy.leader}
     return FoldResult(
         Predictions.of(evaluation, cohort.labels[held_out]), rules.deciding_genes, other
     )

@@ -113,10 +113,8 @@ class Explainer:
     ) -> dict[str, float]:
         """The genes on the way down, with the points at the one where each trunk stopped."""
         name, against = self._rules.classes[leader], self._rules.classes[rival]
-        answered, points = (
-            evaluation.verdict.points[:, sample].any(),
-            defaultdict[str, float](float),
-        )
+        answered = evaluation.verdict.points[:, sample].any()
+        points = defaultdict[str, float](float)
         for path in trunk_paths(self._rules, evaluation, sample):
             for step in path if path[0].rules[0].trunk in (None, name, against) else ():
                 rule = step.fired if answered else None
@@ -128,10 +126,8 @@ class Explainer:
 def lead_needed(rules: RuleSet, evaluation: Evaluation, sample: int) -> float | None:
     """The lead at which the rules would call the leader, with every other class's points fixed."""
     decision, (leader, *others) = rules.file.decision, evaluation.verdict.order(sample)
-    points, even = (
-        evaluation.verdict.points[others, sample],
-        decision.smoothing / len(rules.classes),
-    )
+    points = evaluation.verdict.points[others, sample]
+    even = decision.smoothing / len(rules.classes)
     odds_against = (1 - decision.smoothing) / (rules.engine.thresholds[leader] - even) - 1
     if odds_against <= 0 or decision.scale == 0:
         return None
@@ -142,11 +138,9 @@ def lead_needed(rules: RuleSet, evaluation: Evaluation, sample: int) -> float | 
 
 def trunk_paths(rules: RuleSet, evaluation: Evaluation, sample: int) -> list[list[TrunkStep]]:
     """Return, for each trunk, the levels down to the one at which the sample stopped."""
-    values, stops, paths = (
-        evaluation.values[:, sample],
-        evaluation.verdict.trunk.stop[:, sample],
-        [],
-    )
+    values = evaluation.values[:, sample]
+    stops = evaluation.verdict.trunk.stop[:, sample]
+    paths = []
     for trunk, stop in zip(rules.engine.trunks.trunks, stops.tolist(), strict=True):
         path, start = [], 0
         for gene, group in groupby(trunk, key=lambda rule: rule.if_[0].gene):

@@ -91,10 +91,8 @@ def results(model: Model, assessment: Assessment, explain: bool = False) -> list
         return warnings.in_order([*model.warnings, *assessment.warnings[s], *matching, *dispute])
 
     answers = [*classes, None]  # so that -1 is no answer
-    shares, trunk = (
-        evaluation.verdict.probabilities.T.tolist(),
-        evaluation.verdict.trunk.answer.tolist(),
-    )
+    shares = evaluation.verdict.probabilities.T.tolist()
+    trunk = evaluation.verdict.trunk.answer.tolist()
     damc = assessment.damc.answer.tolist() if assessment.damc else [-1] * len(trunk)
     left = (
         evaluation.candidates.sum(axis=0)

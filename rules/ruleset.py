@@ -79,10 +79,8 @@ class RuleSet:
     def warnings(self) -> list[ResultWarning]:
         """What goes with every result of these rules, in every runtime."""
         about = self.file.about
-        no_signal, edited = (
-            [warnings.NO_SIGNAL] * (not about.signal),
-            [warnings.EDITED] * self.edited,
-        )
+        no_signal = [warnings.NO_SIGNAL] * (not about.signal)
+        edited = [warnings.EDITED] * self.edited
         return [*no_signal, *(about.warnings or ()), *edited]
 
     @cached_property
@@ -138,10 +136,8 @@ class RuleSet:
             part = slice(start, start + SAMPLES_AT_ONCE)
             evaluation = self.engine.assess([profiles.part(part)], content[part])
             status[part], reasons[part] = evaluation.status, self.describe.of_batch(evaluation)
-            leader[part], shares[:, part] = (
-                evaluation.verdict.leader,
-                evaluation.verdict.probabilities,
-            )
+            leader[part] = evaluation.verdict.leader
+            shares[:, part] = evaluation.verdict.probabilities
             rivals[:, part] = CrossCheck.of(evaluation.verdict, self.file.decision.primary).rivals
         shares[:, status == REJECTED] = np.nan
         shared = [*self.warnings, *warnings.of_matching(match.notes)]

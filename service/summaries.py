@@ -18,10 +18,8 @@ COLUMNS = ("sample", "status", "call", "probability", "trunk", "damc", "reasons"
 
 def rules_in_words(rules: RuleSet) -> str:
     file, genes = rules.file, rules.gene_by_id
-    lines, decision = (
-        [f"First line (unit: {file.input.unit})", _scorecard(rules, False)],
-        file.decision,
-    )
+    lines = [f"First line (unit: {file.input.unit})", _scorecard(rules, False)]
+    decision = file.decision
     if starts := [f"{c} {wording.number(n)}" for c, n in decision.baseline.items() if n]:
         lines.append(f"  Starting points: {', '.join(starts)}.")
     if decision.min_lead:

@@ -271,7 +271,7 @@ def _like_parent(parameters: Parameters, tables: Sequence[Labelled], parent: Rul
     name, genes = parent.file.input.transform, tables[0].profiles.genes
     if parameters.transform == "auto" and assay_of(tables) == name:
         parameters = parameters.updated(transform=name)
-    housekeepers = [gene.id for gene in parent.file.genes if gene.reference]
+    housekeepers = parent.file.reference_genes
     fitting = parent.file.input.housekeeping and set(housekeepers) <= set(genes)
     if fitting and parameters.transform == name and not parameters.housekeeping:
         return parameters.updated(housekeeping=housekeepers)

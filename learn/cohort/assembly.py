@@ -23,8 +23,8 @@ from generules.learn.cohort.labels import (
     Labelled,
     check_sizes,
     chosen_classes,
-    declined_classes,
     diagnoses,
+    named_classes,
     one_spelling,
     unlabelled,
 )
@@ -144,7 +144,7 @@ def _members(
     ]
     spelling = one_spelling([member.label.name for member in members], warnings)
     present = sorted(set(spelling.values()))
-    declined = declined_classes(present, parameters.decline)
+    declined = named_classes("decline", present, parameters.decline)
     others = [name for name in present if name not in declined]
     classes = (
         chosen_classes(present, parameters.classes)

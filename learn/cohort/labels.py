@@ -31,7 +31,7 @@ _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 MIN_CLASS = 3  # One to hold out for validation, one for calibration, and one to learn from.
 SMALL_CLASS = 10  # With fewer, even a perfect record has an interval down to under 70%.
-MAX_CLASSES = 30  # The compiler's time grows with the pairs of classes.
+MAX_CLASSES = 30  # Training's time grows with the pairs of classes.
 _PLACEHOLDER = re.compile(
     r"(result|diagnosis)?(unknown|missing|pending|awaited)(result|diagnosis|review)?|unk|tb[acd]"
     r"|(un|non|not(yet)?|tobe)(labell?ed|classifi(ed|able)|determined|assigned|decided|diagnosed"
@@ -184,18 +184,24 @@ def _look_alike(first: str, second: str) -> bool:
     return SequenceMatcher(None, first, second).ratio() >= 0.8
 
 
+def named_classes(parameter: str, present: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The classes that a parameter names, in any spelling."""
+    known = {class_key(name): name for name in present}
+    if unknown := [name for name in names if class_key(name) not in known]:
+        raise InputError(
+            f"`{parameter}`: no sample has the class {listing(unknown)}. "
+            f"The classes are {listing(present, 30)}."
+        )
+    return sorted({known[class_key(name)] for name in names})
+
+
 def chosen_classes(present: Sequence[str], wanted: Sequence[str]) -> list[str]:
     """Resolve `classes`. Each entry is one class, or several separated by commas."""
-    known = {class_key(name): name for name in present}
+    known = set(map(class_key, present))
     names = [
         n for entry in wanted for n in ([entry] if class_key(entry) in known else entry.split(","))
     ]
-    if unknown := [name for name in names if class_key(name) not in known]:
-        raise InputError(
-            f"`classes`: no sample is labelled {listing(unknown)}. The classes are "
-            f"{listing(present, 30)}."
-        )
-    return sorted({known[class_key(name)] for name in names} or present)
+    return named_classes("classes", present, names) or sorted(present)
 
 
 def diagnoses(present: Sequence[str], warnings: list[str]) -> list[str]:
@@ -246,13 +252,3 @@ def check_sizes(
         warnings.append(
             f"Fewer than {SMALL_CLASS} {unit} of {listing(few, 30)}: expect wide intervals."
         )
-
-
-def declined_classes(present: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    known = {class_key(name): name for name in present}
-    if unknown := [name for name in wanted if class_key(name) not in known]:
-        raise InputError(
-            f"`decline`: no sample has the class {listing(unknown)}. "
-            f"The classes are {listing(present, 30)}."
-        )
-    return sorted({known[class_key(name)] for name in wanted})

@@ -47,10 +47,8 @@ def frf_fs(
     """Run the filter and the ranking. A wrapper then picks from the result."""
     partitions = ofp_class(examples, moments, rng, n_jobs)
     examples = examples.take(examples.at_most(max(RANKING_SAMPLES // examples.n_classes, 10)))
-    memberships, lightest = (
-        partitions.memberships(examples.values(partitions.genes)),
-        NODE_WEIGHT / examples.n_classes,
-    )
+    memberships = partitions.memberships(examples.values(partitions.genes))
+    lightest = NODE_WEIGHT / examples.n_classes
     forest = frf_learning(memberships, partitions.n_terms, examples, n_trees, rng, n_jobs, lightest)
     importance = owa_rank(imp_frf(forest))
     order = np.argsort(-importance, kind="stable")

@@ -330,10 +330,8 @@ def decode(chromosome: Floats, problem: CutProblem) -> Floats:
             if n == MAX_CUTS or cut - last <= problem.min_gap:
                 return ramps[:0]
             room = (cut - last) / 2
-            ramps[n, 0], ramps[n, 1] = (
-                cut - min(chromosome[k], room),
-                cut + min(chromosome[k], room),
-            )
+            ramps[n, 0] = cut - min(chromosome[k], room)
+            ramps[n, 1] = cut + min(chromosome[k], room)
             if n > 0 and ramps[n - 1, 1] > last + room:
                 ramps[n - 1, 0], ramps[n - 1, 1] = last - room, min(last + room, ramps[n, 0])
             n, last = n + 1, cut

@@ -41,10 +41,8 @@ def fit_checks(
     in_rules = np.concatenate([fuzzy.columns, trunks.columns])
     # Spiked-in controls say how a laboratory ran the array, not whether a sample is suitable.
     allowed = np.array([not is_control_probe(str(gene)) for gene in training.names.genes])
-    tissue, mixtures = (
-        fit_tissue(training, splits, allowed),
-        fit_mixtures(training, moments, allowed),
-    )
+    tissue = fit_tissue(training, splits, allowed)
+    mixtures = fit_mixtures(training, moments, allowed)
     others = training.reference
     if not training.transform.portable:
         allowed[in_rules] = False
@@ -151,10 +149,8 @@ def portable_limits(
     genes: Sequence[Gene], ranks: Floats, scrambled: Floats, min_negative: float
 ) -> tuple[list[Gene], Checks]:
     """Another platform may put a gene at any rank, so reject only what looks scrambled."""
-    usual, random = (
-        np.percentile(distances(genes, ranks), 97),
-        np.percentile(distances(genes, scrambled), 1),
-    )
+    usual = np.percentile(distances(genes, ranks), 97)
+    random = np.percentile(distances(genes, scrambled), 1)
     any_rank = Range(low=0, high=100)
     return [
         gene.model_copy(update={"expected": any_rank, "possible": any_rank}) for gene in genes

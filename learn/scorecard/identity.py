@@ -19,9 +19,8 @@ from generules.rules.format.schema import CentroidCorrelation, Mixture
 
 # Twice as many tell tissues apart no better, and make the file larger.
 TISSUE_MARKERS, VARIABLE_GENES = 150, 40
-MIN_TISSUE_GENES = (
-    10  # A correlation over fewer says too little, so the model goes without the check.
-)
+# A correlation over fewer says too little, so the model goes without the check.
+MIN_TISSUE_GENES = 10
 # How far under its class's mean a sample may fall, in standard deviations of Fisher's z. Less
 # gives fewer calls on unknown samples, and fewer on known ones.
 TOLERANCE = 1.3
@@ -107,10 +106,8 @@ def _correlations(genes: Ints, fold: Split) -> Floats:
 def fit_mixtures(training: TrainingSet, moments: Moments, allowed: Bools) -> list[Mixture] | None:
     """Two classes that lie on a continuum have no such markers, and get no entry."""
     examples, names, typical = training.examples, training.names, moments.typical_spread
-    pool, pairs = (
-        np.flatnonzero(allowed & (moments.usable > 0)),
-        [*permutations(range(examples.n_classes), 2)],
-    )
+    pool = np.flatnonzero(allowed & (moments.usable > 0))
+    pairs = [*permutations(range(examples.n_classes), 2)]
     if len(pool) < FEWEST_MARKERS:
         return None
     means = moments.means[:, pool]

@@ -55,11 +55,9 @@ class RuleList:
     @classmethod
     def of(cls, card: Scorecard, min_lead: float, examples: Examples, names: Names) -> Self:
         """Line by line and class by class, with the most points first."""
-        markers, classes, second = (
-            card.markers,
-            np.array(names.classes, object),
-            card.rivals.sum(axis=1) > 0,
-        )
+        markers = card.markers
+        classes = np.array(names.classes, object)
+        second = card.rivals.sum(axis=1) > 0
         matches, rules = markers.strengths(examples) >= MATCHED, list[FuzzyRule]()
         terms: dict[int, dict[Term, list[float | None]]] = {}
         for k in np.lexsort((-card.points, markers.classes, second)):

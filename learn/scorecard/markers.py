@@ -183,10 +183,8 @@ class Separation:
 
     def true_against_all(self) -> Bools:
         """The others count both by their samples and by their classes."""
-        rates, n_others = (
-            self.matched / self.sizes,
-            self.sizes.sum() - self.sizes[self.markers.classes],
-        )
+        rates = self.matched / self.sizes
+        n_others = self.sizes.sum() - self.sizes[self.markers.classes]
         by_samples = (self.matched.sum(axis=1) - self._own(self.matched)) / n_others
         by_classes = (rates.sum(axis=1) - self._own(rates)) / (len(self.sizes) - 1)
         rare = self._own(rates) >= LIKELIHOOD_RATIO * np.maximum(by_samples, by_classes)

@@ -55,10 +55,8 @@ class Search:
         opposed = step.rivals[self.first] | step.rivals[self.second]
         self._signs = np.column_stack([self._signs, self.sides[:, marked] * opposed])
         self.chosen.append(step.marker)
-        self.rivals, self.weights = (
-            np.vstack([self.rivals, step.rivals]),
-            np.append(self.weights, step.weight),
-        )
+        self.rivals = np.vstack([self.rivals, step.rivals])
+        self.weights = np.append(self.weights, step.weight)
         grown = np.zeros((len(step.rivals), len(self.chosen), len(self.chosen)))
         grown[:, :-1, :-1] = self._covariances
         for c, residuals in enumerate(separation.residuals):

@@ -55,7 +55,7 @@ def parameters_for(written: WrittenRules, parameters: Parameters) -> Parameters:
         )
     if portable:
         return parameters.updated(portable=True)
-    housekeepers = [gene.id for gene in rules.file.genes if gene.reference]
+    housekeepers = rules.file.reference_genes
     if (
         parameters.housekeeping
         and housekeepers
@@ -75,7 +75,7 @@ def cohort_for(written: WrittenRules, cohort: Cohort) -> Cohort:
     if set(spelled) != set(map(class_key, cohort.classes)):
         raise InputError(f"`rules`: it is for the classes {listing(rules.classes, 30)}.")
     named, usable = [gene.id for gene in rules.named_genes], set(cohort.eligible.tolist())
-    reference = [gene.id for gene in rules.file.genes if gene.reference]
+    reference = rules.file.reference_genes
     absent = [gene for gene in named if columns.get(gene) not in usable]
     if absent := absent + [gene for gene in reference if gene not in columns]:
         raise InputError(

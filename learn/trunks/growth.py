@@ -332,10 +332,8 @@ def robust_level(
         if values[i] == values[i + 1]:
             continue
         lows_above, highs_above = counts[low_class] - lows, counts[high_class] - highs
-        here, error = (
-            _halfway(values, i),
-            highs / counts[high_class] + lows_above / counts[low_class],
-        )
+        here = _halfway(values, i)
+        error = highs / counts[high_class] + lows_above / counts[low_class]
         nearer = error < lowest_error + 1e-9 and abs(here - centre) < abs(cut - centre)
         if error < lowest_error - 1e-9 or nearer:
             cut, lowest_error = here, error

@@ -231,10 +231,8 @@ def by_sample(held_out: HeldOut) -> tuple[Ints, Floats, Ints]:
     """Each distinct row, with its (rows, classes) mean probabilities and its least status."""
     rows, place = np.unique(held_out.rows, return_inverse=True)
     predictions = held_out.predictions
-    shares, status = (
-        np.zeros((len(rows), predictions.probabilities.shape[1])),
-        np.zeros(len(rows), int),
-    )
+    shares = np.zeros((len(rows), predictions.probabilities.shape[1]))
+    status = np.zeros(len(rows), int)
     np.add.at(shares, place, predictions.probabilities)
     np.maximum.at(status, place, predictions.status)
     return rows, shares / np.bincount(place)[:, None], status

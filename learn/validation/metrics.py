@@ -172,10 +172,8 @@ def _class_metrics(
     predictions: Predictions, c: int, size: int, repeats: int, prevalence: Floats | None
 ) -> ClassMetrics:
     is_c, led_c = predictions.truth == c, predictions.leader == c
-    calls, high = (
-        led_c & (predictions.status == CALLED),
-        predictions.leading_probability >= HIGH_PROBABILITY,
-    )
+    calls = led_c & (predictions.status == CALLED)
+    high = predictions.leading_probability >= HIGH_PROBABILITY
     auc, roc = None, []
     if 0 < is_c.sum() < len(is_c):
         auc = roc_auc_score(is_c, predictions.probabilities[:, c])

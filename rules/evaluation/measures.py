@@ -8,6 +8,7 @@ import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import ordered_sum
+from generules.rules.evaluation.samples import class_medians
 from generules.rules.evaluation.transforms import transform_of
 from generules.rules.format.schema import CentroidCorrelation, Range, RuleFile
 
@@ -56,7 +57,7 @@ class Centroids:
 
 @dataclass(frozen=True)
 class CorrelationTest:
-    """One of a rule file's correlation_checks, laid out for evaluation."""
+    """One of a rule file's correlation checks, laid out for evaluation."""
 
     rows: Ints  # among the file's genes
     centroids: Centroids
@@ -126,7 +127,7 @@ class Layout:
         self.deciding = np.flatnonzero([gene.id in named for gene in genes])
         self.reference = np.flatnonzero([bool(gene.reference) for gene in genes])
         self.lowest, self.highest = _bounds([gene.possible for gene in genes])
-        medians = np.array([[g.by_class[c].median for c in file.classes] for g in genes])
+        medians = class_medians(file)
         self.correlation_checks = {
             key: CorrelationTest.of(key, correlation, file, medians)
             for key, correlation in file.checks.correlation_checks.items()

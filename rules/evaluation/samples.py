@@ -71,10 +71,8 @@ def frame_profiles(
     genes = [str(gene) for gene in frame.columns]
     if sized := [k for k, gene in enumerate(genes) if is_library_size(gene)]:
         sizes = np.where(np.isnan(sizes), values[:, sized[0]], sizes)
-        genes, values = (
-            [g for k, g in enumerate(genes) if k not in sized],
-            np.delete(values, sized, 1),
-        )
+        genes = [g for k, g in enumerate(genes) if k not in sized]
+        values = np.delete(values, sized, 1)
     return Profiles(samples, genes, values, sizes, names_entrez(str(frame.columns.name)))
 
 

@@ -113,10 +113,8 @@ class Rank(Transform):
 
     def undo(self, values: Floats, reference_rows: Ints) -> Floats:
         # With the reference genes at 1, 2, 3 and so on, each half step is the next possible rank.
-        raw, reference = (
-            np.round(values * len(reference_rows) / 50) / 2 + 0.5,
-            values[reference_rows],
-        )
+        raw = np.round(values * len(reference_rows) / 50) / 2 + 0.5
+        reference = values[reference_rows]
         order = np.argsort(np.argsort(reference, axis=0, kind="stable"), axis=0)
         raw[reference_rows] = np.where(np.isnan(reference), np.nan, order + 1)
         return raw

@@ -185,11 +185,9 @@ class Cases:
 
     def _second_lines(self) -> Iterator[Case]:
         """Blends of each two classes that have one: close, and each side of the deciding lead."""
-        fuzzy, classes, shares = (
-            self._rules.engine.fuzzy,
-            self._rules.classes,
-            np.linspace(0, 1, 401),
-        )
+        fuzzy = self._rules.engine.fuzzy
+        classes = self._rules.classes
+        shares = np.linspace(0, 1, 401)
         for a, b in np.argwhere(np.triu(fuzzy.lines >= 0)):
             blends = np.outer(self._typical[a], 1 - shares) + np.outer(self._typical[b], shares)
             parted = fuzzy.tally(blends).parted.any(axis=0)
@@ -325,10 +323,8 @@ class Cases:
         rules, mixtures = self._rules, self._rules.file.checks.mixtures or ()
         for example in {mixture.host: mixture for mixture in mixtures}.values():
             rows = np.array(list(map(rules.genes.index, example.limits)))
-            base, limits = (
-                self._typical[rules.classes.index(example.host)],
-                np.array([*example.limits.values()]),
-            )
+            base = self._typical[rules.classes.index(example.host)]
+            limits = np.array([*example.limits.values()])
             step = self._spread[rows] / 500
             for n in range(1, len(rows) // 3 + 3):
                 values = _with(base, rows, limits + np.where(np.arange(len(rows)) < n, step, -step))

@@ -13,12 +13,10 @@ Standing = Literal["trained", "edited", "affected", "unsure"]
 
 def rule_digests(file: RuleFile) -> dict[str, str]:
     """For each rule, a digest of itself and one of what comes before it, joined by a dot."""
-    terms, unit = (
-        {gene.id: gene.terms for gene in file.genes},
-        [file.input.transform, file.input.floor],
-    )
+    terms = {gene.id: gene.terms for gene in file.genes}
+    unit = [file.input.transform, file.input.floor]
     if file.input.housekeeping:
-        unit += [file.input.lowest, *(gene.id for gene in file.genes if gene.reference)]
+        unit += [file.input.lowest, *file.reference_genes]
     digests = {}
     for rule in file.fuzzy_rules:
         tests = [[test.gene, test.is_, terms[test.gene][test.is_]] for test in rule.if_]

@@ -25,7 +25,7 @@ def broken_references(file: RuleFile) -> Iterator[str]:
     yield from _trunks(file)
     yield from _version(file)
     name = file.input.transform
-    if UNITS[name].needs_reference != any(gene.reference for gene in file.genes):
+    if UNITS[name].needs_reference != bool(file.reference_genes):
         need = "needs" if UNITS[name].needs_reference else "takes no"
         yield f"$.input.transform: the {name} transform {need} reference genes"
 

@@ -386,6 +386,10 @@ class RuleFile(Record):
     genes: list[Gene] = Field(min_length=1, max_length=2000)
     selection: GeneSelection | None = None
 
+    @property
+    def reference_genes(self) -> list[str]:
+        return [gene.id for gene in self.genes if gene.reference]
+
     def full_name(self, name: str) -> str:
         """A class as a clinician knows it."""
         return (self.about.class_names or {}).get(name, name)

@@ -124,10 +124,8 @@ class Validation(Record):
         sensitivities = [
             metrics.sensitivity for metrics in self.classes.values() if metrics.sensitivity
         ]
-        added, (shares, n) = (
-            4 / len(sensitivities),
-            np.array([[p.value, p.of] for p in sensitivities]).T,
-        )
+        added = 4 / len(sensitivities)
+        shares, n = np.array([[p.value, p.of] for p in sensitivities]).T
         shares = (shares * n + added / 2) / (n + added)
         reach = 1.96 * np.sqrt((shares * (1 - shares) / (n + added)).sum()) / len(sensitivities)
         low, high = np.clip(shares.mean() + np.array([-reach, reach]), 0, 1)

@@ -1,25 +1,16 @@
 """The approved symbol of a human gene, from any of its usual identifiers."""
 
-import csv
 import gzip
 import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 
 # Also GENCODE's ".15_6", for a gene mapped back to an older genome.
 ENSEMBL_VERSION = re.compile(r"(?<=\d{11})\.\d+(_\d+)?$")
 # As in "ESR1|2099", "ESR1 (2099)" and "ENSG00000091831.12_ESR1".
 _JOINT = re.compile(r"\s*\|\s*|\s+\((?=[\w.-]+\)$)|\)$|(?<=\d)[_:](?=[A-Za-z])(?!PAR_Y)")
 _INSPECTED = 500  # identifiers; enough to tell whether most of a file's are genes
-
-COLUMNS = (
-    "Approved symbol",
-    "Ensembl gene ID",
-    "NCBI Gene ID(supplied by NCBI)",
-    "Previous symbols",
-)
 
 
 def parts_of(name: str) -> list[str]:
@@ -69,12 +60,3 @@ def _symbols() -> dict[str, str | None]:
             former[key] = symbol if former.get(key, symbol) == symbol else None
     # A symbol that is in use today means today's gene.
     return former | current | {"": None}
-
-
-def cut(table: Path) -> bytes:
-    """Cut HGNC's own table down to the contents of `hgnc.tsv.gz`, as CREDITS.md describes."""
-    with table.open(encoding="utf-8") as file:
-        rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
-        kept = [[row[name] for name in COLUMNS] for row in rows if row["Status"] == "Approved"]
-    text = "".join("\t".join(row).replace(", ", ",") + "\n" for row in sorted(kept))
-    return gzip.compress(text.encode(), mtime=0)

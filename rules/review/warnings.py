@@ -94,9 +94,8 @@ def _backwards(rules: RuleSet) -> Iterator[str]:
     typical = rules.engine.fuzzy.firing(class_medians(rules.file))
     for rule, row in zip(rules.file.fuzzy_rules, typical, strict=True):
         compared = row[list(map(rules.classes.index, rule.against or rules.classes))]
-        if (
-            strength := row[rules.classes.index(rule.then)]
-        ) <= compared.min() and strength < compared.max() - 0.5:
+        strength = row[rules.classes.index(rule.then)]
+        if strength <= compared.min() and strength < compared.max() - 0.5:
             yield (
                 f"{rule.id} goes against the training data: it fires least for a typical "
                 f"{rule.then} sample."

@@ -76,10 +76,8 @@ def overall(metrics: Validation, share: Share = wording.share) -> list[Row]:
 def by_class(metrics: Validation, share: Share = wording.share) -> list[Row]:
     """With a header. The counts behind these shares stand once, in the confusion table."""
     weighted = any(of_class.in_population for of_class in metrics.classes.values())
-    where, missed = (
-        " at its prevalence" * weighted,
-        any(of_class.missed for of_class in metrics.classes.values()),
-    )
+    where = " at its prevalence" * weighted
+    missed = any(of_class.missed for of_class in metrics.classes.values())
     header = "Class", "Sensitivity", "Specificity", f"PPV{where}", f"NPV{where}"
     return [header + ("Called as another",) * missed] + [
         (

@@ -76,10 +76,8 @@ def _sizes(listed: str) -> list[int]:
 def bridge_from_files(
     model_path: Path, files: CohortFiles, originals: list[Path], out: Path, replacing: bool
 ) -> None:
-    parent, folder = (
-        Model.load(model_path),
-        model_path if model_path.is_dir() else model_path.parent,
-    )
+    parent = Model.load(model_path)
+    folder = model_path if model_path.is_dir() else model_path.parent
     if folder.resolve() == out.resolve() and (folder / "rules.json").exists():
         raise InputError(f"{out}: this is the parent's folder. Choose another --out.")
     check_replaceable(out, replacing)

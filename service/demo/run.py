@@ -60,10 +60,8 @@ def run_demo(out: Path) -> tuple[Path, Path, Path]:
         with as_file(files("generules.service.demo") / name) as path:
             return pd.read_csv(path, sep="\t", dtype=str, **options)
 
-    matrix, labels = (
-        read("khan2001.tsv.gz", index_col="gene"),
-        read("labels.tsv", index_col="sample"),
-    )
+    matrix = read("khan2001.tsv.gz", index_col="gene")
+    labels = read("labels.tsv", index_col="sample")
     symbols = read("symbols.tsv").set_index("gene")
     training = labels["split"] == "train"
     tables = {

@@ -1,4 +1,4 @@
-"""Codes, standard where one fits and otherwise our own_concept, and FHIR's way of writing them."""
+"""Codes, standard where one fits and otherwise our own, and FHIR's way of writing them."""
 
 from typing import Any
 

@@ -283,9 +283,9 @@ def _check_instrument(table: Table, rules: RuleSet) -> None:
     )
     if UNITS[rules.file.input.transform].needs_reference:
         raise table.grid.source.error(message)
-    error = ResultWarning(code="wrong_units", message=message)
+    wrong_units = ResultWarning(code="wrong_units", message=message)
     for row in range(len(table.samples)):
-        table.run_warnings[row] = [error, *table.run_warnings.get(row, ())]
+        table.run_warnings[row] = [wrong_units, *table.run_warnings.get(row, ())]
 
 
 def _always_zero(rules: RuleSet, raw: Floats) -> list[str]:

@@ -18,7 +18,7 @@ from generules.rules.vocabulary import LARGEST_VALUE, is_missing, is_undetected,
 from generules.service.readers.header import Layout
 from generules.service.readers.numbers import NumberStyle, is_number
 from generules.service.readers.rows import Row, Rows
-from generules.service.readers.source import Source
+from generules.service.readers.source import NO_NUMBERS, Source
 
 MAX_TEXTS = 10_000_000  # different ones; each is a Python string, so this is about 600 MB
 CELLS_AT_ONCE = 4000  # Fewer cost more calls, and more no longer stay in the processor's cache.
@@ -77,7 +77,7 @@ class Grid:
 def read_grid(head: list[Row], rows: Rows, layout: Layout, source: Source) -> Grid:
     """Read the rows under the header."""
     if not layout.numeric:
-        raise source.error("no column of numbers was found. Is this an expression table?")
+        raise source.error(NO_NUMBERS)
     reader = _Reader(layout, rows.delimiter, source)
     reader.add_rows(head[layout.body :])
     while rows.lines and (lines := rows.lines.ahead()):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from generules.rules.vocabulary import is_missing, meaning, plain
 from generules.service.readers.numbers import is_number
 from generules.service.readers.rows import Row
-from generules.service.readers.source import Source
+from generules.service.readers.source import NO_NUMBERS, Source
 
 IDENTIFIERS = ("gene", "symbol", "sample", "patient", "gene number")
 _CORNERS = (*IDENTIFIERS, "description", "blank")
@@ -113,7 +113,7 @@ def _header_position(head: list[Row], width: int, numeric: list[int], source: So
     if choice := cornered[-1:] or distinct[:1] or usual[:1] or hashed[-1:]:
         return choice[0]
     if first == len(head):
-        raise source.error("no column of numbers was found. Is this an expression table?")
+        raise source.error(NO_NUMBERS)
     row = head[first]
     below = [cell for later in head[first + 1 : first + 20] for cell in names(later)]
     numbered = all(map(str.isdigit, names(row))) and not all(c.lstrip("-").isdigit() for c in below)

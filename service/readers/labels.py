@@ -185,7 +185,7 @@ def read_labelled(
     tables = read_tables(expression, Known(prefer_counts, model, labelled, sizes, column))
     warnings: list[str] = []
     if not files:
-        labels = [_own_labels(table, column) for table in tables]
+        labels = [_embedded_labels(table, column) for table in tables]
     elif sizes:
         labels = _by_position(tables, files)
     else:
@@ -209,7 +209,7 @@ def as_labelled(table: Table, labels: list[Label | None]) -> Labelled:
     )
 
 
-def _own_labels(table: Table, column: str | None) -> list[Label | None]:
+def _embedded_labels(table: Table, column: str | None) -> list[Label | None]:
     if not table.sample_details:
         raise table.grid.source.error("the file holds no labels. Give a label file with --labels.")
     _require_unique([table])
@@ -237,18 +237,17 @@ def _by_name(
     names = [name for table in tables for name in table.samples]
     paired = len(files) == len(tables) > 1 and len(set(names)) < len(names)
     if not paired and all(len(table.samples) == 1 for table in tables):
-        tell_apart(
-            tables
-        )  # Files of one sample may share a heading, and be labelled by their names.
+        # Files of one sample may share a heading, and be labelled by their names.
+        tell_apart(tables)
     groups = (
         [([t], [f]) for t, f in zip(tables, files, strict=True)] if paired else [(tables, files)]
     )
     labels: list[list[Label | None]] = []
-    for own_tables, own_files in groups:
-        _require_unique(own_tables)
-        names = [name for table in own_tables for name in table.samples]
+    for matrices, label_files in groups:
+        _require_unique(matrices)
+        names = [name for table in matrices for name in table.samples]
         by_sample: dict[str, Label] = {}
-        for file in own_files:
+        for file in label_files:
             matched, unmatched = file.by_name(SampleNames(names), column)
             if not matched:
                 raise file.source.error(
@@ -266,7 +265,7 @@ def _by_name(
                     f"{file.source.name}: {len(unmatched)} labels match no sample: "
                     f"{listing(unmatched, 10)}."
                 )
-        labels += [[by_sample.get(name) for name in table.samples] for table in own_tables]
+        labels += [[by_sample.get(name) for name in table.samples] for table in matrices]
     return labels
 
 

@@ -16,7 +16,7 @@ from generules.rules.vocabulary import is_library_size, meaning
 from generules.service.readers.columns import Candidates, Choice
 from generules.service.readers.headings import Heading
 from generules.service.readers.orientation import DENSE, holds_transcripts, is_label
-from generules.service.readers.source import Known
+from generules.service.readers.source import NO_NUMBERS, Known
 from generules.service.readers.table import Role, Table, as_text
 
 
@@ -60,10 +60,8 @@ def from_columns(table: Table, known: Known) -> None:
     assert table.axes.genes is not None
     table.genes = grid.texts[table.axes.genes]
     places = free_columns(table)
-    headings, values = (
-        [grid.headings[grid.numeric[p]] for p in places],
-        columns_of(grid.values, places),
-    )
+    headings = [grid.headings[grid.numeric[p]] for p in places]
+    values = columns_of(grid.values, places)
     candidates = Candidates(headings, values, source, known)
     guessed = grid.samples is None and not source.options.value_column
     if grid.samples is None or source.options.value_column:
@@ -264,9 +262,7 @@ def free_columns(table: Table) -> list[int]:
     """The numeric columns that have no role yet, as positions among the numeric ones."""
     places = [p for p, k in enumerate(table.grid.numeric) if k not in table.roles]
     if not places:
-        raise table.grid.source.error(
-            "no column of numbers was found. Is this an expression table?"
-        )
+        raise table.grid.source.error(NO_NUMBERS)
     return places
 
 

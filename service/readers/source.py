@@ -12,6 +12,8 @@ from generules.rules.errors import InputError, listing
 from generules.rules.ruleset import RuleSet
 from generules.service.terminal import flag_of
 
+NO_NUMBERS = "no column of numbers was found. Is this an expression table?"
+
 _ENDINGS = {
     ".gz", ".txt", ".tsv", ".csv", ".tab", ".xlsx", ".sf", ".results", ".genes", ".isoforms",
     ".counts", ".count", ".htseq", ".bam", ".cel", ".out", ".fpkm_tracking", ".xprs", ".gpr",

@@ -88,8 +88,8 @@ class Entry(Record):
 def _digest(report: SampleReport) -> str:
     size = report.workings.library_size
     values = np.r_[report.workings.raw, [size] * (size is not None)]
-    errors = "".join(w.message for w in report.result.warnings if w.code in RUN_FAILURES)
-    return hashlib.sha256(values.tobytes() + errors.encode()).hexdigest()[:12]
+    failures = "".join(w.message for w in report.result.warnings if w.code in RUN_FAILURES)
+    return hashlib.sha256(values.tobytes() + failures.encode()).hexdigest()[:12]
 
 
 def report_page(report: SampleReport, links: str = "") -> str:

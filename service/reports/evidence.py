@@ -63,10 +63,8 @@ class Evidence:
             for reading in [workings.reading(gene.gene)]
         ]
         rows.sort(key=lambda row: (not row.reading.missing, -abs(row.points)))
-        n, lead = (
-            len(rows) if len(rows) <= MOST_ROWS else ROWS_OF_MANY,
-            round(start + sum(points), 2),
-        )
+        n = len(rows) if len(rows) <= MOST_ROWS else ROWS_OF_MANY
+        lead = round(start + sum(points), 2)
         if (
             needed := workings.lead_needed
         ) is not None:  # Rounding must not carry it past the lead.

@@ -202,10 +202,8 @@ def sample_reports(
     model: Model, assessment: Assessment, subjects: Sequence[Subject | None] = ()
 ) -> list[SampleReport]:
     """`assessment` is of samples that were given these subjects' tumour contents."""
-    now, warned = (
-        datetime.now(UTC).replace(microsecond=0),
-        assessment.warned(warnings_about(subjects)),
-    )
+    now = datetime.now(UTC).replace(microsecond=0)
+    warned = assessment.warned(warnings_about(subjects))
     return [
         SampleReport(model, result, Workings(model, warned, s), now, subject, warned.run_warnings)
         for s, (result, subject) in enumerate(zip_longest(results(model, warned, True), subjects))

@@ -140,20 +140,9 @@ class Access:
         ehr = self.ehr if request.blueprint == "cds" else None
         if not (self.token or ehr):
             return
-        authorization = request.authorization
-        offered = (
-            ""
-            if authorization is None
-            else authorization.password
-            if authorization.type == "basic"
-            else authorization.token
-        )
-        if (
-            authorization is not None and authorization.type == "bearer"
-        ):  # werkzeug splits a token that holds "="
-            offered = request.headers["Authorization"].partition(" ")[2].strip()
+        offered = _offered_token()
         # Comparing digests hides the token's length as well.
-        if self.token and hmac.compare_digest(_digest(offered or ""), _digest(self.token)):
+        if self.token and hmac.compare_digest(_digest(offered), _digest(self.token)):
             return
         if not (ehr and offered):
             raise Unauthorized("The token is missing or wrong.")
@@ -191,6 +180,14 @@ def origin_of(url: str) -> str:
         usual = {"http": 80, "https": 443}[parts.scheme]
         return f"{parts.scheme}://{parts.hostname}:{parts.port or usual}" if parts.hostname else ""
     return ""
+
+
+def _offered_token() -> str:
+    if (authorization := request.authorization) is None:
+        return ""
+    if authorization.type == "bearer":  # werkzeug splits a token that holds "="
+        return request.headers["Authorization"].partition(" ")[2].strip()
+    return (authorization.password if authorization.type == "basic" else authorization.token) or ""
 
 
 def _digest(text: str) -> bytes:

@@ -56,11 +56,9 @@ class Ticket(Record):
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
-        origin, ids, why = (
-            report.workings.origin,
-            report.workings.file_ids,
-            report.result.explanation,
-        )
+        origin = report.workings.origin
+        ids = report.workings.file_ids
+        why = report.result.explanation
         genes = why.genes if why else []
         return cls(
             fingerprint=report.result.fingerprint,

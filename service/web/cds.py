@@ -72,10 +72,8 @@ def call(key: str) -> Resource:
     shown, others = latest(model, _measured(hook.prefetch or {}), hook.context.patientId)
     if not shown:
         return {"cards": []}
-    batch, details = (
-        [measured.profiles() for measured in shown],
-        [measured.subject_details for measured in shown],
-    )
+    batch = [measured.profiles() for measured in shown]
+    details = [measured.subject_details for measured in shown]
     reports = sample_reports(model, service().assess(model, batch, details))
     return {"cards": [card(*pair, others) for pair in zip(reports, shown, strict=True)]}
 

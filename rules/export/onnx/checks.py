@@ -135,10 +135,8 @@ class Measures:
 
 
 def _bad_housekeepers(m: Measures) -> Tensor:
-    (detected, level), levels = (
-        housekeeping_level(m.model, m.inputs),
-        m.model.file.input.housekeeping,
-    )
+    detected, level = housekeeping_level(m.model, m.inputs)
+    levels = m.model.file.input.housekeeping
     assert levels is not None
     return ~detected | (level < levels.low) | (level > levels.high) | _extreme(m, m.model.reference)
 

@@ -105,10 +105,8 @@ def _results(rules: RuleSet, graph: Graph) -> dict[str, Tensor]:
         + missing.choose(MISSING_GENES.mask, 0)
     )
     leaning = checks.Leaning(called, nearest=called.choose(primary.leader, fuzzy.leader))
-    measures, rejected = (
-        checks.Measures(layout, inputs, sample.values, leaning),
-        graph.constant([False]),
-    )
+    measures = checks.Measures(layout, inputs, sample.values, leaning)
+    rejected = graph.constant([False])
     failures = {check: checks.CHECKS[check.name](measures) for check in runnable(layout)}
     withheld = [
         (check.mask, failed) for check, failed in failures.items() if check.status != REJECTED

@@ -68,7 +68,7 @@ def test_a_faulty_file_is_refused_with_its_path(tmp_path, old, new, message):
         (2, {"min_correlation": {"neg": 0}}, "min_correlation: no entry for the class 'pos'"),
     ],
 )
-def test_a_faulty_likeness_is_refused(version, change, message):
+def test_a_faulty_correlation_check_is_refused(version, change, message):
     document = small_document() | {"format_version": version}
     tissue = {"genes": ["ACTB", "GAPDH", "RPLP0"], "min_correlation": {"neg": 0, "pos": 0}}
     document["checks"]["tissue"] = tissue | change

@@ -114,7 +114,7 @@ def test_an_id_is_read_as_its_workbook_shows_it(style, shown):
 
 
 @pytest.mark.parametrize("kind", ["application/fhir+json", "x-application/hl7-v2+er7"])
-def test_doubts_about_a_patient_reach_the_chart(model, unseen, kind):
+def test_doubts_about_a_patient_reach_the_ehr(model, unseen, kind):
     subjects = [{"patient_id": "P2"}, None]
     values = unseen[0].iloc[0].to_dict()
     body = [{"id": f"S{k}", "values": values, "subject": own} for k, own in enumerate(subjects)]
