@@ -21,7 +21,7 @@ lint: .venv/installed-dev
 	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache
 
 schema: .venv/installed
-	$(BIN)/python -c 'from generules.rules.format.schema import json_schema; print(json_schema())' > rules/rules.schema.json
+	$(BIN)/python -c 'from generules.rules.format.migration import json_schema; print(json_schema())' > rules/rules.schema.json
 
 # Without npm, the tests that need these packages skip.
 tests/node_modules: tests/package.json

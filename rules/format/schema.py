@@ -1,13 +1,10 @@
 """The rule file as pydantic models. docs/specification.md gives the arithmetic."""
 
-import json
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Final, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
-
-from generules.rules.format.documents import Document
 
 FORMAT: Final = "generules"
 FORMAT_VERSION: Final = 3
@@ -403,21 +400,3 @@ def group_trunks(rules: Sequence[TrunkRule]) -> list[list[TrunkRule]]:
     """Split trunk rules into their trunks, keeping the file's order."""
     names = dict.fromkeys(rule.trunk for rule in rules)
     return [[rule for rule in rules if rule.trunk == name] for name in names]
-
-
-def admit_earlier_versions(schema: Document) -> None:
-    """Widen the JSON Schema, so that it also passes the files that `migrated` changes."""
-    parts = schema["$defs"]
-    parts["Checks"]["properties"]["excusing_lead"] = {
-        "type": ["number", "null"],
-        "description": "Version 1 only. It is dropped on loading.",
-    }
-    warnings = parts["About"]["properties"]["warnings"]["anyOf"][0]
-    warnings["items"] = {"anyOf": [warnings["items"], {"type": "string"}]}
-
-
-def json_schema() -> str:
-    """The published rules.schema.json, which `make schema` writes."""
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    admit_earlier_versions(schema := RuleFile.model_json_schema())
-    return json.dumps(dialect | schema, indent=2)

@@ -1,8 +1,6 @@
 """Writing a batch's reports into a folder, which may hold those of earlier batches."""
 
-import html
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +13,7 @@ from markupsafe import Markup
 
 from generules.rules.errors import InputError, listing
 from generules.rules.format import documents
+from generules.rules.format.migration import migrated_index_entry
 from generules.rules.format.schema import Record
 from generules.rules.format.writing import locked, write_files
 from generules.service.ehr.fhir import bundle, check_patients_are_known
@@ -37,7 +36,6 @@ MAX_INDEX_BYTES = 500_000_000  # about a million reports
 _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
 _STEP = Markup('<a href="{address}">{way}</a>')
 _KINDS = ".html", ".pdf", ".fhir.json", ".hl7"
-_SAVED_ENTRY = re.compile(r'<meta name="generules-entry" content="([^"]*)">')
 
 
 class Index(Record):
@@ -137,19 +135,13 @@ def _stems(new: Iterable[Entry], earlier: Mapping[str, Entry], present: set[str]
 
 
 def _entries(folder: Path) -> dict[str, Entry]:
-    path = folder / INDEX_DATA
-    if not path.exists():
-        return dict(_migrated(folder))
-    document = documents.read_document(path, MAX_INDEX_BYTES)
-    documents.check_format(document, INDEX_FORMAT, 1, str(path))
-    return documents.validated(Index, document, str(path)).reports
-
-
-def _migrated(folder: Path) -> Iterator[tuple[str, Entry]]:
-    """With format version 2, a folder had no index.json, and each page held its own entry."""
+    if (path := folder / INDEX_DATA).exists():
+        document = documents.read_document(path, MAX_INDEX_BYTES)
+        documents.check_format(document, INDEX_FORMAT, 1, str(path))
+        return documents.validated(Index, document, str(path)).reports
+    entries = {}
     for page in sorted(folder.glob("*.html")):
         with suppress(OSError, ValueError):
-            if saved := _SAVED_ENTRY.search(page.read_text(encoding="utf-8")):
-                entry = json.loads(html.unescape(saved[1]))
-                entry.pop("nameless", None)
-                yield page.stem, Entry.model_validate(entry)
+            entry = migrated_index_entry(page.read_text(encoding="utf-8"))
+            entries[page.stem] = Entry.model_validate(entry)
+    return entries

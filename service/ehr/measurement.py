@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from generules.rules.errors import InputError
 from generules.rules.evaluation.samples import Profiles
+from generules.rules.format.migration import migrated_component_code
 from generules.rules.format.schema import ResultWarning
 from generules.rules.ruleset import RuleSet
 from generules.rules.text.warnings import OF_MEASUREMENTS
@@ -146,15 +147,15 @@ class Measured(Element):
         values: dict[str, float] = {}
         size, warnings = math.nan, []
         for part in self.component:
-            gene, what = unquote(part.code.under("gene")), part.code.under("observation")
+            gene = unquote(part.code.under("gene"))
+            what: Any = migrated_component_code(part.code.under("observation"))
             if gene in values:
                 raise InputError("An Observation has two values for one gene.")
             if gene:
                 values[gene] = part.number
             elif what == "library-size":
                 size = part.number
-            elif what in (*OF_MEASUREMENTS, "remark"):  # which was filed with format version 2
-                code: Any = "replicate_wells" if what == "remark" else what
-                warnings.append(ResultWarning(code=code, message=part.valueString))
+            elif what in OF_MEASUREMENTS:
+                warnings.append(ResultWarning(code=what, message=part.valueString))
         name, row = self.specimen.display or "unnamed", np.array([[*values.values()]], float)
         return Profiles([name], list(values), row, np.array([size]), warnings={0: warnings})

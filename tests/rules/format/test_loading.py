@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 from generules.rules import RuleSet
-from generules.rules.format.schema import json_schema
+from generules.rules.format.migration import json_schema
 from generules.rules.model import Model
 from tests import engines
 from tests.support import ROOT, cli, codes, small_document, small_sample, synthetic, write_cohort
