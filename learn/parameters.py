@@ -117,6 +117,8 @@ class Parameters(BaseModel):
         """A keyword that is None keeps its default."""
         if unknown := sorted(keywords.keys() - OPTIONS.keys()):
             raise TypeError(f"There is no parameter {unknown[0]!r}.")
+        if keywords.get("no_validate") and keywords.get("scheduler"):
+            raise InputError("`no_validate` runs no folds, so leave out `scheduler`.")
         try:
             return cls(**{name: value for name, value in keywords.items() if value is not None})
         except ValidationError as errors:
@@ -124,7 +126,7 @@ class Parameters(BaseModel):
             if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
                 raise cause from None
             name, problem = str(error["loc"][0]), error["msg"].removeprefix("Input ")
-            unit = " It is in percent." * (OPTIONS[name].title == "PERCENT")
+            unit = " It is in percent." if OPTIONS[name].title == "PERCENT" else ""
             raise InputError(f"`{name}`: {problem}, not {quoted(error['input'])}.{unit}") from None
 
     def updated(self, **changes: object) -> Self:

@@ -40,12 +40,13 @@ def rules_in_words(rules: RuleSet) -> str:
             for k, rule in enumerate(trunk)
         ]
     if selection := file.selection:
-        ranking = sorted(selection.importance, key=lambda gene: -selection.importance[gene])
+        importance, labels = selection.importance, {gene.id: gene.label for gene in file.genes}
+        top = sorted(importance, key=lambda gene: -importance[gene])[:8]
         lines += [
             "",
-            f"FRF-fs preselected {len(ranking)} of {selection.offered:,} genes.",
-            "  Top ranked: " + ", ".join(f"{g} ({selection.importance[g]:g})" for g in ranking[:8]),
-            "  In the rules: " + ", ".join(selection.subset),
+            f"FRF-fs preselected {len(importance)} of {selection.offered:,} genes.",
+            "  Top ranked: " + ", ".join(f"{labels.get(g, g)} ({importance[g]:g})" for g in top),
+            "  In the rules: " + ", ".join(labels.get(g, g) for g in selection.subset),
         ]
     return "\n".join(lines)
 

@@ -1,6 +1,6 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -85,17 +85,24 @@ def _reading(
     return Options(samples_in, gene_column, value_column or (), sheet, layer, entrez)
 
 
-def with_flags(command: Callable[..., None], without: Container[str] = ()) -> Callable[..., None]:
-    """Offer a group of flags for each of a command's arguments `parameters` and `reading`."""
+def with_flags(
+    command: Callable[..., None], unused: Collection[str] = (), because: str = ""
+) -> Callable[..., None]:
+    """Offer a group of flags for each of a command's arguments `parameters` and `reading`.
+
+    The parameters that the command leaves `unused` are not in its help, and giving one is an error.
+    """
     arguments = signature(command).parameters
     groups: dict[str, tuple[Callable[..., object], list[Parameter]]] = {
-        "parameters": (dict, [_flag(name) for name in OPTIONS if name not in without]),
+        "parameters": (dict, [_flag(name, hidden=name in unused) for name in OPTIONS]),
         "reading": (_reading, list(signature(_reading).parameters.values())),
     }
     groups = {name: group for name, group in groups.items() if name in arguments}
 
     @wraps(command)
     def grouped(**values: Any) -> None:
+        if unused:
+            refuse_flags(values["context"], unused, because)
         for name, (make, flags) in groups.items():
             values[name] = make(**{flag.name: values.pop(flag.name) for flag in flags})
         command(**values)
@@ -107,12 +114,12 @@ def with_flags(command: Callable[..., None], without: Container[str] = ()) -> Ca
     return grouped
 
 
-def _flag(name: str) -> Parameter:
+def _flag(name: str, hidden: bool) -> Parameter:
     """One of training's parameters. A file, text or list that is not given is None."""
     field = OPTIONS[name]
     kind: Any = {"FILE": Path, "TEXT": str}.get(field.title or "", field.annotation)
     default = None if kind in (Path, str, list[str]) else field.default
-    option = Option(flag_of(name), metavar=field.title, help=field.description)
+    option = Option(flag_of(name), metavar=field.title, help=field.description, hidden=hidden)
     kind = kind | None if default is None else kind
     return Parameter(
         name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]

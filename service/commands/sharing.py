@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from generules.rules.errors import listing
 from generules.rules.format.writing import check_writable, write_files
@@ -57,6 +57,7 @@ def diff(
 
 
 def export(
+    context: Context,
     model_path: o.ModelPath,
     to: Annotated[Literal["onnx", "javascript", "sql", "vectors"], Option(help="The target.")],
     out: o.OutFile,
@@ -71,6 +72,8 @@ def export(
     from generules.rules.export.sql.query import as_sql
     from generules.rules.export.vectors import as_vectors
 
+    if to != "sql":
+        o.refuse_flags(context, ["table"], "Only SQL reads a table")
     check_writable(out, folder=False, inputs=o.model_files(model_path))
     model = o.load_model(model_path, key)
     warn(warning.message for warning in model.warnings)

@@ -47,7 +47,7 @@ def _named(parameters: Flags, out: Path) -> Flags:
     return parameters | {"name": parameters["name"] or out.resolve().name}
 
 
-@partial(o.with_flags, without=_OF_A_SAVED_MODEL)
+@partial(o.with_flags, unused=_OF_A_SAVED_MODEL, because="This command writes no model")
 def validate(
     context: Context,
     expression: o.Expression,
@@ -61,10 +61,10 @@ def validate(
     ] = None,
     save_as: Annotated[
         str | None,
-        Option(metavar="NAME", help="With --model: keep the figures with it, under this name."),
+        Option(metavar="NAME", help="With --model: keep the metrics with it, under this name."),
     ] = None,
     replace: Annotated[
-        bool, Option("--replace", help="With --save-as: replace figures of that name.")
+        bool, Option("--replace", help="With --save-as: replace metrics of that name.")
     ] = False,
     folds: Annotated[int, Option(min=2, metavar="N", help="Stratified folds.")] = 5,
     repeats: Annotated[int, Option(min=1, max=100, metavar="N", help="Repeats of the folds.")] = 2,
@@ -88,7 +88,7 @@ def validate(
 ) -> None:
     """Measure accuracy on samples that the model has not seen."""
     from generules.learn.training import on_fold
-    from generules.learn.validation import cross_validation
+    from generules.learn.validation import cross_validation as cv
     from generules.service.commands.cohort_files import CohortFiles, score_from_files
     from generules.service.reports.study import Study
     from generules.service.summaries import validation_in_words
@@ -118,20 +118,17 @@ def validate(
         parameters |= {"primary": "trunk"} if method == "trunk" else {}
         files = CohortFiles(expression, labels, parameters, reading)
         run = files.run(tables := files.labelled())
-        if split or leave_one_out:
-            scheme = (cross_validation.given_split if split else cross_validation.leave_one_out)(
-                run.cohort
-            )
+        if split:
+            scheme = cv.given_split(run.cohort)
+        elif leave_one_out:
+            scheme = cv.leave_one_out(run.cohort)
         else:
-            scheme = cross_validation.repeated_folds(
-                run.cohort, folds, repeats, run.parameters.seed
-            )
+            scheme = cv.repeated_folds(run.cohort, folds, repeats, run.parameters.seed)
         if out:
-            metrics = (study := Study.cross_validated(run, scheme, tables)).held_out.metrics
+            study = Study.cross_validated(run, scheme, tables)
+            metrics = study.held_out.metrics
         else:
-            metrics = cross_validation.cross_validate(
-                run, scheme, method, on_fold(method, run)
-            ).metrics
+            metrics = cv.cross_validate(run, scheme, method, on_fold(method, run)).metrics
     if out:
         from generules.service.reports.dossier import write_dossier
 
@@ -142,7 +139,11 @@ def validate(
         say(validation_in_words(metrics))
 
 
-@o.with_flags
+@partial(
+    o.with_flags,
+    unused=("rules", "no_validate"),
+    because="Each size's genes are chosen and validated",
+)
 def panel(
     context: Context,
     expression: o.Expression,
@@ -160,12 +161,15 @@ def panel(
     from generules.service.commands.assays import panels_from_files
     from generules.service.commands.cohort_files import CohortFiles
 
-    o.refuse_flags(context, ["rules", "no_validate"], "Each size's genes are chosen and validated")
     files = CohortFiles(expression, labels, _named(parameters, out), reading)
     panels_from_files(files, sizes, out, replace)
 
 
-@o.with_flags
+@partial(
+    o.with_flags,
+    unused=(*_OF_FUZZY_RULES, "portable", "primary", "rules", "classes", "scheduler"),
+    because="A bridge keeps the model's classes, genes and logic, and needs no cluster",
+)
 def bridge(
     context: Context,
     model_path: o.ModelPath,
@@ -187,8 +191,6 @@ def bridge(
     from generules.service.commands.assays import bridge_from_files
     from generules.service.commands.cohort_files import CohortFiles
 
-    kept = *_OF_FUZZY_RULES, "portable", "primary", "rules"
-    o.refuse_flags(context, kept, "A bridge keeps the model's genes and logic")
     if originals and labels:
         raise InputError("Give only one of --labels and --originals.")
     files = CohortFiles(expression, labels, _named(parameters, out), reading)

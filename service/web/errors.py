@@ -15,6 +15,8 @@ from generules.service.readers.source import Question
 
 MAX_BODY_BYTES = 64_000_000  # A body is held in memory. This fits a few hundred whole profiles.
 MAX_FILES = 2000
+TOO_MANY_BYTES = f"The request is over the limit of {MAX_BODY_BYTES // 10**6} MB."
+TOO_MANY_FILES = f"The request is over the limit of {MAX_FILES:,} files."
 
 _BY_STATUS = {
     400: ("bad_request", "Check the request against /openapi.json."),
@@ -41,7 +43,7 @@ _IN_A_BROWSER = {
     403: "Use the service's own address, or ask its operator to allow this one.",
     404: "Check the address, or choose one of the models on the upload page.",
     413: "Upload fewer samples at a time.",
-    422: "Correct each fault as its message says, and try again.",
+    422: "Correct each error as its message says, and try again.",
     500: "Try again, and tell the service's operator if it happens again.",
     503: "Try again in a little while, and tell the service's operator if it lasts.",
 }
@@ -81,8 +83,7 @@ class ServiceError:
             and error.description == RequestEntityTooLarge.description
         ):
             small = (request.content_length or MAX_BODY_BYTES + 1) <= MAX_BODY_BYTES
-            limit = f"{MAX_FILES:,} files" if small else f"{MAX_BODY_BYTES // 10**6} MB"
-            return cls(413, [f"The request is over the limit of {limit}."])
+            return cls(413, [TOO_MANY_FILES if small else TOO_MANY_BYTES])
         if isinstance(error, HTTPException):
             return cls(error.code or 500, [error.description or error.name])
         questions = defaultdict[str, list[str]](list)

@@ -26,7 +26,7 @@ from waitress.utilities import Error
 from generules.rules.errors import InputError
 from generules.service.reports.pages import render
 from generules.service.terminal import tell
-from generules.service.web.errors import MAX_BODY_BYTES, ServiceError, wants_page
+from generules.service.web.errors import MAX_BODY_BYTES, TOO_MANY_BYTES, ServiceError, wants_page
 from generules.service.web.queue import PLACES, QUICK_BYTES, RETRY_SECONDS
 
 GRACE_SECONDS = 30  # as long as Kubernetes waits by default
@@ -132,16 +132,16 @@ class _ErrorTask(ErrorTask):
     def execute(self) -> None:
         request: Any = self.request
         error, path = request.error, getattr(request, "path", "")
-        problem = ServiceError(
-            error.code, [error.body if error.code == 503 else f"{error.reason}."]
-        )
+        message = {413: TOO_MANY_BYTES, 503: error.body}.get(error.code, f"{error.reason}.")
+        problem = ServiceError(error.code, [message])
         body, kind = problem.body.model_dump_json().encode(), "application/json"
         if wants_page(path, request.headers.get("ACCEPT", "")):
             body = render("error.html", problem=problem, path=path).encode()
             kind = "text/html; charset=utf-8"
         self.status = f"{error.code} {error.reason}"
         self.response_headers = [("Content-Type", kind)]
-        self.response_headers += [("Retry-After", str(RETRY_SECONDS))] * (error.code == 503)
+        if error.code == 503:
+            self.response_headers.append(("Retry-After", str(RETRY_SECONDS)))
         self.set_close_on_finish()
         self.content_length = len(body)
         self.write(body)

@@ -146,9 +146,28 @@ def test_validate(tmp_path, flags, samples):
     assert next(iter(metrics["gene_selection"])) in {f"GENE{g}" for g in range(8)}
 
 
-def test_a_frozen_model_takes_no_seed(model, unseen, tmp_path):
-    command = "validate", *write_cohort(tmp_path, *unseen), "--model", model
-    assert "--seed" in cli(*command, "--seed=1", expect=2).err
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        ("validate COHORT --model MODEL --seed=1", "--seed"),
+        ("validate COHORT --name=x", "--name"),
+        ("train COHORT --out OUT --no-validate --scheduler=x", "--scheduler"),
+        ("panel COHORT --out OUT --sizes=12 --no-validate", "--no-validate"),
+        ("bridge MODEL COHORT --out OUT --classes=A,B", "--classes"),
+        ("bridge MODEL COHORT --out OUT --scheduler=x", "--scheduler"),
+        ("export MODEL --to=onnx --out OUT --table=genes", "--table"),
+    ],
+)
+def test_an_option_that_would_change_nothing_is_an_error(model, unseen, tmp_path, command, flag):
+    paths = {"COHORT": write_cohort(tmp_path, *unseen), "MODEL": [model], "OUT": [tmp_path / "out"]}
+    arguments = [part for word in command.split() for part in paths.get(word, [word])]
+    assert f"leave out {flag}." in cli(*arguments, expect=2).err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_commands_help_lists_only_what_it_takes():
+    assert "--max-genes" in cli("panel", "--help").out
+    assert "--max-genes" not in cli("bridge", "--help").out
 
 
 def test_a_frozen_models_accuracy_leaves_out_rejected_samples(model, unseen, tmp_path):

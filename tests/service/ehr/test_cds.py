@@ -81,6 +81,9 @@ def test_the_library_size_and_a_failed_run_reach_the_card(model, tmp_path):
     own = charted(client, [sample], model="small")
     assert cards(client, own, "small")[0]["summary"].startswith("pos,")
     assert cards(client, own, "tumours") == []
+    remark = {"system": "urn:generules:observation", "code": "remark"}  # as version 2 filed it
+    own[-1]["component"].append({"code": {"coding": [remark]}, "valueString": "Wells differ."})
+    assert "Wells differ" in cards(client, own, "small")[0]["detail"]
     error = {"system": "urn:generules:observation", "code": "failed_run_controls"}
     own[-1]["component"].append({"code": {"coding": [error]}, "valueString": "Too dense."})
     assert cards(client, own, "small")[0]["summary"].startswith("No call (rejected)")

@@ -84,7 +84,9 @@ def test_a_large_body_is_refused_unread_and_sigterm_lets_requests_finish(model, 
     with serving(model, "--allow-host", "lab.example") as (address, process):
         large, slow = start_request(address, 10**9), start_request(address, len(data))
         with large.getresponse() as refusal:
-            assert (refusal.status, json.load(refusal)["error"]["code"]) == (413, "too_large")
+            error = json.load(refusal)["error"]
+        assert (refusal.status, error["code"]) == (413, "too_large")
+        assert "64 MB" in error["message"]
         slow.send(data[:100])
         assert healthy(kept := connect(address)) is None
         process.send_signal(signal.SIGTERM)
