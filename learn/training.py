@@ -89,7 +89,7 @@ def fit_model(run: TrainingRun) -> Model:
     may_be_unreachable = about.prevalence or about.sensitivity or parameters.rules
     for name in never_called(rules) if may_be_unreachable else ():
         listener.warn(f"No sample can reach the probability that a call of {quoted(name)} needs.")
-    if len(rules.engine.checks.ranged) < MIN_GENES:
+    if len(rules.engine.layout.ranged) < MIN_GENES:
         listener.warn(f"The checks on a sample need {MIN_GENES} genes, so no sample gets a call.")
     if scheme is None:
         return Model(rules, damc)
@@ -106,15 +106,14 @@ def fit_model(run: TrainingRun) -> Model:
 
 def check_markers(rules: RuleSet, run: TrainingRun) -> None:
     """Say where the cohort is too weak for the rules that were promised, or asked for."""
-    cohort, listed = run.cohort, rules.file.fuzzy_rules
-    named = {test.gene for rule in listed for test in rule.if_}
+    cohort, named = run.cohort, rules.file.fuzzy_genes
     true = "that matches most of a class, and matches it twice as often as another"
     if lacking := [cohort.genes[g] for g in cohort.included if cohort.genes[g] not in named]:
         raise InputError(
             f"`include`: {listing(lacking)} does not part the classes, or found no place within "
             f"the limit on genes. It gives no rule {true}. Leave it out."
         )
-    marked = {rule.then for rule in listed if not rule.against}
+    marked = {rule.then for rule in rules.file.fuzzy_rules if not rule.against}
     if run.parameters.rules:
         return
     if not rules.file.about.signal:

@@ -11,7 +11,6 @@ from pydantic import Field
 
 from generules.rules.arrays import Floats
 from generules.rules.evaluation.engine import Evaluation
-from generules.rules.evaluation.samples import class_medians
 from generules.rules.evaluation.trunks import signed_weight
 from generules.rules.format.schema import Gene, Record, TrunkRule
 from generules.rules.ruleset import RuleSet
@@ -62,7 +61,7 @@ class Explainer:
             self._weights, (np.arange(len(fuzzy.totals)), fuzzy.members), fuzzy.weights[..., 0]
         )
         self._row = {gene: row for row, gene in enumerate(rules.genes)}
-        self._typical = rules.engine.fuzzy.firing(class_medians(rules.file)).T
+        self._typical = rules.typical_strengths.T
 
     def explain(self, evaluation: Evaluation, sample: int) -> Explanation:
         rules, values = self._rules, evaluation.values[:, sample]

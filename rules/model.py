@@ -216,7 +216,7 @@ class Model:
             origins,
             raw,
             carried,
-            run_warnings(engine.checks, evaluation),
+            run_warnings(engine.layout, evaluation),
         )
 
 

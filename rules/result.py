@@ -87,7 +87,7 @@ def results(model: Model, assessment: Assessment, explain: bool = False) -> list
 
     def warnings_of(s: int) -> list[ResultWarning]:
         dispute = [warnings.disputed(model.rules.file, rivals[:, s])] if rivals[:, s].any() else []
-        matching = warnings.of_matching(evaluation.notes[s])
+        matching = warnings.of_matching(evaluation.match_warnings[s])
         return warnings.in_order([*model.warnings, *assessment.warnings[s], *matching, *dispute])
 
     answers = [*classes, None]  # so that -1 is no answer
@@ -196,9 +196,9 @@ class Workings:
     @cached_property
     def unusual(self) -> list[Reading]:
         """The genes that lie outside their expected ranges."""
-        model = self._rules.engine.checks
-        values = self._evaluation.values[model.ranged, self._s : self._s + 1]
-        rows = model.ranged[((values < model.low) | (values > model.high))[:, 0]]
+        layout = self._rules.engine.layout
+        values = self._evaluation.values[layout.ranged, self._s : self._s + 1]
+        rows = layout.ranged[((values < layout.low) | (values > layout.high))[:, 0]]
         return [self.reading(self._rules.genes[row]) for row in rows]
 
     @cached_property

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
 from generules.rules.evaluation.engine import CrossCheck, Engine, Evaluation
-from generules.rules.evaluation.samples import frame_profiles, per_sample
+from generules.rules.evaluation.samples import class_medians, frame_profiles, per_sample
 from generules.rules.format import documents
 from generules.rules.format.edits import Standing, standings
 from generules.rules.format.migration import migrated
@@ -51,7 +52,7 @@ class RuleSet:
         self.genes = list(self.gene_by_id)
         self.engine = Engine(self.file)
         self.matcher = self.engine.matcher
-        self.describe = Reasons(self.engine.checks)
+        self.describe = Reasons(self.engine.layout)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -79,21 +80,25 @@ class RuleSet:
     def warnings(self) -> list[ResultWarning]:
         """What goes with every result of these rules, in every runtime."""
         about = self.file.about
-        no_signal = [warnings.NO_SIGNAL] * (not about.signal)
-        edited = [warnings.EDITED] * self.edited
+        no_signal = [] if about.signal else [warnings.NO_SIGNAL]
+        edited = [warnings.EDITED] if self.edited else []
         return [*no_signal, *(about.warnings or ()), *edited]
 
     @cached_property
     def deciding_genes(self) -> list[str]:
         """Those of the rules that make the call."""
-        return [self.genes[g] for g in self.engine.checks.deciding]
+        return [self.genes[g] for g in self.engine.layout.deciding]
 
     @cached_property
     def named_genes(self) -> list[Gene]:
         """The genes that a fuzzy or a trunk rule names."""
-        named = {test.gene for rule in self.file.fuzzy_rules for test in rule.if_}
-        named |= {rule.if_[0].gene for rule in self.file.trunk_rules}
+        named = self.file.fuzzy_genes | self.file.trunk_genes
         return [gene for gene in self.file.genes if gene.id in named]
+
+    @cached_property
+    def typical_strengths(self) -> Floats:
+        """Each fuzzy rule's strength at each class's medians, as (rules, classes)."""
+        return self.engine.fuzzy.firing(class_medians(self.file))
 
     def classify(
         self,
@@ -140,7 +145,7 @@ class RuleSet:
             shares[:, part] = evaluation.verdict.probabilities
             rivals[:, part] = CrossCheck.of(evaluation.verdict, self.file.decision.primary).rivals
         shares[:, status == REJECTED] = np.nan
-        shared = [*self.warnings, *warnings.of_matching(match.notes)]
+        shared = [*self.warnings, *warnings.of_matching(match.warnings)]
         warned = np.fromiter([tuple(shared)], object).repeat(n)
         for s in np.flatnonzero((status == CALLED) & rivals.any(axis=0)):
             warned[s] = tuple(

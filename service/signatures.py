@@ -23,7 +23,7 @@ from generules.service.terminal import warn
 ALGORITHM: Final = "Ed25519"
 MAX_BYTES = 100_000  # A key has a few hundred, and a signature about 150 for each file.
 UNSIGNED = (
-    "The validation figures and DAMC-MC's opinion are unsigned: the model's signature covers only "
+    "The validation metrics and DAMC-MC's opinion are unsigned: the model's signature covers only "
     "its rules."
 )
 
@@ -55,7 +55,7 @@ class Verified:
         lost = [name for name in self.covered or () if name not in (*self.beside, *PRIVATE)]
         messages = [UNSIGNED] * bool(self.covered is None and self.beside)
         messages += [
-            f"Figures that were signed with the model are absent: {listing(lost)}."
+            f"Metrics that were signed with the model are absent: {listing(lost)}."
         ] * bool(lost)
         return [ResultWarning(code="unsigned_figures", message=text) for text in messages]
 

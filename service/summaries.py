@@ -73,7 +73,7 @@ def _scorecard(rules: RuleSet, second: bool) -> str:
 
 def validation_in_words(metrics: Validation) -> str:
     parts = [
-        f"Validation, with 95% intervals in brackets. {tables.design(metrics)}\n"
+        f"Validation, with 95% intervals in brackets. {tables.scheme(metrics)}\n"
         + aligned(tables.overall(metrics), "  "),
         aligned(tables.by_class(metrics), "  "),
         aligned(tables.confusion(metrics), "  "),

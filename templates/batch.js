@@ -115,9 +115,9 @@ function fromOtherTab(key) {
   });
 }
 
-function tell(...trouble) {
-  $("#trouble").replaceChildren(...trouble);
-  if (trouble.length) $("#trouble").focus();
+function tell(...errors) {
+  $("#errors").replaceChildren(...errors);
+  if (errors.length) $("#errors").focus();
 }
 
 const warning = (textContent) => Object.assign(document.createElement("p"), { className: "warning", textContent });
@@ -230,11 +230,11 @@ async function submit(event) {
     forgetBatch(form);
     if (!(await keep(key, responseText))) fleeting.add(key);
     location.hash = key;
-  } else if ($("#trouble", answer)) {
+  } else if ($("#errors", answer)) {
     // An earlier question's answer must go with the next try too.
     const asked = (name) => $(`[data-answer][name=${name}]`, answer);
     const settled = [...form.querySelectorAll("fieldset:has(:checked)")].filter((set) => !asked($("input", set).name));
-    tell(...$("#trouble", answer).children, ...settled);
+    tell(...$("#errors", answer).children, ...settled);
   } else if ($(".warning", answer)) {
     tell($(".warning", answer));
   } else {

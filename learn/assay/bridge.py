@@ -60,7 +60,7 @@ class Bridge:
         rows = np.where(known.mask, known.mean(axis=1).filled(0.0)[:, None], known.data)
         samples = SampleRows(
             genes=[gene.id for gene in genes],
-            aliases={gene.id: [*gene.aliases, *filter(None, [gene.name])] for gene in genes},
+            aliases={gene.id: gene.other_names for gene in genes},
             rows=rows.T.tolist(),
         )
         return BridgingFile(
@@ -115,7 +115,7 @@ class Bridge:
             for g, gene in enumerate(parent.genes)
             if lines.flat[g] or (lines.contrary[g] and gene in named)
         } | absent
-        deciding = [parent.genes[g] for g in parent.engine.checks.deciding]
+        deciding = [parent.genes[g] for g in parent.engine.layout.deciding]
         gone = [gene for gene in deciding if gene in lost]
         ruleless = all(any(t.gene in lost for t in rule.if_) for rule in parent.file.fuzzy_rules)
         if 2 * len(gone) <= len(deciding) and not ruleless:
@@ -161,10 +161,11 @@ class Bridge:
         genes = [self._known_as(gene) for gene in file.genes]
         return file.model_copy(update={"about": run.about.model_copy(update=about), "genes": genes})
 
+    def _id_in_cohort(self, gene: Gene) -> str:
+        return self.run.cohort.genes[self.columns[gene.id]] if gene.id in self.columns else gene.id
+
     def _known_as(self, gene: Gene) -> Gene:
-        cohort_id = (
-            self.run.cohort.genes[self.columns[gene.id]] if gene.id in self.columns else gene.id
-        )
+        cohort_id = self._id_in_cohort(gene)
         known = cohort_id in (gene.id, gene.name, *gene.aliases)
         return gene if known else gene.model_copy(update={"aliases": [*gene.aliases, cohort_id]})
 
@@ -172,11 +173,7 @@ class Bridge:
         cohort, parts = self.run.cohort, []
         for train, held in self._folds(rows):
             file, *_ = self._fitted(train)
-            ids = [
-                cohort.genes[self.columns[g.id]] if g.id in self.columns else g.id
-                for g in file.genes
-            ]
-            samples = cohort.profiles(held, ids)
+            samples = cohort.profiles(held, list(map(self._id_in_cohort, file.genes)))
             evaluation = Engine(file).evaluate(
                 samples.values.T, samples.library_size, tumour_content=PURE
             )
@@ -199,15 +196,15 @@ class Bridge:
 def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -> RuleFile:
     """Lower the parent's confidence and loosen its limits, as far as held-out values call for."""
     engine, decision = Engine(file), file.decision
-    points, model = engine.decide(held_out).points, engine.checks
+    points, layout = engine.decide(held_out).points, engine.layout
     trust = min(fit_scale(points * decision.scale, labels), 1.0)
     scale = decision.scale * trust ** (len(labels) / (len(labels) + PARENT_WEIGHT))
     decision = decision.model_copy(update={"scale": float(f"{scale:.2g}")})
 
-    apart = distances([file.genes[g] for g in model.ranged], held_out[model.ranged])
+    apart = distances([file.genes[g] for g in layout.ranged], held_out[layout.ranged])
     farthest = round(DISTANCE_MARGIN * float(np.percentile(apart, 95)), 2)
     limits: dict[str, object] = {"max_distance": max(file.checks.max_distance, farthest)}
-    for key, test in model.correlation_checks.items():
+    for key, test in layout.correlation_checks.items():
         correlations = test.centroids.correlation(held_out[test.rows], labels)
         _, lowest = fit_limits(correlations, labels, len(file.classes), len(test.rows))
         by_class = dict(zip(file.classes, lowest.tolist(), strict=True))
@@ -242,18 +239,17 @@ def bridge_of(
     labels = np.array([known[class_key(name)] for name in cohort.classes])[cohort.labels]
     cohort = replace(cohort, labels=labels, classes=rules.classes)
 
-    groups = {f"the class {quoted(name)}": labels == c for c, name in enumerate(rules.classes)}
-    for group, members in (
-        groups if originals is None else {"both platforms": labels >= 0}
-    ).items():
+    if originals is None:
+        groups = {f"the class {quoted(name)}": labels == c for c, name in enumerate(rules.classes)}
+    else:
+        groups = {"both platforms": labels >= 0}
+    for group, members in groups.items():
         if (n := len(np.unique(cohort.patient_numbers[members]))) < MIN_CLASS:
             raise InputError(
                 f"Bridging needs samples of at least {MIN_CLASS} patients for {group}, and has {n}."
             )
     match = rules.matcher.match(cohort.genes, tables[0].profiles.entrez)
-    usable = np.isin(match.columns, cohort.eligible)
-    ids = (rules.genes[position] for position in match.positions[usable])
-    columns = dict(zip(ids, match.columns[usable].tolist(), strict=True))
+    columns = {gene: c for gene, c in match.column_of.items() if c in cohort.eligible}
     if not columns:
         raise InputError(
             f"No identifier matches the model's genes. Expected such as {listing(rules.genes, 4)}; "

@@ -14,7 +14,6 @@ from generules.learn.scorecard.identity import FEWEST_MARKERS, MIN_TISSUE_GENES
 from generules.learn.scorecard.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
 from generules.learn.trunks.rules import exclusive
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.samples import class_medians
 from generules.rules.format.schema import (
     FORMAT_VERSION,
     SMALLEST,
@@ -256,7 +255,7 @@ def _decision(parent: RuleSet, lost: Container[str]) -> Decision:
     """A lost rule is taken to fire as it does on average, so that no boundary moves."""
     file, decision = parent.file, evened(parent.file.decision, parent.file.about.prevalence)
     baseline, needed = dict(decision.baseline), dict(decision.min_points)
-    typical = parent.engine.fuzzy.firing(class_medians(file))
+    typical = parent.typical_strengths
     starts = {name: dict((decision.head_starts or {}).get(name, {})) for name in file.classes}
     lines = set[frozenset[str]]()
     for rule, firing in zip(file.fuzzy_rules, typical, strict=True):

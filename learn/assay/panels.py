@@ -13,7 +13,6 @@ from generules.learn.scorecard.learning import CONTROL_GENES, Learned
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.genes.matching import GeneNote
-from generules.rules.text.wording import is_control_probe
 
 N_HOUSEKEEPERS = 5
 EXPRESSED = 75  # the percentile of genes' levels from which any sample should show one
@@ -39,7 +38,7 @@ def on_panel(
     training: TrainingSet, learned: Learned, moments: Moments, size: int
 ) -> tuple[TrainingSet, Learned]:
     """Narrow a training set to its panel. Places that the rules leave go to each check in turn."""
-    allowed = np.array([not is_control_probe(str(gene)) for gene in training.names.genes])
+    allowed = training.biological
     allowed[learned.rules.columns] = False
     control, tissue = control_genes(moments, allowed), tissue_genes(moments, allowed)
     further = (np.random.default_rng(0).permutation(genes).tolist() for genes in (tissue, control))
@@ -65,7 +64,7 @@ class Adviser:
     def __init__(self, cohort: Cohort) -> None:
         self._training = TrainingSet.of(cohort, np.arange(len(cohort.labels)))
         self._genes = list(map(str, self._training.names.genes))
-        self._allowed = np.array([not is_control_probe(gene) for gene in self._genes])
+        self._allowed = self._training.biological
 
     def housekeepers(self) -> list[Suggestion]:
         """Well-expressed genes that vary least, within the classes and between them."""

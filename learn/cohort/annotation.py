@@ -38,6 +38,10 @@ def gene_notes(genes: Sequence[str], details: Columns) -> dict[str, GeneNote]:
     return notes
 
 
+def aliases_of(genes: Sequence[str], notes: Mapping[str, GeneNote]) -> dict[str, list[str]]:
+    return {gene: notes[gene].other_names if gene in notes else [] for gene in genes}
+
+
 def annotated(genes: Sequence[str], table: Columns) -> dict[str, GeneNote]:
     """Match a table of annotation to a cohort's genes, by whichever column has most of them."""
     known, columns = set(genes), dict(table)
@@ -52,7 +56,7 @@ def annotated(genes: Sequence[str], table: Columns) -> dict[str, GeneNote]:
         raise InputError(
             "`genes`: the table needs a column headed 'name', 'description' or 'aliases'."
         )
-    return {genes[p]: notes[ids[c]] for p, c in zip(match.positions, match.columns, strict=True)}
+    return {gene: notes[ids[column]] for gene, column in match.column_of.items()}
 
 
 def on_panel(
@@ -69,20 +73,18 @@ def on_panel(
     used = set(match.columns.tolist())
     if absent := [name for k, name in enumerate(listed) if k not in used and meaning(name) is None]:
         warnings.append(f"`panel`: {len(absent)} genes are not in the cohort: {listing(absent)}.")
-    return {genes[position] for position in match.positions}
+    return set(match.column_of)
 
 
 def named_genes(
     parameter: str, names: Sequence[str], notes: Mapping[str, GeneNote], genes: list[str]
 ) -> list[list[str]]:
     """The genes that go by each name that a user typed. A symbol may have several probes."""
-    probes, aliases = [], {g: notes.get(g, GeneNote()).other_names for g in genes if names}
+    probes, aliases = [], aliases_of(genes, notes) if names else {}
     for name in names:
         key = spelling_key(name)
         fitting = [g for g in genes if key in map(spelling_key, (g, *parts_of(g), *aliases[g]))]
-        fitting = fitting or [
-            genes[p] for p in GeneMatcher(aliases, "mean").match([name]).positions
-        ]
+        fitting = fitting or list(GeneMatcher(aliases, "mean").match([name]).column_of)
         if not fitting:
             examples = listing(genes, 4)
             raise InputError(
@@ -112,13 +114,11 @@ def under_shared_ids(parts: Sequence[Labelled], warnings: list[str]) -> Sequence
     if all(set(part.profiles.genes) == set(first.genes) for part in parts[1:]):
         return parts
     notes = with_symbols(first.genes, {}, first.entrez) if first.entrez else {}
-    aliases = {gene: notes.get(gene, GeneNote()).other_names for gene in first.genes}
-    matcher, joined = GeneMatcher(aliases, "mean"), [parts[0]]
+    matcher, joined = GeneMatcher(aliases_of(first.genes, notes), "mean"), [parts[0]]
     for part in parts[1:]:
         profiles = part.profiles
         match = matcher.match(profiles.genes, profiles.entrez)
-        pairs = zip(match.columns.tolist(), match.positions.tolist(), strict=True)
-        ids = {profiles.genes[column]: matcher.genes[position] for column, position in pairs}
+        ids = {profiles.genes[column]: gene for gene, column in match.column_of.items()}
         if other := [f"{quoted(a)} as {quoted(b)}" for a, b in ids.items() if a != b]:
             warnings.append(
                 f"{len(other):,} genes are joined under the first file's ids, such as {other[0]}."

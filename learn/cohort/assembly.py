@@ -8,6 +8,7 @@ import numpy as np
 
 from generules.learn.cohort import patients as grouping
 from generules.learn.cohort.annotation import (
+    aliases_of,
     annotated,
     gene_notes,
     named_genes,
@@ -169,9 +170,10 @@ def _patients(
         known = grouping.number_patients(len(members), groups)
         if further := [rows for rows in further if known is None or np.ptp(known[rows])]:
             sets = sorted({" and ".join(sorted(names[rows])) for rows in further})
+            more = f"; and {len(sets) - 10} more" if len(sets) > 10 else ""
             warnings.append(
                 f"Samples that share {evidence} count as one patient's, and stay in one fold: "
-                f"{'; '.join(sets[:10])}{f'; and {len(sets) - 10} more' * (len(sets) > 10)}."
+                f"{'; '.join(sets[:10])}{more}."
             )
             groups += further
     return grouping.number_patients(len(members), groups)
@@ -285,8 +287,7 @@ def _eligible(
         raise InputError(f"The id {listing(long)} is over the limit of {MAX_NAME} characters.")
     usable = {gene for gene in genes if gene and not is_date(gene)}
     if panel is not None:
-        aliases = {gene: notes.get(gene, GeneNote()).other_names for gene in genes}
-        usable &= on_panel(panel, aliases, warnings)
+        usable &= on_panel(panel, aliases_of(genes, notes), warnings)
     if not usable:
         raise InputError("No gene has a usable identifier. Name the genes in the first column.")
     if not (usable := usable.difference(barred)):

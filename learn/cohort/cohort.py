@@ -16,6 +16,7 @@ from generules.rules.evaluation.samples import Profiles
 from generules.rules.evaluation.transforms import TRANSFORMS, Housekeeping, Transform, transform_of
 from generules.rules.format.schema import SMALLEST, Input, ResultWarning, TransformName
 from generules.rules.genes.matching import GeneNote
+from generules.rules.text.wording import is_control_probe
 
 FLOOR_PERCENTILE = 10  # A higher floor hides more background noise, and more faint markers.
 WHOLE_PROFILE = 0.9  # of the training genes; a sum of fewer would understate the library
@@ -128,6 +129,11 @@ class TrainingSet:
     @cached_property
     def names(self) -> Names:
         return Names([self.cohort.genes[c] for c in self.columns.tolist()], self.cohort.classes)
+
+    @property
+    def biological(self) -> Bools:
+        """The columns that are no control probes, which say only how an array was run."""
+        return np.array([not is_control_probe(str(gene)) for gene in self.names.genes])
 
     @property
     def patients(self) -> Ints | None:

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from generules.learn.cohort.annotation import gene_notes
+from generules.learn.cohort.annotation import aliases_of, gene_notes
 from generules.learn.cohort.cohort import fewest_reads
 from generules.learn.cohort.labels import Labelled
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.samples import Profiles, total_count
 from generules.rules.evaluation.transforms import HIGHEST_LOG, Housekeeping, Transform
-from generules.rules.genes.matching import GeneMatcher, GeneNote
+from generules.rules.genes.matching import GeneMatcher
 from generules.rules.model import gathered
 from generules.rules.text.wording import counted
 
@@ -31,10 +31,9 @@ def housekeepers_of(parts: Sequence[Labelled], named: Sequence[str]) -> list[str
     if not wanted:
         raise InputError("Name the housekeeping genes with `housekeeping=A,B,C`.")
     notes = gene_notes(first.profiles.genes, first.gene_details)
-    aliases = {gene: notes.get(gene, GeneNote()).other_names for gene in first.profiles.genes}
-    matcher = GeneMatcher(aliases, "mean")
+    matcher = GeneMatcher(aliases_of(first.profiles.genes, notes), "mean")
     match = matcher.match(wanted)
-    ids = sorted({matcher.genes[position] for position in match.positions})
+    ids = sorted(match.column_of)
     absent = [name for k, name in enumerate(wanted) if k not in match.columns]
     absent += [gene for gene in ids if any(gene not in part.profiles.genes for part in parts)]
     if absent:

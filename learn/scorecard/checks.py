@@ -16,7 +16,6 @@ from generules.learn.trunks.rules import TrunkList
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.measures import class_distance
 from generules.rules.format.schema import Checks, Gene, Range
-from generules.rules.text.wording import is_control_probe
 
 # More genes make the checks steadier, and the model longer to measure. Low genes are noisier.
 HIGH_CHECK_GENES = 16
@@ -39,8 +38,7 @@ def fit_checks(
     """Return the summary of every gene that the model reads, and the checks' limits."""
     moments = splits.whole.moments
     in_rules = np.concatenate([fuzzy.columns, trunks.columns])
-    # Spiked-in controls say how a laboratory ran the array, not whether a sample is suitable.
-    allowed = np.array([not is_control_probe(str(gene)) for gene in training.names.genes])
+    allowed = training.biological
     tissue = fit_tissue(training, splits, allowed)
     mixtures = fit_mixtures(training, moments, allowed)
     others = training.reference

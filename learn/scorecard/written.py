@@ -56,21 +56,15 @@ def parameters_for(written: WrittenRules, parameters: Parameters) -> Parameters:
     if portable:
         return parameters.updated(portable=True)
     housekeepers = rules.file.reference_genes
-    if (
-        parameters.housekeeping
-        and housekeepers
-        and set(parameters.housekeeping) != set(housekeepers)
-    ):
+    if housekeepers and set(parameters.housekeeping or housekeepers) != set(housekeepers):
         raise InputError(f"`rules`: its housekeepers are {listing(housekeepers)}. Name no others.")
     return parameters.updated(transform=name, housekeeping=housekeepers or parameters.housekeeping)
 
 
 def cohort_for(written: WrittenRules, cohort: Cohort) -> Cohort:
     """Give a cohort the file's names for its classes and genes, and the file's unit."""
-    rules, match = written.rules, written.rules.matcher.match(cohort.genes)
-    columns = dict(
-        zip((rules.genes[p] for p in match.positions), match.columns.tolist(), strict=True)
-    )
+    rules = written.rules
+    columns = rules.matcher.match(cohort.genes).column_of
     spelled = {class_key(name): name for name in rules.classes}
     if set(spelled) != set(map(class_key, cohort.classes)):
         raise InputError(f"`rules`: it is for the classes {listing(rules.classes, 30)}.")
@@ -86,7 +80,8 @@ def cohort_for(written: WrittenRules, cohort: Cohort) -> Cohort:
     for name in (*named, *reference):
         gene, known_as = rules.gene_by_id[name], genes[columns[name]]
         note = notes.get(known_as, GeneNote())
-        aliases = dict.fromkeys([*gene.aliases, *note.aliases, *[known_as] * (known_as != name)])
+        renamed = [known_as] if known_as != name else []
+        aliases = dict.fromkeys([*gene.aliases, *note.aliases, *renamed])
         notes[name] = GeneNote(
             gene.name or note.name, gene.description or note.description, tuple(aliases)
         )

@@ -117,7 +117,7 @@ def summarise(
     classes: list[str],
     repeats: int,
     method: str,
-    design: str,
+    scheme: str,
     prevalence: Mapping[str, float] | None = None,
 ) -> Validation:
     """Compute every figure from the pooled predictions of all repeats.
@@ -141,7 +141,7 @@ def summarise(
         format=VALIDATION_FORMAT,
         format_version=VALIDATION_VERSION,
         method=method,
-        design=design,
+        design=scheme,
         samples=len(everyone.truth) // repeats,
         accuracy=predictions.right.mean() if len(sizes) else None,
         balanced_accuracy=predictions.balanced_accuracy if every_class else None,

@@ -41,7 +41,7 @@ class Need(Code):
     def unmet(self, m: Measures) -> Bools:
         if self is TUMOUR_CONTENT:
             return np.isnan(m.tumour_content)
-        return m.lacks_most(m.model.controls[self.key]) | (m.n < self.fewest_ranged)
+        return m.lacks_most(m.layout.controls[self.key]) | (m.n < self.fewest_ranged)
 
     @property
     def fewest_ranged(self) -> int:
@@ -60,36 +60,36 @@ class Check(Code):
 
 
 def _bad_housekeepers(m: Measures) -> Bools:
-    transform, rows = m.model.transform, m.model.reference
+    transform, rows = m.layout.transform, m.layout.reference
     assert isinstance(transform, Housekeeping)
     level = transform.level(m.raw[rows])
     usual = (level >= transform.levels.low) & (level <= transform.levels.high)
-    return ~usual | _beyond_possible(m.model, m.values, rows).any(axis=0)
+    return ~usual | _beyond_possible(m.layout, m.values, rows).any(axis=0)
 
 
-def _failed_housekeepers(model: Layout, raw: Floats, _values: Floats) -> Bools:
+def _failed_housekeepers(layout: Layout, raw: Floats, _values: Floats) -> Bools:
     """Those that are missing or undetected. With none such, each is measured against all."""
-    assert isinstance(model.transform, Housekeeping)
-    absent = only(model.reference, ~model.transform.detected(raw))
-    return only(model.reference, absent | ~absent.any(axis=0))
+    assert isinstance(layout.transform, Housekeeping)
+    absent = only(layout.reference, ~layout.transform.detected(raw))
+    return only(layout.reference, absent | ~absent.any(axis=0))
 
 
-def _has_housekeepers(model: Layout) -> bool:
-    return model.transform.needs_housekeepers
+def _has_housekeepers(layout: Layout) -> bool:
+    return layout.transform.needs_housekeepers
 
 
-def _needs_tumour_content(model: Layout) -> bool:
-    return model.limits.min_tumour_content is not None
+def _needs_tumour_content(layout: Layout) -> bool:
+    return layout.limits.min_tumour_content is not None
 
 
-def _beyond_possible(model: Layout, values: Floats, rows: Ints | slice) -> Bools:
-    return (values[rows] < model.lowest[rows]) | (values[rows] > model.highest[rows])
+def _beyond_possible(layout: Layout, values: Floats, rows: Ints | slice) -> Bools:
+    return (values[rows] < layout.lowest[rows]) | (values[rows] > layout.highest[rows])
 
 
 def _too_many_missing(m: Measures) -> Bools:
-    deciding = m.model.deciding
+    deciding = m.layout.deciding
     failed = m.missing[deciding].sum(axis=0) > m.limits.max_missing * len(deciding)
-    return failed | m.lacks_most(m.model.reference)
+    return failed | m.lacks_most(m.layout.reference)
 
 
 def _constant_profile(m: Measures) -> Bools:
@@ -108,30 +108,30 @@ def _platform_shift(m: Measures) -> Bools:
 
 
 def _out_of_range(m: Measures) -> Bools:
-    return np.logical_or.reduce(_beyond_possible(m.model, m.values, m.model.deciding))
+    return np.logical_or.reduce(_beyond_possible(m.layout, m.values, m.layout.deciding))
 
 
-def _impossible(model: Layout, _raw: Floats, values: Floats) -> Bools:
-    return only(model.deciding, _beyond_possible(model, values, slice(None)))
+def _impossible(layout: Layout, _raw: Floats, values: Floats) -> Bools:
+    return only(layout.deciding, _beyond_possible(layout, values, slice(None)))
 
 
 def _unlike_every_class(m: Measures) -> Bools:
-    distance = class_distance(m.ranged, m.model.medians, m.model.spread)
+    distance = class_distance(m.ranged, m.layout.medians, m.layout.spread)
     return (m.n >= MIN_GENES) & (distance > m.limits.max_distance * m.n)
 
 
-def _can_judge_ranges(model: Layout) -> bool:
+def _can_judge_ranges(layout: Layout) -> bool:
     """A saved panel of fewer genes never had these checks. A new model may not go without."""
-    return len(model.ranged) >= MIN_GENES or model.file.format_version >= 3
+    return len(layout.ranged) >= MIN_GENES or layout.file.format_version >= 3
 
 
-def _has_ranges(model: Layout) -> bool:
+def _has_ranges(layout: Layout) -> bool:
     """Another platform may put a gene at any rank, so a portable model's ranges are open."""
-    return not model.transform.portable
+    return not layout.transform.portable
 
 
 def _unlike(key: str, m: Measures) -> Bools:
-    test = m.model.correlation_checks[key]
+    test = m.layout.correlation_checks[key]
     return ~m.lacks_most(test.rows) & test.fails(m.values, m.rules.nearest)
 
 
@@ -144,7 +144,7 @@ def _need(key: str, name: str, bit: int, question: str) -> Need:
         headline="too few genes were measured to check the sample: supply more of them",
         message=f"Not checked: {question}. Too few of the genes for that have a value. Add those "
         "that are listed, or build a panel whose checks fit in the genes that you measure.",
-        blames=lambda model, raw, _: only(model.controls[key], np.isnan(raw)),
+        blames=lambda layout, raw, _: only(layout.controls[key], np.isnan(raw)),
     )
 
 
@@ -203,13 +203,13 @@ CHECKS = (
         headline="too many genes are missing: supply them and submit the sample again",
         message="Too many of the genes that decide the call have no value. Check the gene "
         "identifiers, or measure the missing genes.{zeros}",
-        blames=lambda model, raw, _: only(np.r_[model.deciding, model.reference], np.isnan(raw)),
+        blames=lambda layout, raw, _: only(np.r_[layout.deciding, layout.reference], np.isnan(raw)),
     ),
     Check(
         name="library_size_needed",
         bit=1,
         fails=lambda m: m.no_library,
-        applies=lambda model: model.transform.needs_library_size,
+        applies=lambda layout: layout.transform.needs_library_size,
         title="library size",
         headline="the library size is unknown or too small: check the total count",
         message="The library size is unknown, or under the {fewest_reads} reads that the model "
@@ -231,7 +231,7 @@ CHECKS = (
         fails=_wrong_scale,
         need=RANGED_GENES,
         has_means=_can_judge_ranges,
-        applies=lambda model: _has_ranges(model) or model.limits.min_negative > 0,
+        applies=lambda layout: _has_ranges(layout) or layout.limits.min_negative > 0,
         title="scale",
         headline="the values are not on the model's scale: check their unit and platform",
         message="The scale looks wrong, or the platform differs: the values are shifted to one "
@@ -281,7 +281,7 @@ CHECKS = (
         fails=partial(_unlike, "tissue"),
         status=INDETERMINATE,
         need=TISSUE_GENES,
-        has_means=lambda model: "tissue" in model.correlation_checks,
+        has_means=lambda layout: "tissue" in layout.correlation_checks,
         title="tissue",
         headline="the tissue is unlike the samples that the model was trained on: check the "
         "specimen",
@@ -296,8 +296,8 @@ CHECKS = (
         fails=lambda m: m.rules.called & _unlike("confirmation", m),
         status=INDETERMINATE,
         need=CONFIRMING_GENES,
-        has_means=lambda model: "confirmation" in model.correlation_checks,
-        applies=lambda model: "confirmation" in model.correlation_checks,
+        has_means=lambda layout: "confirmation" in layout.correlation_checks,
+        applies=lambda layout: "confirmation" in layout.correlation_checks,
         calls_only=True,
         title="confirming markers",
         headline="further markers do not confirm the leading class: use another method",
@@ -312,8 +312,8 @@ CHECKS = (
         fails=lambda m: m.other_class >= 0,
         status=INDETERMINATE,
         need=CONFIRMING_GENES,
-        has_means=lambda model: bool(model.mixture),
-        applies=lambda model: bool(model.mixture),
+        has_means=lambda layout: bool(layout.mixture),
+        applies=lambda layout: bool(layout.mixture),
         title="markers of other classes",
         headline=f"markers of {CLASS} are present too: check the tumour content",
         message=f"Markers of {CLASS} are present beside those of the leading class. The specimen "
@@ -324,10 +324,10 @@ CHECKS = (
         name="declined_class",
         bit=19,
         question=IDENTITY,
-        fails=lambda m: m.model.declined[m.rules.nearest],
+        fails=lambda m: m.layout.declined[m.rules.nearest],
         status=INDETERMINATE,
-        has_means=lambda model: bool(model.limits.declined),
-        applies=lambda model: bool(model.limits.declined),
+        has_means=lambda layout: bool(layout.limits.declined),
+        applies=lambda layout: bool(layout.limits.declined),
         title="classes that are never called",
         headline=f"the sample is most like {CLASS}, which this model never calls",
         message=f"The sample is most like {CLASS}, which the model was trained to recognise and "
@@ -382,13 +382,13 @@ def cause(names: Iterable[str]) -> Code:
     )
 
 
-def runnable(model: Layout) -> list[Check]:
+def runnable(layout: Layout) -> list[Check]:
     """The checks that a model has the means for."""
-    return [c for c in CHECKS if c.has_means(model)]
+    return [c for c in CHECKS if c.has_means(layout)]
 
 
-def needs(model: Layout) -> list[Need]:
-    return list(dict.fromkeys(check.need for check in runnable(model) if check.need))
+def needs(layout: Layout) -> list[Need]:
+    return list(dict.fromkeys(check.need for check in runnable(layout) if check.need))
 
 
 @dataclass(frozen=True)
@@ -407,10 +407,10 @@ class Outcome:
 
 
 class Inspector:
-    def __init__(self, model: Layout) -> None:
-        self._checks = [*RUN_CHECKS, *runnable(model)]
-        self._shown = [check for check in CHECKS if check.applies(model)]
-        self._needs = needs(model)
+    def __init__(self, layout: Layout) -> None:
+        self._checks = [*RUN_CHECKS, *runnable(layout)]
+        self._shown = [check for check in CHECKS if check.applies(layout)]
+        self._needs = needs(layout)
         self._masks = np.array([check.mask for check in self._checks])
         self._rejects = np.array([[check.status == REJECTED] for check in self._checks])
         self.outcomes = cache(self._outcomes)  # There are few different ones.

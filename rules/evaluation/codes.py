@@ -76,6 +76,6 @@ MISSING_GENES = Code(
     headline="missing genes could change the result: supply them and submit it again",
     message="Genes that the rules use have no value, so the least favourable result is given. "
     "Supply them for a full result.",
-    blames=lambda model, raw, _: only(model.deciding, np.isnan(raw)),
+    blames=lambda layout, raw, _: only(layout.deciding, np.isnan(raw)),
 )
 VERDICT_CODES = (WEAK_EVIDENCE, NO_MARKERS, MISSING_GENES)

@@ -63,7 +63,7 @@ class Evaluation:
     min_probability: Floats  # that a call of each sample's leader needs
     nearest: Ints  # the class that the checks compared each sample with
     other_class: Ints  # whose markers show beside that one's, or -1
-    notes: Sequence[list[str]] = ()  # for each sample of a table, how its genes were matched
+    match_warnings: Sequence[list[str]] = ()  # for each sample, on how its genes were matched
     file_ids: Sequence[Mapping[str, str]] = ()  # and the ids that its file had, if any differed
 
     @property
@@ -77,10 +77,10 @@ class Engine:
 
     def __init__(self, file: RuleFile) -> None:
         self._input, self._decision = file.input, file.decision
-        self.checks = Layout(file)
-        self.transform = self.checks.transform
-        self._inspector = Inspector(self.checks)
-        aliases = {g.id: [*g.aliases, *filter(None, [g.name])] for g in file.genes}
+        self.layout = Layout(file)
+        self.transform = self.layout.transform
+        self._inspector = Inspector(self.layout)
+        aliases = {gene.id: gene.other_names for gene in file.genes}
         self.matcher = GeneMatcher(aliases, file.input.duplicates)
         self.fuzzy = FuzzyRules(
             file.fuzzy_rules,
@@ -95,29 +95,25 @@ class Engine:
 
     def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Evaluation:
         """Evaluate the samples of several tables. Each table's genes are matched on their own."""
-        raw, sizes, notes, file_ids = [], [], list[list[str]](), list[Mapping[str, str]]()
+        raw, sizes = [], []
+        warnings, file_ids = list[list[str]](), list[Mapping[str, str]]()
         failures = np.zeros(sum(len(table.values) for table in tables), np.int64)
         for table in tables:
+            first, n = len(warnings), len(table.values)
             for row in table.warnings:
-                failures[len(notes) + row] = sum(CODES[name].mask for name in table.failures(row))
+                failures[first + row] = sum(CODES[name].mask for name in table.failures(row))
             match = self.matcher.match(table.genes, table.entrez)
             raw.append(self.matcher.gather(table.values, match))
-            pairs = (
-                zip(match.positions.tolist(), match.columns.tolist(), strict=True)
-                if match.notes
-                else ()
-            )
-            file_ids += [{self.matcher.genes[p]: table.genes[c] for p, c in pairs}] * len(
-                table.values
-            )
-            notes += [match.notes] * len(table.values)
+            ids = {g: table.genes[c] for g, c in match.column_of.items()} if match.warnings else {}
+            file_ids += [ids] * n
+            warnings += [match.warnings] * n
             if (size := self.library_sizes(table.values, table.library_size)) is not None:
                 sizes.append(size)
         joined = raw[0] if len(raw) == 1 else np.concatenate(raw, axis=1)
         evaluation = self.evaluate(
             joined, np.concatenate(sizes) if sizes else None, failures, tumour_content
         )
-        return replace(evaluation, notes=notes, file_ids=file_ids)
+        return replace(evaluation, match_warnings=warnings, file_ids=file_ids)
 
     def library_sizes(self, values: Floats, stated: Floats | None) -> Floats | None:
         """For counts: each (samples, genes) row's given size, else its sum if the row is whole."""
@@ -144,7 +140,7 @@ class Engine:
         nearest = np.where(verdict.called, verdict.leader, verdict.fuzzy.leader)
         leaning = Leaning(verdict.called, nearest)
         measures = Measures(
-            self.checks, raw, values, no_library, leaning, run_failures, tumour_content
+            self.layout, raw, values, no_library, leaning, run_failures, tumour_content
         )
         failures = self._inspector.inspect(measures)
         called = verdict.called & (failures.withheld == 0)
@@ -165,7 +161,7 @@ class Engine:
 
         Counts without a usable library size become missing.
         """
-        return self.transform.apply(values, raw[self.checks.reference], self._usable(library_size))
+        return self.transform.apply(values, raw[self.layout.reference], self._usable(library_size))
 
     def _usable(self, library_size: Floats | None) -> Floats:
         if not self.transform.needs_library_size:
@@ -180,7 +176,7 @@ class Engine:
         decision, each = self._decision, np.arange(values.shape[1])
         if decision.primary == "fuzzy":
             leader, points, hopeful = tally.leader, tally.points, tally.hopeful
-            missing = np.isnan(values[self.checks.deciding]).any(axis=0)
+            missing = np.isnan(values[self.layout.deciding]).any(axis=0)
             markers_off = points[leader, each] < self.min_points[leader]
             no_markers = hopeful[leader, each] < self.min_points[leader]
         else:

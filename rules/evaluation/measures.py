@@ -120,10 +120,7 @@ class Layout:
     def __init__(self, file: RuleFile) -> None:
         genes = file.genes
         self.file, self.limits, self.transform = file, file.checks, transform_of(file.input)
-        if file.decision.primary == "trunk":
-            named = {rule.if_[0].gene for rule in file.trunk_rules}
-        else:
-            named = {condition.gene for rule in file.fuzzy_rules for condition in rule.if_}
+        named = file.trunk_genes if file.decision.primary == "trunk" else file.fuzzy_genes
         self.deciding = np.flatnonzero([gene.id in named for gene in genes])
         self.reference = np.flatnonzero([bool(gene.reference) for gene in genes])
         self.lowest, self.highest = _bounds([gene.possible for gene in genes])
@@ -170,7 +167,7 @@ class Leaning:
 class Measures:
     def __init__(
         self,
-        model: Layout,
+        layout: Layout,
         raw: Floats,
         values: Floats,
         no_library: Bools,
@@ -178,18 +175,18 @@ class Measures:
         run_failures: Ints,
         tumour_content: Floats,
     ) -> None:
-        self.model, self.limits, self.rules = model, model.limits, rules
+        self.layout, self.limits, self.rules = layout, layout.limits, rules
         self.raw, self.run_failures = raw, run_failures  # the masks of the failed checks of the run
         self.values, self.missing, self.no_library = values, np.isnan(raw), no_library
-        self.ranged_raw, self.ranged = raw[model.ranged], values[model.ranged]
-        self.n = len(model.ranged) - self.missing[model.ranged].sum(axis=0)
-        self.under = (self.ranged < model.low).sum(axis=0)
-        self.over = (self.ranged > model.high).sum(axis=0)
+        self.ranged_raw, self.ranged = raw[layout.ranged], values[layout.ranged]
+        self.n = len(layout.ranged) - self.missing[layout.ranged].sum(axis=0)
+        self.under = (self.ranged < layout.low).sum(axis=0)
+        self.over = (self.ranged > layout.high).sum(axis=0)
         self.tumour_content = np.broadcast_to(tumour_content, self.n.shape)
         # The class whose markers show beside the nearest one's, or -1.
         self.other_class = (
-            model.mixture.other_class(values, rules.nearest)
-            if model.mixture
+            layout.mixture.other_class(values, rules.nearest)
+            if layout.mixture
             else np.full(len(self.n), -1)
         )
 

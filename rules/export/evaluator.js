@@ -201,7 +201,7 @@ const NEEDS = {
   "tumour_content_needed": ({ tumourContent }) => Number.isNaN(tumourContent) && [],
 };
 
-/** Step 7. Each gives false if the sample passes, and else true or the genes at fault. */
+/** Step 7. Each gives false if the sample passes, and else true or the genes that fail. */
 const CHECKS = {
   "low_tumour_content": ({ tumourContent }) => tumourContent < checks.min_tumour_content,
   "bad_housekeepers": ({ hasUnit, x, v }) => {
@@ -264,12 +264,12 @@ function decide(values, fuzzy, trunk) {
   const leaders = (table, otherwise) => entry(table, classes[leader]) ?? otherwise;
   const strong = (p) => p[leader] >= leaders(decision.class_min_probability, decision.min_probability);
   const needed = leaders(decision.min_points, -Infinity);
-  const doubts = byTrunk
+  const applies = byTrunk
     ? [!trunk.blocked && !strong(shares), !trunk.blocked && trunk.answer === null, trunk.blocked]
     : [!strong(probabilitiesOf(fuzzy.hopeful)), fuzzy.hopeful[leader] < needed, absent.length > 0];
   const reasons = [reason("weak_evidence"), reason("no_markers"), reason("missing_genes", absent)];
   const called = strong(shares) && (byTrunk ? trunk.answer !== null : points[leader] >= needed);
-  return { called, leader, shares, reasons: reasons.filter((_, k) => doubts[k]) };
+  return { called, leader, shares, reasons: reasons.filter((_, k) => applies[k]) };
 }
 
 /** The rules' own result. */

@@ -25,7 +25,7 @@ def as_module(rules: RuleSet) -> str:
         f"export const model = {_literal(readable_json(migrated(rules.document)))};\n\n"
         f"export const warnings = {_literal(warnings)};\n\n"
         f"const messages = {_literal(readable_json(messages))};\n\n"
-        f"const plan = [\n{_plan(rules.engine.checks)}];\n\n" + _part("evaluator.js")
+        f"const plan = [\n{_plan(rules.engine.layout)}];\n\n" + _part("evaluator.js")
     )
 
 
@@ -39,7 +39,7 @@ def as_declarations(rules: RuleSet) -> str:
     )
 
 
-def _plan(model: Layout) -> str:
+def _plan(layout: Layout) -> str:
     """The table of checks as it bears on one model, a line to each."""
     rows = (
         {
@@ -47,8 +47,8 @@ def _plan(model: Layout) -> str:
             "rejects": check.status == REJECTED,
             "need": check.need and check.need.name,
             "callsOnly": check.calls_only,
-            "runnable": check in runnable(model),
-            "shown": check.applies(model),
+            "runnable": check in runnable(layout),
+            "shown": check.applies(layout),
         }
         for check in CHECKS
     )

@@ -42,12 +42,12 @@ def as_vectors(rules: RuleSet) -> str:
     tolerance = BOUNDARY_TOLERANCE if transform.inexact else 0.0
     steps = np.full(raw.shape, tolerance)
     if isinstance(transform, Housekeeping):  # Moving all of them would cancel out.
-        steps[rules.engine.checks.reference] *= -1
+        steps[rules.engine.layout.reference] *= -1
         steps[~transform.detected(raw)] = 0.0
     exact, lower, higher = (
         _expected(rules, raw * (1 + way * steps), sizes, contents) for way in (0, -1, 1)
     )
-    listed, ranged = [], {rules.genes[g] for g in rules.engine.checks.ranged}
+    listed, ranged = [], {rules.genes[g] for g in rules.engine.layout.ranged}
     for k, case in enumerate(cases):
         entry: dict[str, Any] = {"id": f"V{k + 1}", "note": case.note, "expected": exact[k]}
         if others := [
@@ -110,12 +110,12 @@ class Case:
 
 class Cases:
     def __init__(self, rules: RuleSet) -> None:
-        self._rules, self._genes, self._checks = rules, rules.file.genes, rules.engine.checks
+        self._rules, self._genes, self._layout = rules, rules.file.genes, rules.engine.layout
         self._spread = np.array([gene.spread for gene in self._genes])
         # The offset keeps every gene off its round thresholds, but for the one under test.
         self._typical = class_medians(rules.file).T + self._spread * 0.00137
         named = [rules.genes.index(gene.id) for gene in rules.named_genes]
-        self._essential = np.unique([*self._checks.ranged, *self._checks.reference, *named])
+        self._essential = np.unique([*self._layout.ranged, *self._layout.reference, *named])
         self._edges = [
             sorted({x for corners in gene.terms.values() for x in corners if x is not None})
             for gene in self._genes
@@ -125,7 +125,7 @@ class Cases:
         for name, values in zip(self._rules.classes, self._typical, strict=True):
             yield self._case(f"typical of {name}", values)
         # These cases keep no more of the profile's many genes than the checks need.
-        halves = (rows[: (len(rows) + 1) // 2] for rows in self._checks.controls.values())
+        halves = (rows[: (len(rows) + 1) // 2] for rows in self._layout.controls.values())
         profile = np.setdiff1d(
             np.arange(len(self._genes)), np.concatenate([self._essential, *halves])
         )
@@ -139,11 +139,11 @@ class Cases:
             self._missing(),
         ):
             yield replace(case, raw=_with(case.raw, profile, np.nan))
-        for key, rows in self._checks.controls.items():
+        for key, rows in self._layout.controls.items():
             for n in (len(rows) // 2, len(rows) // 2 + 1):
                 few = _with(self._typical[0], rows[:n], np.nan)
                 yield self._case(f"{n} of the genes that {key} relies on are missing", few)
-        for key in self._checks.correlation_checks:
+        for key in self._layout.correlation_checks:
             yield from self._correlation_boundaries(key)
         yield from self._mixtures()
         if least := self._rules.file.checks.min_tumour_content:
@@ -180,7 +180,7 @@ class Cases:
             raw = self._case("", undecided).raw
             for value in (np.nextafter(floor, 0), floor, np.nextafter(floor, np.inf), 0.0, -floor):
                 yield Case(
-                    "a value at or under the floor", _with(raw, self._checks.deciding[0], value)
+                    "a value at or under the floor", _with(raw, self._layout.deciding[0], value)
                 )
 
     def _second_lines(self) -> Iterator[Case]:
@@ -218,14 +218,14 @@ class Cases:
             test = rule.if_[0]
             g, way = self._rules.genes.index(test.gene), 1 if test.is_ == "at_most" else -1
             smallest_step = (
-                100 / len(self._checks.reference) if self._checks.transform.portable else 0
+                100 / len(self._layout.reference) if self._layout.transform.portable else 0
             )
             if (base[g] - test.value) * way <= smallest_step:
                 base[g] = test.value + way * max(self._spread[g] * 0.0137, smallest_step)
         return base
 
     def _check_boundaries(self) -> Iterator[Case]:
-        base, checks = self._typical[0], self._checks
+        base, checks = self._typical[0], self._layout
         ranged = checks.ranged
         tolerated = int(self._rules.file.checks.max_unusual * len(ranged))
         for way, bounds, far in ((-1, checks.low, checks.lowest), (1, checks.high, checks.highest)):
@@ -242,13 +242,13 @@ class Cases:
         yield Case("every value the same", np.full(len(base), 7.0))
         yield Case("every value zero", np.zeros(len(base)))
         yield Case("a huge value", _with(self._case("", base).raw, checks.deciding[0], 1e300))
-        if self._checks.transform.needs_library_size:
+        if self._layout.transform.needs_library_size:
             least = self._rules.file.input.fewest_reads
             for size in (np.nan, 0.0, least * 0.99, least, USUAL_LIBRARY_SIZE * 1.3, 1e30, 1.01e30):
                 yield Case("another library size, or none", self._case("", base).raw, size)
 
     def _housekeepers(self) -> Iterator[Case]:
-        transform, checks = self._checks.transform, self._checks
+        transform, checks = self._layout.transform, self._layout
         if not isinstance(transform, Housekeeping):
             return
         raw, first = self._case("", self._typical[0]).raw, checks.reference[0]
@@ -264,10 +264,10 @@ class Cases:
 
     def _few_genes(self) -> Iterator[Case]:
         """Samples with just enough genes, and one too few, for the checks that count them."""
-        typical, deciding = self._typical[0], self._checks.deciding
-        ranged = self._checks.ranged
+        typical, deciding = self._typical[0], self._layout.deciding
+        ranged = self._layout.ranged
         order = np.concatenate([deciding, np.setdiff1d(ranged, deciding)])
-        raised = _with(typical, ranged, self._checks.high[:, 0] + self._spread[ranged] * 0.137)
+        raised = _with(typical, ranged, self._layout.high[:, 0] + self._spread[ranged] * 0.137)
         usual, high = (self._case("", values).raw for values in (typical, raised))
         spoiled = {
             "no negative value": np.abs(usual),
@@ -285,7 +285,7 @@ class Cases:
                 yield Case(f"{note}, at most {n} genes", _with(raw, order[n:], np.nan))
 
     def _missing(self) -> Iterator[Case]:
-        deciding, reference = self._checks.deciding, self._checks.reference
+        deciding, reference = self._layout.deciding, self._layout.reference
         for base in self._typical[:2]:
             for g in self._essential.tolist():
                 yield self._case(f"{self._genes[g].id} is missing", _with(base, g, np.nan))
@@ -301,7 +301,7 @@ class Cases:
 
     def _correlation_boundaries(self, key: str) -> Iterator[Case]:
         """Each class with its correlation just to each side of the limit, and with few genes."""
-        test, rng = self._checks.correlation_checks[key], np.random.default_rng(0)
+        test, rng = self._layout.correlation_checks[key], np.random.default_rng(0)
         free = np.setdiff1d(test.rows, self._essential)
         for c, base in enumerate(self._typical):
             note, noise = f"{key} of {self._rules.classes[c]}", np.zeros(len(base))

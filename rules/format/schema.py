@@ -232,6 +232,10 @@ class Gene(Record):
         return self.name or self.id
 
     @property
+    def other_names(self) -> list[str]:
+        return [*self.aliases, self.name] if self.name else self.aliases
+
+    @property
     def title(self) -> str:
         """The label with the user's own id beside it, where they differ."""
         return self.id if self.label == self.id else f"{self.name} [{self.id}]"
@@ -386,6 +390,14 @@ class RuleFile(Record):
     @property
     def reference_genes(self) -> list[str]:
         return [gene.id for gene in self.genes if gene.reference]
+
+    @property
+    def fuzzy_genes(self) -> set[str]:
+        return {test.gene for rule in self.fuzzy_rules for test in rule.if_}
+
+    @property
+    def trunk_genes(self) -> set[str]:
+        return {rule.if_[0].gene for rule in self.trunk_rules}
 
     def full_name(self, name: str) -> str:
         """A class as a clinician knows it."""

@@ -11,7 +11,7 @@ VALIDATION_FORMAT: Final = "generules-validation"
 VALIDATION_VERSION: Final = 3
 HIGH_PROBABILITY = 0.95  # Calls are counted separately below this probability, and from it up.
 SIGNAL_Z = 2.5  # not 2, because cross-validated accuracy varies more than independent trials do
-FROZEN = "a frozen model scored on the given cohort"  # the one design in which nothing is learned
+FROZEN = "a frozen model scored on the given cohort"  # the one scheme in which nothing is learned
 
 
 def beats_chance(balanced_accuracy: float, class_sizes: Ints) -> bool:

@@ -42,10 +42,11 @@ class GeneNote:
 class Match:
     """Where each wanted gene is in a file."""
 
+    column_of: dict[str, int]  # the first, for each wanted gene that the file has
     positions: Ints  # among the wanted genes
     columns: Ints  # in the file, one for each of `positions`
     repeated: list[tuple[int, Ints]]  # wanted genes that have several columns
-    notes: list[str]
+    warnings: list[str]
 
 
 def combine(values: Floats, policy: str) -> Floats:
@@ -69,7 +70,7 @@ class GeneMatcher:
         self._recent = lru_cache(maxsize=4)(self._match)
 
     def match(self, ids: Sequence[str], entrez: bool = False) -> Match:
-        """`entrez` says that bare numbers among the found identifiers are Entrez ids."""
+        """`entrez` says that bare numbers among the file's identifiers are Entrez ids."""
         return (self._remembered if len(ids) <= 2000 else self._recent)(tuple(ids), entrez)
 
     def gather(self, values: Floats, match: Match) -> Floats:
@@ -82,9 +83,9 @@ class GeneMatcher:
 
     def _match(self, ids: Sequence[str], entrez: bool) -> Match:
         names = {gene: gene for gene in set(self.genes).intersection(ids)}
-        notes: list[str] = []
+        warnings: list[str] = []
         if len(names) < len(self.genes) and (spare := set(ids).difference(names)):
-            others, notes = self._inexact(sorted(spare), set(names), entrez)
+            others, warnings = self._inexact(sorted(spare), set(names), entrez)
             names |= others
         position_of = {gene: position for position, gene in enumerate(self.genes)}
         columns = defaultdict(list)
@@ -94,14 +95,18 @@ class GeneMatcher:
         repeated = [(p, np.array(copies)) for p, copies in columns.items() if len(copies) > 1]
         if repeated:
             genes = listing(self.genes[position] for position, _ in repeated)
-            notes.append(f"Repeated genes were combined by their {self._duplicates}: {genes}.")
+            warnings.append(f"Repeated genes were combined by their {self._duplicates}: {genes}.")
         if lacking := [gene for p, gene in enumerate(self.genes) if p not in columns]:
-            notes.append(
+            warnings.append(
                 f"{len(lacking)} of the model's {len(self.genes)} genes are absent: "
                 f"{listing(lacking)}."
             )
-        firsts = np.array([copies[0] for copies in columns.values()], np.int64)
-        return Match(np.array(list(columns), np.int64), firsts, repeated, notes)
+        column_of = {self.genes[position]: copies[0] for position, copies in columns.items()}
+        positions, firsts = (
+            np.array([*columns], np.int64),
+            np.array([*column_of.values()], np.int64),
+        )
+        return Match(column_of, positions, firsts, repeated, warnings)
 
     def _inexact(
         self, spare: list[str], matched: set[str], entrez: bool
@@ -110,8 +115,8 @@ class GeneMatcher:
         names: dict[str, str] = {}
         unclear: list[str] = []
         for wanted_keys, keys_of in _WAYS:
-            own_names = (known for gene in wanted for known in (gene, *self._aliases[gene]))
-            if not any(wanted_keys(known, False) for known in own_names):
+            names_wanted = (known for gene in wanted for known in (gene, *self._aliases[gene]))
+            if not any(wanted_keys(known, False) for known in names_wanted):
                 continue
             by_key, claims = defaultdict(set), defaultdict(list)
             for name in spare:
@@ -132,19 +137,19 @@ class GeneMatcher:
             wanted = [gene for gene in wanted if gene not in settled]
             if not wanted or not (spare := [name for name in spare if name not in claims]):
                 break
-        notes = []
+        warnings = []
         if names:
             pairs = [f"{quoted(name)} as {quoted(gene)}" for name, gene in list(names.items())[:3]]
-            notes.append(
+            warnings.append(
                 f"{len(names)} of the model's genes matched by another spelling, an alias or "
                 f"HGNC's table, such as {', '.join(pairs)}."
             )
         if unclear:
-            notes.append(
+            warnings.append(
                 f"More than one reading fits {listing(unclear)}, so each counts as missing. "
                 "Use the model's exact identifiers."
             )
-        return names, notes
+        return names, warnings
 
 
 def _whole(name: str, _entrez: bool) -> list[str]:
@@ -164,6 +169,6 @@ def _symbols(name: str, entrez: bool) -> list[str]:
     return [symbol] if symbol else []
 
 
-# Keys of a wanted gene and of a found name, in the order in which they are tried. A part never
+# Keys of a wanted gene and of a file's id, in the order in which they are tried. A part never
 # meets another part, because "ESR1 (FAM)" and "KRT14 (FAM)" share one.
 _WAYS = (_whole, _whole), (_whole, _parts), (_parts, _whole), (_symbols, _symbols)

@@ -9,7 +9,6 @@ import numpy as np
 
 from generules.rules.arrays import Floats
 from generules.rules.evaluation.arithmetic import probabilities
-from generules.rules.evaluation.samples import class_medians
 from generules.rules.format.schema import FuzzyRule, Rule, RuleFile, TrunkRule
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
@@ -91,8 +90,7 @@ def _control_probes(rules: RuleSet) -> Iterator[str]:
 
 def _backwards(rules: RuleSet) -> Iterator[str]:
     """This needs no counts, so it holds for an edited rule too."""
-    typical = rules.engine.fuzzy.firing(class_medians(rules.file))
-    for rule, row in zip(rules.file.fuzzy_rules, typical, strict=True):
+    for rule, row in zip(rules.file.fuzzy_rules, rules.typical_strengths, strict=True):
         compared = row[list(map(rules.classes.index, rule.against or rules.classes))]
         strength = row[rules.classes.index(rule.then)]
         if strength <= compared.min() and strength < compared.max() - 0.5:
@@ -104,7 +102,7 @@ def _backwards(rules: RuleSet) -> Iterator[str]:
 
 def _overlapping(model: Model) -> Iterator[str]:
     rules = model.rules
-    typical = rules.engine.fuzzy.firing(class_medians(rules.file))
+    typical = rules.typical_strengths
     # With three or more classes, two may rightly share a marker that the others lack.
     fitting = {
         rule.id: len(rules.classes) > 2
@@ -148,7 +146,7 @@ def _by_fuzzy_rules(rules: RuleSet) -> tuple[Floats, np.ndarray]:
     for row, gene in zip(corners, file.genes, strict=True):
         edges = [x for term in gene.terms.values() for x in term if x is not None]
         row[: len(edges) + 2] = [-np.inf, np.inf, *edges]
-    firing = fuzzy.firing(corners.clip(*rules.engine.checks.accepted.T[..., None]))
+    firing = fuzzy.firing(corners.clip(*rules.engine.layout.accepted.T[..., None]))
     points, joint = np.zeros((len(corners), n + 1, corners.shape[1])), np.zeros(n)
     for rule, row, strength in zip(file.fuzzy_rules, fuzzy.rows[0], firing, strict=True):
         if rule.against:
@@ -201,5 +199,5 @@ def never_firing(rules: RuleSet) -> Iterator[str]:
 
 def _possible(rules: RuleSet, gene: str) -> tuple[float, float]:
     """The values that a gene can take, as an open interval."""
-    low, high = rules.engine.checks.accepted[rules.genes.index(gene)]
+    low, high = rules.engine.layout.accepted[rules.genes.index(gene)]
     return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)

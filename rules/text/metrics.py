@@ -9,7 +9,7 @@ Row = tuple[str, ...]
 Share = Callable[[Estimate | None], str]
 
 
-def design(metrics: Validation) -> str:
+def scheme(metrics: Validation) -> str:
     if metrics.frozen:
         scored = f"The finished model was scored on {metrics.samples} samples, with no learning."
         if metrics.seen is None:

@@ -82,8 +82,8 @@ def general_messages(file: RuleFile) -> dict[str, str]:
 class Reasons:
     """The reasons of one model's results."""
 
-    def __init__(self, model: Layout) -> None:
-        self._model, self._messages = model, general_messages(model.file)
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._messages = layout, general_messages(layout.file)
         self._plain: dict[int, tuple[Reason, ...]] = {}
 
     def of_sample(self, evaluation: Evaluation, sample: int) -> tuple[Reason, ...]:
@@ -112,7 +112,7 @@ class Reasons:
             patterns = np.packbits(blamed, axis=0).T.copy()
             _, pattern = np.unique(patterns.view(f"V{patterns.shape[1]}"), return_inverse=True)
             keys[blaming] += pattern.ravel() << len(CODES)
-        n = len(self._model.file.classes) + 1
+        n = len(self._layout.file.classes) + 1
         named = (evaluation.nearest * n + evaluation.other_class + 1) * (
             evaluation.codes & _NAMING_MASK > 0
         )
@@ -124,7 +124,7 @@ class Reasons:
 
     def in_words(self, code: Code, evaluation: Evaluation, sample: int) -> tuple[str, str]:
         """The headline and the message of one of a sample's reasons, without its genes."""
-        file = self._model.file
+        file = self._layout.file
         if code is _LIBRARY:
             headline, message = _LIBRARY_CAUSES[_library_causes(evaluation, np.array([sample]))[0]]
             return headline, message.format(fewest_reads=file.input.fewest_reads)
@@ -139,11 +139,11 @@ class Reasons:
             if code.blames
             else ()
         )
-        return [self._model.file.genes[g] for g in rows]
+        return [self._layout.file.genes[g] for g in rows]
 
     def _blamed(self, code: Code, evaluation: Evaluation, samples: Ints) -> Bools:
         assert code.blames is not None
-        return code.blames(self._model, evaluation.raw[:, samples], evaluation.values[:, samples])
+        return code.blames(self._layout, evaluation.raw[:, samples], evaluation.values[:, samples])
 
     def _listed(self, code: Code, evaluation: Evaluation, sample: int) -> str:
         return genes_in_words([gene.id for gene in self.genes(code, evaluation, sample)])

@@ -42,7 +42,7 @@ EDITED = ResultWarning(
 )
 STALE_VALIDATION = ResultWarning(
     code="stale_validation",
-    message="No validation is shown, because its figures are for a rule file with another "
+    message="No validation is shown, because its metrics are for a rule file with another "
     "fingerprint. The rules are as trained, so either their description (such as the intended use) "
     "was changed afterwards, or validation.json is another model's. Training again with the new "
     "`intended_use`, `specimen` or `platform` renews both.",
@@ -55,8 +55,8 @@ DRIFT, CHANCE_DRIFT = 0.5, 1.0
 ONE_SIDED, UNLIKELY = 0.9, 0.001  # a class's share of the calls, and the chance of that
 
 
-def of_matching(notes: Iterable[str]) -> list[ResultWarning]:
-    return [ResultWarning(code="gene_matching", message=note) for note in notes]
+def of_matching(messages: Iterable[str]) -> list[ResultWarning]:
+    return [ResultWarning(code="gene_matching", message=text) for text in messages]
 
 
 def disputed(file: RuleFile, rivals: Bools) -> ResultWarning:
@@ -86,36 +86,36 @@ def of_batch(samples: Iterable[tuple[str, Iterable[ResultWarning]]]) -> list[str
     ]
 
 
-def run_warnings(model: Layout, evaluation: Evaluation) -> list[str]:
+def run_warnings(layout: Layout, evaluation: Evaluation) -> list[str]:
     """What only a whole batch can show: that its run has gone astray. No result depends on it."""
     if len(evaluation.status) < MIN_BATCH:
         return []
-    signs = " and ".join(filter(None, [_drift(model, evaluation), _one_sided(model, evaluation)]))
+    signs = " and ".join(filter(None, [_drift(layout, evaluation), _one_sided(layout, evaluation)]))
     advice = "Check the run, its controls and its processing before you release these results."
     return [f"About this run: {signs}. {advice}"] * bool(signs)
 
 
-def _drift(model: Layout, evaluation: Evaluation) -> str:
-    control = np.isin(model.ranged, model.controls["ranges"])
+def _drift(layout: Layout, evaluation: Evaluation) -> str:
+    control = np.isin(layout.ranged, layout.controls["ranges"])
     apart = (
-        evaluation.values[model.ranged] - model.medians[:, evaluation.nearest, 0]
-    ) / model.spread[:, 0]
+        evaluation.values[layout.ranged] - layout.medians[:, evaluation.nearest, 0]
+    ) / layout.spread[:, 0]
     apart = apart[control & (np.isfinite(apart).sum(axis=1) >= MIN_BATCH)]
-    if model.transform.portable or not len(apart):  # Ranks are expected to move.
+    if layout.transform.portable or not len(apart):  # Ranks are expected to move.
         return ""
     drift = np.median(np.abs(np.nanmedian(apart, axis=1)))
     moved = drift > DRIFT + CHANCE_DRIFT / math.sqrt(apart.shape[1])
     return "the control genes have moved together, away from their levels in training" * bool(moved)
 
 
-def _one_sided(model: Layout, evaluation: Evaluation) -> str:
-    calls, about = evaluation.verdict.leader[evaluation.status == CALLED], model.file.about
+def _one_sided(layout: Layout, evaluation: Evaluation) -> str:
+    calls, about = evaluation.verdict.leader[evaluation.status == CALLED], layout.file.about
     if (n := len(calls)) < MIN_BATCH:
         return ""
-    name, k = model.file.classes[np.bincount(calls).argmax()], int(np.bincount(calls).max())
+    name, k = layout.file.classes[np.bincount(calls).argmax()], int(np.bincount(calls).max())
     trained = about.training_samples.get(name, 0) / max(sum(about.training_samples.values()), 1)
     share = (
-        about.prevalence[name] if about.prevalence else max(trained, 1 / len(model.file.classes))
+        about.prevalence[name] if about.prevalence else max(trained, 1 / len(layout.file.classes))
     )
     if k < ONE_SIDED * n or k <= share * n:
         return ""
@@ -123,5 +123,5 @@ def _one_sided(model: Layout, evaluation: Evaluation) -> str:
     surprise = k * math.log(k / n / share) + (n - k) * math.log(max(n - k, 1) / n / (1 - share))
     if surprise < -math.log(UNLIKELY):
         return ""
-    name = model.file.full_name(name)
+    name = layout.file.full_name(name)
     return f"{k} of its {n} calls are {name}, where about {share:.0%} would be expected"

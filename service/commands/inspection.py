@@ -87,9 +87,8 @@ def _inspect(table: Table, rules: RuleSet | None) -> Inspection:
 
 
 def _fit(table: Table, rules: RuleSet) -> Fit:
-    match = rules.matcher.match(table.genes, table.entrez)
-    pairs = sorted(zip(match.positions.tolist(), match.columns.tolist(), strict=True))
-    matched = {rules.genes[position]: table.genes[column] for position, column in pairs}
+    column_of = rules.matcher.match(table.genes, table.entrez).column_of
+    matched = {gene: table.genes[column_of[gene]] for gene in rules.genes if gene in column_of}
     evaluation = rules.engine.assess([profiles_of(table)])
     rejected = np.flatnonzero(evaluation.status == REJECTED)
     return Fit(

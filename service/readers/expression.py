@@ -290,5 +290,5 @@ def _check_instrument(table: Table, rules: RuleSet) -> None:
 
 def _always_zero(rules: RuleSet, raw: Floats) -> list[str]:
     """The deciding genes that are 0 throughout a batch, as after a merge that fills gaps."""
-    deciding = rules.engine.checks.deciding if raw.shape[1] >= MIN_BATCH else ()
+    deciding = rules.engine.layout.deciding if raw.shape[1] >= MIN_BATCH else ()
     return [rules.file.genes[g].title for g in deciding if (raw[g] == 0).all()]

@@ -12,7 +12,7 @@ import numpy as np
 from generules.rules.errors import InputError, quoted
 from generules.rules.vocabulary import LARGEST_VALUE, plain
 from generules.service.readers.grid import Details, Grid, read_grid
-from generules.service.readers.header import Layout, find_layout
+from generules.service.readers.header import TableLayout, find_layout
 from generules.service.readers.ncounter import as_nsolver, is_rcc, read_rcc
 from generules.service.readers.qpcr import is_qpcr, read_qpcr
 from generules.service.readers.rows import Row, Rows, open_rows, read_head
@@ -126,7 +126,7 @@ def read_gct(head: list[Row], rows: Rows, source: Source) -> Grid:
         row.cells[0].strip(): [cell.strip() for cell in (row.cells + [""] * last)[first:last]]
         for row in head[3 : 3 + n_column_details]
     }
-    layout = Layout(header, 3 + n_column_details, list(range(first, last)), list(range(first)))
+    layout = TableLayout(header, 3 + n_column_details, list(range(first, last)), list(range(first)))
     grid = read_grid(head, rows, layout, source)
     if len(grid.values) != n_genes:
         raise source.error(
@@ -178,7 +178,7 @@ def read_geo(head: list[Row], rows: Rows, source: Source) -> Grid:
             ended.append(row.cells[0].startswith("!series_matrix_table_end"))
             yield row
 
-    layout = Layout(header, len(head), list(range(1, n + 1)), [0])
+    layout = TableLayout(header, len(head), list(range(1, n + 1)), [0])
     grid = read_grid(head, replace(rows, stream=watched(), lines=None), layout, source)
     if not any(ended):
         raise source.error(

@@ -15,7 +15,7 @@ from generules.rules.errors import InputError, quoted
 from generules.rules.evaluation.transforms import UNDETECTED_CT
 from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import LARGEST_VALUE, is_missing, is_undetected, meaning
-from generules.service.readers.header import Layout
+from generules.service.readers.header import TableLayout
 from generules.service.readers.numbers import NumberStyle, is_number
 from generules.service.readers.rows import Row, Rows
 from generules.service.readers.source import NO_NUMBERS, Source
@@ -74,7 +74,7 @@ class Grid:
         return self.headings[column] or f"column {column + 1}"
 
 
-def read_grid(head: list[Row], rows: Rows, layout: Layout, source: Source) -> Grid:
+def read_grid(head: list[Row], rows: Rows, layout: TableLayout, source: Source) -> Grid:
     """Read the rows under the header."""
     if not layout.numeric:
         raise source.error(NO_NUMBERS)
@@ -100,7 +100,7 @@ def read_grid(head: list[Row], rows: Rows, layout: Layout, source: Source) -> Gr
 
 
 class _Reader:
-    def __init__(self, layout: Layout, delimiter: str | None, source: Source) -> None:
+    def __init__(self, layout: TableLayout, delimiter: str | None, source: Source) -> None:
         self._layout, self._delimiter, self._source = layout, delimiter, source
         first, last = layout.numeric[0], layout.numeric[-1]
         in_a_run = last - first + 1 == len(layout.numeric)

@@ -13,7 +13,7 @@ _CORNERS = (*IDENTIFIERS, "description", "blank")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """What the cells look like. What the columns stand for is left to the plan."""
 
     header: list[str]
@@ -22,7 +22,7 @@ class Layout:
     text: list[int]  # Whole numbers may be identifiers, so a column can be in both lists.
 
 
-def find_layout(head: list[Row], source: Source) -> Layout:
+def find_layout(head: list[Row], source: Source) -> TableLayout:
     """Work out a table's layout. Titles and comments above the header are passed over."""
     table = [row.cells for row in head if not row.is_comment and len(row.cells) > 1]
     if not table:
@@ -161,7 +161,9 @@ def _whole(cells: list[str]) -> bool:
     return not any(is_number(c) and ("." in c or "," in c) and c[-2:] != ".0" for c in stripped)
 
 
-def _sort_columns(header: list[str], body: int, rows: list[list[str]], source: Source) -> Layout:
+def _sort_columns(
+    header: list[str], body: int, rows: list[list[str]], source: Source
+) -> TableLayout:
     rows = rows[len(rows) // 4 :]  # The first rows may describe the samples.
     kinds = [_kind([cells[k] for cells in rows]) for k in range(len(header))]
     used = [k for k, kind in enumerate(kinds) if kind != "empty" or meaning(header[k]) != "blank"]
@@ -188,4 +190,6 @@ def _sort_columns(header: list[str], body: int, rows: list[list[str]], source: S
             "that names each row."
         )
     nameless = [k for k in text if meaning(header[k]) == "blank"]
-    return Layout(header, body, [k for k in used if kinds[k] != "text" and k not in nameless], text)
+    return TableLayout(
+        header, body, [k for k in used if kinds[k] != "text" and k not in nameless], text
+    )

@@ -42,7 +42,7 @@ class Panel:
     @property
     def not_run(self) -> list[str]:
         """The checks that it has too few genes for."""
-        layout = self.model.rules.engine.checks
+        layout = self.model.rules.engine.layout
         return [c.title for c in CHECKS if c.applies(layout) and not c.has_means(layout)]
 
     def role(self, gene: Gene) -> str:
@@ -95,7 +95,7 @@ def panel_page(name: str, panels: Sequence[Panel], housekeepers: Sequence["Sugge
         ),
         as_good=AS_GOOD,
         summary=summary_rows(panels),
-        design=tables.design(panels[0].metrics),
+        scheme=tables.scheme(panels[0].metrics),
         chart=charts.size_chart(curves),
         housekeepers=housekeepers,
     )

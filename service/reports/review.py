@@ -24,7 +24,7 @@ def review_page(model: Model) -> str:
     rules, file = model.rules, model.rules.file
     script = "\n".join([as_module(rules), _typical(model), asset("pasted.js"), asset("review.js")])
     importance = file.selection.importance if file.selection else {}
-    in_rules = {test.gene for rule in file.fuzzy_rules for test in rule.if_}
+    in_rules = file.fuzzy_genes
     ranking = enumerate(sorted(importance, key=lambda gene: -importance[gene]), start=1)
     return render(
         "review.html",

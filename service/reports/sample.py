@@ -248,7 +248,7 @@ def track_record(model: Model, result: Result) -> str:
     sentences = [_of_result(metrics, model, result) for metrics in shown]
     sentences += [f"The model’s review has {wording.counted(more, 'smaller cohort')}."] * (more > 0)
     sentences += [_of_result(model.validation, model, result)] if model.validation else []
-    none = "No validation figures apply to such a result, so it has no track record."
+    none = "No validation applies to such a result, so it has no track record."
     return " ".join(filter(None, sentences)) or none
 
 

@@ -1,15 +1,24 @@
 """All that a validation found, sample by sample, for its dossier."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain, compress
 from typing import Self
 
 import numpy as np
 
 from generules.learn.cohort.cohort import TrainingSet
-from generules.learn.cohort.labels import Label, Labelled
+from generules.learn.cohort.labels import Label, Labelled, chosen_classes, class_key, unlabelled
+from generules.learn.cohort.patients import (
+    by_barcode,
+    number_patients,
+    replicates,
+    seen_by,
+    sharing,
+)
+from generules.learn.listener import Listener
 from generules.learn.run import TrainingRun
 from generules.learn.training import fit_model, on_fold
 from generules.learn.validation.baselines import Score, by_method, learning_curve, with_alternatives
@@ -20,11 +29,15 @@ from generules.learn.validation.cross_validation import (
     cross_validate,
     suspect_labels,
 )
-from generules.learn.validation.metrics import proportion
+from generules.learn.validation.metrics import Predictions, proportion, summarise
 from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
-from generules.rules.format.validation import Proportion
+from generules.rules.evaluation.engine import PURE, Evaluation
+from generules.rules.format.validation import FROZEN, Proportion
 from generules.rules.model import Model
+from generules.rules.ruleset import RuleSet
+from generules.rules.text.wording import counted
 
 SMALLEST_GROUP, MOST_GROUPS = 10, 12  # Fewer samples give too wide an interval, and may be known.
 PLOTTED_GENES = 2000  # the most variable, for the principal components
@@ -58,14 +71,8 @@ class Study:
         model = fit_model(replace(run, parameters=run.parameters.updated(no_validate=True)))
         rows = np.arange(len(cohort.labels))
         whole = TrainingSet.of(cohort, rows)
-        spread = np.concatenate(
-            [
-                np.ma.masked_invalid(whole.to_unit(rows, whole.columns[block]))
-                .std(axis=0)
-                .filled(0)
-                for block in whole.examples.matrix.gene_blocks
-            ]
-        )
+        blocks = (whole.to_unit(rows, whole.columns[b]) for b in whole.examples.matrix.gene_blocks)
+        spread = np.concatenate([np.ma.masked_invalid(x).std(axis=0).filled(0) for x in blocks])
         variable = whole.columns[np.argsort(-spread, kind="stable")[:PLOTTED_GENES]]
         assert cohort.places is not None
         return cls(
@@ -82,6 +89,45 @@ class Study:
             replicates=cohort.replicates,
             methods=by_method(held_out, cohort, scheme.repeats),
             curve=curve,
+        )
+
+    @classmethod
+    def frozen(
+        cls, model: Model, tables: Sequence[Labelled], classes: Sequence[str], listener: Listener
+    ) -> Self:
+        """Score a finished model on those samples of its classes that it has not seen."""
+        rules, profiles = model.rules, [table.profiles for table in tables]
+        labels = [label for table in tables for label in table.labels]
+        assessment = model.assess(profiles, PURE)
+        evaluation, names = assessment.rules, assessment.samples
+        with listener.collecting() as warnings:
+            warnings += [*(warning.message for warning in model.warnings), *unlabelled(tables)]
+            truth = _true_classes(labels, rules.classes, classes, warnings)
+            seen = seen_by(model, profiles, evaluation)
+            scored = _unseen(truth >= 0, seen, names, warnings)
+            warnings += _rejections(rules, evaluation, scored)
+            warnings += chain.from_iterable(evaluation.match_warnings)
+        predictions, about = Predictions.of(evaluation, truth).take(scored), rules.file.about
+        metrics = summarise(predictions, rules.classes, 1, "rules", FROZEN, about.prevalence)
+        n_seen = None if seen is None else int(np.sum(seen & (truth >= 0)))
+        metrics = metrics.model_copy(update={"fingerprint": rules.fingerprint, "seen": n_seen})
+
+        places, values = np.flatnonzero(scored), evaluation.values.T[scored]
+        ids = (label.patient.casefold() or None for label in compress(labels, scored) if label)
+        copies = replicates(values, truth[scored])
+        groups = [*sharing(ids), *by_barcode(list(compress(names, scored))), *copies]
+        used = [] if seen is None else np.flatnonzero(seen).tolist()
+        return cls(
+            model,
+            tables,
+            places,
+            truth[scored],
+            number_patients(len(places), groups),
+            values,
+            values,
+            HeldOut(metrics, np.arange(len(places)), predictions),
+            unused=dict.fromkeys(used, "having been used to train or bridge the model"),
+            replicates=copies,
         )
 
     @cached_property
@@ -161,3 +207,56 @@ class Study:
         called = predictions.status == CALLED
         hits = predictions.right[predictions.status != REJECTED], called, predictions.right[called]
         return [proportion(each, self.repeats) if len(each) else None for each in hits]
+
+
+def _true_classes(
+    labels: Sequence[Label | None], classes: list[str], chosen: Sequence[str], warnings: list[str]
+) -> Ints:
+    """Each label's place among a model's classes, or -1 unless it is one of those chosen."""
+    wanted = set(map(class_key, chosen_classes(classes, chosen)))
+    number = {class_key(name): c for c, name in enumerate(classes) if class_key(name) in wanted}
+    names = [label.name if label else "" for label in labels]
+    truth = np.array([number.get(class_key(name), -1) for name in names])
+    foreign = [name for name, c in zip(names, truth, strict=True) if name and c < 0]
+    if (truth < 0).all():
+        raise InputError(
+            f"No label is one of the model's classes, {listing(classes)}. "
+            f"Found {listing(dict.fromkeys(foreign)) or 'none'}."
+        )
+    if foreign:
+        warnings.append(
+            f"Left out as of another class: {counted(len(foreign), 'sample')}, labelled "
+            f"{listing(dict.fromkeys(foreign))}."
+        )
+    return truth
+
+
+def _unseen(
+    labelled: Bools, seen: Bools | None, names: Sequence[str], warnings: list[str]
+) -> Bools:
+    if seen is None:
+        warnings.append(
+            "Samples that the model was trained or bridged on cannot be told without its folder's "
+            "damc.json or bridging.json. Leave them out yourself."
+        )
+        return labelled
+    left_out = list(compress(names, labelled & seen))
+    if len(left_out) == labelled.sum():
+        raise InputError(
+            f"The model was trained or bridged on all {len(left_out)} of these samples, so they "
+            "cannot test it. Give other samples."
+        )
+    if left_out:
+        warnings.append(
+            "Left out, because the model was trained or bridged on them: "
+            f"{counted(len(left_out), 'sample')}, {listing(left_out, 10)}."
+        )
+    return labelled & ~seen
+
+
+def _rejections(rules: RuleSet, evaluation: Evaluation, scored: Bools) -> Iterator[str]:
+    rejected = scored & (evaluation.status == REJECTED)
+    for code, count in Counter(evaluation.codes[rejected].tolist()).most_common():
+        reason = rules.reasons(evaluation, int(np.argmax(evaluation.codes == code)))[0]
+        samples = "sample is" if count == 1 else "samples are"
+        yield f"{count} {samples} rejected as {reason.code}. {reason.message}"

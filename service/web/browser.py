@@ -231,7 +231,7 @@ def form_page(chosen: str | None, problem: ServiceError | None = None) -> str:
         models=service().models,
         subject_keys=list(Subject.model_fields),
         chosen=chosen,
-        given=request.values if readable else {},
+        entered=request.values if readable else {},
         problem=problem and replace(problem, messages=list(map(on_page, problem.messages))),
         options=FIELDS,
         saved=service().saved,

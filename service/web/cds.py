@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
 from flask import Blueprint, request
 from werkzeug.exceptions import PreconditionFailed, RequestEntityTooLarge
 
@@ -125,21 +124,16 @@ def latest(
     """The last day's measurements that have the rules' genes, and how many others have them."""
     rules, distinct = model.rules, dict[object, Measured]()
     for measured in sorted(measurements, key=lambda measured: measured.moment, reverse=True):
-        if measured.suits(rules, patient):
-            profiles = measured.profiles()
-            match = rules.matcher.match(profiles.genes)
-            if np.isin(rules.engine.checks.deciding, match.positions).any():
-                # One that was filed twice counts once, but two blocks of a specimen may disagree.
-                key = (
-                    measured.specimen.display,
-                    measured.effectiveDateTime,
-                    profiles.values.tobytes(),
-                )
-                distinct.setdefault(key, measured)
+        if not measured.suits(rules, patient):
+            continue
+        profiles = measured.profiles()
+        if rules.matcher.match(profiles.genes).column_of.keys() & rules.deciding_genes:
+            # One that was filed twice counts once, but two blocks of a specimen may disagree.
+            key = measured.specimen.display, measured.effectiveDateTime, profiles.values.tobytes()
+            distinct.setdefault(key, measured)
     usable = list(distinct.values())
-    shown = [measured for measured in usable if measured.moment[0] == usable[0].moment[0]][
-        :MAX_CARDS
-    ]
+    last_day = [measured for measured in usable if measured.moment[0] == usable[0].moment[0]]
+    shown = last_day[:MAX_CARDS]
     return shown, len(usable) - len(shown)
 
 
@@ -152,8 +146,9 @@ def card(report: SampleReport, measured: Measured, others: int) -> Resource:
     if len(outcome + ending) > MAX_SUMMARY:
         outcome = outcome[: MAX_SUMMARY - len(ending) - 1] + "…"
     day = measured.effectiveDateTime[:10]
-    whose = f"Specimen {result.sample}" + f", collected {day}" * bool(day) + "."
-    whose += f" Not shown: {wording.counted(others, 'other measurement')}." * bool(others)
+    whose = f"Specimen {result.sample}, collected {day}." if day else f"Specimen {result.sample}."
+    if others:
+        whose += f" Not shown: {wording.counted(others, 'other measurement')}."
     doubtful = not result.call or report.first_page_warnings or report.warnings("disputed_call")
     paragraphs = whose, report.conclusion
     return {

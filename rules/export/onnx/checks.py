@@ -24,13 +24,13 @@ class Inputs:
     no_library: Tensor
 
 
-def read_inputs(model: Layout, graph: Graph) -> Inputs:
+def read_inputs(layout: Layout, graph: Graph) -> Inputs:
     with_nan = Tensor(graph, "expression").apply("Transpose")
     known = ~with_nan.apply("IsNaN")
     raw = known.choose(with_nan, 0.0)
-    if not model.transform.needs_library_size:
+    if not layout.transform.needs_library_size:
         return Inputs(with_nan, raw, known, graph.constant([1.0]), graph.constant([False]))
-    settings = model.file.input
+    settings = layout.file.input
     size, total = Tensor(graph, "library_size"), raw.at_least(0.0).at_most(1e20).ordered_sum()
     whole = size.apply("IsNaN") & (known.count() >= float(settings.profile_genes or 0))
     size = whole.choose(total.at_least(1.0), size)
@@ -38,25 +38,25 @@ def read_inputs(model: Layout, graph: Graph) -> Inputs:
     return Inputs(with_nan, raw, known, no_library.choose(1.0, size), no_library)
 
 
-def _as_measured(_model: Layout, inputs: Inputs) -> Tensor:
+def _as_measured(_layout: Layout, inputs: Inputs) -> Tensor:
     return inputs.raw.at_most(VALUE_LIMIT).at_least(-VALUE_LIMIT)
 
 
-def _log2(model: Layout, inputs: Inputs) -> Tensor:
-    return _exact_log2(inputs.raw.at_most(VALUE_LIMIT).at_least(model.file.input.floor))
+def _log2(layout: Layout, inputs: Inputs) -> Tensor:
+    return _exact_log2(inputs.raw.at_most(VALUE_LIMIT).at_least(layout.file.input.floor))
 
 
-def _log2_cpm(_model: Layout, inputs: Inputs) -> Tensor:
+def _log2_cpm(_layout: Layout, inputs: Inputs) -> Tensor:
     counts = inputs.raw.at_most(VALUE_LIMIT).at_least(0.0)
     return _exact_log2(counts / inputs.library_size * 1e6 + 1.0)
 
 
-def _rank(model: Layout, inputs: Inputs) -> Tensor:
+def _rank(layout: Layout, inputs: Inputs) -> Tensor:
     halves = inputs.raw.graph.constant(0.0)
-    for r in model.reference:  # Comparing with NaN is false, so a missing one adds nothing.
+    for r in layout.reference:  # Comparing with NaN is false, so a missing one adds nothing.
         other = inputs.with_nan[r]
         halves = halves + (other < inputs.raw).to_float() + (other <= inputs.raw).to_float()
-    return halves * 50.0 / inputs.known[model.reference].count().at_least(1.0)
+    return halves * 50.0 / inputs.known[layout.reference].count().at_least(1.0)
 
 
 def _cycles(raw: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,17 +72,17 @@ def _log2_counts(raw: Tensor) -> tuple[Tensor, Tensor]:
 _LOGGED = {"delta-ct": _cycles, "log2-housekeeping": _log2_counts}
 
 
-def housekeeping_level(model: Layout, inputs: Inputs) -> tuple[Tensor, Tensor]:
+def housekeeping_level(layout: Layout, inputs: Inputs) -> tuple[Tensor, Tensor]:
     """Whether every housekeeper is detected, and their mean if so."""
-    detected, logged = _LOGGED[model.file.input.transform](inputs.raw[model.reference])
-    return (~detected).count() < 0.5, logged.ordered_sum() / float(len(model.reference))
+    detected, logged = _LOGGED[layout.file.input.transform](inputs.raw[layout.reference])
+    return (~detected).count() < 0.5, logged.ordered_sum() / float(len(layout.reference))
 
 
-def _above_housekeepers(model: Layout, inputs: Inputs) -> Tensor:
-    transform = model.transform
+def _above_housekeepers(layout: Layout, inputs: Inputs) -> Tensor:
+    transform = layout.transform
     assert isinstance(transform, Housekeeping)
-    detected, logged = _LOGGED[model.file.input.transform](inputs.raw)
-    above = (logged - housekeeping_level(model, inputs)[1]) * transform.direction
+    detected, logged = _LOGGED[layout.file.input.transform](inputs.raw)
+    above = (logged - housekeeping_level(layout, inputs)[1]) * transform.direction
     return detected.choose(above.at_least(transform.lowest), transform.lowest)
 
 
@@ -112,14 +112,14 @@ class Leaning:
 class Measures:
     """What the checks count, as in the Python engine."""
 
-    def __init__(self, model: Layout, inputs: Inputs, values: Tensor, rules: Leaning) -> None:
-        self.model, self.limits, self.rules = model, model.limits, rules
+    def __init__(self, layout: Layout, inputs: Inputs, values: Tensor, rules: Leaning) -> None:
+        self.layout, self.limits, self.rules = layout, layout.limits, rules
         self.inputs, self.values, self.known = inputs, values, inputs.known
-        self.ranged_raw, self.ranged = inputs.raw[model.ranged], values[model.ranged]
-        self.ranged_known = inputs.known[model.ranged]
+        self.ranged_raw, self.ranged = inputs.raw[layout.ranged], values[layout.ranged]
+        self.ranged_known = inputs.known[layout.ranged]
         self.n = self.ranged_known.count()
-        self.under = (self.ranged_known & (self.ranged < model.low)).count()
-        self.over = (self.ranged_known & (self.ranged > model.high)).count()
+        self.under = (self.ranged_known & (self.ranged < layout.low)).count()
+        self.over = (self.ranged_known & (self.ranged > layout.high)).count()
         self.tumour_content = Tensor(values.graph, "tumour_content")
         self.enough = self.n >= float(MIN_GENES)
 
@@ -131,20 +131,24 @@ class Measures:
     def unmet(self, need: Need) -> Tensor:
         if need is TUMOUR_CONTENT:
             return self.tumour_content.apply("IsNaN")
-        return self.lacks_most(self.model.controls[need.key]) | (self.n < float(need.fewest_ranged))
+        return self.lacks_most(self.layout.controls[need.key]) | (
+            self.n < float(need.fewest_ranged)
+        )
 
 
 def _bad_housekeepers(m: Measures) -> Tensor:
-    detected, level = housekeeping_level(m.model, m.inputs)
-    levels = m.model.file.input.housekeeping
+    detected, level = housekeeping_level(m.layout, m.inputs)
+    levels = m.layout.file.input.housekeeping
     assert levels is not None
-    return ~detected | (level < levels.low) | (level > levels.high) | _extreme(m, m.model.reference)
+    return (
+        ~detected | (level < levels.low) | (level > levels.high) | _extreme(m, m.layout.reference)
+    )
 
 
 def _too_many_missing(m: Measures) -> Tensor:
-    deciding = m.model.deciding
+    deciding = m.layout.deciding
     failed = (~m.known[deciding]).count() > m.limits.max_missing * len(deciding)
-    return failed | m.lacks_most(m.model.reference)
+    return failed | m.lacks_most(m.layout.reference)
 
 
 def _constant_profile(m: Measures) -> Tensor:
@@ -160,18 +164,18 @@ def _wrong_scale(m: Measures) -> Tensor:
 
 
 def _extreme(m: Measures, rows: Ints) -> Tensor:
-    extreme = m.known & ((m.values < m.model.lowest) | (m.values > m.model.highest))
+    extreme = m.known & ((m.values < m.layout.lowest) | (m.values > m.layout.highest))
     return extreme[rows].count() > 0.0
 
 
 def _unlike_every_class(m: Measures) -> Tensor:
-    apart = (m.ranged.apply("Unsqueeze", [1]) - m.model.medians).apply("Abs") / m.model.spread
+    apart = (m.ranged.apply("Unsqueeze", [1]) - m.layout.medians).apply("Abs") / m.layout.spread
     capped = m.ranged_known.apply("Unsqueeze", [1]).choose(apart.at_most(DISTANCE_CAP), 0.0)
     return m.enough & (capped.ordered_sum().min() > m.n * m.limits.max_distance)
 
 
 def _unlike(key: str, m: Measures) -> Tensor:
-    test, graph, nearest = m.model.correlation_checks[key], m.values.graph, m.rules.nearest
+    test, graph, nearest = m.layout.correlation_checks[key], m.values.graph, m.rules.nearest
     known, centroids = m.known[test.rows], test.centroids
     a = known.choose(m.values[test.rows] - centroids.origin, 0.0)
     b = graph.constant(centroids.centres).apply("Gather", nearest, axis=1)
@@ -186,7 +190,7 @@ def _unlike(key: str, m: Measures) -> Tensor:
 
 
 def _mixed_sample(m: Measures) -> Tensor:
-    test, graph = m.model.mixture, m.values.graph
+    test, graph = m.layout.mixture, m.values.graph
     assert test is not None
     n_classes, width, _ = test.rows.shape
     rows, limits, listed = (
@@ -208,10 +212,10 @@ CHECKS: dict[str, Callable[[Measures], Tensor]] = {
     "constant_profile": _constant_profile,
     "wrong_scale": _wrong_scale,
     "platform_shift": lambda m: m.enough & (m.under + m.over > m.n * m.limits.max_unusual),
-    "out_of_range": lambda m: _extreme(m, m.model.deciding),
+    "out_of_range": lambda m: _extreme(m, m.layout.deciding),
     "unlike_every_class": _unlike_every_class,
     "unfamiliar_tissue": lambda m: _unlike("tissue", m),
     "class_not_confirmed": lambda m: m.rules.called & _unlike("confirmation", m),
     "mixed_sample": _mixed_sample,
-    "declined_class": lambda m: m.values.graph.constant(m.model.declined)[m.rules.nearest],
+    "declined_class": lambda m: m.values.graph.constant(m.layout.declined)[m.rules.nearest],
 }

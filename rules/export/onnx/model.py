@@ -80,7 +80,7 @@ def as_onnx(rules: RuleSet) -> bytes:
 
 
 def _results(rules: RuleSet, graph: Graph) -> dict[str, Tensor]:
-    decision, layout = rules.file.decision, rules.engine.checks
+    decision, layout = rules.file.decision, rules.engine.layout
     inputs = read_inputs(layout, graph)
     sample = Sample(TRANSFORMS[rules.file.input.transform](layout, inputs), inputs.known)
     fuzzy, hopeful = _tally(rules, sample)

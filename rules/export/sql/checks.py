@@ -27,9 +27,9 @@ from generules.rules.export.sql.text import (
 )
 
 
-def measures(model: Layout) -> dict[str, str]:
+def measures(layout: Layout) -> dict[str, str]:
     """Aggregates over a sample's rows of `gr_values a`, `gr_genes m` and `gr_samples s`."""
-    usable = f"{num(model.file.input.fewest_reads)} AND {num(VALUE_LIMIT)}"
+    usable = f"{num(layout.file.input.fewest_reads)} AND {num(VALUE_LIMIT)}"
     raw = "CASE WHEN m.ranged = 1 THEN a.x END"
     extreme = "(a.v < m.lowest OR a.v > m.highest)"
     columns = {
@@ -43,22 +43,22 @@ def measures(model: Layout) -> dict[str, str]:
         "n_extreme": count_of(f"m.deciding = 1 AND {extreme}"),
         "is_constant": f"MIN({raw}) = MAX({raw})",
     }
-    if model.limits.min_tumour_content:
+    if layout.limits.min_tumour_content:
         columns["tumour_content"] = "MAX(s.tumour_content)"
-    if levels := model.file.input.housekeeping:
+    if levels := layout.file.input.housekeeping:
         usual = f"a.level BETWEEN {num(levels.low)} AND {num(levels.high)}"
         columns["n_housekeepers"] = count_of(f"m.is_reference = 1 AND {usual} AND NOT {extreme}")
-    for c in range(len(model.file.classes)):
+    for c in range(len(layout.file.classes)):
         apart, cap = f"ABS(a.v - m.median{c}) / m.spread", f"{DISTANCE_CAP:g}"
         capped = case([("m.ranged = 0", "NULL"), (f"{apart} > {cap}", cap)], apart)
         columns[f"distance{c}"] = f"SUM({capped})"
-    columns |= {f"n_{key}": count_of(f"m.in_{key} = 1") for key in model.correlation_checks}
-    return columns | {f"n_for_{key}": count_of(f"m.for_{key} = 1") for key in model.controls}
+    columns |= {f"n_{key}": count_of(f"m.in_{key} = 1") for key in layout.correlation_checks}
+    return columns | {f"n_for_{key}": count_of(f"m.for_{key} = 1") for key in layout.controls}
 
 
-def add_correlation(query: Query, model: Layout, key: str) -> None:
+def add_correlation(query: Query, layout: Layout, key: str) -> None:
     """Give each sample the column `r_<key>`: its correlation with the class `nearest`."""
-    samples, classes = query.last, range(len(model.file.classes))
+    samples, classes = query.last, range(len(layout.file.classes))
     origin = "m.middle" if FROM_MIDDLE[key] else "0"
     median = by_index("d.nearest", [f"m.median{c}" for c in classes])
     terms = {
@@ -111,16 +111,16 @@ def _flushed(x: str) -> str:
     return double(case([(f"ABS({x}) < 1e-60", "0")], x))
 
 
-def _too_many_missing(model: Layout) -> str:
-    deciding = len(model.deciding)
+def _too_many_missing(layout: Layout) -> str:
+    deciding = len(layout.deciding)
     return (
-        f"{deciding} - n_deciding > {num(model.limits.max_missing * deciding)}"
-        f" OR 2 * n_reference < {len(model.reference)}"
+        f"{deciding} - n_deciding > {num(layout.limits.max_missing * deciding)}"
+        f" OR 2 * n_reference < {len(layout.reference)}"
     )
 
 
-def _wrong_scale(model: Layout) -> str:
-    limits = model.limits
+def _wrong_scale(layout: Layout) -> str:
+    limits = layout.limits
     one_sided, least, most = map(
         num, (limits.max_one_sided, limits.min_negative, limits.max_negative)
     )
@@ -130,31 +130,31 @@ def _wrong_scale(model: Layout) -> str:
     )
 
 
-def _platform_shift(model: Layout) -> str:
-    return f"n >= {MIN_GENES} AND n_under + n_over > {num(model.limits.max_unusual)} * n"
+def _platform_shift(layout: Layout) -> str:
+    return f"n >= {MIN_GENES} AND n_under + n_over > {num(layout.limits.max_unusual)} * n"
 
 
-def _unlike_every_class(model: Layout) -> str:
-    limits, classes = model.limits, range(len(model.file.classes))
+def _unlike_every_class(layout: Layout) -> str:
+    limits, classes = layout.limits, range(len(layout.file.classes))
     tests = [f"distance{c} > {num(limits.max_distance)} * n" for c in classes]
     return " AND ".join([f"n >= {MIN_GENES}", *tests])
 
 
-def _unlike(key: str, model: Layout) -> str:
-    test = model.correlation_checks[key]
+def _unlike(key: str, layout: Layout) -> str:
+    test = layout.correlation_checks[key]
     limit = by_index("nearest", list(map(num, test.limits)))
     return f"2 * n_{key} >= {len(test.rows)} AND r_{key} < {limit}"
 
 
-def unmet(need: Need, model: Layout) -> str:
+def unmet(need: Need, layout: Layout) -> str:
     if need is TUMOUR_CONTENT:
         return "tumour_content IS NULL"
-    return f"2 * n_for_{need.key} < {len(model.controls[need.key])} OR n < {need.fewest_ranged}"
+    return f"2 * n_for_{need.key} < {len(layout.controls[need.key])} OR n < {need.fewest_ranged}"
 
 
 CHECKS: dict[str, Callable[[Layout], str]] = {
     "low_tumour_content": lambda m: f"tumour_content < {num(m.limits.min_tumour_content or 0)}",
-    "bad_housekeepers": lambda model: f"n_housekeepers < {len(model.reference)}",
+    "bad_housekeepers": lambda layout: f"n_housekeepers < {len(layout.reference)}",
     "too_many_missing": _too_many_missing,
     "library_size_needed": lambda _: "NOT has_library",
     "constant_profile": lambda _: "n >= 2 AND is_constant",
@@ -162,8 +162,8 @@ CHECKS: dict[str, Callable[[Layout], str]] = {
     "platform_shift": _platform_shift,
     "out_of_range": lambda _: "n_extreme > 0",
     "unlike_every_class": _unlike_every_class,
-    "unfamiliar_tissue": lambda model: _unlike("tissue", model),
-    "class_not_confirmed": lambda model: f"is_called AND {_unlike('confirmation', model)}",
+    "unfamiliar_tissue": lambda layout: _unlike("tissue", layout),
+    "class_not_confirmed": lambda layout: f"is_called AND {_unlike('confirmation', layout)}",
     "mixed_sample": lambda _: "n_others > 0",
     "declined_class": lambda m: f"nearest IN ({', '.join(map(str, np.flatnonzero(m.declined)))})",
 }

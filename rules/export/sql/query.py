@@ -126,7 +126,7 @@ def _decide(query: Query, rules: RuleSet) -> None:
         reasons = {
             "weak_evidence": f"{by_index('fuzzy_leader', per_class(rules, 'hope'))} < {threshold}",
             "no_markers": f"fuzzy_hope < {needed}",
-            "missing_genes": f"n_deciding < {len(rules.engine.checks.deciding)}",
+            "missing_genes": f"n_deciding < {len(rules.engine.layout.deciding)}",
         }
     columns = {name: f"({test})" for name, test in reasons.items()}
     query.extend(
@@ -137,20 +137,20 @@ def _decide(query: Query, rules: RuleSet) -> None:
 
 def _check(query: Query, rules: RuleSet) -> list[str]:
     """Add `rejection`, `stands`, and a column for each other code. Returns all such codes."""
-    model = rules.engine.checks
+    layout = rules.engine.layout
     query.extend("gr_nearest", {"nearest": case([("is_called", "leader")], "fuzzy_leader")})
-    for key in model.correlation_checks:
-        checks.add_correlation(query, model, key)
-    if model.mixture:
-        checks.add_mixture(query, model.mixture)
+    for key in layout.correlation_checks:
+        checks.add_correlation(query, layout, key)
+    if layout.mixture:
+        checks.add_mixture(query, layout.mixture)
     rejections, withheld = [], {}
-    for check in runnable(model):
-        failed = f"({checks.CHECKS[check.name](model)})"
+    for check in runnable(layout):
+        failed = f"({checks.CHECKS[check.name](layout)})"
         if check.status == REJECTED:
             rejections.append((f"{failed}\n     ", text(check.name)))
         else:
             withheld[check.name] = failed
-    withheld |= {need.name: f"({checks.unmet(need, model)})" for need in needs(model)}
+    withheld |= {need.name: f"({checks.unmet(need, layout)})" for need in needs(layout)}
     query.extend("gr_checked", {"rejection": case(rejections)} | withheld)
     query.extend("gr_final", {"stands": f"({' AND NOT '.join(['is_called', *withheld])})"})
     possible = {*withheld, *(code.name for code in VERDICT_CODES)}

@@ -33,7 +33,7 @@ def samples_query(rules: RuleSet, table: str) -> Query:
     query = Query()
     _genes(query, rules)
     _read(query, rules, ".".join(map(identifier, table.split("."))))
-    TRANSFORMS[rules.file.input.transform](query, rules.engine.checks)
+    TRANSFORMS[rules.file.input.transform](query, rules.engine.layout)
     _one_row_per_sample(query, rules)
     return query
 
@@ -44,10 +44,10 @@ def per_class(rules: RuleSet, stem: str) -> list[str]:
 
 
 def _genes(query: Query, rules: RuleSet) -> None:
-    model, rows = rules.engine.checks, []
-    roles = {"deciding": model.deciding, "is_reference": model.reference, "ranged": model.ranged}
-    roles |= {f"in_{key}": test.rows for key, test in model.correlation_checks.items()}
-    roles |= {f"for_{key}": controls for key, controls in model.controls.items()}
+    layout, rows = rules.engine.layout, []
+    roles = {"deciding": layout.deciding, "is_reference": layout.reference, "ranged": layout.ranged}
+    roles |= {f"in_{key}": test.rows for key, test in layout.correlation_checks.items()}
+    roles |= {f"for_{key}": controls for key, controls in layout.controls.items()}
     for g, gene in enumerate(rules.file.genes):
         medians = [gene.by_class[name].median for name in rules.classes]
         middle = ordered_sum(np.array(medians)[:, None])[0] / len(medians)
@@ -98,7 +98,7 @@ def _read(query: Query, rules: RuleSet, table: str) -> None:
 
 
 def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
-    columns = {"sample": "s.sample"} | measures(rules.engine.checks)
+    columns = {"sample": "s.sample"} | measures(rules.engine.layout)
     for g in (rules.genes.index(gene.id) for gene in rules.named_genes):
         columns[f"v{g}"] = f"MAX(CASE WHEN a.g = {g} THEN a.v END)"
     source = (
@@ -108,21 +108,21 @@ def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
     query.step("gr_wide", select(columns, source), columns)
 
 
-def _as_measured(query: Query, _model: Layout) -> None:
+def _as_measured(query: Query, _layout: Layout) -> None:
     query.step("gr_values", select(_KEPT | {"v": _clamped(-VALUE_LIMIT)}, "gr_given a"))
 
 
-def _log2(query: Query, model: Layout) -> None:
-    _exact_log2(query, _clamped(model.file.input.floor or 0), "gr_given a")
+def _log2(query: Query, layout: Layout) -> None:
+    _exact_log2(query, _clamped(layout.file.input.floor or 0), "gr_given a")
 
 
-def _log2_cpm(query: Query, _model: Layout) -> None:
+def _log2_cpm(query: Query, _layout: Layout) -> None:
     usable = f"s.library_size BETWEEN 1 AND {num(VALUE_LIMIT)}"
     per_million = case([(usable, f"{_clamped(0)} / s.library_size * 1e6 + 1")])
     _exact_log2(query, per_million, "gr_given a JOIN gr_samples s ON s.sample = a.sample")
 
 
-def _rank(query: Query, _model: Layout) -> None:
+def _rank(query: Query, _layout: Layout) -> None:
     def references(window: str) -> str:
         return f"SUM(m.is_reference) OVER (PARTITION BY a.sample{window})"
 
@@ -132,20 +132,20 @@ def _rank(query: Query, _model: Layout) -> None:
     query.step("gr_values", select(_KEPT | {"v": rank}, "gr_given a JOIN gr_genes m ON m.g = a.g"))
 
 
-def _delta_ct(query: Query, model: Layout) -> None:
+def _delta_ct(query: Query, layout: Layout) -> None:
     detected = f"a.x > 0 AND a.x < {num(LAST_CT)} AND a.x <> {num(UNDETECTED_CT)}"
     query.step("gr_cycles", select(_KEPT | {"v": case([(detected, _clamped(0))])}, "gr_given a"))
-    _above_housekeepers(query, model)
+    _above_housekeepers(query, layout)
 
 
-def _log2_housekeeping(query: Query, model: Layout) -> None:
+def _log2_housekeeping(query: Query, layout: Layout) -> None:
     _exact_log2(query, case([("a.x > 0", _clamped(0))]), "gr_given a", "gr_log_counts")
-    _above_housekeepers(query, model)
+    _above_housekeepers(query, layout)
 
 
-def _above_housekeepers(query: Query, model: Layout) -> None:
+def _above_housekeepers(query: Query, layout: Layout) -> None:
     """From logged values that are NULL unless detected. It adds the housekeepers' `level` too."""
-    transform, n = model.transform, len(model.reference)
+    transform, n = layout.transform, len(layout.reference)
     assert isinstance(transform, Housekeeping)
     of_reference = "(CASE WHEN m.is_reference = 1 THEN a.v END) OVER (PARTITION BY a.sample)"
     columns = {

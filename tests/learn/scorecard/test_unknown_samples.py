@@ -47,7 +47,7 @@ def test_most_samples_that_share_only_the_rules_genes_get_no_call():
     for frame, labels in ((values, LABELS), (new, TRUTH)):
         frame.iloc[:, 8:68] += np.outer(np.where(labels == "A", 1, -1), [0.9, -0.9] * 30)
     rules = trained(values, LABELS)
-    deciding = [rules.genes[g] for g in rules.engine.checks.deciding]
+    deciding = [rules.genes[g] for g in rules.engine.layout.deciding]
     stranger = NEW.assign(**new[deciding])  # It shares the rules' genes, and no other marker.
     assert (rules.classify(new)["call"] == TRUTH).mean() >= 0.9
     reasons = rules.classify(stranger)["reasons"]

@@ -95,7 +95,7 @@ def test_no_value_of_a_missing_gene_undoes_a_call(model, unseen):
     whole = np.tile(unseen[0][rules.genes].to_numpy().T, 100)
     hidden = np.zeros(whole.shape, bool)
     for column in hidden.T:
-        column[rng.choice(rules.engine.checks.deciding, rng.integers(1, 4))] = True
+        column[rng.choice(rules.engine.layout.deciding, rng.integers(1, 4))] = True
     partial = rules.engine.decide(np.where(hidden, np.nan, whole))
     filled = rules.engine.decide(np.where(hidden, rng.uniform(0, 20, whole.shape), whole))
     called = partial.called
