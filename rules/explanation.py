@@ -87,8 +87,8 @@ class Explainer:
     ) -> tuple[float, dict[str, float], float]:
         """Count each rule from halfway between its strengths at the two classes' medians."""
         fuzzy = self._rules.engine.fuzzy
-        ours = [leader, *[fuzzy.lines[leader, rival]] * bool(parted)]
-        theirs = [rival, *[fuzzy.lines[rival, leader]] * bool(parted)]
+        ours = [leader, fuzzy.lines[leader, rival]] if parted else [leader]
+        theirs = [rival, fuzzy.lines[rival, leader]] if parted else [rival]
         weights = self._weights[ours].sum(axis=0) - self._weights[theirs].sum(axis=0)
         memberships = fuzzy.memberships(values[:, None])[..., 0]
         strengths = np.where(np.isnan(memberships), weights < 0, memberships).min(axis=0)

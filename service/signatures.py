@@ -53,10 +53,9 @@ class Verified:
     def warnings(self) -> list[ResultWarning]:
         """The private files hold patients' values, so they are often held back."""
         lost = [name for name in self.covered or () if name not in (*self.beside, *PRIVATE)]
-        messages = [UNSIGNED] * bool(self.covered is None and self.beside)
-        messages += [
-            f"Metrics that were signed with the model are absent: {listing(lost)}."
-        ] * bool(lost)
+        messages = [UNSIGNED] if self.covered is None and self.beside else []
+        if lost:
+            messages.append(f"Metrics that were signed with the model are absent: {listing(lost)}.")
         return [ResultWarning(code="unsigned_figures", message=text) for text in messages]
 
 

@@ -181,12 +181,13 @@ def warnings_about(subjects: Sequence[Subject | None]) -> list[list[ResultWarnin
         if text
     }
     shared = {key for (key, _), n in Counter(entry[:2] for entry in entries).items() if n > 1}
-    return [
-        [CONFLICT] * (subject.patient_id in shared) + [NO_PATIENT] * (not any(subject.patient))
-        if subject
-        else []
-        for subject in subjects
-    ]
+
+    def about(subject: Subject) -> list[ResultWarning]:
+        if subject.patient_id in shared:
+            return [CONFLICT]
+        return [] if any(subject.patient) else [NO_PATIENT]
+
+    return [about(subject) if subject else [] for subject in subjects]
 
 
 def read_subjects(source: Source, samples: Sequence[str]) -> tuple[list[Subject], list[str]]:
@@ -247,9 +248,8 @@ def _rows(source: Source) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:
             raise source.error("the row names no sample.", row.line)
         entries.append((name, cells))
     unused = [cell for cell, key in zip(header.cells, keys, strict=True) if cell and not key]
-    return entries, [f"{source.name}: these columns are not used: {listing(unused)}."] * bool(
-        unused
-    )
+    warnings = [f"{source.name}: these columns are not used: {listing(unused)}."] if unused else []
+    return entries, warnings
 
 
 def _keys(row: Row) -> list[str | None]:

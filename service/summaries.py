@@ -52,22 +52,17 @@ def rules_in_words(rules: RuleSet) -> str:
 
 
 def _scorecard(rules: RuleSet, second: bool) -> str:
-    rows = [
-        ("", "Class", "Marker", "Grey zone", "Points", "Its class", "Others", "Against" * second)
-    ]
+    against = "Against" if second else ""
+    rows = [("", "Class", "Marker", "Grey zone", "Points", "Its class", "Others", against)]
     for rule in rules.file.fuzzy_rules:
+        if bool(rule.against) != second:
+            continue
         tests = [(rules.gene_by_id[test.gene], test) for test in rule.if_]
-        rows += [
-            (
-                rule.id,
-                rule.then,
-                " and ".join(f"{g.title} {t.is_} ({wording.midpoint(g, t)})" for g, t in tests),
-                "; ".join(wording.grey_zone(*test) for test in tests),
-                f"+{wording.number(rule.weight)}",
-                *wording.counts(rule, rules.file),
-                ", ".join(rule.against or ()),
-            )
-        ] * (bool(rule.against) == second)
+        marker = " and ".join(f"{g.title} {t.is_} ({wording.midpoint(g, t)})" for g, t in tests)
+        zone = "; ".join(wording.grey_zone(*test) for test in tests)
+        points, rivals = f"+{wording.number(rule.weight)}", ", ".join(rule.against or ())
+        counts = wording.counts(rule, rules.file)
+        rows.append((rule.id, rule.then, marker, zone, points, *counts, rivals))
     return aligned(rows, "  ")
 
 
@@ -97,7 +92,8 @@ def explanation_in_words(explanation: Explanation | None) -> str:
         f"{gain:+.2f} {gene.gene}" for gene, gain in zip(explanation.genes, points, strict=True)
     )
     lead = f"{explanation.class_} leads {explanation.against} by {start + sum(points):.2f}"
-    lead += ", with the second line" * (explanation.line == 2)
+    if explanation.line == 2:
+        lead += ", with the second line"
     return f"{lead}: {', '.join([f'{start:+.2f} at the start', *terms])}."
 
 
@@ -105,9 +101,14 @@ def result_rows(
     results: Sequence[Result], classes: Sequence[str], explain: bool = False
 ) -> list[list[str]]:
     """The rows of `predict`'s TSV, with its header. Numbers are written in full."""
-    header = [*COLUMNS, *(f"p_{name}" for name in classes), "fingerprint", "warnings"]
-    header += ["explanation"] * explain
-    return [header] + [
+    header = [
+        *COLUMNS,
+        *(f"p_{name}" for name in classes),
+        "fingerprint",
+        "warnings",
+        "explanation",
+    ]
+    rows = [header] + [
         [
             r.sample,
             r.status,
@@ -116,14 +117,15 @@ def result_rows(
             r.trunk or "",
             r.damc or "",
             " | ".join(f"{reason.code}: {reason.message}" for reason in r.reasons)
-            + f" Of the model's classes it is {_either(r)}." * bool(r.candidates),
+            + (f" Of the model's classes it is {_either(r)}." if r.candidates else ""),
             *(repr(r.probabilities[name]) if r.probabilities else "" for name in classes),
             r.fingerprint,
             " | ".join(f"{warning.code}: {warning.message}" for warning in r.warnings),
-            *[explanation_in_words(r.explanation)] * explain,
+            explanation_in_words(r.explanation) if explain else "",
         ]
         for r in results
     ]
+    return rows if explain else [row[:-1] for row in rows]
 
 
 def result_table(results: Sequence[Result]) -> str:
@@ -137,15 +139,14 @@ def result_table(results: Sequence[Result]) -> str:
             r.trunk or "",
             r.damc or "",
             ", ".join(reason.code for reason in r.reasons)
-            + f" ({_either(r)})" * bool(r.candidates),
+            + (f" ({_either(r)})" if r.candidates else ""),
         )
         for r in results
     ]
+    grouped = by_question(dict.fromkeys(reason for r in results for reason in r.reasons))
     reasons = [
-        "\n".join([QUESTIONS[question], *(f"  {x.code}: {x.message}" for x in reasons)])
-        for question, reasons in by_question(
-            dict.fromkeys(x for r in results for x in r.reasons)
-        ).items()
+        "\n".join([QUESTIONS[question], *(f"  {x.code}: {x.message}" for x in answers)])
+        for question, answers in grouped.items()
     ]
     sums = [f"{r.sample}: {explanation_in_words(r.explanation)}" for r in results if r.explanation]
     return "\n\n".join(

@@ -79,7 +79,7 @@ def tsv(rows: Iterable[Sequence[str | float]]) -> str:
 
 
 def _as_text(cell: str) -> str:
-    return "'" * bool(_FORMULA.match(cell)) + cell.replace("\r", "\n")
+    return ("'" if _FORMULA.match(cell) else "") + cell.replace("\r", "\n")
 
 
 def tell_read(origins: Iterable[Origin | None]) -> None:

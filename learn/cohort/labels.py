@@ -147,7 +147,9 @@ def unlabelled(tables: Sequence[Labelled]) -> list[str]:
     """Warn of the samples that have no label, if there are any."""
     pairs = (pair for t in tables for pair in zip(t.profiles.samples, t.labels, strict=True))
     names = [name for name, label in pairs if not label]
-    return [f"{len(names)} unlabelled samples are left out: {listing(names, 10)}."] * bool(names)
+    if not names:
+        return []
+    return [f"{len(names)} unlabelled samples are left out: {listing(names, 10)}."]
 
 
 def class_key(name: str) -> str:

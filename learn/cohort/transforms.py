@@ -44,7 +44,9 @@ def chosen_transform(
         )
     if assay and not (chosen or parameters.portable):
         named = parameters.housekeeping or parts[0].housekeepers
-        raise InputError(_ASK[assay].format(housekeeping=" and `housekeeping=A,B,C`" * (not named)))
+        raise InputError(
+            _ASK[assay].format(housekeeping="" if named else " and `housekeeping=A,B,C`")
+        )
     by_housekeepers = chosen and TRANSFORMS[chosen].needs_housekeepers and not parameters.portable
     if parameters.housekeeping and not by_housekeepers:
         raise InputError("`housekeeping` goes with `transform=delta-ct` or log2-housekeeping.")
@@ -98,7 +100,7 @@ def _by_values(
             "not whole. If they are estimated counts, give `transform=log2-cpm`. If they are TPM "
             "or intensities, give `transform=log2`."
         )
-    fitting = None, transform, *["log2-housekeeping"] * (transform != "none")
+    fitting = (None, "none") if transform == "none" else (None, transform, "log2-housekeeping")
     if chosen not in fitting and f"give `transform={chosen}`" not in why:
         warnings.append(f"`transform={chosen}` is used, although {why}.")
     counts = TRANSFORMS[chosen or transform].needs_library_size

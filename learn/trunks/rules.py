@@ -66,13 +66,9 @@ def exclusive(rules: list[TrunkRule]) -> list[TrunkRule]:
     apart = rules[:1]
     for lower, upper in pairwise(rules):
         (below,), (above,) = lower.if_, upper.if_
-        level = (lower.trunk, below.gene, below.is_, above.is_) == (
-            upper.trunk,
-            above.gene,
-            "at_most",
-            "at_least",
-        )
-        if level and above.value <= below.value:
+        same_gene = (lower.trunk, below.gene) == (upper.trunk, above.gene)
+        one_level = same_gene and (below.is_, above.is_) == ("at_most", "at_least")
+        if one_level and above.value <= below.value:
             digits = Decimal(repr(below.value))
             value = float(digits + Decimal(1).scaleb(min(int(digits.as_tuple().exponent), -2) - 2))
             value = max(value, math.nextafter(below.value, math.inf))

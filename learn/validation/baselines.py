@@ -55,11 +55,9 @@ def alternatives(training: TrainingSet, held_out: Ints) -> dict[str, Ints]:
 def single_genes(known: Floats, labels: Ints, new: Floats) -> Ints:
     """Each class's gene of highest t-score against the rest, joined by logistic regression."""
     means, spread = _class_means(known, labels)
-    genes = np.unique(
-        (np.abs(means - means.mean(axis=0)) / spread)[: None if len(means) > 2 else 1].argmax(
-            axis=1
-        )
-    )
+    scores = np.abs(means - means.mean(axis=0)) / spread
+    best = scores.argmax(axis=1)
+    genes = np.unique(best if len(means) > 2 else best[:1])  # Two classes share their best gene.
     return logistic(known[:, genes], labels, new[:, genes])
 
 

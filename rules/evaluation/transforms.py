@@ -62,7 +62,8 @@ class AsMeasured(Transform):
         return values.copy()
 
     def expects(self, low: float, high: float) -> str:
-        return f"{'log-scale ' * (high < HIGHEST_LOG)}values, {_typically(low, high)}"
+        kind = "log-scale values" if high < HIGHEST_LOG else "values"
+        return f"{kind}, {_typically(low, high)}"
 
 
 class Log2(Transform):

@@ -109,8 +109,10 @@ def _version(file: RuleFile) -> Iterator[str]:
     ]
     if file.format_version == 1:
         later = [*(f"$.checks.{key}" for key in file.checks.correlation_checks), *profile_only]
-        later += ["$.input.housekeeping"] * bool(file.input.housekeeping)
-        later += ["$.decision.class_min_probability"] * bool(file.decision.class_min_probability)
+        if file.input.housekeeping:
+            later.append("$.input.housekeeping")
+        if file.decision.class_min_probability:
+            later.append("$.decision.class_min_probability")
         for path in later:
             yield f"{path}: this key needs format_version 2"
     for key in ("mixtures", "declined", "min_tumour_content") if file.format_version < 3 else ():

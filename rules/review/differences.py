@@ -14,6 +14,12 @@ from generules.rules.text import wording
 
 NOTICEABLE = 0.0005  # A probability that moves by less looks the same at one decimal of a percent.
 
+_OF_A_GENE = {
+    "The ranges or summaries that check a sample": ("expected", "possible", "spread", "by_class"),
+    "The terms": ("terms",),
+    "The role as a reference or profile gene": ("reference", "profile_only"),
+    "The name, description or aliases": ("name", "description", "aliases"),
+}
 _DIGESTS = "trained_logic", "trained_rules"
 _TRUNK_KEYS = (lambda rule: rule.id), (lambda rule: rule.if_[0])
 _SETTINGS = {
@@ -54,15 +60,12 @@ def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
         yield f"The format's version changed from {was} to {now}."
     if old.classes != new.classes:
         yield f"The classes changed from {listing(old.classes, 30)} to {listing(new.classes, 30)}."
+    told_elsewhere = *_DIGESTS, *FROM_MIDDLE, "mixtures"
     for section in ("about", "input", "decision", "checks"):
         before, after = (as_document(getattr(rules.file, section)) for rules in (old, new))
         for key in {**before, **after}:
-            if before.get(key) != after.get(key) and key not in (
-                *_DIGESTS,
-                *FROM_MIDDLE,
-                "mixtures",
-            ):
-                plain = f"The {'check ' * (section == 'checks')}{key.replace('_', ' ')}"
+            if before.get(key) != after.get(key) and key not in told_elsewhere:
+                plain = ("The check " if section == "checks" else "The ") + key.replace("_", " ")
                 what = _SETTINGS.get(section, {}).get(key, plain)
                 yield f"{what} changed from {_shown(before.get(key))} to {_shown(after.get(key))}."
     if any(getattr(old.file.about, key) != getattr(new.file.about, key) for key in _DIGESTS):
@@ -148,7 +151,8 @@ def _trunks(old: RuleSet, new: RuleSet) -> Iterator[str]:
         elif lines and [rule.id for rule in was] != [rule.id for rule in now] and was and now:
             lines.append(f"  Its rules are now tried in the order {', '.join(r.id for r in now)}.")
         if lines:
-            yield "\n".join([f"The trunk{f' for {name}' * bool(name)} changed.", *lines])
+            trunk = f"The trunk for {name}" if name else "The trunk"
+            yield "\n".join([f"{trunk} changed.", *lines])
 
 
 def _reordered(was: Sequence[object], now: Sequence[object]) -> bool:
@@ -176,22 +180,10 @@ def _genes(old: RuleSet, new: RuleSet) -> Iterator[str]:
         yield f"Genes no longer read: {listing(dropped, 30)}."
     if added := [gene for gene in after if gene not in before]:
         yield f"Genes newly read: {listing(added, 30)}."
-    for what, fields in {
-        "The ranges or summaries that check a sample": {
-            "expected",
-            "possible",
-            "spread",
-            "by_class",
-        },
-        "The terms": {"terms"},
-        "The role as a reference or profile gene": {"reference", "profile_only"},
-        "The name, description or aliases": {"name", "description", "aliases"},
-    }.items():
+    shared = [(before[gene], after[gene]) for gene in before if gene in after]
+    for what, fields in _OF_A_GENE.items():
         changed = [
-            g
-            for g in before
-            if g in after
-            and before[g].model_dump(include=fields) != after[g].model_dump(include=fields)
+            was.id for was, now in shared if any(getattr(was, f) != getattr(now, f) for f in fields)
         ]
         if changed:
             yield f"{what} changed for {listing(changed, 10)}."
@@ -205,11 +197,13 @@ def changed_results(old: Sequence[Result], new: Sequence[Result]) -> list[str]:
     ]
     calls = sum((a.status, a.call) != (b.status, b.call) for a, b in pairs)
     slight = sum(a.probabilities != b.probabilities and not any(_changes(a, b)) for a, b in pairs)
-    return [
+    lines = [
         f"The result changes for {len(changes)} of {len(old)} samples, and the call for {calls}.",
         *changes,
-        *[f"In {slight} more, a probability moves by under {NOTICEABLE:.2%}."] * bool(slight),
     ]
+    if slight:
+        lines.append(f"In {slight} more, a probability moves by under {NOTICEABLE:.2%}.")
+    return lines
 
 
 def _changes(before: Result, after: Result) -> Iterator[str]:

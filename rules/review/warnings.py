@@ -40,7 +40,7 @@ def review_warnings(model: Model) -> list[str]:
 
 
 def _heaviest(ids: list[str]) -> str:
-    more = f", and {len(ids) - MOST_NAMED} of no more weight" * (len(ids) > MOST_NAMED)
+    more = f", and {len(ids) - MOST_NAMED} of no more weight" if len(ids) > MOST_NAMED else ""
     return ", ".join(ids[:MOST_NAMED]) + more
 
 
@@ -71,7 +71,7 @@ def weakness(model: Model, rule: Rule) -> str:
 
 def _warnings_and_edits(model: Model) -> Iterator[str]:
     for warning in model.warnings:
-        advice = " Validate them on a labelled cohort." * (warning.code == "edited_rules")
+        advice = " Validate them on a labelled cohort." if warning.code == "edited_rules" else ""
         yield warning.message + advice
     trained = model.rules.file.about.trained_rules or {}
     for what, ids in {

@@ -21,14 +21,13 @@ def scheme(metrics: Validation) -> str:
         "the rules were given, and not chosen inside the folds.",
         "parent": "Each was classified by a bridge that was built without it.",
     }
-    truth = (
-        " Their true classes are not known, so 'right' means that the parent had the same leading "
-        "class on its own platform."
-    )
-    return (
-        f"By {metrics.design}, on {metrics.samples} samples. {repeated[metrics.rules_from]}"
-        + truth * bool(metrics.truth)
-    )
+    text = f"By {metrics.design}, on {metrics.samples} samples. {repeated[metrics.rules_from]}"
+    if metrics.truth:
+        text += (
+            " Their true classes are not known, so 'right' means that the parent had the same "
+            "leading class on its own platform."
+        )
+    return text
 
 
 def source(metrics: Validation) -> str:
@@ -55,49 +54,47 @@ def balanced(metrics: Validation) -> str:
 
 
 def overall(metrics: Validation, share: Share = wording.share) -> list[Row]:
-    narrowed, error = metrics.candidates_right, metrics.calibration_error
-    return [
+    both, error = metrics.balanced, metrics.calibration_error
+    rows: list[Row] = [
         ("Accuracy", share(metrics.right)),
-        (
-            "Balanced accuracy",
-            balanced(metrics) + f" ({wording.interval(both)})"
-            if (both := metrics.balanced)
-            else "n/a",
-        ),
+        ("Balanced accuracy", f"{balanced(metrics)} ({wording.interval(both)})" if both else "n/a"),
         ("AUC", "n/a" if metrics.auc is None else f"{metrics.auc:.3f}"),
         ("Calibration error", "n/a" if error is None else f"{error:.3f}"),
         ("Called", share(metrics.called)),
         ("Right when called", share(metrics.right_when_called)),
-        *[("Narrowed rightly", share(narrowed))] * bool(narrowed),
-        ("Rejected", str(metrics.rejected)),
     ]
+    if metrics.candidates_right:
+        rows.append(("Narrowed rightly", share(metrics.candidates_right)))
+    return [*rows, ("Rejected", str(metrics.rejected))]
 
 
 def by_class(metrics: Validation, share: Share = wording.share) -> list[Row]:
     """With a header. The counts behind these shares stand once, in the confusion table."""
     weighted = any(of_class.in_population for of_class in metrics.classes.values())
-    where = " at its prevalence" * weighted
-    missed = any(of_class.missed for of_class in metrics.classes.values())
-    header = "Class", "Sensitivity", "Specificity", f"PPV{where}", f"NPV{where}"
-    return [header + ("Called as another",) * missed] + [
+    where = " at its prevalence" if weighted else ""
+    rows: list[Row] = [
+        ("Class", "Sensitivity", "Specificity", f"PPV{where}", f"NPV{where}", "Called as another")
+    ]
+    rows += [
         (
             name,
             share(of_class.sensitivity),
             share(of_class.specificity),
             share((of_class.in_population or of_class).positive_predictive_value),
             share((of_class.in_population or of_class).negative_predictive_value),
-            *[(_misses if share is wording.share else share)(of_class.missed)] * missed,
+            _misses(of_class.missed) if share is wording.share else share(of_class.missed),
         )
         for name, of_class in metrics.classes.items()
     ]
+    if any(of_class.missed for of_class in metrics.classes.values()):
+        return rows
+    return [row[:-1] for row in rows]
 
 
 def _misses(missed: Proportion | None) -> str:
-    return (
-        f"{wording.tally(missed) or f'{missed.value:.1%}'} (up to {missed.high:.0%})"
-        if missed
-        else "n/a"
-    )
+    if not missed:
+        return "n/a"
+    return f"{wording.tally(missed) or f'{missed.value:.1%}'} (up to {missed.high:.0%})"
 
 
 def confusion(metrics: Validation) -> list[Row]:

@@ -20,6 +20,13 @@ _BLAMING_MASK = sum(code.mask for code in _BLAMING)
 _NAMING_MASK = sum(code.mask for code in CODES.values() if CLASS in code.message)
 
 _LIBRARY = CODES["library_size_needed"]
+_WEAK = "The evidence does not favour one class strongly enough."
+_NO_SIGNAL = (
+    "This model did no better than chance on its own training cohort, so it makes no calls."
+)
+_OTHER_LABORATORY = (
+    "For another laboratory's samples, bridge the model, or train one with `portable`."
+)
 _ZEROS = "If NA or an empty cell stands for a count of 0, write 0."
 # What lies behind a library size that will not do: each cause's headline and message.
 _LIBRARY_CAUSES = (
@@ -63,18 +70,14 @@ def expected_scale(file: RuleFile) -> str:
 
 def general_messages(file: RuleFile) -> dict[str, str]:
     """Return each code's message for one model, without the genes that it may go on to list."""
+    transform = transform_of(file.input)
     blanks = {
         "expects": expected_scale(file),
         "fewest_reads": f"{file.input.fewest_reads:,.0f}",
-        "zeros": f" {_ZEROS}" * transform_of(file.input).needs_library_size,
+        "zeros": f" {_ZEROS}" if transform.needs_library_size else "",
         "least_tumour": f"{file.checks.min_tumour_content or 0:g}",
-        "portable": ""
-        if transform_of(file.input).portable
-        else " For another laboratory's samples, bridge the model, or train one with `portable`.",
-        "weak": "The evidence does not favour one class strongly enough."
-        if file.about.signal
-        else "This model did no better than chance on its own training cohort, so it makes no "
-        "calls.",
+        "portable": "" if transform.portable else f" {_OTHER_LABORATORY}",
+        "weak": _WEAK if file.about.signal else _NO_SIGNAL,
     }
     return {name: code.message.format(**blanks) for name, code in CODES.items()}
 

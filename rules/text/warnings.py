@@ -80,10 +80,11 @@ def of_batch(samples: Iterable[tuple[str, Iterable[ResultWarning]]]) -> list[str
     for name, warnings in samples:
         for warning in warnings:
             about[warning].append(name)
-    return [
-        f"{listing(about[warning], 10)}: " * (len(about[warning]) < len(samples)) + warning.message
-        for warning in in_order(about)
-    ]
+    lines = []
+    for warning in in_order(about):
+        whose = f"{listing(about[warning], 10)}: " if len(about[warning]) < len(samples) else ""
+        lines.append(whose + warning.message)
+    return lines
 
 
 def run_warnings(layout: Layout, evaluation: Evaluation) -> list[str]:
@@ -92,20 +93,20 @@ def run_warnings(layout: Layout, evaluation: Evaluation) -> list[str]:
         return []
     signs = " and ".join(filter(None, [_drift(layout, evaluation), _one_sided(layout, evaluation)]))
     advice = "Check the run, its controls and its processing before you release these results."
-    return [f"About this run: {signs}. {advice}"] * bool(signs)
+    return [f"About this run: {signs}. {advice}"] if signs else []
 
 
 def _drift(layout: Layout, evaluation: Evaluation) -> str:
     control = np.isin(layout.ranged, layout.controls["ranges"])
-    apart = (
-        evaluation.values[layout.ranged] - layout.medians[:, evaluation.nearest, 0]
-    ) / layout.spread[:, 0]
+    typical = layout.medians[:, evaluation.nearest, 0]
+    apart = (evaluation.values[layout.ranged] - typical) / layout.spread[:, 0]
     apart = apart[control & (np.isfinite(apart).sum(axis=1) >= MIN_BATCH)]
     if layout.transform.portable or not len(apart):  # Ranks are expected to move.
         return ""
     drift = np.median(np.abs(np.nanmedian(apart, axis=1)))
-    moved = drift > DRIFT + CHANCE_DRIFT / math.sqrt(apart.shape[1])
-    return "the control genes have moved together, away from their levels in training" * bool(moved)
+    if drift > DRIFT + CHANCE_DRIFT / math.sqrt(apart.shape[1]):
+        return "the control genes have moved together, away from their levels in training"
+    return ""
 
 
 def _one_sided(layout: Layout, evaluation: Evaluation) -> str:

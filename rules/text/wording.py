@@ -89,7 +89,7 @@ def counted_share(estimate: Estimate | None) -> str:
     """The same with its counts, if it has any."""
     if not isinstance(estimate, Proportion):
         return share(estimate)
-    rounded = f", {percent(estimate.value)}" * (0 < estimate.value < 1)
+    rounded = f", {percent(estimate.value)}" if 0 < estimate.value < 1 else ""
     return f"{estimate.count} of {estimate.of}{rounded} ({interval(estimate)})"
 
 
@@ -240,24 +240,21 @@ def prevalence(file: RuleFile) -> str:
     alike = defaultdict(list)
     for name, share in (file.about.prevalence or {}).items():
         alike[share].append(file.full_name(name))
-    return listed(
-        [
-            f"{exactly(share)} {'each ' * (len(names) > 1)}are "
-            + (
-                listed(names)
-                if len(names) < 4 or len(alike) < 2
-                else f"of {len(names)} other classes"
-            )
-            for share, names in sorted(alike.items(), key=lambda item: (len(item[1]), item[0]))
-        ]
-    )
+    parts = []
+    for share, names in sorted(alike.items(), key=lambda item: (len(item[1]), item[0])):
+        verb = "each are" if len(names) > 1 else "are"
+        named = len(names) < 4 or len(alike) < 2
+        classes = listed(names) if named else f"of {len(names)} other classes"
+        parts.append(f"{exactly(share)} {verb} {classes}")
+    return listed(parts)
 
 
 def thresholds(file: RuleFile) -> str:
     """The probability that a call needs."""
     by_class = file.decision.class_min_probability or {}
     others = [f"{exactly(p, 4)} for {name}" for name, p in by_class.items()]
-    return exactly(file.decision.min_probability, 6) + f" ({listed(others)})" * bool(by_class)
+    usual = exactly(file.decision.min_probability, 6)
+    return f"{usual} ({listed(others)})" if others else usual
 
 
 def lost_genes(file: RuleFile) -> list[str]:

@@ -90,7 +90,8 @@ def report(
     assessment, whose = assess_subjects(model, samples, reading, subjects)
     reports = sample_reports(model, assessment, whose)
     warn([*assessment.run_warnings, *batch_warnings([report.result for report in reports])])
-    endings = [".pdf"] * pdf + [".fhir.json"] * (fhir or bool(patient_system)) + [".hl7"] * hl7
+    wanted = {".pdf": pdf, ".fhir.json": fhir or patient_system, ".hl7": hl7}
+    endings = [ending for ending in wanted if wanted[ending]]
     say(str(write_reports(reports, out, endings, patient_system)))
 
 

@@ -94,8 +94,10 @@ def write_reports(
                 f"names. They are kept, and the new ones are named {listing(twins)}."
             ]
         )
-    checks = [check_can_be_filed] * (".hl7" in endings or ".fhir.json" in endings)
-    for check in checks + [check_patients_are_known] * bool(patient_system):
+    checks = [check_can_be_filed] if ".hl7" in endings or ".fhir.json" in endings else []
+    if patient_system:
+        checks.append(check_patients_are_known)
+    for check in checks:
         try:
             check(reports)
         except InputError as error:

@@ -41,12 +41,13 @@ def serve(
     from generules.service.web.app import create_app
     from generules.service.web.server import run
 
+    names = allow_host or ([ANY_HOST] if allow_open else [])
     app = create_app(
         *models,
         key=key,
         audit_log=audit_log,
         allow_open=True,  # `run` sees the address, and refuses a public one unless it is allowed.
-        allow_host=[host or "localhost", *(allow_host or [ANY_HOST] * allow_open)],
+        allow_host=[host or "localhost", *names],
         allow_origin=allow_origin or (),
         cds_keys=cds_keys,
         patient_system=patient_system,

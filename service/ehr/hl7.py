@@ -106,4 +106,6 @@ def _escaped(text: str) -> str:
 
 
 def _moment(iso: str | None) -> str | None:
-    return iso and datetime.fromisoformat(iso).strftime("%Y%m%d" + "%H%M%S%z" * ("T" in iso))
+    return iso and datetime.fromisoformat(iso).strftime(
+        "%Y%m%d%H%M%S%z" if "T" in iso else "%Y%m%d"
+    )

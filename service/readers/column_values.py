@@ -84,7 +84,8 @@ def _sums_up(values: Floats, samples: Floats, suspect: bool) -> bool:
         statistics = [samples.sum(axis=1)]
     if 2 < samples.shape[1] <= len(values) / 3:  # The mean of some of them, whichever they are.
         weights = np.linalg.lstsq(samples, values)[0]
-        statistics += [samples @ weights] * bool(np.count_nonzero(weights > 1e-3) > 1)
+        if np.count_nonzero(weights > 1e-3) > 1:
+            statistics.append(samples @ weights)
     if any(np.allclose(values, statistic, rtol=2e-3, atol=6e-3) for statistic in statistics):
         return True
     inside = (samples.min(axis=1) <= values) & (values <= samples.max(axis=1))

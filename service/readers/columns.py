@@ -87,13 +87,11 @@ class Candidates:
             for h in sorted(self._headings, key=lambda h: (h.is_auxiliary, not h.is_value))
         ]
         likely = [offer for offer in offers if not Heading(offer).is_auxiliary] or offers
-        return self._source.question(
-            ambiguity,
-            "value_column",
-            [*dict.fromkeys(likely + offers[:12]), EVERY_COLUMN],
-            "# stands for any number, and " * any("#" in offer for offer in offers)
-            + "* says that every numeric column is a sample",
-        )
+        legend = "* says that every numeric column is a sample"
+        if any("#" in offer for offer in offers):
+            legend = f"# stands for any number, and {legend}"
+        choices = [*dict.fromkeys(likely + offers[:12]), EVERY_COLUMN]
+        return self._source.question(ambiguity, "value_column", choices, legend)
 
     def _as_told(self, wanted: Sequence[str]) -> Choice:
         names: dict[int, str] = {}
@@ -206,11 +204,10 @@ class Candidates:
         if unclear and not (named or sure):
             first, sample = headings[unclear[0]].text, headings[anchors[0]].text
             others = listing(headings[k].text for k in unclear[1:])
+            more = f" {others} may be either too." if others else ""
             raise self.question(
                 f"is {quoted(first)} a sample like {quoted(sample)}, or some other figure? "
-                f"{fates[unclear[0]][1].capitalize()}."
-                + f" {others} may be either too."
-                * bool(others)
+                f"{fates[unclear[0]][1].capitalize()}.{more}"
             )
         # A column that the labels do not name is of no use to learn from, so it needs no question.
         kept = (Fate.SAMPLE, Fate.UNCLEAR, Fate.UNSURE) if sure else (Fate.SAMPLE,)
@@ -243,11 +240,12 @@ class Candidates:
         seen = looks.most_common(1)[0][0]
         if seen is Look.BLANK and alone and heading.is_plain and self._has_auxiliary(heading):
             return Fate.UNCLEAR, seen.value  # a failed sample, or one more auxiliary column
-        agrees = ", and its heading agrees" * (heading.is_auxiliary and seen is not Look.ALIKE)
         fate = _fate(seen, heading, attached, len(anchors) > 1)
         if fate is Fate.UNCLEAR and seen is Look.ALIKE:
             return fate, "its values are like a sample's, but it is headed like an auxiliary column"
-        return fate, seen.value + agrees
+        if heading.is_auxiliary and seen is not Look.ALIKE:
+            return fate, f"{seen.value}, and its heading agrees"
+        return fate, seen.value
 
     def _has_auxiliary(self, heading: Heading) -> bool:
         auxiliary = (other for other in self._headings if other.is_auxiliary)

@@ -247,7 +247,7 @@ def tell_apart(tables: Sequence[Table]) -> None:
             for a, b in zip(original, names, strict=True)
             if a != b
         ]:
-            listed = ", ".join(renamed[:3]) + ", and so on" * (len(renamed) > 3)
+            listed = ", ".join(renamed[:3]) + (", and so on" if len(renamed) > 3 else "")
             table.warn(f"another sample has the same name, so {listed}.")
 
 

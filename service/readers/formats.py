@@ -207,7 +207,7 @@ def _res_body(head: list[Row]) -> int:
 
 def _with_trunk_classes(grid: Grid, head: list[Row]) -> Grid:
     """The trunk authors' format lists classes as '#CLASSMEM name label label ...'."""
-    details, unlabelled = dict(grid.described), [""] * (grid.numeric[0] in grid.texts)
+    details, unlabelled = dict(grid.described), [""] if grid.numeric[0] in grid.texts else []
     for row in head:
         if row.cells[0].startswith("#CLASSMEM"):
             name, *labels = " ".join(row.cells).split()[1:] or [""]
@@ -242,7 +242,7 @@ def read_h5ad(source: Source) -> Grid:
             h5py.File(stream) as file,
             warnings.catch_warnings(action="ignore"),
         ):
-            layers = ["X"] * ("X" in file) + list(file.get("layers", ()))
+            layers = (["X"] if "X" in file else []) + list(file.get("layers", ()))
             if (layer := source.options.layer or "X") not in layers:
                 raise source.question(f"it has no matrix {quoted(layer)}.", "layer", layers)
             parts = ("X" if layer == "X" else f"layers/{layer}"), "obs", "var"

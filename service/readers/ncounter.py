@@ -88,10 +88,8 @@ def _plexset(probes: list[Row], lane: str, failures: list[ResultWarning], source
     sets = sorted({number for by_set in counts.values() for number in by_set})
     background = _background([n for name, n in controls.items() if name.startswith("NEG")])
     failed = _failure("The sample's positive control is not above the background.")
-    warnings = {
-        f"{lane} set {k}": failures + [failed] * (controls.get(f"POS_{k}", math.inf) <= background)
-        for k in sets
-    }
+    faint = {k for k in sets if controls.get(f"POS_{k}", math.inf) <= background}
+    warnings = {f"{lane} set {k}": [*failures, failed] if k in faint else [*failures] for k in sets}
     genes = {"CodeClass": [kind for kind, _ in counts], "Name": [name for _, name in counts]}
     values = np.array([[by_set.get(k, math.nan) for k in sets] for by_set in counts.values()])
     return replace(

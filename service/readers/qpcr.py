@@ -171,8 +171,10 @@ class _Plate:
             wells = np.array([ct for ct in cycles if not math.isnan(ct)])
             self._skipped["failed well"] += len(cycles) - len(wells)
             values[targets[target], samples[sample]], agree = combined(wells)
-            discordant[sample] += [target] * (not agree)
-            spoiled[sample] += [self._signals[target]] if target in self._signals else []
+            if not agree:
+                discordant[sample].append(target)
+            if target in self._signals:
+                spoiled[sample].append(self._signals[target])
         warnings = {s: [*_warnings(discordant[s], spoiled[s])] for s in samples}
         genes = {"Target": list(targets)}
         return replace(

@@ -185,31 +185,12 @@ def from_long(table: Table, known: Known) -> None:
     if not maps_transcripts(table):
         samples = _told_apart(table, samples, genes)
     source.check(len(genes.names) * len(samples.names), source.limits.values, "values")
-    table.samples, table.genes, places = samples.names, genes.names, []
-    sides = (samples, table.sample_details, "sample"), (genes, table.gene_details, "gene")
-    for k in sorted({*grid.texts, *grid.numeric} - set(table.roles)):
-        p = grid.numeric.index(k) if k in grid.numeric else None
-        column = Factor.of(grid.texts[k]).codes if p is None else grid.values[:, p]
-        # With one sample, every column has one value for each gene.
-        for factor, details, what in sides[: 1 + (p is None or len(samples.names) > 1)]:
-            if factor.settles(column) and not (
-                p is not None and Heading(grid.headings[k]).is_value
-            ):
-                texts = (
-                    as_text(column[factor.firsts])
-                    if k not in grid.texts
-                    else [grid.texts[k][r] for r in factor.firsts]
-                )
-                details[grid.heading(k)] = texts
-                table.roles[k] = (
-                    "annotation" if p is None else "left out",
-                    f"it has one value for each {what}",
-                )
-                if is_library_size(grid.headings[k]) and factor is samples:
-                    table.library_size = column[factor.firsts].astype(float)
-                break
-        else:
-            places += [] if p is None else [p]
+    table.samples, table.genes = samples.names, genes.names
+    places = [
+        grid.numeric.index(k)
+        for k in sorted({*grid.texts, *grid.numeric} - set(table.roles))
+        if not _taken_as_detail(table, k, samples, genes) and k in grid.numeric
+    ]
     if not places:
         raise source.error("no column has a value for each sample and gene.")
     headings = [grid.headings[grid.numeric[p]] for p in places]
@@ -237,6 +218,33 @@ def from_long(table: Table, known: Known) -> None:
             f"several values for {listing(repeated)}. Give each sample a name of its own, or keep "
             "one value for each gene."
         )
+
+
+def _taken_as_detail(table: Table, k: int, samples: Factor, genes: Factor) -> bool:
+    """Keep a long table's column as a detail, if it has one value for each sample or each gene."""
+    grid = table.grid
+    numeric = k in grid.numeric
+    if numeric and Heading(grid.headings[k]).is_value:
+        return False
+    column = grid.values[:, grid.numeric.index(k)] if numeric else Factor.of(grid.texts[k]).codes
+    sides = [(samples, table.sample_details, "sample")]
+    if not numeric or len(samples.names) > 1:  # With one sample, any column would fit the genes.
+        sides.append((genes, table.gene_details, "gene"))
+    for factor, details, what in sides:
+        if not factor.settles(column):
+            continue
+        if k in grid.texts:
+            details[grid.heading(k)] = [grid.texts[k][row] for row in factor.firsts]
+        else:
+            details[grid.heading(k)] = as_text(column[factor.firsts])
+        table.roles[k] = (
+            "left out" if numeric else "annotation",
+            f"it has one value for each {what}",
+        )
+        if is_library_size(grid.headings[k]) and factor is samples:
+            table.library_size = column[factor.firsts].astype(float)
+        return True
+    return False
 
 
 def _told_apart(table: Table, samples: Factor, genes: Factor) -> Factor:

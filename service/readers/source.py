@@ -109,7 +109,7 @@ class Source:
     ) -> Question:
         offered, flag = list(dict.fromkeys(choices)), flag_of(option)
         remedy = f"Choose with {flag}: {listing(offered, 30)}" if offered else f"If so, give {flag}"
-        message = f"{self.name}: {ambiguity} {remedy}{f' ({legend})' * bool(legend)}."
+        message = f"{self.name}: {ambiguity} {remedy}" + (f" ({legend})." if legend else ".")
         return Question(message, option, offered)
 
     @contextmanager

@@ -62,8 +62,8 @@ class Table:
         """What was read, in one line."""
         size = f"{counted(len(self.samples), 'sample')} × {counted(len(set(self.genes)), 'gene')}"
         unused = [column.heading for column in self.columns if column.role == "left out"]
-        left_out = [f"{counted(len(unused), 'column')} ({listing(unused, 4)})"] * bool(unused)
-        left_out += [kind + f" ({n:,})" * (n > 1) for kind, n in self.rows_left_out.items()]
+        left_out = [f"{counted(len(unused), 'column')} ({listing(unused, 4)})"] if unused else []
+        left_out += [f"{kind} ({n:,})" if n > 1 else kind for kind, n in self.rows_left_out.items()]
         return (
             f"{self.grid.format}, {self.axes.shape}; {size}; measurement: "
             f"{quoted(self.measurement) if self.measurement else 'not named'}; "

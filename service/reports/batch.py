@@ -68,7 +68,9 @@ class Entry(Record):
         ]
         attention += [_ATTENTION[w.code] for w in result.warnings if w.code in _ATTENTION]
         either = wording.listed(list(map(file.title, result.candidates or [])), "or")
-        no_call = f"No call: {result.status}" + f". If of a known class: {either}" * bool(either)
+        no_call = f"No call: {result.status}"
+        if either:
+            no_call += f". If of a known class: {either}"
         return cls(
             sample=result.sample,
             status=result.status,
@@ -87,7 +89,7 @@ class Entry(Record):
 
 def _digest(report: SampleReport) -> str:
     size = report.workings.library_size
-    values = np.r_[report.workings.raw, [size] * (size is not None)]
+    values = np.r_[report.workings.raw, [] if size is None else [size]]
     failures = "".join(w.message for w in report.result.warnings if w.code in RUN_FAILURES)
     return hashlib.sha256(values.tobytes() + failures.encode()).hexdigest()[:12]
 

@@ -117,7 +117,7 @@ def _scores(heading: str, reference: str, scores: dict[str, Score]) -> list[tabl
             name,
             f"{s.right} of {s.of}",
             wording.share(s.accuracy),
-            difference(s) * (name != baseline),
+            "" if name == baseline else difference(s),
         )
         for name, s in scores.items()
     ]
@@ -130,13 +130,8 @@ def _needed(study: Study) -> list[tables.Row]:
         if seen := of_class.sensitivity:
             share = min(seen.value, 1 - 0.5 / (seen.of + 1))
             sizes = (samples_to_show(share, wanted) for wanted in SENSITIVITIES)
-            rows.append(
-                (
-                    name,
-                    wording.counted_share(seen),
-                    *(f"{n:,}" if n else "out of reach" for n in sizes),
-                )
-            )
+            cells = (f"{n:,}" if n else "out of reach" for n in sizes)
+            rows.append((name, wording.counted_share(seen), *cells))
     return rows
 
 
@@ -144,14 +139,10 @@ def _decision_curves(study: Study) -> dict[str, str]:
     """Net benefit (Vickers and Elkin 2006), with the probabilities moved to the cohort's mix."""
     file, predictions = study.model.rules.file, study.held_out.predictions
     predictions = predictions.take(predictions.status != REJECTED)
-    mix = np.bincount(predictions.truth, minlength=len(file.classes)) / max(
-        len(predictions.truth), 1
-    )
-    odds = (
-        predictions.probabilities
-        * mix
-        / [(file.about.prevalence or {}).get(c, 1) for c in file.classes]
-    )
+    counts = np.bincount(predictions.truth, minlength=len(file.classes))
+    mix = counts / max(counts.sum(), 1)
+    assumed = [(file.about.prevalence or {}).get(c, 1) for c in file.classes]
+    odds = predictions.probabilities * mix / assumed
     shares, harm, curves = odds / odds.sum(axis=1, keepdims=True), THRESHOLDS / (1 - THRESHOLDS), {}
     for c in np.flatnonzero((mix > 0) & (mix < 1)):
         acted, is_c = shares[:, c] >= THRESHOLDS[:, None], predictions.truth == c

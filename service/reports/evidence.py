@@ -14,9 +14,8 @@ from generules.rules.text.wording import adding_up, listed
 # and then the first page has room for only some.
 MOST_ROWS, ROWS_OF_MANY = 20, 12
 MOST_NAMED = 4  # in one sentence
-CLEARLY = (
-    2 / 3
-)  # A gene that meets its term by this much, or fails it by as much, is not borderline.
+# A gene that meets its term by this much, or fails it by as much, is not borderline.
+CLEARLY = 2 / 3
 _OPPOSITE = {"high": "low", "low": "high", "medium": "not medium"}
 
 # Positions run from 0 to WIDTH. The classes' names stand to the left of START.
@@ -64,10 +63,8 @@ class Evidence:
         ]
         rows.sort(key=lambda row: (not row.reading.missing, -abs(row.points)))
         n = len(rows) if len(rows) <= MOST_ROWS else ROWS_OF_MANY
-        lead = round(start + sum(points), 2)
-        if (
-            needed := workings.lead_needed
-        ) is not None:  # Rounding must not carry it past the lead.
+        lead, needed = round(start + sum(points), 2), workings.lead_needed
+        if needed is not None:  # Rounding must not carry it past the lead.
             up = math.ceil(100 * needed) / 100
             needed = min(up, lead) if why.lead >= needed else max(up, lead + 0.01)
         shown = sorted(rows[:n], key=lambda row: -row.points)

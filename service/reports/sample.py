@@ -186,13 +186,14 @@ class SampleReport:
     def conclusion(self) -> str:
         """The first page in a paragraph."""
         status = self.result.status
-        sentences = [f"{status.capitalize()}."] * (status != "called")
+        sentences = [] if status == "called" else [f"{status.capitalize()}."]
         sentences += [self.headline, self.remaining]
         sentences += [for_clinicians(warning.message) for warning in self.result.warnings]
         sentences += [text for texts in self.details.values() for text in texts]
         if self.result.call:
             file = self.model.rules.file
-            sentences += [self.evidence.in_words(file)] * (file.decision.primary == "fuzzy")
+            if file.decision.primary == "fuzzy":
+                sentences.append(self.evidence.in_words(file))
             sentences += [self.cross_check, self.track_record]
         sentences += [*origin_and_operating_point(self.model.rules.file), RESEARCH_USE]
         return " ".join(filter(None, sentences))
@@ -235,7 +236,7 @@ def cross_check_in_words(backed: Backed, call: str, title: Callable[[str], str])
         both = f"each {views[0]}" if views[0] == views[1] else "one {}, and one {}".format(*views)
         said = f"Two other methods serve as a cross-check: {both}."
     blind = " Agreement does not rule out another kind of tumour, since all know the same classes."
-    return said + blind * ("agrees" in views)
+    return said + blind if "agrees" in views else said
 
 
 def answers_by_method(backed: Backed) -> dict[str, str]:
@@ -246,8 +247,10 @@ def answers_by_method(backed: Backed) -> dict[str, str]:
 def track_record(model: Model, result: Result) -> str:
     shown, more = model.other_cohorts[:MOST_COHORTS], len(model.other_cohorts) - MOST_COHORTS
     sentences = [_of_result(metrics, model, result) for metrics in shown]
-    sentences += [f"The model’s review has {wording.counted(more, 'smaller cohort')}."] * (more > 0)
-    sentences += [_of_result(model.validation, model, result)] if model.validation else []
+    if more > 0:
+        sentences.append(f"The model’s review has {wording.counted(more, 'smaller cohort')}.")
+    if model.validation:
+        sentences.append(_of_result(model.validation, model, result))
     none = "No validation applies to such a result, so it has no track record."
     return " ".join(filter(None, sentences)) or none
 

@@ -69,7 +69,7 @@ def create_app(
         [allowed] if isinstance(allowed, str) else allowed for allowed in (allow_host, allow_origin)
     )
     ehr = EhrTokens(Path(cds_keys)) if cds_keys else None
-    access = Access(hosts or [ANY_HOST] * allow_open, origins, ehr)
+    access = Access(hosts or ([ANY_HOST] if allow_open else []), origins, ehr)
     if not (access.token or allow_open):
         raise InputError(
             "Without a token, anyone who can reach the app could use it. Set GENERULES_TOKEN, or "

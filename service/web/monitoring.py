@@ -64,7 +64,7 @@ class AuditLog:
 
                 fcntl.flock(file, fcntl.LOCK_EX)  # against other threads and other workers
             size = os.fstat(file.fileno()).st_size
-            data = b"\n" * self._is_torn(size) + text.encode()
+            data = (b"\n" if self._is_torn(size) else b"") + text.encode()
             try:
                 while data:  # A disk that is nearly full takes a part, and raises nothing.
                     data = data[os.write(file.fileno(), data) :]

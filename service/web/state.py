@@ -99,7 +99,6 @@ def example_table(rules: RuleSet) -> str:
     rows = [
         [gene, *row] for gene, row in zip(samples.genes, samples.values.T.tolist(), strict=True)
     ]
-    sizes = (
-        [] if samples.library_size is None else [["library_size", *samples.library_size.tolist()]]
-    )
-    return tsv([["gene", *samples.samples], *sizes, *rows])
+    if samples.library_size is not None:
+        rows.insert(0, ["library_size", *samples.library_size.tolist()])
+    return tsv([["gene", *samples.samples], *rows])

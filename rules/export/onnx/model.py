@@ -199,6 +199,5 @@ def _descend(rules: RuleSet, sample: Sample) -> tuple[Lead, Tensor]:
 def _probabilities(rules: RuleSet, points: Tensor) -> Tensor:
     decision = rules.file.decision
     odds = ((points - points.max()) * decision.scale).at_least(MIN_EXPONENT).apply("Exp")
-    return odds / odds.ordered_sum() * (1 - decision.smoothing) + decision.smoothing / len(
-        rules.classes
-    )
+    floor = decision.smoothing / len(rules.classes)
+    return odds / odds.ordered_sum() * (1 - decision.smoothing) + floor
