@@ -11,6 +11,7 @@ from generules.rules.evaluation.codes import REJECTED
 from generules.rules.format.schema import Record
 from generules.rules.ruleset import RuleSet
 from generules.rules.text.reasons import expected_scale
+from generules.rules.text.warnings import of_batch
 from generules.rules.text.wording import counted
 from generules.service.readers.expression import read_tables, tables_for, tell_apart
 from generules.service.readers.source import Known, Source
@@ -66,6 +67,7 @@ def inspect_files(sources: Sequence[Source], rules: RuleSet | None) -> Inspectio
 
 def _inspect(table: Table, rules: RuleSet | None) -> Inspection:
     corner = table.values[:PREVIEW, :PREVIEW].T.tolist()
+    of_runs = ((name, table.run_warnings.get(s, ())) for s, name in enumerate(table.samples))
     return Inspection(
         file=table.grid.source.name,
         summary=table.summary,
@@ -81,7 +83,7 @@ def _inspect(table: Table, rules: RuleSet | None) -> Inspection:
             gene: {s: None if np.isnan(x) else x for s, x in zip(table.samples, row, strict=False)}
             for gene, row in zip(table.genes, corner, strict=False)
         },
-        warnings=table.warnings,
+        warnings=[*of_batch(of_runs), *table.warnings],
         model=_fit(table, rules) if rules else None,
     )
 
