@@ -16,13 +16,7 @@ import pandas as pd
 import psycopg
 
 from generules.rules import RuleSet
-from generules.rules.evaluation.samples import Profiles
-from generules.rules.export.javascript import as_module
-from generules.rules.export.onnx.model import as_onnx
-from generules.rules.export.sql.query import as_sql
-from generules.rules.model import Model
-from generules.rules.result import results
-from tests.support import program, require
+from tests.support import exported, local_app, program, require, saved
 
 STATUSES = ["called", "indeterminate", "rejected"]
 NODE_SCRIPT = """
@@ -44,24 +38,42 @@ def answer(status, call, probabilities, reasons, trunk):
     }
 
 
-def profiles(cases):
+def served_results(rules, cases):
+    """Python's results, from the service, which takes each case's own list of genes."""
+    samples = [
+        {
+            "id": str(k),
+            "values": case["values"],
+            # The service refuses a size under 1, which a rule file takes for none.
+            "library_size": size if (size := case.get("library_size") or 0) >= 1 else None,
+            "subject": {"tumour_content": case.get("tumour_content")},
+        }
+        for k, case in enumerate(cases)
+    ]
+    client = local_app(saved(rules.document)).test_client()
+    route = f"/api/v1/models/{rules.document['about']['name']}/classify"
+    response = client.post(
+        route, data=json.dumps({"samples": samples}), mimetype="application/json"
+    )
+    assert response.status_code == 200, response.text
+    return response.json["results"]
+
+
+def answers(results):
     return [
-        Profiles(
-            ["s"],
-            list(c["values"]),
-            np.array([list(c["values"].values())], float),
-            np.array([c.get("library_size")], float),
+        answer(
+            r["status"],
+            r["call"],
+            r["probabilities"],
+            [x["code"] for x in r["reasons"]],
+            r["trunk"],
         )
-        for c in cases
+        for r in results
     ]
 
 
 def in_python(rules, cases):
-    model, contents = Model(rules), np.array([c.get("tumour_content") for c in cases], float)
-    return [
-        answer(r.status, r.call, r.probabilities, [x.code for x in r.reasons], r.trunk)
-        for r in results(model, model.assess(profiles(cases), contents))
-    ]
+    return answers(served_results(rules, cases))
 
 
 def with_expected(rules, cases):
@@ -71,10 +83,10 @@ def with_expected(rules, cases):
     ]
 
 
-def in_onnx(rules, cases, export=None):
+def in_onnx(rules, cases):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(export or as_onnx(rules), options)
+    session = onnxruntime.InferenceSession(exported(rules.document, "onnx"), options)
     meta = session.get_modelmeta().custom_metadata_map
     genes, classes, codes = (json.loads(meta[key]) for key in ("genes", "classes", "reasons"))
     inputs = {"expression": np.array([[c["values"].get(g) for g in genes] for c in cases], float)}
@@ -93,30 +105,24 @@ def in_onnx(rules, cases, export=None):
     ]
 
 
-def node_results(rules, cases, export=None):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.mjs").write_text(export or as_module(rules))
-        Path(folder, "run.mjs").write_text(NODE_SCRIPT)
-        printed = subprocess.check_output(
-            [program("node"), "run.mjs"], input=json.dumps(cases).encode(), cwd=folder
-        )
-    return json.loads(printed)
+def node_results(rules, cases):
+    folder = exported(rules.document, "javascript").parent
+    (folder / "run.mjs").write_text(NODE_SCRIPT)
+    command = [program("node"), "run.mjs"]
+    return json.loads(
+        subprocess.check_output(command, input=json.dumps(cases).encode(), cwd=folder)
+    )
 
 
-def in_node(rules, cases, export=None):
-    return [
-        answer(
-            r["status"],
-            r["call"],
-            r["probabilities"],
-            [x["code"] for x in r["reasons"]],
-            r["trunk"],
-        )
-        for r in node_results(rules, cases, export)
-    ]
+def in_node(rules, cases):
+    return answers(node_results(rules, cases))
 
 
-def in_database(database, rules, cases, export=None):
+def sql(rules, *flags):
+    return exported(rules.document, "sql", *flags).read_text()
+
+
+def in_database(database, rules, cases):
     rows = [
         (s, gene, value) for s, case in enumerate(cases) for gene, value in case["values"].items()
     ]
@@ -133,7 +139,7 @@ def in_database(database, rules, cases, export=None):
         database.executemany("INSERT INTO expression VALUES (?, ?, ?)", rows)
     else:
         database.append("expression", pd.DataFrame(rows).astype({1: object, 2: float}))
-    found = sorted(database.execute(export or as_sql(rules)).fetchall())
+    found = sorted(database.execute(sql(rules)).fetchall())
     return [
         answer(
             status,
@@ -186,11 +192,11 @@ def agrees(found, wanted):
     return close and found == wanted | {"probabilities": found["probabilities"]}
 
 
-def failures(cases, answers):
+def failures(cases, found_answers):
     """The cases whose answer is none of the permitted ones."""
     return [
         (case.get("note"), found, case["expected"])
-        for case, found in zip(cases, answers, strict=True)
+        for case, found in zip(cases, found_answers, strict=True)
         if not any(
             agrees(found, wanted) for wanted in [case["expected"], *case.get("also_permitted", [])]
         )

@@ -1,5 +1,6 @@
 """Random rule files, on which all the runtimes must agree."""
 
+import functools
 from itertools import permutations
 
 import numpy as np
@@ -11,6 +12,7 @@ from tests.engines import with_expected
 from tests.support import small_document
 
 
+@functools.cache
 def generated(seed):
     """A rule file with everything that the format allows, and samples that often hit its edges."""
     rng = np.random.default_rng(seed)

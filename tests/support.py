@@ -1,10 +1,14 @@
 """Cohorts, rule files and helpers for the tests."""
 
+import atexit
 import contextlib
 import copy
+import functools
 import io
+import json
 import os
 import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,6 +87,65 @@ def cli(*arguments, expect=0):
 def local_app(*models, **options):
     """The app as `serve` builds it on loopback."""
     return create_app(*models, **{"allow_open": True, "allow_host": "localhost"} | options)
+
+
+def scratch():
+    """A new folder, for helpers whose results outlive one test."""
+    folder = tempfile.mkdtemp(prefix="generules-test-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def saved(document):
+    """A model's folder with this rule file in it."""
+    (folder := scratch()).joinpath("rules.json").write_text(json.dumps(document))
+    return folder
+
+
+def rule_file(folder):
+    return json.loads((folder / "rules.json").read_text())
+
+
+def gene_of(document, gene_id):
+    return next(gene for gene in document["genes"] if gene["id"] == gene_id)
+
+
+def rule_genes(document):
+    """The genes that a rule file's fuzzy rules name, in the file's order."""
+    named = {test["gene"] for rule in document["fuzzy_rules"] for test in rule["if"]}
+    return [gene["id"] for gene in document["genes"] if gene["id"] in named]
+
+
+def exported(document, target, *flags):
+    """The file that `export` writes. Several engines ask for the same one."""
+    return _exported(json.dumps(document), target, *flags)
+
+
+@functools.cache
+def _exported(text, target, *flags):
+    folder = saved(json.loads(text))
+    out = folder / ("model.mjs" if target == "javascript" else target)
+    cli("export", folder, "--to", target, "--out", out, *flags)
+    return out
+
+
+def predicted(document, samples):
+    """The results of `predict --json --explain` for a frame of samples × genes."""
+    file = (folder := saved(document)) / "samples.tsv"
+    samples.T.rename_axis("gene").to_csv(file, sep="\t", na_rep="NA")
+    return json.loads(cli("predict", folder, file, "--json", "--explain").out)["results"]
+
+
+def inspected(path, *flags):
+    """What `inspect --json` says of a file, with its first values as a frame of samples × genes."""
+    (file,) = json.loads(cli("inspect", path, "--json", *flags).out)["files"]
+    return file | {"preview": pd.DataFrame(file["preview"], dtype=float)}
+
+
+def file_of(content, name="data.txt"):
+    (path := scratch() / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
 
 
 def codes(reasons):
@@ -170,6 +233,7 @@ def node_tool(path):
     )
 
 
+TRANSFORMS = ["none", "log2", "log2-cpm", "rank", "delta-ct", "log2-housekeeping"]
 HOUSEKEEPERS = ["GENE147", "GENE148", "GENE149"]
 
 

@@ -46,7 +46,9 @@ def test_housekeepers_that_are_missing_or_far_off_reject_the_sample(assay):
 
 def test_an_undetected_marker_counts_as_low(assay):
     rules, samples, _ = assay
-    off = samples.iloc[-1:].assign(GENE0=40 if rules.file.input.transform == "delta-ct" else 0)
+    off = samples.iloc[-1:].assign(
+        GENE0=40 if rules.document["input"]["transform"] == "delta-ct" else 0
+    )
     assert rules.classify(off)["p_B"].item() >= rules.classify(samples)["p_B"].iloc[-1] > 0.9
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.cohorts import load, on_log_scale
+from benchmarks.cohorts import load, on_log_scale, trained
 from generules.learn import FuzzyRuleClassifier, train
 from generules.rules import RuleSet
-from tests.support import cli, shared, synthetic, write_cohort
+from tests.support import cli, gene_of, shared, synthetic, write_cohort
 
 VALUES, LABELS = synthetic(shift=1.5)
 COUNTS = (2**VALUES).round().assign(OFF1=0, OFF2=0)
@@ -48,7 +48,7 @@ def test_the_estimator_and_the_command_agree_on_colon(tmp_path, portable):
     rules = RuleSet.load(tmp_path / "m")
     fitted = FuzzyRuleClassifier(portable=portable, random_state=1).fit(values, labels["label"])
     assert fitted.rules_ == rules.file.fuzzy_rules
-    assert fitted.min_probability_ == rules.file.decision.min_probability
+    assert fitted.min_probability_ == rules.document["decision"]["min_probability"]
     shares = rules.classify(values).filter(like="p_").dropna()
     assert np.array_equal(fitted.predict_proba(values.loc[shares.index]), shares)
 
@@ -81,13 +81,13 @@ def test_the_commands_warnings_reach_python():
         model = train(
             VALUES, LABELS.map({"A": 0, "B": 1}).mask(np.arange(40) < 2), no_validate=True
         )
-    assert model.rules.file.about.training_samples == {"0": 18, "1": 20}
+    assert model.rules.document["about"]["training_samples"] == {"0": 18, "1": 20}
 
 
 def test_annotation_and_panel_are_plain_python_values():
     genes = pd.DataFrame({"name": ["ESR1"]}, ["GENE0"])
     rules = train(VALUES, LABELS, genes=genes, panel=VALUES.columns[:9], no_validate=True).rules
-    assert rules.gene_by_id["GENE0"].name == "ESR1"
+    assert gene_of(rules.document, "GENE0")["name"] == "ESR1"
     assert set(rules.genes) <= set(VALUES.columns[:9])
 
 
@@ -114,7 +114,7 @@ def test_a_fault_is_named(values, labels, options, message):
 def test_all_that_changes_a_model_changes_its_training_run():
     def run(values=COUNTS, labels=LABELS, **options):
         model = train(values, labels, transform="log2-cpm", no_validate=True, **options)
-        return model.rules.file.about.training_run
+        return model.rules.document["about"]["training_run"]
 
     runs = [
         run(),
@@ -125,3 +125,20 @@ def test_all_that_changes_a_model_changes_its_training_run():
     ]
     assert len(set(runs)) == len(runs)
     assert run(name="another") == runs[0]
+
+
+@pytest.mark.parametrize(
+    ("make", "wanted"),
+    [
+        (lambda logs: logs, "none"),
+        (lambda logs: logs - 8, "none"),
+        (lambda logs: 2**logs, "log2"),
+        (lambda logs: 2 ** (logs - 8), "log2"),
+        (lambda logs: np.round(2**logs) - 100, "log2"),
+        (lambda logs: np.round(2**logs / 100), "none"),
+        (lambda logs: np.floor(4**logs / 1000), "log2-cpm"),
+    ],
+)
+def test_the_transform_is_detected(make, wanted):
+    values, labels = synthetic(shift=0)
+    assert trained(make(values.clip(upper=11.9)), labels).document["input"]["transform"] == wanted

@@ -1,23 +1,28 @@
 import json
+import re
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from benchmarks.cohorts import evaluated, trained
-from generules.rules import RuleSet
-from generules.rules.explanation import Explainer, lead_needed
-from generules.rules.text import wording
-from tests.support import cli, local_app, small_document, small_sample, synthetic
+from benchmarks.cohorts import trained
+from tests.support import cli, local_app, predicted, saved, small_document, small_sample, synthetic
+
+
+def leads_needed(document, samples):
+    """By sample, as its report gives it."""
+    file = (folder := saved(document)) / "samples.tsv"
+    samples.T.rename_axis("gene").to_csv(file, sep="\t", na_rep="NA")
+    cli("report", folder, file, "--out", folder)
+    pages = {name: (folder / f"{name}.html").read_text() for name in samples.index}
+    shown = {name: re.search(r"Needed for a call.*?(\d+\.\d+)", pages[name]) for name in pages}
+    return {name: float(number[1]) for name, number in shown.items() if number}
 
 
 def test_each_gene_counts_from_halfway_between_the_two_classes():
     document = small_document()
     document["decision"]["baseline"]["neg"] = 0.25
-    rules = RuleSet(document)
-    found = evaluated(rules, small_sample(GATA3=5, FOXC1=5))
-    assert Explainer(rules).explain(found, 0).model_dump() == {
+    sample = small_sample(GATA3=5, FOXC1=5)
+    assert predicted(document, sample)[0]["explanation"] == {
         "class": "pos",
         "against": "neg",
         "line": 1,
@@ -29,7 +34,8 @@ def test_each_gene_counts_from_halfway_between_the_two_classes():
             {"gene": "GATA3", "value": 5, "points": -0.5},
         ],
     }
-    assert lead_needed(rules, found, 0) == pytest.approx(np.log(0.799 / 0.199))
+    needed = np.log(0.799 / 0.199)
+    assert leads_needed(document, small_sample()) == {"s": pytest.approx(needed, abs=0.01)}
 
 
 @pytest.mark.parametrize("primary", ["fuzzy", "trunk"])
@@ -37,26 +43,20 @@ def test_the_genes_add_up_to_the_lead_even_if_some_are_missing(primary):
     rules = trained(*synthetic("ABCD", shift=1.5), primary=primary)
     samples = synthetic("ABCD", seed=5, shift=1.5)[0]
     samples[::2] = samples[::2].mask(np.random.default_rng(0).random(samples[::2].shape) < 0.15)
-    found, explain = evaluated(rules, samples), Explainer(rules).explain
-    for s in range(len(samples)):
-        own, (second, first) = explain(found, s), np.sort(found.verdict.points[:, s])[-2:]
-        assert own.lead == pytest.approx(first - second)
-        assert own.start + sum(gene.points for gene in own.genes) == pytest.approx(own.lead)
-        assert len({gene.gene for gene in own.genes}) == len(own.genes)
-        if primary == "fuzzy":
-            assert (own.lead >= lead_needed(rules, found, s)) == found.verdict.called[s]
-    assert 0 < found.verdict.called.sum() < len(samples)
-
-
-@given(st.lists(st.floats(-20, 20), min_size=1, max_size=30))
-def test_rounded_rows_add_up_to_the_rounded_sum(terms):
-    shown = wording.adding_up(terms)
-    assert abs(sum(shown) - sum(terms)) < 0.005 + 1e-9
-    assert np.abs(np.subtract(shown, terms)).max() < 0.01 + 1e-9
-
-
-def test_two_probabilities_as_shown_add_up():
-    assert [wording.chance(p, 0.937) for p in (0.937, 0.063)] == ["93%", "7%"]
+    results = [r for r in predicted(rules.document, samples) if r["status"] != "rejected"]
+    needed, decision = leads_needed(rules.document, samples), rules.document["decision"]
+    assert 0 < sum(result["status"] == "called" for result in results) < len(results)
+    for result in results:
+        why, floor = result["explanation"], decision["doubt"] / 4
+        second, first = np.sort(list(result["probabilities"].values()))[-2:] - floor
+        assert why["lead"] == pytest.approx(np.log(first / second) / decision["scale"])
+        assert why["start"] + sum(g["points"] for g in why["genes"]) == pytest.approx(why["lead"])
+        assert len({gene["gene"] for gene in why["genes"]}) == len(why["genes"])
+        if primary == "fuzzy" and result["sample"] in needed:
+            weak = {"weak_evidence", "no_markers"} & {x["code"] for x in result["reasons"]}
+            enough = round(why["lead"], 2) >= needed[result["sample"]]
+            assert enough if result["call"] else not (weak and enough)
+    assert primary == "trunk" or len(needed) > len(results) / 2
 
 
 def test_the_command_and_the_route_explain_only_if_asked(model, unseen, unseen_file):

@@ -7,9 +7,6 @@ import pytest
 
 from benchmarks.cohorts import load
 from generules.rules import RuleSet
-from generules.rules.format.writing import write_files
-from generules.service.readers.expression import read_table
-from generules.service.readers.source import Known, Source
 from tests.support import cli, shared, synthetic, write_cohort
 
 
@@ -88,13 +85,13 @@ def test_bad_input_leaves_the_model_whole(model, tmp_path):
     assert "one of the inputs" in cli("predict", model, matrix, "--out", matrix, expect=2).err
 
 
-def test_a_failed_write_changes_nothing(tmp_path):
-    (tmp_path / "a").write_text("old")
-    (tmp_path / "b").mkdir()
-    with pytest.raises(ValueError, match="not a file"):
-        write_files({tmp_path / "a": "new", tmp_path / "b": "new"})
-    assert (tmp_path / "a").read_text() == "old"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
+def test_a_failed_write_changes_nothing(model, tmp_path):
+    (tmp_path / "a.mjs").write_text("old")
+    (tmp_path / "a.d.mts").mkdir()
+    command = "export", model, "--to=javascript", "--out", tmp_path / "a.mjs"
+    assert "not a file" in cli(*command, expect=2).err
+    assert (tmp_path / "a.mjs").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.d.mts", "a.mjs"]
 
 
 def test_a_cohort_without_signal_says_so_and_makes_no_calls(tmp_path):
@@ -203,21 +200,10 @@ def test_golubs_cohort_gives_the_same_results_in_each_format(tmp_path):
     folder = shared("files")
     gct = folder / "genepattern/all_aml_train.gct"
     cli("train", gct, "--labels", gct.with_suffix(".cls"), "--out", tmp_path, "--no-validate")
-    rules, found = RuleSet.load(tmp_path), []
+    found = []
     for path in (gct, gct.with_suffix(".res"), folder / "tables/data_set_ALL_AML_train.xlsx"):
-        table = read_table(Source.at(path), Known())
-        values = pd.DataFrame(table.values, columns=table.genes)[
-            [gene.id for gene in rules.named_genes]
-        ]
-        found.append(
-            dict(
-                zip(
-                    map(tuple, values.values),
-                    cli("predict", tmp_path, path).table["p_AML"],
-                    strict=True,
-                )
-            )
-        )
+        results = json.loads(cli("predict", tmp_path, path, "--json", "--explain").out)["results"]
+        found.append({str(r["explanation"]["genes"]): r["probabilities"] for r in results})
     same_values = set(found[0]).intersection(*found[1:])
     assert found[0] == found[1]
     assert len(same_values) >= 5  # The workbook rounds some values differently.

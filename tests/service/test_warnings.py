@@ -10,14 +10,11 @@ import onnx
 import pytest
 
 from generules.rules import RuleSet
-from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.schema import ResultWarning, WarningCode
 from generules.rules.model import Model
-from generules.service.ehr.measurement import Measured
-from generules.service.reports.sample import sample_reports
-from generules.service.web.cds import card
 from tests import engines
 from tests.pages import pdf_pages
+from tests.service.ehr.conftest import cards, resources
 from tests.support import cli, codes, local_app, small_document, small_sample
 
 EVERY_KIND = [
@@ -90,14 +87,13 @@ def test_every_kind_is_in_every_rendering(model, unseen, warned, tmp_path, rejec
     } == {}
 
     warned += [warning for warning in every if warning in FILEABLE]
-    loaded = Model.load(model)
-    sample = Profiles(["s"], list(unseen[0]), unseen[0].to_numpy()[:1])
-    (one,) = sample_reports(loaded, loaded.assess([sample]))
-    assert one.result.status == ("rejected" if rejected else "called")
+    bundle = report("application/fhir+json")
+    (card,) = cards(client, resources(bundle.json, "Observation"))
+    assert card["summary"].startswith("No call (rejected)" if rejected else "A, ")
     messages = {
-        "FHIR": report("application/fhir+json").text,
+        "FHIR": bundle.text,
         "HL7": report("x-application/hl7-v2+er7").text,
-        "card": card(one, Measured(), 0)["detail"],
+        "card": card["detail"],
     }
     assert {
         name: lacking(text, warned) for name, text in messages.items() if lacking(text, warned)

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.cohorts import load, trained
 from generules.learn import DecisionTrunk, train
 from generules.learn.rounding import between_values
-from tests.support import cli, codes, shared, synthetic, write_cohort
+from tests.support import cli, codes, rule_genes, shared, synthetic, write_cohort
 
 VALUES, LABELS = synthetic(n_genes=600)
 NEW, TRUTH = synthetic(n_genes=600, seed=1)
@@ -47,7 +47,7 @@ def test_most_samples_that_share_only_the_rules_genes_get_no_call():
     for frame, labels in ((values, LABELS), (new, TRUTH)):
         frame.iloc[:, 8:68] += np.outer(np.where(labels == "A", 1, -1), [0.9, -0.9] * 30)
     rules = trained(values, LABELS)
-    deciding = [rules.genes[g] for g in rules.engine.layout.deciding]
+    deciding = rule_genes(rules.document)
     stranger = NEW.assign(**new[deciding])  # It shares the rules' genes, and no other marker.
     assert (rules.classify(new)["call"] == TRUTH).mean() >= 0.9
     reasons = rules.classify(stranger)["reasons"]
@@ -57,7 +57,7 @@ def test_most_samples_that_share_only_the_rules_genes_get_no_call():
 def test_the_rules_genes_alone_give_no_call_and_the_genes_to_add_are_named(tmp_path):
     model = train(VALUES, LABELS, no_validate=True)
     model.save(tmp_path / "m")
-    deciding = model.rules.deciding_genes
+    deciding = rule_genes(model.rules.document)
     matrix = write_cohort(tmp_path, NEW[deciding][:1], TRUTH)[0]
     (result,) = json.loads(cli("predict", tmp_path / "m", matrix, "--json").out)["results"]
     assert result["status"] == "indeterminate"
@@ -146,4 +146,4 @@ def test_the_rules_genes_alone_do_not_get_shifted_values_past_the_checks(spoil):
     (values, labels), (others, _) = load("breast_er_vdx"), load("breast_er_expo")
     rules = trained(values, labels["label"], panel=values.columns.intersection(others.columns))
     samples = others if spoil == "another laboratory" else values * np.log(2)
-    assert "called" not in set(rules.classify(samples[rules.deciding_genes])["status"])
+    assert "called" not in set(rules.classify(samples[rule_genes(rules.document)])["status"])

@@ -5,7 +5,6 @@ import pytest
 from scipy.stats import binomtest
 
 from generules.learn.cohort.cohort import Cohort
-from generules.learn.cohort.transforms import detect_transform
 from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
@@ -39,17 +38,6 @@ def validated(cohort, method, n_folds):
     return cross_validate(run, scheme, method, on_fold(method, run)).metrics
 
 
-@pytest.mark.parametrize("method", ["rules", "forest", "trunk", "damc"])
-def test_noise_scores_at_chance(method):
-    scores = []
-    for seed in range(4):
-        cohort = cohort_of(*synthetic(n_genes=1000, shift=0, seed=seed))
-        scores.append(validated(cohort, method, 4))
-    assert np.mean([metrics.balanced_accuracy for metrics in scores]) < 0.62
-    if method in ("rules", "trunk"):
-        assert np.mean([metrics.called.value for metrics in scores]) < 0.1
-
-
 def test_repeated_samples_of_a_patient_do_not_leak():
     values, labels = synthetic(n_genes=300, shift=0, per_class=15)
     twice = np.repeat(np.arange(30), 3)
@@ -79,7 +67,7 @@ def test_leave_one_out_holds_out_whole_patients():
         given_split(replace(cohort, marked_train=np.arange(8) % 2 == 0))
 
 
-def test_figures_of_a_small_case():
+def test_metrics_of_a_small_case():
     second = np.array([0.1, 0.2, 0.65, 0.45, 0.9, 0.9])
     found = Predictions(
         truth=np.array([0, 0, 0, 1, 1, 1]),
@@ -102,22 +90,6 @@ def test_intervals_are_exact_and_repeats_do_not_narrow_them():
     exact = binomtest(17, 20).proportion_ci()
     assert (proportion(hits).low, proportion(hits).high) == pytest.approx(exact, abs=1e-4)
     assert proportion(np.tile(hits, 3), repeats=3) == proportion(hits)
-
-
-@pytest.mark.parametrize(
-    ("make", "wanted"),
-    [
-        (lambda logs: logs, "none"),
-        (lambda logs: logs - 8, "none"),
-        (lambda logs: 2**logs, "log2"),
-        (lambda logs: 2 ** (logs - 8), "log2"),
-        (lambda logs: np.round(2**logs) - 100, "log2"),
-        (lambda logs: np.round(2**logs / 100), "none"),
-        (lambda logs: np.floor(4**logs / 1000), "log2-cpm"),
-    ],
-)
-def test_the_transform_is_detected(make, wanted):
-    assert detect_transform(make(synthetic(shift=0)[0].to_numpy().clip(max=11.9)))[0] == wanted
 
 
 @pytest.mark.parametrize(("calls", "repeats", "shown"), [(111, 2, 55), (109, 2, 54), (167, 3, 55)])

@@ -4,9 +4,26 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from generules.rules.evaluation.checks import CODES
-from generules.rules.evaluation.engine import candidates
-from tests.support import cli, write_cohort
+from tests.support import cli, predicted, small_document, small_sample, write_cohort
+
+
+def result_with(shares, reasons):
+    """A result with these probabilities, from a model that a sample fails for these reasons."""
+    document, classes = small_document() | {"format_version": 2}, list("abcd"[: len(shares)])
+    never_fires = document["fuzzy_rules"][1] | {"then": "a", "weight": 0.001}
+    rules = [never_fires | {"id": g, "if": [{"gene": g, "is": "low"}]} for g in ("ESR1", "GATA3")]
+    document |= {"classes": classes, "fuzzy_rules": rules, "trunk_rules": []}
+    document["decision"]["baseline"] = dict(zip(classes, np.log(shares).tolist(), strict=True))
+    document["checks"]["max_missing"] = 0.5
+    for gene in document["genes"]:
+        gene["by_class"] = dict.fromkeys(classes, gene["by_class"]["pos"])
+    if "no_markers" in reasons:
+        document["decision"]["min_points"] = dict.fromkeys(classes, 1)
+    if "unfamiliar_tissue" in reasons:
+        genes, limits = ["ACTB", "GAPDH", "OR5H15", "RPLP0"], dict.fromkeys(classes, 0.9999)
+        document["checks"]["tissue"] = {"genes": genes, "min_correlation": limits}
+    sample = small_sample(GAPDH=12, GATA3=np.nan if "missing_genes" in reasons else 8)
+    return predicted(document, 2**sample if "wrong_scale" in reasons else sample)[0]
 
 
 @pytest.mark.parametrize(
@@ -25,8 +42,9 @@ from tests.support import cli, write_cohort
     ],
 )
 def test_the_fewest_classes_that_pass_the_threshold(shares, codes, wanted):
-    bits = np.array([sum(CODES[code].mask for code in codes)])
-    assert np.flatnonzero(candidates(np.array([shares]).T, bits, 0.8)).tolist() == wanted
+    result = result_with(shares, codes)
+    assert [reason["code"] for reason in result["reasons"]] == codes
+    assert sorted(result.get("candidates", [])) == ["abcd"[c] for c in wanted]
 
 
 def test_a_sample_between_two_classes_gets_both_and_no_call(model, unseen, tmp_path):

@@ -7,7 +7,15 @@ import pytest
 
 from benchmarks.cohorts import trained
 from generules.rules import RuleSet
-from tests.support import cli, codes, small_document, small_sample, synthetic, write_cohort
+from tests.support import (
+    cli,
+    codes,
+    predicted,
+    small_document,
+    small_sample,
+    synthetic,
+    write_cohort,
+)
 
 SMALL = RuleSet(small_document())
 
@@ -63,8 +71,8 @@ def test_markers_that_are_off_block_a_call():
     ],
 )
 def test_the_trunk_at_its_boundaries(esr1, gata3, answer):
-    values = small_sample(ESR1=esr1, GATA3=gata3).to_numpy().T
-    assert SMALL.engine.decide(values).trunk.answer.tolist() == [answer]
+    (found,) = predicted(small_document(), small_sample(ESR1=esr1, GATA3=gata3))
+    assert found["trunk"] == ["neg", "pos", None][answer]
 
 
 def test_the_trunk_can_make_the_call():
@@ -159,7 +167,9 @@ def test_a_failed_library_is_rejected():
     values, labels = synthetic()
     counts = (2**values * 20).round()
     rules = trained(counts, labels, transform="log2-cpm")
-    assert rules.file.input.min_library_size == 100_000  # a twentieth of about 2.4 million
+    assert (
+        rules.document["input"]["min_library_size"] == 100_000
+    )  # a twentieth of about 2.4 million
     assert "rejected" not in set(rules.classify((counts / 10).round())["status"])
     shallow = rules.classify((counts / 100).round())
     assert {reasons[0].code for reasons in shallow["reasons"]} == {"library_size_needed"}

@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 from benchmarks.cohorts import evaluated, trained
 from generules.rules import RuleSet
-from generules.rules.explanation import Explainer
 from tests.generated_rules import generated
-from tests.support import small_document, small_sample, synthetic
+from tests.support import predicted, small_document, small_sample, synthetic
 
 
 def two_lines():
@@ -28,10 +27,14 @@ def two_lines():
     ],
 )
 def test_the_second_line_counts_only_under_the_deciding_lead(changes, line, leader, lead, n_genes):
-    rules = RuleSet(two_lines())
-    why = Explainer(rules).explain(evaluated(rules, small_sample(**changes)), 0)
-    assert (why.line, why.class_, why.lead, len(why.genes)) == (line, leader, lead, n_genes)
-    assert why.start + sum(gene.points for gene in why.genes) == pytest.approx(lead)
+    why = predicted(two_lines(), small_sample(**changes))[0]["explanation"]
+    assert (why["line"], why["class"], why["lead"], len(why["genes"])) == (
+        line,
+        leader,
+        lead,
+        n_genes,
+    )
+    assert why["start"] + sum(gene["points"] for gene in why["genes"]) == pytest.approx(lead)
 
 
 def test_a_gene_of_an_unused_second_line_changes_no_probability():

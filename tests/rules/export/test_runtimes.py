@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -11,21 +12,15 @@ from hypothesis import strategies as st
 
 from benchmarks.cohorts import BENCHMARK, load, trained
 from generules.rules import RuleSet
-from generules.rules.evaluation.checks import CODES, RUN_CHECKS
-from generules.rules.evaluation.transforms import TRANSFORMS
-from generules.rules.export.javascript import as_declarations, as_module
-from generules.rules.export.onnx.model import as_onnx
-from generules.rules.export.sql.query import as_sql
-from generules.rules.export.vectors import as_vectors
-from generules.rules.model import Model
-from generules.rules.result import results
 from tests import engines
 from tests.engines import with_expected
 from tests.generated_rules import generated
 from tests.support import (
     ROOT,
+    TRANSFORMS,
     as_measured,
     codes,
+    exported,
     node_tool,
     shared,
     small_document,
@@ -54,7 +49,7 @@ def engine(request):
 
 
 def vectors(rules):
-    return json.loads(as_vectors(rules))["cases"]
+    return json.loads(exported(rules.document, "vectors").read_text())["cases"]
 
 
 @functools.cache
@@ -136,7 +131,7 @@ def test_sql_combines_repeated_rows(policy, extra):
         database.executemany(
             "INSERT INTO 'my table' VALUES (?, ?, ?)", [*rows, ("s", "ESR1", extra)]
         )
-        probability = database.execute(as_sql(rules, "my table")).fetchone()[3]
+        probability = database.execute(engines.sql(rules, "--table", "my table")).fetchone()[3]
     assert probability == pytest.approx(rules.classify(small_sample(ESR1=9))["p_pos"].item())
 
 
@@ -175,7 +170,7 @@ def test_sql_never_takes_text_for_a_number(name, counts):
     with engines.DATABASES[name]() as database:
         database.execute("CREATE TABLE expression (sample INTEGER, gene TEXT, value TEXT)")
         database.execute(f"INSERT INTO expression VALUES {', '.join(map(repr, rows))}")
-        found = sorted(database.execute(as_sql(rules)).fetchall())
+        found = sorted(database.execute(engines.sql(rules)).fetchall())
     values = [*map(float, numbers), *[np.nan] * len(NOT_NUMBERS)]
     wanted = rules.classify(pd.DataFrame([dict(sample) | {"ESR1": value} for value in values]))
     assert [row[5] for row in found] == [",".join(codes(own)) for own in wanted["reasons"]]
@@ -194,8 +189,7 @@ def test_every_engine_gives_a_released_models_results(engine, folder):
 
 def test_javascript_says_which_checks_ran_as_python_does():
     rules, cases = example("none")
-    model = Model(rules)
-    wanted = [result.checks for result in results(model, model.assess(engines.profiles(cases)))]
+    wanted = [result["checks"] for result in engines.served_results(rules, cases)]
     assert [result["checks"] for result in engines.node_results(rules, cases)] == wanted
     for name in ("unfamiliar_tissue", "mixed_sample", "platform_shift"):
         assert {checks[name] for checks in wanted} == {"passed", "failed", "not checked"}
@@ -215,7 +209,9 @@ def test_the_vectors_cover_every_status_and_reason():
     cases += vectors(RuleSet(small_document() | {"format_version": 2}))
     assert {case["expected"]["status"] for case in cases} == set(engines.STATUSES)
     cases += vectors(RuleSet.load(next(ROOT.glob("tests/released/format2*"))))
-    of_values = set(CODES) - {check.name for check in RUN_CHECKS}  # Those are a file's.
+    metadata = onnx.load(exported(small_document(), "onnx")).metadata_props
+    every = json.loads(next(entry.value for entry in metadata if entry.key == "reasons"))
+    of_values = set(every) - {"failed_run_controls", "no_template_signal", "wrong_units"}
     assert {code for case in cases for code in case["expected"]["reasons"]} == of_values
     assert any(case["note"] == "a tie in points" for case in cases)
     assert not any("also_permitted" in case for case in example("none")[1])
@@ -258,34 +254,32 @@ def test_javascript_gives_the_same_messages_and_the_fired_rules():
 def test_the_module_runs_inside_a_page(browser):
     rules, cases = example("hostile")
     page = browser.new_page()
-    page.set_content(f"<script type=module>{as_module(rules)}\nwindow.run = classify</script>")
+    module = exported(rules.document, "javascript").read_text()
+    page.set_content(f"<script type=module>{module}\nwindow.run = classify</script>")
     assert (
         page.evaluate("text => run(JSON.parse(text)).call", json.dumps(cases[0]["values"]))
         == rules.classes[0]
     )
 
 
-def test_the_declarations_compile_and_bind(tmp_path):
-    rules = RuleSet(small_document())
-    (tmp_path / "model.d.mts").write_text(as_declarations(rules))
-    (tmp_path / "use.mts").write_text(
+def test_the_declarations_compile_and_bind():
+    folder = exported(small_document(), "javascript").parent
+    (folder / "use.mts").write_text(
         'import { classify } from "./model.mjs";\n'
         'const call: "neg" | "pos" | null = classify({ ESR1: 1 }).call;\n'
         "// @ts-expect-error\n"
         'classify({ ESR1: "1" });\n'
     )
     command = [node_tool(".bin/tsc"), "--noEmit", "--strict", "--module", "nodenext", "use.mts"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
 
 
 def test_every_export_carries_the_fingerprint():
-    rules = RuleSet(small_document())
-    assert rules.fingerprint.encode() in as_onnx(rules)
-    assert all(
-        rules.fingerprint in export(rules)
-        for export in (as_module, as_declarations, as_sql, as_vectors)
-    )
+    files = [exported(small_document(), to) for to in ("javascript", "onnx", "sql", "vectors")]
+    fingerprint = RuleSet(small_document()).fingerprint.encode()
+    for file in (*files, files[0].with_suffix(".d.mts")):
+        assert fingerprint in file.read_bytes()
 
 
 @functools.cache
@@ -309,4 +303,4 @@ def test_sql_takes_a_numeric_gene_column(name):
     with engines.DATABASES[name]() as database:
         database.execute("CREATE TABLE expression (sample INTEGER, gene INTEGER, value FLOAT)")
         database.execute(f"INSERT INTO expression VALUES {', '.join(map(repr, rows))}")
-        assert database.execute(as_sql(RuleSet(json.loads(text)))).fetchone()[2] == "pos"
+        assert database.execute(engines.sql(RuleSet(json.loads(text)))).fetchone()[2] == "pos"

@@ -1,6 +1,8 @@
 """Each transform and check is defined once. These tests name whatever still lacks one."""
 
+import json
 import re
+from importlib.resources import files
 
 import pytest
 
@@ -10,7 +12,9 @@ from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.export.onnx import checks as onnx_checks
 from generules.rules.export.sql import checks as sql_checks
 from generules.rules.export.sql import samples as sql_transforms
+from generules.rules.format.migration import json_schema
 from generules.rules.format.schema import UNITS
+from tests import support
 from tests.support import ROOT
 
 
@@ -70,3 +74,12 @@ def test_bits_never_move():
     assert list(CODES)[: len(released)] == released
     # ONNX's metadata lists the codes, and its users take a code's place in that list for its bit.
     assert [code.bit for code in CODES.values()] == list(range(len(CODES)))
+
+
+def test_the_shipped_schema_is_current():
+    shipped = (files("generules.rules") / "rules.schema.json").read_text()
+    assert json.loads(shipped) == json.loads(json_schema())
+
+
+def test_the_tests_cover_every_transform():
+    assert set(support.TRANSFORMS) == set(TRANSFORMS)

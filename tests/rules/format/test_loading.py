@@ -8,8 +8,6 @@ import jsonschema
 import pytest
 
 from generules.rules import RuleSet
-from generules.rules.format.migration import json_schema
-from generules.rules.model import Model
 from tests import engines
 from tests.support import ROOT, cli, codes, small_document, small_sample, synthetic, write_cohort
 
@@ -85,7 +83,7 @@ def test_a_lead_never_excuses_a_failed_check():
         RuleSet(document | {"format_version": 2})
 
 
-def test_damc_from_another_run_is_refused(model, tmp_path):
+def test_damc_from_another_run_is_refused(model, unseen_file, tmp_path):
     cli(
         "train",
         *write_cohort(tmp_path, *synthetic("ABC", seed=5)),
@@ -94,13 +92,12 @@ def test_damc_from_another_run_is_refused(model, tmp_path):
         "--no-validate",
     )
     shutil.copy(model / "damc.json", tmp_path / "m")
-    with pytest.raises(ValueError, match=r"damc.json.*another training run"):
-        Model.load(tmp_path / "m")
+    said = cli("predict", tmp_path / "m", unseen_file, expect=2).err
+    assert re.search(r"damc.json.*another training run", said)
 
 
-def test_the_shipped_schema_is_current_and_fits_real_files(model):
+def test_the_shipped_schema_fits_real_files(model):
     shipped = json.loads((files("generules.rules") / "rules.schema.json").read_text())
-    assert shipped == json.loads(json_schema())
     jsonschema.Draft202012Validator.check_schema(shipped)
     validator = jsonschema.Draft202012Validator(shipped)
     validator.validate(json.loads((model / "rules.json").read_text()))
@@ -116,15 +113,14 @@ def test_the_fingerprint_is_that_of_the_canonical_json():
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)
 def test_released_models_load_and_give_their_results(folder):
-    model, vectors = Model.load(folder), json.loads((folder / "vectors.json").read_text())
-    assert model.rules.fingerprint == vectors["fingerprint"]
-    assert model.validation.signal
-    assert not model.rules.edited
+    rules, vectors = RuleSet.load(folder), json.loads((folder / "vectors.json").read_text())
+    assert rules.fingerprint == vectors["fingerprint"]
     cases = engines.released_cases(folder)
-    assert engines.failures(cases, engines.in_python(model.rules, cases)) == []
+    assert engines.failures(cases, engines.in_python(rules, cases)) == []
     schema = json.loads((files("generules.rules") / "rules.schema.json").read_text())
-    jsonschema.validate(model.rules.document, schema)
+    jsonschema.validate(rules.document, schema)
     found = cli("predict", folder, folder / "samples.tsv").table
     wanted = json.loads((folder / "results.json").read_text())
     assert found[["status", "call", "trunk", "damc"]].to_numpy().tolist() == wanted
+    assert not re.search("no_signal|edited_rules|stale_validation", " ".join(found["warnings"]))
     cli("verify", folder, "--key", folder / "key.pub")

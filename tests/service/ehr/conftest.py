@@ -45,3 +45,14 @@ def written(client, samples, kind="application/fhir+json", model="tumours"):
 
 def resources(bundle, kind):
     return [e["resource"] for e in bundle["entry"] if e["resource"]["resourceType"] == kind]
+
+
+def cards(client, observations, model="tumours"):
+    """Call the service as an EHR would, with the Observations that its query selects."""
+    (service,) = (s for s in client.get("/cds-services").json["services"] if s["id"] == model)
+    ((key, query),) = service["prefetch"].items()
+    system, code = query.split("code=")[1].split("&")[0].split("|")
+    found = [o for o in observations if {"system": system, "code": code} in o["code"]["coding"]]
+    prefetch = {key: {"resourceType": "Bundle", "entry": [{"resource": o} for o in found]}}
+    call = {"hook": service["hook"], "context": {"patientId": "7"}, "prefetch": prefetch}
+    return client.post(f"/cds-services/{model}", json=call).json["cards"]

@@ -5,27 +5,16 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey, KeySet, OctKey, RSAKey
 
-from tests.service.ehr.conftest import SUBJECT, resources, written
+from tests.service.ehr.conftest import SUBJECT, cards, resources, written
 from tests.support import local_app, small_document, small_sample
 
 
-def cards(client, observations, model="tumours"):
-    """Call the service as an EHR would, with the Observations that its query selects."""
-    (service,) = (s for s in client.get("/cds-services").json["services"] if s["id"] == model)
-    ((key, query),) = service["prefetch"].items()
-    system, code = query.split("code=")[1].split("&")[0].split("|")
-    found = [o for o in observations if {"system": system, "code": code} in o["code"]["coding"]]
-    prefetch = {key: {"resourceType": "Bundle", "entry": [{"resource": o} for o in found]}}
-    call = {"hook": service["hook"], "context": {"patientId": "7"}, "prefetch": prefetch}
-    return client.post(f"/cds-services/{model}", json=call).json["cards"]
-
-
-def charted(client, samples, **options):
+def filed(client, samples, **options):
     return resources(written(client, samples, **options).json, "Observation")
 
 
 def test_a_card_has_the_call_and_its_track_record(client, samples):
-    called, unsure, rejected = (cards(client, charted(client, [own]))[0] for own in samples)
+    called, unsure, rejected = (cards(client, filed(client, [own]))[0] for own in samples)
     assert called["summary"].startswith("A, probability")
     assert "research use" in called["summary"]
     assert "calls of A" in called["detail"]
@@ -43,23 +32,23 @@ def test_a_card_has_the_call_and_its_track_record(client, samples):
 def test_specimens_never_mix_and_the_latest_is_shown(client, samples, unseen):
     later = SUBJECT | {"specimen_id": "[x](http://a)", "collected": "2025-01-01"}
     some = {"id": "new", "values": unseen[0].iloc[8].to_dict(), "subject": later}
-    (card,) = cards(client, charted(client, [some, samples[0]]))
+    (card,) = cards(client, filed(client, [some, samples[0]]))
     assert card["summary"].startswith("C,")
     assert card["detail"].startswith(
         r"Specimen \[x\](http:\//a), collected 2025-01-01. Not shown: 1 other"
     )
     some["values"] = {"GENE8": 12.0, "GENE9": 12.0, "GENE10": 12.0, "GENE11": 12.0}
-    assert cards(client, charted(client, [samples[0], some]))[0]["summary"].startswith("No call")
+    assert cards(client, filed(client, [samples[0], some]))[0]["summary"].startswith("No call")
 
 
 def test_two_blocks_of_a_specimen_each_get_a_card_but_a_copy_does_not(client, samples, unseen):
     other = samples[0] | {"id": "block 2", "values": unseen[0].iloc[8].to_dict()}
-    found = cards(client, charted(client, [samples[0], other]) + charted(client, [other]))
+    found = cards(client, filed(client, [samples[0], other]) + filed(client, [other]))
     assert sorted(card["summary"][0] for card in found) == ["A", "C"]
 
 
 def test_no_data_gives_no_card_and_no_prefetch_412(client, samples):
-    own = charted(client, samples[:1])
+    own = filed(client, samples[:1])
     assert cards(client, []) == []
     assert cards(client, [o | {"status": "entered-in-error"} for o in own]) == []
     assert cards(client, [o | {"subject": {"reference": "Patient/8"}} for o in own]) == []
@@ -78,7 +67,7 @@ def test_the_library_size_and_a_failed_run_reach_the_card(model, tmp_path):
     (tmp_path / "rules.json").write_text(json.dumps(small_document() | {"input": counts}))
     client = local_app(tmp_path, model).test_client()
     sample = {"id": "s", "values": (2 ** small_sample()).iloc[0].to_dict(), "library_size": 1e6}
-    own = charted(client, [sample], model="small")
+    own = filed(client, [sample], model="small")
     assert cards(client, own, "small")[0]["summary"].startswith("pos,")
     assert cards(client, own, "tumours") == []
     remark = {"system": "urn:generules:observation", "code": "remark"}  # as version 2 filed it

@@ -9,8 +9,6 @@ import pandas as pd
 import pytest
 
 from generules.rules import RuleSet
-from generules.service.readers.expression import read_samples
-from generules.service.readers.source import Limits, Source
 from tests.service.readers.cohort import (
     GENES,
     LABELS,
@@ -139,14 +137,6 @@ def test_points_among_whole_numbers_are_not_taken_for_decimals(er_model, rows_be
     )
     with pytest.raises(ValueError, match="decimal mark or a thousands separator"):
         read(er_model, f"{header}\n{filler}{body}")
-
-
-def test_the_limits_are_on_genes_and_samples_not_on_rows(er_model):
-    content, rules = text_of(NEW.stack().rename("value")).encode(), RuleSet.load(er_model)
-    (found,) = read_samples([Source("long", content, Limits(genes=40, samples=6))], rules)
-    assert found.values.shape == (6, 40)
-    with pytest.raises(ValueError, match="limit of 39 genes"):
-        read_samples([Source("long", content, Limits(genes=39, samples=6))], rules)
 
 
 def test_a_long_table_never_merges_a_patients_samples(er_model):

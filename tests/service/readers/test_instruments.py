@@ -7,17 +7,14 @@ import pandas as pd
 import pytest
 
 from generules.learn import train
-from generules.service.readers.expression import read_table
-from generules.service.readers.source import Known, Source
-from tests.support import HOUSEKEEPERS, as_measured, cli, shared, synthetic
+from tests.support import HOUSEKEEPERS, as_measured, cli, inspected, shared, synthetic
 
 POSITIVES = {"POS_A(128)": 25600, "POS_B(32)": 6400, "POS_C(8)": 1600, "POS_D(2)": 400}
 CONTROLS = POSITIVES | {"POS_E(0.5)": 100, "NEG_A(0)": 8, "NEG_B(0)": 12}
 
 
 def frame(path):
-    table = read_table(Source.at(path), Known())
-    return pd.DataFrame(table.values, table.samples, table.genes)
+    return inspected(path)["preview"]
 
 
 @pytest.mark.parametrize(
@@ -32,7 +29,8 @@ def frame(path):
     ],
 )
 def test_real_files(name, shape):
-    assert frame(shared(name)).shape == shape
+    file = inspected(shared(name))
+    assert (len(file["samples"]), file["genes"]) == shape
 
 
 def test_replicates_are_averaged_from_their_own_wells():
@@ -53,14 +51,6 @@ def test_a_biomark_export_needs_no_chambers_but_its_own_order(tmp_path):
     assert frame(path).to_dict() == {"ESR1": {"s1": 30.5}}
     path.write_text("Name,Type,Name,rConc,Type,Value,Call\n" + rows)
     assert "columns were moved" in cli("inspect", path, expect=2).err
-
-
-def test_a_table_of_counts_loses_its_controls():
-    path = shared("cohorts/ovarian_ncounter/counts.tsv")
-    kinds = pd.read_csv(path, sep="\t", index_col="Name")["Code.Class"]
-    assert list(frame(path)) == [
-        gene.strip() for gene in kinds.index[kinds.isin(["Endogenous", "Housekeeping"])]
-    ]
 
 
 @pytest.fixture(scope="module")

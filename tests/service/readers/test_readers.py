@@ -1,6 +1,6 @@
 import gzip
 import io
-import zipfile
+import re
 
 import numpy as np
 import openpyxl
@@ -8,21 +8,20 @@ import pandas as pd
 import pytest
 
 from generules.rules import RuleSet
-from generules.service.readers.expression import read_samples, read_table
-from generules.service.readers.source import Known, Limits, Source
-from tests.support import shared, small_document
+from tests.support import cli, file_of, inspected, saved, shared, small_document, small_sample
 
-RULES = RuleSet(small_document())
+MODEL = saved(small_document())
+OF_COUNTS = saved(small_document() | {"input": {"transform": "log2-cpm", "profile_genes": 99}})
 CLEAN = "gene\ts1\ts2\nESR1\t10.25\t6.5\nGATA3\t1234.5\tNA\nFOXC1\t-3\t0.125\n"
 WANTED = [[10.25, 1234.5, -3], [6.5, np.nan, 0.125]]
 CSV = CLEAN.replace("\t", ",")
 EUROPEAN = CLEAN.replace("\t", ";").replace(".", ",")
 
 
-def read(content, name="data.txt", limits=None):
-    data = content.encode() if isinstance(content, str) else content
-    (profiles,) = read_samples([Source(name, data, limits or Limits())], RULES)
-    return profiles, " ".join(warning.message for warning in profiles.warnings.get(0, ()))
+def read(content):
+    """The samples × genes of a small file, and the warnings about it."""
+    file = inspected(file_of(content), "--model", MODEL)
+    return file["preview"], " ".join(file["warnings"])
 
 
 def workbook(rows):
@@ -88,9 +87,9 @@ FORMS = {
 
 @pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
 def test_every_form_gives_the_clean_result(content):
-    profiles, _ = read(content)
-    assert (profiles.samples, profiles.genes) == (["s1", "s2"], ["ESR1", "GATA3", "FOXC1"])
-    np.testing.assert_array_equal(profiles.values, WANTED)
+    table, _ = read(content)
+    assert (list(table.index), list(table)) == (["s1", "s2"], ["ESR1", "GATA3", "FOXC1"])
+    np.testing.assert_array_equal(table, WANTED)
 
 
 @pytest.mark.parametrize(
@@ -110,12 +109,7 @@ def test_every_form_gives_the_clean_result(content):
     ],
 )
 def test_one_sample_alone(content, name):
-    profiles, _ = read(content)
-    assert (profiles.samples, profiles.genes, profiles.values.tolist()) == (
-        [name],
-        ["ESR1", "GATA3"],
-        [[10, 8.5]],
-    )
+    assert read(content)[0].to_dict("index") == {name: {"ESR1": 10, "GATA3": 8.5}}
 
 
 @pytest.mark.parametrize(
@@ -146,8 +140,8 @@ def test_one_sample_alone(content, name):
     ],
 )
 def test_a_fault_is_named(content, message):
-    with pytest.raises(ValueError, match=f"^data.txt.*({message})"):
-        read(content)
+    said = cli("predict", MODEL, file_of(content), expect=2).err
+    assert re.search(f"^Error: [^ ]*data.txt.*({message})", said, re.M)
 
 
 def test_gene_names_that_became_dates_are_named():
@@ -161,19 +155,23 @@ def test_a_column_of_words_is_not_dropped_silently():
 
 
 def test_a_library_size_row_is_not_a_gene():
-    profiles, _ = read(CLEAN + "library_size\t3000000\tNA\n")
-    assert len(profiles.genes) == 3
-    np.testing.assert_array_equal(profiles.library_size, [3e6, np.nan])
+    counts = (3 * (2 ** small_sample(ESR1=9) - 1)).iloc[[0, 0]].set_axis(["s1", "s2"])
+    path = file_of(counts.assign(library_size=[3e6, np.nan]).T.to_csv(sep="\t", na_rep="NA"))
+    assert inspected(path)["genes"] == 7
+    results = cli("predict", OF_COUNTS, path).table
+    wanted = RuleSet(small_document()).classify(small_sample(ESR1=9))["p_pos"].item()
+    assert float(results["p_pos"]["s1"]) == pytest.approx(wanted)
+    assert results["reasons"]["s2"].startswith("library_size_needed")
 
 
 def test_salmon_gives_counts_or_tpm_and_is_named_by_its_folder():
-    source = Source(
-        "run/biopsy7/quant.sf",
-        b"Name\tLength\tEffectiveLength\tTPM\tNumReads\nESR1\t9\t8\t10\t99\n",
+    text = "Name\tLength\tEffectiveLength\tTPM\tNumReads\nESR1\t9\t8\t10\t99\n"
+    path = file_of(text, "run/biopsy7/quant.sf")
+    counts, tpm = (inspected(path, "--model", model)["preview"] for model in (OF_COUNTS, MODEL))
+    assert (counts.to_dict(), tpm.to_dict()) == (
+        {"ESR1": {"biopsy7": 99}},
+        {"ESR1": {"biopsy7": 10}},
     )
-    counts, tpm = (read_table(source, Known(prefer)) for prefer in (True, False))
-    assert (counts.samples, counts.values.item(), counts.counts) == (["biopsy7"], 99, True)
-    assert (tpm.values.item(), tpm.counts) == (10, False)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -188,64 +186,11 @@ def test_h5ad(tmp_path, sparse):
         pd.DataFrame(index=["ESR1", "GATA3", "FOXC1"]),
     )
     anndata.AnnData(matrix, obs, var).write_h5ad(tmp_path / "x.h5ad")
-    table = read_table(Source.at(tmp_path / "x.h5ad"), Known())
-    np.testing.assert_array_equal(table.values, WANTED)
-    assert table.sample_details == {"label": ["pos", "neg"]}
-
-
-@pytest.mark.parametrize(
-    ("limits", "what"),
-    [
-        (Limits(unpacked_bytes=30), "when unpacked"),
-        (Limits(line_characters=12), "characters in a line"),
-        (Limits(genes=2), "2 genes"),
-        (Limits(samples=1), "1 samples"),
-        (Limits(values=5), "5 values"),
-    ],
-)
-def test_limits(limits, what):
-    with pytest.raises(ValueError, match=f"more than the limit of .*{what}"):
-        read(gzip.compress(CLEAN.encode(), mtime=0), limits=limits)
-
-
-def test_a_file_or_workbook_past_the_limit_is_refused_unread(tmp_path):
-    (tmp_path / "big").write_text(CLEAN)
-    with pytest.raises(ValueError, match="limit of 10 bytes"):
-        read_table(Source("big", tmp_path / "big", Limits(file_bytes=10)), Known())
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("sheet.xml", b"0" * 10**6)
-    with pytest.raises(ValueError, match="workbook when unpacked"):
-        read(data.getvalue(), limits=Limits(unpacked_bytes=10**6))
-
-
-@pytest.mark.parametrize(
-    ("path", "genes", "samples", "first"),
-    [
-        ("genepattern/all_aml_train.gct", 7129, 38, -214),
-        ("genepattern/all_aml_test.gct", 7129, 35, -214),
-        ("genepattern/aml_aml_train_marker_selection.gct", 7129, 38, -4),
-        ("genepattern/all_aml_train.res", 7129, 38, -214),
-        ("geo/GSE14520-GPL571_series_matrix.txt.gz", 22268, 43, 6.471),
-        ("counts/counts.txt", 20, 8, 0),
-        ("counts/counts.tsv", 49768, 1, 0),
-        ("counts/WTCHG_536273_229157.tsv", 3551, 1, 148),
-        ("counts/ERR188021.genes.results", 25343, 1, 55),
-        ("counts/test_set_1.final.tsv.gz", 95, 1, 429),
-        ("cbioportal/data_expression_median.txt", 6, 526, 1.4345),
-        ("tables/denseDataOnlyDownload.tsv", 33, 568, 12.22),
-        ("tables/cervical.txt", 714, 58, 865),
-        ("tables/data_set_ALL_AML_train.xlsx", 7129, 38, -214),
-        ("tables/data_set_ALL_AML_independent.csv", 7129, 34, -342),
-        ("trunk_format/test_data.txt", 1000, 200, 0.576184945024649),
-    ],
-)
-def test_real_files(path, genes, samples, first):
-    table = read_table(Source.at(shared(f"files/{path}")), Known())
-    assert (table.values.T.shape, table.values[0, 0]) == ((genes, samples), first)
-    assert table.counts == path.startswith("counts/")
+    np.testing.assert_array_equal(inspected(tmp_path / "x.h5ad")["preview"], WANTED)
+    said = cli("validate", tmp_path / "x.h5ad", expect=2).err  # It finds the file's own labels.
+    assert ("'pos' (1)" in said, "'neg' (1)" in said) == (True, True)
 
 
 def test_an_empty_series_matrix_points_to_the_supplementary_files():
-    with pytest.raises(ValueError, match=r"table is empty.*supplementary"):
-        read_table(Source.at(shared("files/geo/GSE99709_series_matrix.txt.gz")), Known())
+    said = cli("inspect", shared("files/geo/GSE99709_series_matrix.txt.gz"), expect=2).err
+    assert re.search("table is empty.*supplementary", said)

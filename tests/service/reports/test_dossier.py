@@ -1,13 +1,9 @@
 import json
 import re
 
-import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
 
-from generules.learn.validation import baselines
-from generules.learn.validation.baselines import Score, samples_to_show
 from tests.pages import assert_readable, opened
 from tests.support import cli, synthetic, write_cohort
 
@@ -46,7 +42,8 @@ def test_the_page_has_every_part_and_names_no_sample(dossier, cohort, browser):
     assert "patient-0" not in page.content()
     for wanted in [
         "Left out for no label\t1 of 64", "for the same value in every gene", "60 patients",
-        *baselines.BASELINES, "The trunk", "DAMC-MC", "does as well as the rules", "Learning curve",
+        "single gene", "shrunken centroids", "ogistic regression",
+        "The trunk", "DAMC-MC", "does as well as the rules", "Learning curve",
         "Decision curves", "By sex", "Principal components, by batch", "seed 0", "Cadenas",
         "What the authors must add",
     ]:  # fmt: skip
@@ -56,7 +53,7 @@ def test_the_page_has_every_part_and_names_no_sample(dossier, cohort, browser):
     assert_readable(page)
 
 
-def test_its_figures_and_its_fingerprint_are_those_of_validate_and_train(dossier, cohort, tmp_path):
+def test_its_metrics_and_its_fingerprint_are_those_of_validate_and_train(dossier, cohort, tmp_path):
     assert dossier[1] == json.loads(cli("validate", *cohort, "--json").out)
     said = cli("train", *cohort, "--out", tmp_path / "m").err
     assert re.search(r"Suspect labels: 1, .*validate --out", said)
@@ -108,28 +105,3 @@ def test_an_input_is_never_overwritten(tmp_path):
     labels = labels.rename(tmp_path / "samples.tsv")
     cli("validate", matrix, "--labels", labels, "--out", tmp_path, expect=2)
     assert labels.read_text().startswith("sample\tlabel\npatient")
-
-
-def test_the_baselines_are_fair():
-    (known, labels), (new, truth) = (synthetic("ABC", shift=1, seed=seed) for seed in (0, 1))
-    known, new = (own.to_numpy() - known.mean().to_numpy() for own in (known, new))
-    labels, truth, scale = pd.factorize(labels)[0], pd.factorize(truth)[0], known.std(axis=0)
-    plain = LogisticRegression(max_iter=1000).fit(known / scale, labels).predict(new / scale)
-    assert (baselines.logistic(known, labels, new) == plain).mean() > 0.97
-    assert (baselines.shrunken_centroids(known, labels, None, new) == truth).mean() > 0.85
-    assert (baselines.single_genes(known, labels, new) == truth).mean() > 0.55
-
-
-def test_repeats_do_not_narrow_a_paired_interval():
-    truth, ours, theirs = np.arange(100) % 2, np.arange(100) >= 10, np.arange(100) >= 20
-    once, twice = (
-        Score.beside(*(np.tile(own, n) for own in (theirs, ours, truth, np.arange(100))), n)
-        for n in (1, 2)
-    )
-    assert (once.difference, once.reach) == pytest.approx((-0.1, 0.062), abs=0.001)
-    assert twice.reach == pytest.approx(once.reach)
-
-
-def test_the_samples_that_show_a_sensitivity():
-    assert samples_to_show(1.0, 0.9) == 36
-    assert samples_to_show(0.89, 0.9) is None

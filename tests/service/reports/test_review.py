@@ -1,3 +1,4 @@
+import html
 import json
 import re
 import shutil
@@ -6,12 +7,19 @@ import pytest
 
 from generules.learn import train
 from generules.rules import RuleSet
-from generules.rules.model import Model
-from generules.rules.review.differences import differences
-from generules.rules.review.warnings import review_warnings
-from generules.service.summaries import validation_in_words
 from tests.pages import assert_readable, opened, pdf_pages
-from tests.support import cli, small_document, small_sample, synthetic, write_cohort
+from tests.support import (
+    cli,
+    gene_of,
+    rule_file,
+    rule_genes,
+    saved,
+    scratch,
+    small_document,
+    small_sample,
+    synthetic,
+    write_cohort,
+)
 
 
 @pytest.fixture
@@ -28,6 +36,21 @@ def review(browser, model, path):
     return opened(browser, path, width=1200)
 
 
+def review_of(folder):
+    cli("review", folder, "--out", folder / "review.html")
+    return (folder / "review.html").read_text()
+
+
+def points_to_check(folder):
+    section = review_of(folder).partition('<h2 id="concerns">')[2].partition("<h2")[0]
+    paragraphs = re.findall('<p class="warning">(.*?)</p>', section)
+    return [html.unescape(re.sub("<.*?>", "", text)) for text in paragraphs]
+
+
+def diff_from_small(document):
+    return cli("diff", saved(small_document()), saved(document)).out
+
+
 def test_the_review_works_offline_and_its_rules_fire(browser, model, tmp_path):
     page, rules = review(browser, model, tmp_path / "review.html"), RuleSet.load(model)
     for wanted in ("base rate 33%", "Confusion", "Folds that chose it", rules.fingerprint):
@@ -37,17 +60,18 @@ def test_the_review_works_offline_and_its_rules_fire(browser, model, tmp_path):
     assert page.inner_text("#verdict") == "No sample yet"
     page.get_by_role("button", name="C", exact=True).press("Enter")
     assert page.inner_text("#verdict") == "Called C"
-    rule = rules.file.fuzzy_rules[0]
-    fully = rules.gene_by_id[rule.if_[0].gene].terms[rule.if_[0].is_][1:3]
-    page.get_by_label(f"Value of {rule.if_[0].gene}", exact=True).fill(str(fully[0] or fully[1]))
-    assert float(page.inner_text("[data-fuzzy='0'] output")) == rule.weight
+    document = rule_file(model)
+    rule, test = document["fuzzy_rules"][0], document["fuzzy_rules"][0]["if"][0]
+    fully = gene_of(document, test["gene"])["terms"][test["is"]][1:3]
+    page.get_by_label(f"Value of {test['gene']}", exact=True).fill(str(fully[0] or fully[1]))
+    assert float(page.inner_text("[data-fuzzy='0'] output")) == rule["weight"]
     assert_readable(page)
     page.pdf(path=tmp_path / "review.pdf")
     printed = pdf_pages(tmp_path / "review.pdf")
     assert all("Review of the model tumours (" in text for text in printed)
-    assert all(wanted in printed[0] for wanted in (rule.id, " of 20", " of 40", "Signature"))
+    assert all(wanted in printed[0] for wanted in (rule["id"], " of 20", " of 40", "Signature"))
     charts = page.locator(".genes figure").all_inner_texts()
-    assert {text.split()[0] for text in charts} == set(rules.deciding_genes)
+    assert {text.split()[0] for text in charts} == set(rule_genes(document))
     assert all(text.split()[-3:] == rules.classes for text in charts)
 
 
@@ -69,9 +93,9 @@ def test_the_review_of_a_rule_file_alone_keeps_hostile_names_as_text(browser, tm
     assert "Confusion" not in page.inner_text("main")
 
 
-def test_the_page_and_the_terminal_give_the_same_figures(browser, model, tmp_path):
-    page = review(browser, model, tmp_path / "review.html")
-    printed = validation_in_words(Model.load(model).validation)
+def test_the_page_and_the_terminal_give_the_same_metrics(browser, tmp_path):
+    printed = cli("train", *write_cohort(tmp_path, *synthetic("ABC")), "--out", tmp_path / "m").out
+    page = review(browser, tmp_path / "m", tmp_path / "review.html")
     rows = page.locator("#validation ~ table tr").all_inner_texts()
     assert len(rows) == 8
     assert {" ".join(row.split()) for row in rows} <= {
@@ -88,31 +112,42 @@ def test_a_deciding_trunk_comes_first(browser, tmp_path):
 
 
 def changed(model, change):
-    document = json.loads((model / "rules.json").read_text())
+    folder, document = shutil.copytree(model, scratch() / "changed"), rule_file(model)
     change(document)
-    return Model(RuleSet(document), validation=Model.load(model).validation)
+    (folder / "rules.json").write_text(json.dumps(document))
+    return folder
+
+
+def stale_rules(folder):
+    """Those that the review marks as edited, and those whose counts it withdraws for another's."""
+    stale = {}
+    for part in re.findall(r'id="rule-\d+".*?(?:</tr>|</small></span>)', review_of(folder), re.S):
+        text = re.sub("<.*?>", " ", part)
+        if "Edited" in text or not re.search(r"\d of \d", text):
+            stale[re.search(r"\b[FT]\d+\b", text)[0]] = "edited" if "Edited" in text else "affected"
+    return stale
 
 
 def test_an_edit_withdraws_the_counts_that_it_makes_stale_and_no_others(model):
-    def stale(change):
-        return {
-            r: now for r, now in changed(model, change).rules.standings.items() if now != "trained"
-        }
+    fuzzy, trunk = (rule_file(model)[key] for key in ("fuzzy_rules", "trunk_rules"))
+    (first,) = fuzzy[0]["if"]
+
+    def flip_term(document):
+        document["fuzzy_rules"][0]["if"][0]["is"] = {"high": "low", "low": "high"}[first["is"]]
 
     def move_ramp(document):
-        term = next(g for g in document["genes"] if g["id"] == first.gene)["terms"][first.is_]
+        term = gene_of(document, first["gene"])["terms"][first["is"]]
         term[:] = [x and x + 0.1 for x in term]
 
-    file = RuleSet.load(model).file
-    first, flip = file.fuzzy_rules[0].if_[0], {"high": "low", "low": "high"}
-    assert stale(lambda d: d["fuzzy_rules"][0]["if"][0].update({"is": flip[first.is_]})) == {
-        "F1": "edited"
-    }
-    assert stale(move_ramp) == {r.id: "edited" for r in file.fuzzy_rules if r.if_ == [first]}
-    top, *below = (r.id for r in file.trunk_rules if r.trunk == file.trunk_rules[0].trunk)
-    assert stale(lambda d: d["trunk_rules"][0]["if"][0].update(value=1)) == {
-        top: "edited"
-    } | dict.fromkeys(below, "affected")
+    def move_branch(document):
+        document["trunk_rules"][0]["if"][0]["value"] = 1
+
+    assert stale_rules(changed(model, flip_term)) == {"F1": "edited"}
+    sharing = [rule["id"] for rule in fuzzy if rule["if"] == [first]]
+    assert stale_rules(changed(model, move_ramp)) == dict.fromkeys(sharing, "edited")
+    top, *below = (rule["id"] for rule in trunk if rule["trunk"] == trunk[0]["trunk"])
+    wanted = {top: "edited"} | dict.fromkeys(below, "affected")
+    assert stale_rules(changed(model, move_branch)) == wanted
 
 
 def test_an_edited_rule_is_marked_where_it_stands(browser, edited, tmp_path):
@@ -126,7 +161,7 @@ def test_a_class_that_an_edit_puts_out_of_reach_is_named(model):
     def drop(document):
         document["fuzzy_rules"] = [r for r in document["fuzzy_rules"] if r["then"] != "B"]
 
-    found = review_warnings(changed(model, drop))
+    found = points_to_check(changed(model, drop))
     assert [text for text in found if "never be called" in text] == ["B can never be called."]
 
 
@@ -134,7 +169,7 @@ def test_a_slip_in_a_deciding_trunk_can_put_a_class_out_of_reach():
     document = small_document()
     document["decision"]["primary"] = "trunk"
     document["trunk_rules"][0]["if"][0]["value"] = 70
-    assert "pos can never be called." in review_warnings(Model(RuleSet(document)))
+    assert "pos can never be called." in points_to_check(saved(document))
 
 
 def test_diff_gives_no_counts_for_an_edited_rule(model, edited):
@@ -144,12 +179,12 @@ def test_diff_gives_no_counts_for_an_edited_rule(model, edited):
 
 def test_a_new_intended_use_says_why_the_validation_is_gone(model):
     found = changed(model, lambda d: d["about"].update(intended_use="Corrected."))
-    assert found.validation is None
-    assert "such as the intended use" in review_warnings(found)[0]
-    assert set(found.rules.standings.values()) == {"trained"}
+    assert "Confusion" not in review_of(found)
+    assert "such as the intended use" in points_to_check(found)[0]
+    assert stale_rules(found) == {}
 
 
-def test_an_edited_model_shows_no_figures_but_can_be_scored(edited, unseen, unseen_file, tmp_path):
+def test_an_edited_model_shows_no_metrics_but_can_be_scored(edited, unseen, unseen_file, tmp_path):
     cli("review", edited, "--out", tmp_path / "review.html")
     cli("report", edited, unseen_file, "--out", tmp_path / "out")
     for page in (tmp_path / "review.html", tmp_path / "out/patient-1-004.html"):
@@ -199,11 +234,9 @@ def gap_between_terms(document):
 def test_what_a_reviewer_is_warned_of(change, warning):
     document = small_document()
     document["about"]["training_samples"] = {"neg": 20, "pos": 20}
-    assert (
-        len(review_warnings(Model(RuleSet(document)))) == 1
-    )  # only that training did not write it
+    assert len(points_to_check(saved(document))) == 1  # only that training did not write it
     change(document)
-    assert warning in " ".join(review_warnings(Model(RuleSet(document))))
+    assert warning in " ".join(points_to_check(saved(document)))
 
 
 def test_diff_says_what_changed_in_words():
@@ -212,7 +245,7 @@ def test_diff_says_what_changed_in_words():
     document["trunk_rules"][0]["if"][0]["value"] = 7.5
     document["decision"]["min_probability"] = 0.9
     del document["fuzzy_rules"][5]
-    said = "\n".join(differences(RuleSet(small_document()), RuleSet(document)))
+    said = diff_from_small(document)
     for wanted in (
         "Changed F3.",
         "now: If GATA3 is high (from 4, fully at 8.5)",
@@ -235,7 +268,7 @@ def test_diff_shows_a_reordered_trunk_beside_another_change():
     document = small_document()
     document["trunk_rules"] = document["trunk_rules"][2:] + document["trunk_rules"][:2]
     document["trunk_rules"][0]["weight"] = 3
-    said = "\n".join(differences(RuleSet(small_document()), RuleSet(document)))
+    said = diff_from_small(document)
     assert "Weight 3." in said
     assert "another order: T1, T2, T3, T4, and now T3, T4, T1, T2." in said
 

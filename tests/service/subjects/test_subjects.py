@@ -4,16 +4,33 @@ from datetime import datetime
 from html import unescape
 
 import openpyxl
+import pandas as pd
 import pytest
 
-from generules.service.readers.source import Source
-from generules.service.subjects import Subject, read_subjects
 from tests.pages import assert_readable, opened, pdf_pages
-from tests.support import cli, local_app, write_cohort
+from tests.support import cli, local_app, saved, small_document, small_sample, write_cohort
 
 
-def read(text, samples=("S1",)):
-    return read_subjects(Source("whose.csv", text.encode()), samples)
+def reported(table, samples, expect):
+    folder = saved(small_document())
+    values = pd.concat([small_sample()] * len(samples)).set_axis(samples).T
+    values.rename_axis("gene").to_csv(folder / "values.tsv", sep="\t")
+    (folder / "whose").write_bytes(table.encode() if isinstance(table, str) else table)
+    options = "--subjects", folder / "whose", "--out", folder / "out"
+    return folder / "out", cli("report", folder, folder / "values.tsv", *options, expect=expect).err
+
+
+def read(table, samples=("S1",)):
+    """What each sample's report says of its subject, and what the command said."""
+    out, said = reported(table, samples, 0)
+    pages = [path.read_text() for path in out.glob("*.html") if path.name != "index.html"]
+    by_title = {unescape(re.search("<h1>Sample (.*?)</h1>", page)[1]): page for page in pages}
+    entries = "<span>([A-Z][a-z ]+) <b><bdi>(.*?)</bdi>"
+    return [dict(re.findall(entries, by_title[sample])) for sample in samples], said
+
+
+def refusal(table):
+    return reported(table, ["S1"], 2)[1]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +52,7 @@ def read(text, samples=("S1",)):
     ],
 )  # fmt: skip
 def test_dates_as_people_type_them(typed, wanted):
-    assert read(f"sample;collected\nS1;{typed}")[0] == [Subject(collected=wanted)]
+    assert read(f"sample;collected\nS1;{typed}")[0] == [{"Collected": wanted.replace("T", " ")}]
 
 
 @pytest.mark.parametrize(
@@ -61,43 +78,41 @@ def test_dates_as_people_type_them(typed, wanted):
     ],
 )
 def test_a_doubtful_entry_gets_a_question_that_does_not_quote_it(column, typed, message):
-    with pytest.raises(ValueError, match=f"{column} of the sample 'S1': .*{message}") as error:
-        read(f"sample;{column}\nS1;{typed}")
-    assert typed not in str(error.value).partition("Write it as")[0]
+    said = refusal(f"sample;{column}\nS1;{typed}").partition(f"{column} of the sample 'S1': ")[2]
+    assert message in said
+    assert typed not in said.partition("Write it as")[0]
 
 
 def test_a_column_settles_its_own_order():
     for other, wanted in {"25/03/1960": "1961-04-03", "03/25/60": "1961-03-04"}.items():
-        assert read(f"sample,DOB\nS1,03/04/61\nS2,{other}")[0][0].birth_date == wanted
-    with pytest.raises(ValueError, match="which is the day"):
-        read("sample,DOB\nS1,03/04/1961\nS2,25/03/1960\nS3,03/25/1960")
+        assert read(f"sample,DOB\nS1,03/04/61\nS2,{other}")[0][0]["Born"] == wanted
+    assert "which is the day" in refusal("sample,DOB\nS1,03/04/1961\nS2,25/03/1960\nS3,03/25/1960")
 
 
 def test_a_list_as_people_save_it():
-    wanted = [Subject(patient_id="007", patient_name="Na", sex="female", collected="2024-03-09")]
+    wanted = [{"Patient": "Na (007)", "Sex": "female", "Collected": "2024-03-09"}]
     text = "Run 7\n\nPatient ID;Sample;Patient name;Gender;Collection date;Order ID\n"
     text += "007; s1 ;Na;F;9 Mar 2024;NA\n"
-    assert read(text) == (wanted, [])
-    book, saved = openpyxl.Workbook(), io.BytesIO()
+    found, said = read(text)
+    assert found == wanted
+    assert "not used" not in said
+    book, data = openpyxl.Workbook(), io.BytesIO()
     book.active.append(["sample", "patient_id", "patient_name", "sex", "collected"])
     book.active.append(["S1", "007", "Na", "female", datetime(2024, 3, 9)])
-    book.save(saved)
-    assert read_subjects(Source("a.xlsx", saved.getvalue()), ["S1"])[0] == wanted
+    book.save(data)
+    assert read(data.getvalue())[0] == wanted
 
 
 def test_rows_go_by_name_and_never_by_guess():
     text = "sample,patient_id\nS.1,P1\nS2,P2\nS2,P2\nS3,P3\nS4,P4\n"
-    found, warnings = read(text, ["S3", "S-1", "S2", "S4", "S4 (2)"])
-    assert [own.patient_id for own in found] == ["P3", None, "P2", None, None]
-    assert "Two samples are named 'S4'" in warnings[-1]
-    with pytest.raises(ValueError, match="'S2' disagree on 'patient_id'"):
-        read(text + "S2,P9")
-    with pytest.raises(ValueError, match="'S1' disagree on 'patient_id'"):
-        read("sample,patient_id\nS1,P1\ns1,P2")
-    assert read("sample,patient_id\nS1,P1\ns1,P2", ["s1", "S1"])[0][0].patient_id == "P2"
+    found, said = read(text, ["S3", "S-1", "S2", "S4", "S4 (2)"])
+    assert [subject.get("Patient") for subject in found] == ["P3", None, "P2", None, None]
+    assert "Two samples are named 'S4'" in said
+    assert "'S2' disagree on 'patient_id'" in refusal(text + "S2,P9")
+    assert "'S1' disagree on 'patient_id'" in refusal("sample,patient_id\nS1,P1\ns1,P2")
+    assert read("sample,patient_id\nS1,P1\ns1,P2", ["s1", "S1"])[0][0]["Patient"] == "P2"
     for rest in ("\nS1,Family, Given,O1", "\nS1,Family, Given,", ",\nS1,Family, Given,O1"):
-        with pytest.raises(ValueError, match="more cells than the header"):
-            read("sample,patient_name,order_id" + rest)
+        assert "more cells than the header" in refusal("sample,patient_name,order_id" + rest)
 
 
 @pytest.mark.parametrize(
@@ -105,12 +120,12 @@ def test_rows_go_by_name_and_never_by_guess():
     [("General", "123"), ("00", "123"), ("000000", "000123"), ('"P"00\\-000', "P00-123")],
 )
 def test_an_id_is_read_as_its_workbook_shows_it(style, shown):
-    book, saved = openpyxl.Workbook(), io.BytesIO()
+    book, data = openpyxl.Workbook(), io.BytesIO()
     book.active.append(["sample", None, "MRN"])
     book.active.append(["S1", None, 123])
     book.active["C2"].number_format = style
-    book.save(saved)
-    assert read_subjects(Source("a.xlsx", saved.getvalue()), ["S1"])[0][0].patient_id == shown
+    book.save(data)
+    assert read(data.getvalue())[0][0]["Patient"] == shown
 
 
 @pytest.mark.parametrize("kind", ["application/fhir+json", "x-application/hl7-v2+er7"])

@@ -1,50 +1,39 @@
-import numpy as np
+import functools
+import re
+
 import pytest
 
-from generules.learn.listener import Listener
-from generules.learn.run import TrainingRun
-from generules.service.commands.cohort_files import CohortFiles
-from tests.support import shared
+from tests.support import cli, gene_of, rule_file, scratch, shared
 
 MATRIX = "gene,s-1,s-2,s-3,s-4,s-5,s-6\nA,1.5,2,3,4,5,6\nB,6,5,4,3,2,1\n"
 LABELS = "sample,label\ns-1,neg\ns-2,neg\ns-3,neg\ns-4,pos\ns-5,pos\ns-6,pos\n"
 ROWS = LABELS.partition("\n")[2]
 
 
-class Heard(Listener):
-    def __init__(self):
-        self.warnings = []
-
-    def warn(self, message):
-        self.warnings.append(message)
-
-
-def cohort_in(expression, labels=(), label_column=None, listener=None, **options):
-    files = CohortFiles(expression, labels, options | {"label_column": label_column})
-    tables = files.labelled()
-    return TrainingRun.of(tables, files.annotated(tables), listener or Heard()).cohort
+def trained(*arguments, expect=0):
+    """The rule file, if one is written, and what the command said."""
+    out = scratch() / "m"
+    said = cli("train", *arguments, "--out", out, "--no-validate", expect=expect).err
+    return None if expect else rule_file(out), said
 
 
-@pytest.fixture
-def read(tmp_path, capsys):
-    def read(matrix=MATRIX, labels=LABELS, **options):
-        paths = {}
-        for name, text in {"matrix": matrix, "labels": labels, **options}.items():
-            if name in ("matrix", "labels", "genes", "panel") and text is not None:
-                paths[name] = tmp_path / name
-                paths[name].write_text(text)
-        heard = Heard()
-        expression, label_files = [paths.pop("matrix")], [paths.pop("labels")] if labels else []
-        cohort = cohort_in(expression, label_files, listener=heard, **options | paths)
-        return cohort, " ".join([capsys.readouterr().err, *heard.warnings])
-
-    return read
+def read(matrix=MATRIX, labels=LABELS, expect=0, **files):
+    folder, flags = scratch(), []
+    (folder / "matrix").write_text(matrix)
+    for name, text in ({"labels": labels} | files).items():
+        if text:
+            (folder / name).write_text(text)
+            flags += [f"--{name}", folder / name]
+    return trained(folder / "matrix", *flags, expect=expect)
 
 
-def assert_clean(cohort):
-    order = cohort.values[:, 0].argsort()
-    assert (cohort.genes, cohort.labels[order].tolist()) == (["A", "B"], [0, 0, 0, 1, 1, 1])
-    assert cohort.values[order, 0].tolist() == [1.5, 2, 3, 4, 5, 6]
+@functools.cache
+def clean(neg="neg", pos="pos"):
+    """A rule file has a digest of its cohort, so the same file comes only from the same cohort."""
+    document, _ = read(labels=LABELS.replace("neg", neg).replace("pos", pos))
+    assert document["about"]["training_samples"] == {neg: 3, pos: 3}
+    assert gene_of(document, "A")["by_class"][pos]["median"] == pytest.approx(5, abs=0.5)
+    return document
 
 
 LABEL_FORMS = {
@@ -67,10 +56,8 @@ LABEL_FORMS = {
 
 
 @pytest.mark.parametrize("labels", LABEL_FORMS.values(), ids=LABEL_FORMS)
-def test_every_form_of_labels_gives_the_clean_cohort(read, labels):
-    cohort, _ = read(labels=labels)
-    assert_clean(cohort)
-    assert cohort.classes == ["neg", "pos"]
+def test_every_form_of_labels_gives_the_clean_cohort(labels):
+    assert read(labels=labels)[0] == clean()
 
 
 @pytest.mark.parametrize(
@@ -85,11 +72,12 @@ def test_every_form_of_labels_gives_the_clean_cohort(read, labels):
         (MATRIX.replace("B,6", "A,1.5,2,3,4,5,6\nB,6"), LABELS),
     ],
 )
-def test_every_form_of_matrix_gives_the_clean_cohort(read, matrix, labels):
-    assert_clean(read(matrix, labels)[0])
+def test_every_form_of_matrix_gives_the_clean_cohort(matrix, labels):
+    document, _ = read(matrix, labels)
+    assert document == clean(*document["classes"])
 
 
-def test_unmatched_unlabelled_and_respelled_are_pointed_out(read):
+def test_unmatched_unlabelled_and_respelled_are_pointed_out():
     matrix = (
         MATRIX.replace("\n", ",extra\n", 1).replace("6\nB", "6,7\nB").replace("2,1\n", "2,1,0\n")
     )
@@ -99,14 +87,14 @@ def test_unmatched_unlabelled_and_respelled_are_pointed_out(read):
     assert "One class is spelled 'neg', 'Neg'" in warnings
 
 
-def test_near_spellings_are_pointed_out_but_signs_are_not(read):
+def test_near_spellings_are_pointed_out_but_signs_are_not():
     assert (
         "kept as two classes"
         in read(labels=LABELS.replace("neg", "tumor").replace("pos", "tumour"))[1]
     )
-    cohort, warnings = read(labels=LABELS.replace("neg", "ER-").replace("pos", "ER+"))
-    assert cohort.classes == ["ER+", "ER-"]
-    assert "classes" not in warnings
+    document, warnings = read(labels=LABELS.replace("neg", "ER-").replace("pos", "ER+"))
+    assert document["classes"] == ["ER+", "ER-"]
+    assert "two classes" not in warnings
 
 
 @pytest.mark.parametrize(
@@ -118,7 +106,7 @@ def test_near_spellings_are_pointed_out_but_signs_are_not(read):
         (LABELS + "s-1,pos\n", "'s-1' is labelled both"),
         (
             LABELS.replace("label", "stage,grade").replace("g\n", "g,1\n").replace("s\n", "s,2\n"),
-            "label_column`: 'stage', 'grade'",
+            "--label-column: 'stage', 'grade'",
         ),
         ("5 2 1\n# neg pos\n0 0 1 1 1\n", "5 labels are given for 6 samples"),
         ("sample,label\n", "holds no labels"),
@@ -126,39 +114,37 @@ def test_near_spellings_are_pointed_out_but_signs_are_not(read):
         (None, "--labels"),
     ],
 )
-def test_a_fault_in_the_labels_is_named(read, labels, message):
-    with pytest.raises(ValueError, match=message):
-        read(labels=labels)
+def test_a_fault_in_the_labels_is_named(labels, message):
+    assert re.search(message, read(labels=labels, expect=2)[1])
 
 
-def test_annotation_and_panel(read):
-    cohort, warnings = read(
+def test_annotation_and_panel():
+    document, warnings = read(
         genes="gene\tname\tdescription\taliases\nA\tESR1\tA receptor\tER, ERA\n",
         panel="esr1\nZZZ\n",
     )
-    assert (cohort.notes["A"].description, cohort.notes["A"].other_names) == (
-        "A receptor",
-        ["ER", "ERA", "ESR1"],
-    )
-    assert cohort.eligible.tolist() == [0]
+    (gene,) = document["genes"]
+    assert (gene["id"], gene["name"], gene["aliases"]) == ("A", "ESR1", ["ER", "ERA"])
+    assert gene["description"] == "A receptor"
     assert "not in the cohort: 'ZZZ'" in warnings
 
 
-def test_dates_are_never_learned_from(read):
-    cohort, warnings = read(MATRIX + "1-Mar,1,1,1,9,9,9\n")
-    assert [cohort.genes[g] for g in cohort.eligible] == ["A", "B"]
+def test_dates_are_never_learned_from():
+    document, warnings = read(MATRIX + "1-Mar,1,1,1,9,9,9\n")
+    assert {gene["id"] for gene in document["genes"]} == {"A", "B"}
     assert "'1-Mar'" in warnings
 
 
 def test_one_sample_files_make_a_cohort_of_counts(tmp_path):
     for k in range(1, 7):
-        (tmp_path / f"s-{k}.counts.txt").write_text(f"A\t{k}\nB\t10\n__no_feature\t500\n")
+        (tmp_path / f"s-{k}.counts.txt").write_text(
+            f"A\t{k}00000\nB\t1000000\n__no_feature\t50000000\n"
+        )
     (tmp_path / "labels.csv").write_text(LABELS)
-    found = cohort_in(sorted(tmp_path.glob("*.txt")), [tmp_path / "labels.csv"])
-    assert (found.transform, found.library_size.tolist()) == (
-        "log2-cpm",
-        [11, 12, 13, 14, 15, 16],
-    )
+    document, _ = trained(*sorted(tmp_path.glob("*.txt")), "--labels", tmp_path / "labels.csv")
+    assert document["input"]["transform"] == "log2-cpm"
+    # B is about two thirds of a library, if the reads of no feature are no part of it.
+    assert 2 ** gene_of(document, "B")["by_class"]["pos"]["median"] == pytest.approx(667e3, rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -167,56 +153,52 @@ def test_one_sample_files_make_a_cohort_of_counts(tmp_path):
         (
             "genepattern/all_aml_train.res",
             "genepattern/all_aml_train.cls",
-            {},
+            [],
             {"ALL": 27, "AML": 11},
         ),
         (
             "genepattern/all_aml_test.gct",
             "genepattern/all_aml_test.cls",
-            {},
+            [],
             {"ALL": 21, "AML": 14},
         ),
         (
             "tables/data_set_ALL_AML_independent.csv",
             "tables/actual.csv",
-            {},
+            [],
             {"ALL": 20, "AML": 14},
         ),
         (
             "trunk_format/test_data.txt",
             "trunk_format/test_supp.txt",
-            {"label_column": "TISSUE"},
+            ["--label-column=TISSUE"],
             {"T_HEALTHY": 100, "T_MALIGN": 100},
         ),
         (
             "geo/GSE14520-GPL571_series_matrix.txt.gz",
             None,
-            {"label_column": "tissue", "classes": ["Liver Tumor Tissue,Liver Non-Tumor Tissue"]},
+            ["--label-column=tissue", "--classes=Liver Tumor Tissue,Liver Non-Tumor Tissue"],
             {"Liver Non-Tumor Tissue": 19, "Liver Tumor Tissue": 22},
         ),
     ],
 )
 def test_real_cohorts(matrix, labels, options, sizes):
-    cohort = cohort_in(
-        [shared(f"files/{matrix}")], [shared(f"files/{labels}")] if labels else [], **options
-    )
-    assert dict(zip(cohort.classes, np.bincount(cohort.labels), strict=True)) == sizes
+    flags = ["--labels", shared(f"files/{labels}")] if labels else []
+    document, _ = trained(shared(f"files/{matrix}"), *flags, *options)
+    assert document["about"]["training_samples"] == sizes
 
 
 def test_cbioportal_finds_its_sample_and_label_columns():
     folder = shared("files/cbioportal")
-    paths = [folder / "data_expression_median.txt"], [folder / "data_clinical_samples.txt"]
-    cohort = cohort_in(*paths, classes=["basal-like", "Luminal A"])
-    assert (cohort.classes, len(cohort.genes)) == (["Luminal A", "basal-like"], 6)
-    assert len(cohort.labels) > 250
+    files = folder / "data_expression_median.txt", "--labels", folder / "data_clinical_samples.txt"
+    document, said = trained(*files, "--classes=basal-like", "--classes=Luminal A")
+    assert document["classes"] == ["Luminal A", "basal-like"]
+    assert sum(document["about"]["training_samples"].values()) > 250
+    assert "and 6 genes" in said
 
 
 def test_nci60_names_its_small_classes_and_trains_on_the_chosen():
     folder = shared("cohorts/nci60")
-    paths = [folder / "expression.tsv.gz"], [folder / "labels.tsv"]
-    with pytest.raises(ValueError, match=r"too small.*'K562A-repro' \(1\).*classes="):
-        cohort_in(*paths)
-    assert cohort_in(*paths, classes=["colon,RENAL"]).classes == [
-        "COLON",
-        "RENAL",
-    ]
+    files = folder / "expression.tsv.gz", "--labels", folder / "labels.tsv"
+    assert re.search(r"too small.*'K562A-repro' \(1\).*--classes", trained(*files, expect=2)[1])
+    assert trained(*files, "--classes=colon,RENAL")[0]["classes"] == ["COLON", "RENAL"]

@@ -14,7 +14,7 @@ def test_logarithms_headed_as_counts_are_not_logged_again(tmp_path):
     values.write_text(text_of(np.log2(TRAINING).stack().rename("vst_counts")))
     labels.write_text(text_of(LABELS.rename("label")))
     cli("train", values, "--labels", labels, "--out", tmp_path / "m", "--no-validate")
-    assert RuleSet.load(tmp_path / "m").file.input.transform == "none"
+    assert RuleSet.load(tmp_path / "m").document["input"]["transform"] == "none"
 
 
 def test_a_mouses_genes_are_not_clinical_columns(tmp_path):

@@ -190,7 +190,10 @@ def test_what_would_flatter_is_named_and_left_out(tmp_path, matrix, labels, said
     )
     rules = RuleSet.load(tmp_path)
     assert [text for text in said if text not in found.err] == []
-    assert (len(rules.classes), sum(rules.file.about.training_samples.values())) == (2, trained_on)
+    assert (len(rules.classes), sum(rules.document["about"]["training_samples"].values())) == (
+        2,
+        trained_on,
+    )
     assert "er_score" not in rules.genes
 
 
@@ -255,3 +258,15 @@ def test_rules_json_gives_back_no_patients_value(tmp_path):
         summaries.append(gene.by_class)
     assert summaries[0] == summaries[1]
     assert (tmp_path / "m/damc.json").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("method", ["rules", "forest", "trunk", "damc"])
+def test_noise_scores_at_chance(tmp_path, method):
+    scores = []
+    for seed in range(4):
+        cohort = write_cohort(tmp_path, *synthetic(n_genes=1000, shift=0, seed=seed))
+        options = "--method", method, "--folds=4", "--repeats=1", "--json"
+        scores.append(json.loads(cli("validate", *cohort, *options).out))
+    assert np.mean([metrics["balanced_accuracy"] for metrics in scores]) < 0.62
+    if method in ("rules", "trunk"):
+        assert np.mean([metrics["called"]["value"] for metrics in scores]) < 0.1
