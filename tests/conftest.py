@@ -25,7 +25,7 @@ def no_token(monkeypatch):
 
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
-    """A folder with a three-class model named "tumours"."""
+    """A folder with a three-class model named "tumours". Beside it is what `train` printed."""
     folder = tmp_path_factory.mktemp("trained")
     cohort = write_cohort(folder, *synthetic("ABC"))
     about = [
@@ -36,7 +36,8 @@ def model(tmp_path_factory):
         "--platform",
         "Array",
     ]
-    cli("train", *cohort, "--out", folder / "tumours", *about)
+    printed = cli("train", *cohort, "--out", folder / "tumours", *about).out
+    (folder / "printed.txt").write_text(printed)
     return folder / "tumours"
 
 

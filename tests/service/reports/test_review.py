@@ -93,9 +93,9 @@ def test_the_review_of_a_rule_file_alone_keeps_hostile_names_as_text(browser, tm
     assert "Confusion" not in page.inner_text("main")
 
 
-def test_the_page_and_the_terminal_give_the_same_metrics(browser, tmp_path):
-    printed = cli("train", *write_cohort(tmp_path, *synthetic("ABC")), "--out", tmp_path / "m").out
-    page = review(browser, tmp_path / "m", tmp_path / "review.html")
+def test_the_page_and_the_terminal_give_the_same_metrics(browser, model, tmp_path):
+    page = review(browser, model, tmp_path / "review.html")
+    printed = (model.parent / "printed.txt").read_text()
     rows = page.locator("#validation ~ table tr").all_inner_texts()
     assert len(rows) == 8
     assert {" ".join(row.split()) for row in rows} <= {
