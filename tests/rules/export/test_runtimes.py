@@ -16,6 +16,7 @@ from tests import engines
 from tests.engines import with_expected
 from tests.generated_rules import generated
 from tests.support import (
+    HOUSEKEEPERS,
     ROOT,
     TRANSFORMS,
     as_measured,
@@ -48,6 +49,12 @@ def engine(request):
             yield functools.partial(engines.in_database, database)
 
 
+# For cases whose expected results are Python's own.
+every_export = pytest.mark.parametrize(
+    "engine", ["onnx", "node", *engines.DATABASES], indirect=True
+)
+
+
 def vectors(rules):
     return json.loads(exported(rules.document, "vectors").read_text())["cases"]
 
@@ -56,6 +63,8 @@ def vectors(rules):
 def example(kind):
     """A model of each kind, with its vectors."""
     values, labels = synthetic("ABCD" if kind in ("none", "trunk") else "AB", shift=1.5)
+    if kind != "none":  # The vectors grow with the square of the genes.
+        values = values.drop(columns=values.columns[60 : -len(HOUSEKEEPERS)])
     if kind in ("none", "hostile"):
         values.loc[labels == "A", values.columns[40:48]] += 6  # They would show in a mixture.
     if kind == "hostile":
@@ -88,6 +97,7 @@ def real(name):
     return rules, with_expected(rules, cases) + edges
 
 
+@every_export
 @pytest.mark.parametrize("name", BENCHMARK)
 def test_every_engine_agrees_on_the_benchmark_cohorts(engine, name):
     shared(f"cohorts/{name}")
@@ -95,6 +105,7 @@ def test_every_engine_agrees_on_the_benchmark_cohorts(engine, name):
     assert engines.failures(cases, engine(rules, cases))[:2] == []
 
 
+@every_export
 @settings(max_examples=30)
 @given(st.integers(0, 2**32 - 1))
 def test_every_engine_agrees_on_generated_rule_files(engine, seed):
@@ -289,6 +300,7 @@ def of_many_classes():
     return rules, with_expected(rules, [{"values": dict(x)} for _, x in values[::12].iterrows()])
 
 
+@every_export
 def test_every_engine_runs_a_model_of_many_classes(engine):
     rules, cases = of_many_classes()
     assert engines.failures(cases, engine(rules, cases))[:2] == []
