@@ -36,7 +36,7 @@ def opened(browser, path, width=1000):
 def serious_findings(page):
     """The accessibility faults that axe-core rates serious or critical."""
     page.evaluate(node_tool("axe-core/axe.min.js").read_text() + ";0")
-    found = page.evaluate("axe.run()")["violations"]
+    found = page.evaluate("axe.run({ resultTypes: ['violations'] })")["violations"]
     return [
         (v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")
     ]

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
+from generules.learn.kernels import kernel
 from generules.learn.scorecard.markers import Separation
 from generules.rules.arrays import Bools, Floats, Ints
 
@@ -39,6 +40,7 @@ class Search:
 
     def __init__(self, separation: Separation, pairs: Ints, softness: float) -> None:
         self.separation, self._softness = separation, softness
+        self._pairs = np.ascontiguousarray(pairs)
         self.first, self.second = pairs.T
         one_hot = np.eye(len(separation.sizes))
         self.sides = one_hot[self.first] - one_hot[self.second]  # (pairs, classes)
@@ -47,6 +49,7 @@ class Search:
         self.rivals = np.zeros((0, len(one_hot)), bool)  # (rules, classes)
         self.weights = np.zeros(0)
         self._signs = np.zeros((len(pairs), 0))  # how each rule moves the lead of first over second
+        self._means = np.zeros((0, len(one_hot)))  # of the rules' strengths, in each class
         self._covariances = np.zeros((len(one_hot), 0, 0))  # of the rules, in each class
         self._residuals = [residuals[:0] for residuals in separation.residuals]
 
@@ -56,6 +59,7 @@ class Search:
         self._signs = np.column_stack([self._signs, self.sides[:, marked] * opposed])
         self.chosen.append(step.marker)
         self.rivals = np.vstack([self.rivals, step.rivals])
+        self._means = np.vstack([self._means, separation.means[step.marker]])
         self.weights = np.append(self.weights, step.weight)
         grown = np.zeros((len(step.rivals), len(self.chosen), len(self.chosen)))
         grown[:, :-1, :-1] = self._covariances
@@ -119,10 +123,9 @@ class Search:
         for _ in range(NEWTON_STEPS if len(self.sides) > 1 else 1):
             distances, slopes, _ = self._distances()
             confusion = self._confusion(distances) + 1e-4
-            curvature = 2 / self._softness * (slopes.T * confusion) @ slopes * (len(slopes) > 1)
-            for covariance, pairs in zip(self._covariances, self._pairs_of, strict=True):
-                signs = self._signs[pairs]
-                curvature += covariance * ((signs.T * confusion[pairs] / 2) @ signs)
+            curvature = _curvature(self._signs, self._pairs, self._covariances, confusion)
+            if len(slopes) > 1:  # A change of points also moves the confusion among the pairs.
+                curvature += 2 / self._softness * (slopes.T * confusion) @ slopes
             target = basis.T @ (confusion @ slopes + curvature @ self.weights)
             curvature = basis.T @ curvature @ basis
             root = np.linalg.cholesky(
@@ -160,13 +163,46 @@ class Search:
 
     def _distances(self, pairs: Ints | slice = slice(None)) -> tuple[Floats, Floats, Floats]:
         """Each pair's distance, half of its (pairs, rules) slope, and the variance of its lead."""
-        signs, sides = self._signs[pairs], self.sides[pairs]
-        points, gaps = signs * self.weights, sides @ self.separation.means[self.chosen].T
-        shared, involved = np.zeros(points.shape), sides.T != 0
-        for c in np.flatnonzero(involved.any(axis=1)):
-            shared[involved[c]] += points[involved[c]] @ self._covariances[c] / 2
-        spreads = (points * shared).sum(axis=1)
-        return 2 * (points * gaps).sum(axis=1) - spreads, signs * (gaps - shared), spreads
+        signs, classes = self._signs[pairs], self._pairs[pairs]
+        return _leads(signs, classes, self._covariances, self._means, self.weights)
 
     def _confusion(self, distances: Floats) -> Floats:
         return np.exp((distances.min() - distances) / self._softness)
+
+
+@kernel
+def _leads(
+    signs: Floats, pairs: Ints, covariances: Floats, means: Floats, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """For each pair of classes, 2 v·d - v·S·v, then d - S·v for each rule, then v·S·v."""
+    distances, slopes, spreads = np.zeros(len(pairs)), np.zeros(signs.shape), np.zeros(len(pairs))
+    for p in range(len(pairs)):
+        a, b = pairs[p, 0], pairs[p, 1]
+        for i in range(len(weights)):
+            if signs[p, i] == 0:
+                continue
+            gap, shared = means[i, a] - means[i, b], 0.0
+            for j in range(len(weights)):
+                shared += (
+                    signs[p, j] * weights[j] * (covariances[a, i, j] + covariances[b, i, j]) / 2
+                )
+            distances[p] += signs[p, i] * weights[i] * (2 * gap - shared)
+            slopes[p, i] = signs[p, i] * (gap - shared)
+            spreads[p] += signs[p, i] * weights[i] * shared
+    return distances, slopes, spreads
+
+
+@kernel
+def _curvature(signs: Floats, pairs: Ints, covariances: Floats, confusion: Floats) -> Floats:
+    """The sum of the pairs' S, each weighed by its confusion."""
+    n_rules = signs.shape[1]
+    curvature = np.zeros((n_rules, n_rules))
+    for p in range(len(pairs)):
+        a, b = pairs[p, 0], pairs[p, 1]
+        for i in range(n_rules):
+            if signs[p, i] == 0:
+                continue
+            for j in range(n_rules):
+                covariance = (covariances[a, i, j] + covariances[b, i, j]) / 2
+                curvature[i, j] += confusion[p] * signs[p, i] * signs[p, j] * covariance
+    return curvature
