@@ -145,7 +145,7 @@ def bridge_trial(pair: tuple[str, str], seed: int) -> dict[str, float]:
         few = [s for own in members for s in rng.permutation(own)[: min(PER_CLASS, len(own) // 2)]]
         rules = bridged(parent, new.loc[few], labels[few])
         found.append(predictions(rules, new.drop(few), labels.drop(few)))
-        lost.append(len(parent.engine.layout.deciding) - len(rules.engine.layout.deciding))
+        lost.append(len(parent.deciding_genes) - len(rules.deciding_genes))
     return metrics(Predictions.pooled(found)) | {"genes lost": float(np.mean(lost))}
 
 

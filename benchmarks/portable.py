@@ -63,7 +63,7 @@ def across(source: str, target: str, seed: int) -> dict[str, float]:
     }
     called = found.status == CALLED
     return {method: 100 * balanced_accuracy_score(wanted, a) for method, a in answers.items()} | {
-        "genes": len(rules.engine.layout.deciding),
+        "genes": len(rules.deciding_genes),
         "samples": len(wanted),
         "rejected": np.sum(found.status == REJECTED),
         "called": called.sum(),

@@ -78,7 +78,7 @@ def large_training(folder: Path) -> None:
         seconds = time.perf_counter() - start
         print(f"train --jobs {jobs}: {seconds:.0f} s, peaking at {peak / size:.2f} × the matrix")
     rules = RuleSet.load(folder / "model")
-    chosen = [int(rules.genes[g][1:]) for g in rules.engine.layout.deciding]
+    chosen = [int(gene[1:]) for gene in rules.deciding_genes]
     markers = sum(g < 10 * MARKERS_PER_CLASS for g in chosen)
     print(f"{markers} of the rules' {len(chosen)} genes are among the 60 planted")
 

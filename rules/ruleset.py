@@ -164,7 +164,7 @@ class RuleSet:
 
     def require_genes(self, ids: list[str], match: Match) -> None:
         """Refuse a table in which no identifier is one of the model's genes."""
-        if len(match.columns) == 0:
+        if not match.column_of:
             raise InputError(
                 "No identifier matches the model's genes. "
                 f"Expected such as {listing(self.genes, 4)}; found {listing(ids, 4) or 'none'}. "

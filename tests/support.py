@@ -129,11 +129,17 @@ def _exported(text, target, *flags):
     return out
 
 
-def predicted(document, samples):
-    """The results of `predict --json --explain` for a frame of samples × genes."""
+def model_and_file(document, samples):
+    """A model's folder, and a file in it of these samples × genes."""
     file = (folder := saved(document)) / "samples.tsv"
     samples.T.rename_axis("gene").to_csv(file, sep="\t", na_rep="NA")
-    return json.loads(cli("predict", folder, file, "--json", "--explain").out)["results"]
+    return folder, file
+
+
+def predicted(document, samples):
+    """The results of `predict --json --explain`."""
+    arguments = *model_and_file(document, samples), "--json", "--explain"
+    return json.loads(cli("predict", *arguments).out)["results"]
 
 
 def inspected(path, *flags):

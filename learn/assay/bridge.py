@@ -115,10 +115,9 @@ class Bridge:
             for g, gene in enumerate(parent.genes)
             if lines.flat[g] or (lines.contrary[g] and gene in named)
         } | absent
-        deciding = [parent.genes[g] for g in parent.engine.layout.deciding]
-        gone = [gene for gene in deciding if gene in lost]
+        gone = [gene for gene in parent.deciding_genes if gene in lost]
         ruleless = all(any(t.gene in lost for t in rule.if_) for rule in parent.file.fuzzy_rules)
-        if 2 * len(gone) <= len(deciding) and not ruleless:
+        if 2 * len(gone) <= len(parent.deciding_genes) and not ruleless:
             return lost
         if final:
             raise InputError(

@@ -47,7 +47,7 @@ def annotated(genes: Sequence[str], table: Columns) -> dict[str, GeneNote]:
     known, columns = set(genes), dict(table)
     ids = columns.pop(max(columns, key=lambda heading: len(known.intersection(columns[heading]))))
     match = GeneMatcher(dict.fromkeys(genes, ()), "mean").match(ids)
-    if not len(match.columns):
+    if not match.column_of:
         raise InputError(
             f"`genes`: the table names none of the cohort's genes, such as {listing(genes, 4)}."
         )
@@ -65,12 +65,12 @@ def on_panel(
     """Return those of the cohort's genes, given with their aliases, that a panel lists."""
     listed, genes = list(dict.fromkeys(panel)), list(aliases)
     match = GeneMatcher(aliases, "mean").match(listed)
-    if not len(match.columns):
+    if not match.column_of:
         raise InputError(
             f"`panel`: it lists none of the cohort's genes. Expected such as {listing(genes, 4)}; "
             f"found {listing(listed, 4)}."
         )
-    used = set(match.columns.tolist())
+    used = set(match.column_of.values())
     if absent := [name for k, name in enumerate(listed) if k not in used and meaning(name) is None]:
         warnings.append(f"`panel`: {len(absent)} genes are not in the cohort: {listing(absent)}.")
     return set(match.column_of)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from generules.learn.cohort.annotation import aliases_of
 from generules.learn.cohort.cohort import Names, TrainingSet
 from generules.learn.cohort.examples import Examples
 from generules.learn.cohort.screening import strongest
@@ -52,8 +53,8 @@ def divide(
 def damc_file(training: TrainingSet, run: str, n_jobs: int | None) -> DamcFile:
     """The contents of a model's damc.json."""
     file, _ = divide(training.examples, training.names, n_jobs=n_jobs)
-    notes = {gene: training.cohort.notes.get(gene) for gene in file.genes}
-    aliases = {gene: note.other_names for gene, note in notes.items() if note and note.other_names}
+    known = aliases_of(file.genes, training.cohort.notes)
+    aliases = {gene: names for gene, names in known.items() if names}
     return file.model_copy(update={"training_run": run, "aliases": aliases})
 
 

@@ -153,7 +153,7 @@ class Search:
         smaller class most.
         """
         separation, points = self.separation, self._signs * self.weights
-        means, variance = separation.means[self.chosen].T, separation.variance[self.chosen].T
+        means, variance = self._means.T, separation.variance[self.chosen].T
         upper, lower = ((points * means[side]).sum(axis=1) for side in (self.first, self.second))
         n, m = separation.sizes[self.first], separation.sizes[self.second]
         spread = np.sqrt((variance[self.first] + variance[self.second]) / 2)
@@ -183,9 +183,8 @@ def _leads(
                 continue
             gap, shared = means[i, a] - means[i, b], 0.0
             for j in range(len(weights)):
-                shared += (
-                    signs[p, j] * weights[j] * (covariances[a, i, j] + covariances[b, i, j]) / 2
-                )
+                covariance = (covariances[a, i, j] + covariances[b, i, j]) / 2
+                shared += signs[p, j] * weights[j] * covariance
             distances[p] += signs[p, i] * weights[i] * (2 * gap - shared)
             slopes[p, i] = signs[p, i] * (gap - shared)
             spreads[p] += signs[p, i] * weights[i] * shared

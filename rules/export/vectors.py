@@ -225,10 +225,10 @@ class Cases:
         return base
 
     def _check_boundaries(self) -> Iterator[Case]:
-        base, checks = self._typical[0], self._layout
-        ranged = checks.ranged
+        base, layout = self._typical[0], self._layout
+        ranged = layout.ranged
         tolerated = int(self._rules.file.checks.max_unusual * len(ranged))
-        for way, bounds, far in ((-1, checks.low, checks.lowest), (1, checks.high, checks.highest)):
+        for way, bounds, far in ((-1, layout.low, layout.lowest), (1, layout.high, layout.highest)):
             beyond = _with(base, ranged, bounds[:, 0] + way * self._spread[ranged] * 0.137)
             for k, g in enumerate(ranged.tolist()):
                 # As many other genes are unusual as may be, so this one tips the balance.
@@ -236,22 +236,22 @@ class Cases:
                 yield from self._around(
                     "expected limit", _with(base, others, beyond[others]), g, bounds[k, 0].item()
                 )
-            for g in checks.deciding.tolist():
+            for g in layout.deciding.tolist():
                 yield from self._around("possible limit", base, g, far[g, 0].item())
             yield self._case("every gene shifted", beyond)
         yield Case("every value the same", np.full(len(base), 7.0))
         yield Case("every value zero", np.zeros(len(base)))
-        yield Case("a huge value", _with(self._case("", base).raw, checks.deciding[0], 1e300))
+        yield Case("a huge value", _with(self._case("", base).raw, layout.deciding[0], 1e300))
         if self._layout.transform.needs_library_size:
             least = self._rules.file.input.fewest_reads
             for size in (np.nan, 0.0, least * 0.99, least, USUAL_LIBRARY_SIZE * 1.3, 1e30, 1.01e30):
                 yield Case("another library size, or none", self._case("", base).raw, size)
 
     def _housekeepers(self) -> Iterator[Case]:
-        transform, checks = self._layout.transform, self._layout
+        transform, layout = self._layout.transform, self._layout
         if not isinstance(transform, Housekeeping):
             return
-        raw, first = self._case("", self._typical[0]).raw, checks.reference[0]
+        raw, first = self._case("", self._typical[0]).raw, layout.reference[0]
         logged, reach = transform.logged(raw), (transform.levels.high - transform.levels.low) / 2
         for shift in np.outer([-reach, reach], [0.999, 1.001]).ravel():
             yield Case("the housekeepers near a limit", transform.unlogged(logged + shift))
@@ -259,7 +259,7 @@ class Cases:
             moved = _with(logged, first, logged[first] + shift)
             yield Case("one housekeeper moved", transform.unlogged(moved))
         for value in (-1.0, 0.0, 0.01, 39.99, UNDETECTED_CT, 40.01, 44.99, LAST_CT, 999.0):
-            for g in (checks.deciding[0], first):
+            for g in (layout.deciding[0], first):
                 yield Case(f"{self._genes[g].id} may be undetected", _with(raw, g, value))
 
     def _few_genes(self) -> Iterator[Case]:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from unicodedata import normalize
 
 import numpy as np
@@ -43,10 +43,13 @@ class Match:
     """Where each wanted gene is in a file."""
 
     column_of: dict[str, int]  # the first, for each wanted gene that the file has
-    positions: Ints  # among the wanted genes
-    columns: Ints  # in the file, one for each of `positions`
+    positions: Ints  # of those genes, among the wanted ones
     repeated: list[tuple[int, Ints]]  # wanted genes that have several columns
     warnings: list[str]
+
+    @cached_property
+    def columns(self) -> Ints:
+        return np.array([*self.column_of.values()], np.int64)
 
 
 def combine(values: Floats, policy: str) -> Floats:
@@ -102,11 +105,7 @@ class GeneMatcher:
                 f"{listing(lacking)}."
             )
         column_of = {self.genes[position]: copies[0] for position, copies in columns.items()}
-        positions, firsts = (
-            np.array([*columns], np.int64),
-            np.array([*column_of.values()], np.int64),
-        )
-        return Match(column_of, positions, firsts, repeated, warnings)
+        return Match(column_of, np.array([*columns], np.int64), repeated, warnings)
 
     def _inexact(
         self, spare: list[str], matched: set[str], entrez: bool

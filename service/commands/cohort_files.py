@@ -10,6 +10,7 @@ from generules.learn.cohort.labels import Labelled
 from generules.learn.listener import Advance, Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
+from generules.learn.study import Study
 from generules.learn.training import fit_model
 from generules.rules.errors import InputError, quoted
 from generules.rules.evaluation.transforms import TRANSFORMS
@@ -22,7 +23,6 @@ from generules.rules.text.wording import lost_genes, origin_and_operating_point
 from generules.service.readers.labels import read_labelled
 from generules.service.readers.records import read_annotation, read_panel
 from generules.service.readers.source import Options, Source
-from generules.service.reports.study import Study
 from generules.service.summaries import rules_in_words, validation_in_words
 from generules.service.terminal import progress, say, tell, tell_read, warn
 

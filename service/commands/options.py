@@ -91,6 +91,7 @@ def with_flags(
     """Offer a group of flags for each of a command's arguments `parameters` and `reading`.
 
     The parameters that the command leaves `unused` are not in its help, and giving one is an error.
+    Such a command takes a `context`.
     """
     arguments = signature(command).parameters
     groups: dict[str, tuple[Callable[..., object], list[Parameter]]] = {

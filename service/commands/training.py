@@ -87,10 +87,10 @@ def validate(
     reading: Options,
 ) -> None:
     """Measure accuracy on samples that the model has not seen."""
+    from generules.learn.study import Study
     from generules.learn.training import on_fold
     from generules.learn.validation import cross_validation as cv
     from generules.service.commands.cohort_files import CohortFiles, score_from_files
-    from generules.service.reports.study import Study
     from generules.service.summaries import validation_in_words
 
     if leave_one_out + split + (model is not None) > 1:

@@ -106,6 +106,5 @@ def _escaped(text: str) -> str:
 
 
 def _moment(iso: str | None) -> str | None:
-    return iso and datetime.fromisoformat(iso).strftime(
-        "%Y%m%d%H%M%S%z" if "T" in iso else "%Y%m%d"
-    )
+    pattern = "%Y%m%d%H%M%S%z" if iso and "T" in iso else "%Y%m%d"
+    return iso and datetime.fromisoformat(iso).strftime(pattern)

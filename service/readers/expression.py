@@ -124,7 +124,7 @@ def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
         )
         ids = ids if axes.samples is None else list(dict.fromkeys(ids))
         match = known.model.matcher.match(ids, is_entrez(grid, axes.genes))
-        if not len(match.columns) and known.genes_among(ids, entrez=True):
+        if not match.column_of and known.genes_among(ids, entrez=True):
             raise source.question(
                 "its identifiers are bare numbers. Are they Entrez ids?", "entrez", []
             )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from generules.learn.study import Study
 from generules.learn.validation.baselines import BASELINES, Score, samples_to_show
 from generules.learn.validation.metrics import proportion
 from generules.rules.arrays import Floats
@@ -15,7 +16,6 @@ from generules.rules.text import metrics as tables
 from generules.rules.text import wording
 from generules.service.reports import charts
 from generules.service.reports.pages import render
-from generules.service.reports.study import Study
 from generules.service.terminal import tell, tsv
 
 PAGE, TABLE = "validation.html", "samples.tsv"

@@ -5,13 +5,20 @@ import numpy as np
 import pytest
 
 from benchmarks.cohorts import trained
-from tests.support import cli, local_app, predicted, saved, small_document, small_sample, synthetic
+from tests.support import (
+    cli,
+    local_app,
+    model_and_file,
+    predicted,
+    small_document,
+    small_sample,
+    synthetic,
+)
 
 
 def leads_needed(document, samples):
     """By sample, as its report gives it."""
-    file = (folder := saved(document)) / "samples.tsv"
-    samples.T.rename_axis("gene").to_csv(file, sep="\t", na_rep="NA")
+    folder, file = model_and_file(document, samples)
     cli("report", folder, file, "--out", folder)
     pages = {name: (folder / f"{name}.html").read_text() for name in samples.index}
     shown = {name: re.search(r"Needed for a call.*?(\d+\.\d+)", pages[name]) for name in pages}

@@ -126,7 +126,7 @@ def _decide(query: Query, rules: RuleSet) -> None:
         reasons = {
             "weak_evidence": f"{by_index('fuzzy_leader', per_class(rules, 'hope'))} < {threshold}",
             "no_markers": f"fuzzy_hope < {needed}",
-            "missing_genes": f"n_deciding < {len(rules.engine.layout.deciding)}",
+            "missing_genes": f"n_deciding < {len(rules.deciding_genes)}",
         }
     columns = {name: f"({test})" for name, test in reasons.items()}
     query.extend(

@@ -112,7 +112,7 @@ def test_the_fingerprint_is_that_of_the_canonical_json():
 
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)
-def test_released_models_load_and_give_their_results(folder):
+def test_released_models_load_and_give_their_results(folder, tmp_path):
     rules, vectors = RuleSet.load(folder), json.loads((folder / "vectors.json").read_text())
     assert rules.fingerprint == vectors["fingerprint"]
     cases = engines.released_cases(folder)
@@ -123,4 +123,6 @@ def test_released_models_load_and_give_their_results(folder):
     wanted = json.loads((folder / "results.json").read_text())
     assert found[["status", "call", "trunk", "damc"]].to_numpy().tolist() == wanted
     assert not re.search("no_signal|edited_rules|stale_validation", " ".join(found["warnings"]))
+    cli("review", folder, "--out", tmp_path / "review.html")
+    assert "Confusion between the classes" in (tmp_path / "review.html").read_text()
     cli("verify", folder, "--key", folder / "key.pub")

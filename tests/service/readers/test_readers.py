@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from generules.rules import RuleSet
+from tests.service.readers.cohort import CLEAN
 from tests.support import cli, file_of, inspected, saved, shared, small_document, small_sample
 
 MODEL = saved(small_document())
 OF_COUNTS = saved(small_document() | {"input": {"transform": "log2-cpm", "profile_genes": 99}})
-CLEAN = "gene\ts1\ts2\nESR1\t10.25\t6.5\nGATA3\t1234.5\tNA\nFOXC1\t-3\t0.125\n"
 WANTED = [[10.25, 1234.5, -3], [6.5, np.nan, 0.125]]
 CSV = CLEAN.replace("\t", ",")
 EUROPEAN = CLEAN.replace("\t", ";").replace(".", ",")
@@ -187,8 +187,9 @@ def test_h5ad(tmp_path, sparse):
     )
     anndata.AnnData(matrix, obs, var).write_h5ad(tmp_path / "x.h5ad")
     np.testing.assert_array_equal(inspected(tmp_path / "x.h5ad")["preview"], WANTED)
-    said = cli("validate", tmp_path / "x.h5ad", expect=2).err  # It finds the file's own labels.
-    assert ("'pos' (1)" in said, "'neg' (1)" in said) == (True, True)
+    cli("validate", tmp_path / "x.h5ad", "--model", MODEL, "--out", tmp_path)
+    labels = pd.read_csv(tmp_path / "samples.tsv", sep="\t", index_col="sample")["label"]
+    assert labels.to_dict() == {"s1": "pos", "s2": "neg"}
 
 
 def test_an_empty_series_matrix_points_to_the_supplementary_files():

@@ -14,10 +14,8 @@ from generules.rules import RuleSet
 from generules.service.readers.expression import read_samples, read_table
 from generules.service.readers.rows import open_rows
 from generules.service.readers.source import Known, Limits, Source
-from tests.service.readers.cohort import NEW, text_of
+from tests.service.readers.cohort import CLEAN, NEW, text_of
 from tests.support import shared, synthetic
-
-CLEAN = "gene\ts1\ts2\nESR1\t10.25\t6.5\nGATA3\t1234.5\tNA\nFOXC1\t-3\t0.125\n"
 
 
 def read(path):
@@ -101,6 +99,12 @@ def test_ids_that_look_like_values_stay_ids_in_any_order():
         assert len(table.samples) == 6
     with pytest.raises(ValueError, match="limit of 500"):
         read_table(Source("a.tsv", f"{header}\n{'G' * 501}{rows[0]}".encode()), Known())
+
+
+def test_only_salmons_reads_are_marked_as_counts():
+    text = b"Name\tLength\tEffectiveLength\tTPM\tNumReads\nESR1\t9\t8\t10\t99\n"
+    tables = [read_table(Source("quant.sf", text), Known(prefer)) for prefer in (True, False)]
+    assert [(table.values.item(), table.counts) for table in tables] == [(99, True), (10, False)]
 
 
 def test_biomarks_999_is_undetected():

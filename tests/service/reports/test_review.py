@@ -42,7 +42,7 @@ def review_of(folder):
 
 
 def points_to_check(folder):
-    section = review_of(folder).partition('<h2 id="concerns">')[2].partition("<h2")[0]
+    section = review_of(folder).partition('<h2 id="warnings">')[2].partition("<h2")[0]
     paragraphs = re.findall('<p class="warning">(.*?)</p>', section)
     return [html.unescape(re.sub("<.*?>", "", text)) for text in paragraphs]
 

@@ -1,6 +1,5 @@
 """ "Try the rules" gives what `predict` gives for the same values."""
 
-import html
 import json
 import re
 
@@ -9,6 +8,7 @@ import pandas as pd
 import pytest
 
 from generules.learn import train
+from generules.rules.text.wording import chance
 from tests.pages import opened
 from tests.support import TRANSFORMS, as_measured, cli, small_document, small_sample, synthetic
 
@@ -34,7 +34,6 @@ def test_a_pasted_list_gets_the_results_of_predict(browser, transform, tmp_path)
     wanted = json.loads(cli("predict", tmp_path, tmp_path / "samples.csv", "--json").out)["results"]
     assert {"called", "rejected"} <= {result["status"] for result in wanted}
 
-    cli("report", tmp_path, tmp_path / "samples.csv", "--out", tmp_path / "reports")
     cli("review", tmp_path, "--out", tmp_path / "review.html")
     page = opened(browser, tmp_path / "review.html")
     for result in wanted:
@@ -43,11 +42,9 @@ def test_a_pasted_list_gets_the_results_of_predict(browser, transform, tmp_path)
         call, verdict = result["call"], page.inner_text("#verdict")
         assert verdict == (f"Called {call}" if call else f"No call ({result['status']}): {why}")
         if call:
-            shown = dict(re.findall(r"(\w+) ([<>]?\d+%)", page.inner_text("#shares")))
-            report = html.unescape((tmp_path / f"reports/{result['sample']}.html").read_text())
             for name, share in result["probabilities"].items():
-                assert int(shown[name].strip("<>%")) == pytest.approx(100 * share, abs=1)
-                assert shown[name] in report
+                shown = f"{name} {chance(share, result['probability'])}"
+                assert shown in page.inner_text("#shares")
 
 
 def test_pasted_values_as_people_have_them(browser, tmp_path):

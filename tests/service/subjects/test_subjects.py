@@ -8,16 +8,15 @@ import pandas as pd
 import pytest
 
 from tests.pages import assert_readable, opened, pdf_pages
-from tests.support import cli, local_app, saved, small_document, small_sample, write_cohort
+from tests.support import cli, local_app, model_and_file, small_document, small_sample, write_cohort
 
 
 def reported(table, samples, expect):
-    folder = saved(small_document())
-    values = pd.concat([small_sample()] * len(samples)).set_axis(samples).T
-    values.rename_axis("gene").to_csv(folder / "values.tsv", sep="\t")
+    values = pd.concat([small_sample()] * len(samples)).set_axis(samples)
+    folder, file = model_and_file(small_document(), values)
     (folder / "whose").write_bytes(table.encode() if isinstance(table, str) else table)
     options = "--subjects", folder / "whose", "--out", folder / "out"
-    return folder / "out", cli("report", folder, folder / "values.tsv", *options, expect=expect).err
+    return folder / "out", cli("report", folder, file, *options, expect=expect).err
 
 
 def read(table, samples=("S1",)):

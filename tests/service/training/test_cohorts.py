@@ -143,8 +143,11 @@ def test_one_sample_files_make_a_cohort_of_counts(tmp_path):
     (tmp_path / "labels.csv").write_text(LABELS)
     document, _ = trained(*sorted(tmp_path.glob("*.txt")), "--labels", tmp_path / "labels.csv")
     assert document["input"]["transform"] == "log2-cpm"
-    # B is about two thirds of a library, if the reads of no feature are no part of it.
-    assert 2 ** gene_of(document, "B")["by_class"]["pos"]["median"] == pytest.approx(667e3, rel=0.1)
+    # The reads of no feature are no part of a library, so a matrix without them gives the same.
+    counts = "".join(f",{k}00000" for k in range(1, 7))
+    (tmp_path / "matrix.csv").write_text(f"{MATRIX.split()[0]}\nA{counts}\nB" + ",1000000" * 6)
+    options = "--labels", tmp_path / "labels.csv", "--transform=log2-cpm"
+    assert document == trained(tmp_path / "matrix.csv", *options)[0]
 
 
 @pytest.mark.parametrize(
