@@ -52,9 +52,7 @@ def chosen_transform(
         raise InputError("`housekeeping` goes with `transform=delta-ct` or log2-housekeeping.")
     if parameters.portable:
         if chosen not in (None, "none"):
-            warnings.append(
-                f"`transform={chosen}` is not used: it would not change a portable model's ranks."
-            )
+            raise InputError("`portable` uses only ranks, so leave out `transform`.")
         return "rank", "a portable model uses only the order of the genes within a sample"
     if not assay:
         return _by_values(parts, chosen, warnings)

@@ -149,6 +149,7 @@ def test_validate(tmp_path, flags, samples):
         ("validate COHORT --model MODEL --seed=1", "--seed"),
         ("validate COHORT --name=x", "--name"),
         ("train COHORT --out OUT --no-validate --scheduler=x", "--scheduler"),
+        ("train COHORT --out OUT --portable --transform=log2", "--transform"),
         ("panel COHORT --out OUT --sizes=12 --no-validate", "--no-validate"),
         ("bridge MODEL COHORT --out OUT --classes=A,B", "--classes"),
         ("bridge MODEL COHORT --out OUT --scheduler=x", "--scheduler"),
