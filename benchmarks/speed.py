@@ -29,7 +29,7 @@ from generules.learn import (
     train,
 )
 from generules.rules import RuleSet
-from generules.rules.export.onnx.model import as_onnx
+from generules.rules.export.onnx import as_onnx
 from generules.service.web.app import create_app
 
 COHORTS = ["colon", "prostate", "breast_er_tcga", "glioma"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from generules.rules.arrays import Floats
+from generules.rules.arrays import Floats, Ints
 
 VALUE_LIMIT = 1e30  # Values are clamped to this, far beyond any threshold, so nothing overflows.
 MIN_EXPONENT = -500.0  # Some databases refuse to underflow.
@@ -22,6 +22,18 @@ def ordered_sum(terms: Floats) -> Floats:
     return total
 
 
+def pick(rows: np.ndarray, index: Ints) -> np.ndarray:
+    """From (rows, ..., samples), each sample's entries in the row that `index` gives it."""
+    if isinstance(index, np.ndarray):  # It takes a third of the time that the general form does.
+        return rows[index, ..., np.arange(len(index))].T
+    return np.take_along_axis(rows, index[(None,) * (rows.ndim - 1)], 0)[0]
+
+
+def look_up(table: np.ndarray, index: Ints) -> np.ndarray:
+    """`table[..., index]`. NumPy cannot hand that over to the ONNX export's `Tensor`."""
+    return table.take(index, -1) if isinstance(index, np.ndarray) else index.look_up(table)
+
+
 def probabilities(points: Floats, scale: float, smoothing: float) -> Floats:
     """A softmax of the scaled points, with the share `smoothing` spread evenly over the classes."""
     odds = np.exp(np.maximum(scale * (points - points.max(axis=0)), MIN_EXPONENT))
@@ -33,15 +45,17 @@ def ranks_among(values: Floats, reference: Floats) -> Floats:
 
     An equal value counts as half, and NaN stays NaN. Give one sample, or (genes, samples).
     """
-    if values.ndim == 2 and len(values) > 500:  # Then searching is quicker than comparing.
+    # Searching is quicker for many genes or few samples, but an ONNX graph can only compare.
+    searchable = isinstance(values, np.ndarray) and values.ndim == 2
+    if searchable and (len(values) > 500 or values.shape[1] < 20):
         return np.array(list(map(ranks_among, values.T, reference.T))).T.reshape(values.shape)
-    measured = np.count_nonzero(~np.isnan(reference), axis=0)
+    measured = (~np.isnan(reference)).sum(axis=0)
     if values.ndim == 1:
         ordered = np.sort(reference)[:measured]
         halves = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
     else:
-        halves = np.zeros(values.shape, np.int16)
-        for part in np.array_split(reference, 1 + values.size * len(reference) // 500_000):
-            halves += (part[:, None] < values).sum(axis=0, dtype=np.int16)
-            halves += (part[:, None] <= values).sum(axis=0, dtype=np.int16)
+        halves = np.full_like(values, 0, np.int16)
+        for other in reference:
+            halves += other < values
+            halves += other <= values
     return np.where(np.isnan(values), np.nan, halves * 50.0 / np.where(measured, measured, np.nan))

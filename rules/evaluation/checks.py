@@ -1,7 +1,7 @@
 """The checks on a sample: each one's test, its code and its words.
 
-To add one, list it in CHECKS with an unused bit. The tests then name each runtime, and the
-paragraph of the specification, that still lacks it.
+To add one, list it in CHECKS with an unused bit. The tests then name each export, and the paragraph
+of the specification, that still lacks it.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.evaluation.arithmetic import look_up
 from generules.rules.evaluation.codes import (
     CLASS,
     IDENTITY,
@@ -93,7 +94,8 @@ def _too_many_missing(m: Measures) -> Bools:
 
 
 def _constant_profile(m: Measures) -> Bools:
-    return (m.n >= 2) & (np.fmin.reduce(m.ranged_raw) == np.fmax.reduce(m.ranged_raw))
+    lowest, highest = np.fmin(m.ranged_raw, np.inf), np.fmax(m.ranged_raw, -np.inf)  # not NaN
+    return (m.n >= 2) & (lowest.min(axis=0) == highest.max(axis=0))
 
 
 def _wrong_scale(m: Measures) -> Bools:
@@ -108,7 +110,7 @@ def _platform_shift(m: Measures) -> Bools:
 
 
 def _out_of_range(m: Measures) -> Bools:
-    return np.logical_or.reduce(_beyond_possible(m.layout, m.values, m.layout.deciding))
+    return _beyond_possible(m.layout, m.values, m.layout.deciding).sum(axis=0) > 0
 
 
 def _impossible(layout: Layout, _raw: Floats, values: Floats) -> Bools:
@@ -132,7 +134,7 @@ def _has_ranges(layout: Layout) -> bool:
 
 def _unlike(key: str, m: Measures) -> Bools:
     test = m.layout.correlation_checks[key]
-    return ~m.lacks_most(test.rows) & test.fails(m.values, m.rules.nearest)
+    return ~m.lacks_most(test.rows) & test.fails(m.values, m.nearest)
 
 
 def _need(key: str, name: str, bit: int, question: str) -> Need:
@@ -293,7 +295,7 @@ CHECKS = (
         name="class_not_confirmed",
         bit=11,
         question=IDENTITY,
-        fails=lambda m: m.rules.called & _unlike("confirmation", m),
+        fails=lambda m: m.called & _unlike("confirmation", m),
         status=INDETERMINATE,
         need=CONFIRMING_GENES,
         has_means=lambda layout: "confirmation" in layout.correlation_checks,
@@ -324,7 +326,7 @@ CHECKS = (
         name="declined_class",
         bit=19,
         question=IDENTITY,
-        fails=lambda m: m.layout.declined[m.rules.nearest],
+        fails=lambda m: look_up(m.layout.declined, m.nearest),
         status=INDETERMINATE,
         has_means=lambda layout: bool(layout.limits.declined),
         applies=lambda layout: bool(layout.limits.declined),
@@ -392,14 +394,6 @@ def needs(layout: Layout) -> list[Need]:
 
 
 @dataclass(frozen=True)
-class Failures:
-    """Sums of masks, one for each sample."""
-
-    rejection: Ints  # of the first check that rejects it, or 0
-    withheld: Ints  # of the other checks that it fails, and of the needs that it does not meet
-
-
-@dataclass(frozen=True)
 class Outcome:
     check: Check
     state: State
@@ -411,20 +405,19 @@ class Inspector:
         self._checks = [*RUN_CHECKS, *runnable(layout)]
         self._shown = [check for check in CHECKS if check.applies(layout)]
         self._needs = needs(layout)
-        self._masks = np.array([check.mask for check in self._checks])
-        self._rejects = np.array([[check.status == REJECTED] for check in self._checks])
         self.outcomes = cache(self._outcomes)  # There are few different ones.
 
-    def inspect(self, measures: Measures) -> Failures:
-        unmet = np.zeros(len(measures.n), np.int64)
+    def inspect(self, measures: Measures) -> tuple[Ints, Ints]:
+        """The mask of the first check that rejects each sample, or 0, and those that withhold."""
+        rejection, withheld = np.full_like(measures.n, 0), np.full_like(measures.n, 0)
+        for check in reversed(self._checks):
+            if check.status == REJECTED:
+                rejection = np.where(check.fails(measures), check.mask, rejection)
+            else:
+                withheld += check.fails(measures) * check.mask
         for need in self._needs:
-            unmet += need.unmet(measures) * need.mask
-        failed = np.empty((len(self._checks), len(unmet)), bool)
-        for row, check in zip(failed, self._checks, strict=True):
-            row[:] = check.fails(measures)
-        rejecting = failed & self._rejects
-        rejection = self._masks[rejecting.argmax(axis=0)] * rejecting.any(axis=0)
-        return Failures(rejection, self._masks @ (failed ^ rejecting) + unmet)
+            withheld += need.unmet(measures) * need.mask
+        return rejection, withheld
 
     def _outcomes(self, bits: int, called: bool) -> list[Outcome]:
         """From a sample's rejection and what withholds it, and whether the rules would call it."""

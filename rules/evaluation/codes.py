@@ -33,13 +33,9 @@ class Code:
     name: str
     bit: int  # in ONNX's `reasons`; never changed, and never used again
     headline: str = ""  # completes "No call, because", if the code can be the cause
-    message: str  # what is wrong and what to do; `describing.reasons` fills the braces
+    message: str  # what is wrong and what to do; `general_messages` fills the braces
     blames: Blame | None = None
     question: str = MEASUREMENT
-
-    @property
-    def label(self) -> str:
-        return self.name.replace("_", " ").capitalize()
 
     @property
     def mask(self) -> int:

@@ -1,4 +1,8 @@
-"""The whole way from a sample's values to its status, call and probabilities."""
+"""The whole way from a sample's values to its status, call and probabilities.
+
+The ONNX export records `Engine.evaluate` as it runs. So that, and all that it calls, never branches
+on a sample's values, and keeps to the steps that `export/tracing.py` lists.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.arithmetic import VALUE_LIMIT, probabilities
+from generules.rules.evaluation.arithmetic import VALUE_LIMIT, look_up, pick, probabilities
 from generules.rules.evaluation.checks import CHECKS, CODES, NEEDS, Inspector, Outcome
 from generules.rules.evaluation.codes import (
     CALLED,
@@ -18,7 +22,7 @@ from generules.rules.evaluation.codes import (
     WEAK_EVIDENCE,
 )
 from generules.rules.evaluation.fuzzy import FuzzyRules, Tally
-from generules.rules.evaluation.measures import Layout, Leaning, Measures
+from generules.rules.evaluation.measures import Layout, Measures
 from generules.rules.evaluation.samples import Profiles, total_count
 from generules.rules.evaluation.trunks import Descent, TrunkRules
 from generules.rules.format.schema import RuleFile
@@ -42,6 +46,7 @@ class Verdict:
     leader: Ints  # the class that the primary rules favour
     points: Floats  # theirs
     probabilities: Floats
+    min_probability: Floats  # that a call of the leader needs
     called: Bools
     codes: Ints  # a sum of the codes' masks
 
@@ -60,7 +65,6 @@ class Evaluation:
     status: Ints
     codes: Ints
     withheld: Ints  # the codes by which the checks withhold a call, even for a rejected sample
-    min_probability: Floats  # that a call of each sample's leader needs
     nearest: Ints  # the class that the checks compared each sample with
     other_class: Ints  # whose markers show beside that one's, or -1
     match_warnings: Sequence[list[str]] = ()  # for each sample, on how its genes were matched
@@ -69,7 +73,7 @@ class Evaluation:
     @property
     def candidates(self) -> Bools:
         """The (classes, samples) that remain for a sample with no call."""
-        return candidates(self.verdict.probabilities, self.codes, self.min_probability)
+        return candidates(self.verdict.probabilities, self.codes, self.verdict.min_probability)
 
 
 class Engine:
@@ -135,20 +139,30 @@ class Engine:
     ) -> Evaluation:
         """Evaluate the raw (genes, samples) values of the model's genes, with NaN for missing."""
         values = self.to_unit(raw, raw, library_size)
-        no_library = np.isnan(self._usable(library_size))
         verdict = self.decide(values)
         nearest = np.where(verdict.called, verdict.leader, verdict.fuzzy.leader)
-        leaning = Leaning(verdict.called, nearest)
         measures = Measures(
-            self.layout, raw, values, no_library, leaning, run_failures, tumour_content
+            layout=self.layout,
+            raw=raw,
+            values=values,
+            no_library=np.isnan(self._usable(library_size)),
+            run_failures=run_failures,
+            tumour_content=tumour_content,
+            called=verdict.called,
+            nearest=nearest,
         )
-        failures = self._inspector.inspect(measures)
-        called = verdict.called & (failures.withheld == 0)
-        status = np.where(failures.rejection, REJECTED, np.where(called, CALLED, INDETERMINATE))
-        codes = np.where(failures.rejection, failures.rejection, verdict.codes + failures.withheld)
-        outcome = status, codes, failures.withheld, self.thresholds[verdict.leader]
+        rejection, withheld = self._inspector.inspect(measures)
+        status = np.where(verdict.called & (withheld == 0), CALLED, INDETERMINATE)
         return Evaluation(
-            raw, library_size, values, verdict, *outcome, nearest, measures.other_class
+            raw=raw,
+            library_size=library_size,
+            values=values,
+            verdict=verdict,
+            status=np.where(rejection, REJECTED, status),
+            codes=np.where(rejection, rejection, verdict.codes + withheld),
+            withheld=withheld,
+            nearest=nearest,
+            other_class=measures.other_class,
         )
 
     def outcomes(self, evaluation: Evaluation, sample: int) -> list[Outcome]:
@@ -173,28 +187,27 @@ class Engine:
     def decide(self, values: Floats) -> Verdict:
         """Apply the rules to (genes, samples) values in the declared unit."""
         tally, descent = self.fuzzy.tally(values), self.trunks.descend(values)
-        decision, each = self._decision, np.arange(values.shape[1])
+        decision = self._decision
         if decision.primary == "fuzzy":
             leader, points, hopeful = tally.leader, tally.points, tally.hopeful
             missing = np.isnan(values[self.layout.deciding]).any(axis=0)
-            markers_off = points[leader, each] < self.min_points[leader]
-            no_markers = hopeful[leader, each] < self.min_points[leader]
+            markers_off = pick(points, leader) < look_up(self.min_points, leader)
+            no_markers = pick(hopeful, leader) < look_up(self.min_points, leader)
         else:
             leader, points, hopeful = descent.points.argmax(axis=0), descent.points, descent.points
             missing = descent.blocked
             markers_off = descent.answer < 0
             no_markers = markers_off & ~missing
         shares = probabilities(points, decision.scale, decision.smoothing)
-        weak = shares[leader, each] < self.thresholds[leader]
-        called = ~(weak | markers_off)
+        needed = look_up(self.thresholds, leader)
+        called = (pick(shares, leader) >= needed) & ~markers_off
         # Blame the evidence only where the missing genes could not have made up for it.
-        if missing.any():
-            at_best = probabilities(hopeful, decision.scale, decision.smoothing)[leader, each]
-            weak = (at_best < self.thresholds[leader]) & (decision.primary == "fuzzy" or ~missing)
+        at_best = pick(probabilities(hopeful, decision.scale, decision.smoothing), leader)
+        weak = (at_best < needed) & (decision.primary == "fuzzy" or ~missing)
         reasons = (
             weak * WEAK_EVIDENCE.mask + no_markers * NO_MARKERS.mask + missing * MISSING_GENES.mask
         )
-        return Verdict(tally, descent, leader, points, shares, called, reasons)
+        return Verdict(tally, descent, leader, points, shares, needed, called, reasons)
 
 
 def candidates(shares: Floats, codes: Ints, min_probability: Floats | float) -> Bools:

@@ -1,12 +1,12 @@
 """Evaluating fuzzy rules. Values are (genes, samples) arrays in the declared unit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ordered_sum
+from generules.rules.evaluation.arithmetic import VALUE_LIMIT, look_up, ordered_sum, pick
 from generules.rules.format.schema import FuzzyRule, Term
 
 Terms = Mapping[Term, Sequence[float | None]]
@@ -42,21 +42,21 @@ def settle(
 
     `complete` marks the samples that lack none of the rules' genes.
     """
-    least, most, each = first.least, first.most, np.arange(first.least.shape[1])
+    least, most = first.least, first.most
     middle, classes = least + most, np.arange(len(least))[:, None]
-    leader, worst, best, parted = middle.argmax(axis=0), most, least, np.zeros(least.shape, bool)
+    leader, worst, best = middle.argmax(axis=0), most, least
+    parted = np.full_like(least, False, bool)
     if second is not None:
         may_remain, itself = most > least.max(axis=0) - min_lead, classes[:, None] == classes
         remains = ((least[:, None] > most - min_lead) | itself).all(axis=1)
         both_lines = middle[:, None] + (second.least + second.most)
-        unbeaten = may_remain & ((both_lines >= both_lines.swapaxes(0, 1)) | ~may_remain).all(
-            axis=1
-        )
+        holds_against = (both_lines >= both_lines.transpose(1, 0, 2)) | ~may_remain
+        unbeaten = may_remain & holds_against.all(axis=1)
         leader = np.where(unbeaten.any(axis=0), unbeaten.argmax(axis=0), leader)
         # What each rival gains on the leader in their second line, at most and at least.
-        gain = second.most[:, leader, each] - second.least[leader, :, each].T
-        hope = second.least[:, leader, each] - second.most[leader, :, each].T
-        surely, rivals = remains & remains[leader, each], may_remain & (classes != leader)
+        gain = pick(second.most.transpose(1, 0, 2), leader) - pick(second.least, leader)
+        hope = pick(second.least.transpose(1, 0, 2), leader) - pick(second.most, leader)
+        surely, rivals = remains & pick(remains, leader), may_remain & (classes != leader)
         parted = rivals & (surely | (gain > 0))
         worst, best = most + gain * parted, least + hope * (rivals & (surely | (hope < 0)))
         # The classes that were out stay as far behind the nearest rival as they were.
@@ -64,8 +64,8 @@ def settle(
         drop = np.maximum(was - now, 0.0) * complete * ~may_remain
         worst, best = worst - drop, best - drop
     # A rival that could overtake the leader is shown level with it, never ahead.
-    points = np.minimum(worst, least[leader, each])
-    hopeful = np.minimum(np.where(classes == leader, most, best), most[leader, each])
+    points = np.minimum(worst, pick(least, leader))
+    hopeful = np.minimum(np.where(classes == leader, most, best), pick(most, leader))
     return Tally(leader, points, hopeful, parted)
 
 
@@ -86,6 +86,7 @@ class FuzzyRules:
         width = max(len(rule.if_) for rule in rules)
         conditions = [[(rule.if_ * width)[k] for rule in rules] for k in range(width)]
         self.rows = np.array([[row_of[c.gene] for c in slot] for slot in conditions])
+        self._genes = np.unique(self.rows)
         corners = np.array(
             [[terms[c.gene][c.is_] for c in slot] for slot in conditions], dtype=float
         )
@@ -131,28 +132,18 @@ class FuzzyRules:
 
     def by_line(self, sums: Floats) -> tuple[Floats, Floats]:
         """The first line's (classes, samples), and the second lines' (class, rival, samples)."""
-        return sums[: len(self.lines)], np.vstack([sums, np.zeros(sums.shape[1])])[self.lines]
+        return sums[: len(self.lines)], sums[self.lines] * (self.lines >= 0)[..., None]
 
     def bounds(self, values: Floats) -> tuple[Floats, Floats]:
         """The sums with a missing gene's memberships at 0, and at 1."""
         memberships = self.memberships(values)
-        firing = memberships.min(axis=0)
-        least = self.sums(np.fmax(firing, 0.0))
-        if not np.isnan(firing).any():
-            return least, least
-        return least, self.sums(np.fmin(memberships, 1.0).min(axis=0))
+        least, most = np.fmax(memberships, 0.0), np.fmin(memberships, 1.0)
+        return self.sums(least.min(axis=0)), self.sums(most.min(axis=0))
 
     def tally(self, values: Floats) -> Tally:
         """Add up the points. A missing gene may have any membership, from 0 to 1."""
-        (least, most), n = self.bounds(values), len(self.lines)
-        tally = settle(Totals(least[:n], most[:n]))
-        # Most samples end here, and second lines cost more.
-        close = np.flatnonzero((most[:n] > least[:n].max(axis=0) - self.min_lead).sum(axis=0) > 1)
-        if len(least) > n and len(close):
-            first, second = map(Totals, *(self.by_line(sums[:, close]) for sums in (least, most)))
-            complete = ~np.isnan(values[np.unique(self.rows)][:, close]).any(axis=0)
-            parted = settle(first, second, self.min_lead, complete)
-            tally.leader[close], tally.points[:, close] = parted.leader, parted.points
-            tally.hopeful[:, close] = parted.hopeful
-            tally.parted[:, close] = parted.parted & (self.lines[parted.leader].T >= 0)
-        return tally
+        first, second = map(Totals, *map(self.by_line, self.bounds(values)))
+        if not self.min_lead:
+            return settle(first)
+        tally = settle(first, second, self.min_lead, ~np.isnan(values[self._genes]).any(axis=0))
+        return replace(tally, parted=tally.parted & look_up(self.lines >= 0, tally.leader))

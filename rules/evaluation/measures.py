@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.arithmetic import ordered_sum
+from generules.rules.evaluation.arithmetic import look_up, ordered_sum
 from generules.rules.evaluation.samples import class_medians
 from generules.rules.evaluation.transforms import transform_of
 from generules.rules.format.schema import CentroidCorrelation, Range, RuleFile
@@ -42,9 +42,8 @@ class Centroids:
 
     def correlation(self, values: Floats, classes: Ints) -> Floats:
         """Pearson's, weighted, of each sample with the given class over the measured genes."""
-        a, b = values - self.origin, self.centres[:, classes]
-        missing = np.isnan(a)
-        a[missing] = 0.0
+        missing = np.isnan(values)
+        a, b = np.where(missing, 0.0, values - self.origin), look_up(self.centres, classes)
         w = np.where(missing, 0.0, self.weights)
         wa, wb = w * a, w * b
         total, sa, sb, aa, bb, ab = map(ordered_sum, (w, wa, wb, wa * a, wb * b, wa * b))
@@ -74,7 +73,9 @@ class CorrelationTest:
         return cls(rows, Centroids.of(key, medians[rows], spread), limits)
 
     def fails(self, values: Floats, classes: Ints) -> Bools:
-        return self.centroids.correlation(values[self.rows], classes) < self.limits[classes]
+        return self.centroids.correlation(values[self.rows], classes) < look_up(
+            self.limits, classes
+        )
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,11 @@ class MixtureTest:
 
     def other_class(self, values: Floats, hosts: Ints) -> Ints:
         """The first class that shows by the most markers, or -1."""
-        x, listed = values[self.rows[..., hosts], np.arange(len(hosts))], self.listed[..., hosts]
-        over = (listed & (x > self.limits[..., hosts])).sum(axis=1)
+        n_classes, width, _ = self.rows.shape
+        rows = look_up(self.rows.reshape(-1, n_classes), hosts)
+        x = np.take_along_axis(values, rows, 0).reshape(n_classes, width, -1)
+        listed = look_up(self.listed, hosts)
+        over = (listed & (x > look_up(self.limits, hosts))).sum(axis=1)
         shows = (over >= FEWEST) & (ONE_IN * over > (listed & ~np.isnan(x)).sum(axis=1))
         return np.where(shows.any(axis=0), (over * shows).argmax(axis=0), -1)
 
@@ -156,39 +160,28 @@ def _bounds(ranges: list[Range]) -> Floats:
     return np.array([[limits.low, limits.high] for limits in ranges]).T[..., None]
 
 
-@dataclass(frozen=True)
-class Leaning:
-    """What the checks need to know of the rules' verdict."""
-
-    called: Bools  # but for the checks
+@dataclass
+class Measures:
+    layout: Layout
+    raw: Floats
+    values: Floats  # in the declared unit
+    no_library: Bools
+    run_failures: Ints  # the masks of the checks of its run that each sample failed
+    tumour_content: Floats
+    called: Bools  # by the rules, but for the checks
     nearest: Ints  # the class of that call, or else the fuzzy rules' leader
 
-
-class Measures:
-    def __init__(
-        self,
-        layout: Layout,
-        raw: Floats,
-        values: Floats,
-        no_library: Bools,
-        rules: Leaning,
-        run_failures: Ints,
-        tumour_content: Floats,
-    ) -> None:
-        self.layout, self.limits, self.rules = layout, layout.limits, rules
-        self.raw, self.run_failures = raw, run_failures  # the masks of the failed checks of the run
-        self.values, self.missing, self.no_library = values, np.isnan(raw), no_library
-        self.ranged_raw, self.ranged = raw[layout.ranged], values[layout.ranged]
+    def __post_init__(self) -> None:
+        layout = self.layout
+        self.limits, self.missing = layout.limits, np.isnan(self.raw)
+        self.ranged_raw, self.ranged = self.raw[layout.ranged], self.values[layout.ranged]
         self.n = len(layout.ranged) - self.missing[layout.ranged].sum(axis=0)
         self.under = (self.ranged < layout.low).sum(axis=0)
         self.over = (self.ranged > layout.high).sum(axis=0)
-        self.tumour_content = np.broadcast_to(tumour_content, self.n.shape)
         # The class whose markers show beside the nearest one's, or -1.
-        self.other_class = (
-            layout.mixture.other_class(values, rules.nearest)
-            if layout.mixture
-            else np.full(len(self.n), -1)
-        )
+        self.other_class = np.full_like(self.nearest, -1)
+        if layout.mixture:
+            self.other_class = layout.mixture.other_class(self.values, self.nearest)
 
     def lacks_most(self, rows: Ints) -> Bools:
         return 2 * self.missing[rows].sum(axis=0) > len(rows)
@@ -199,7 +192,9 @@ def class_distance(values: Floats, medians: Floats, spread: Floats) -> Floats:
 
     `medians` is (genes, classes, 1) and `spread` is (genes, 1, 1).
     """
-    distances = np.abs(values[:, None] - medians)
+    measured = ~np.isnan(values)[:, None]
+    distances = np.abs(np.where(measured, values[:, None], 0.0) - medians)
     distances /= spread
-    np.minimum(distances, DISTANCE_CAP, out=distances)
-    return ordered_sum(np.fmax(distances, 0.0, out=distances)).min(axis=0)
+    distances = np.clip(distances, 0.0, DISTANCE_CAP)
+    distances *= measured
+    return ordered_sum(distances).min(axis=0)

@@ -18,6 +18,7 @@ from generules.rules.vocabulary import is_library_size, names_entrez
 if TYPE_CHECKING:
     import pandas as pd
 
+MOST_READS = 1e20  # of one gene in a sum of counts, so that it cannot overflow
 RUN_FAILURES = {"failed_run_controls", "no_template_signal", "wrong_units"}
 
 
@@ -90,7 +91,7 @@ def per_sample(frame: "pd.DataFrame", numbers: ArrayLike | None) -> Floats:
 
 def total_count(counts: Floats) -> float:
     """Sum a profile exactly, so that the order of its genes cannot matter."""
-    return max(math.fsum(np.minimum(counts[counts > 0], 1e20).tolist()), 1.0)
+    return max(math.fsum(np.minimum(counts[counts > 0], MOST_READS).tolist()), 1.0)
 
 
 def class_medians(file: RuleFile) -> Floats:

@@ -1,6 +1,6 @@
 """The ways from a sample's raw values to the unit that a model's thresholds are written in.
 
-To add one, name it in the schema's UNITS and define it here. The tests then name each runtime, and
+To add one, name it in the schema's UNITS and define it here. The tests then name each export, and
 the paragraph of the specification, that still lacks it. Arrays have one column per sample.
 """
 

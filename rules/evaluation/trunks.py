@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.evaluation.arithmetic import look_up
 from generules.rules.format.schema import TrunkRule, group_trunks
 
 
@@ -44,15 +45,16 @@ class TrunkRules:
                 self.rows[r, t], self.signs[r, t] = row_of[test.gene], sign
                 self.bounds[r, t] = sign * test.value
                 self.points[r, t] = [signed_weight(rule, name) for name in classes]
-        self._trunk = np.arange(shape[1])[:, None]
         self.lengths = np.array([[len(trunk)] for trunk in self.trunks])
 
     def descend(self, values: Floats) -> Descent:
         x = values[self.rows]
-        stop = (x * self.signs < self.bounds).argmin(axis=0)  # NaN stops too: it is not less
+        stop = (~(x * self.signs < self.bounds)).argmax(axis=0)  # NaN stops too: it is not less
         inside = stop < self.lengths
-        blocked = (np.isnan(x[stop, self._trunk, np.arange(x.shape[2])]) & inside).any(axis=0)
+        blocked = (np.isnan(np.take_along_axis(x, stop[None], 0)[0]) & inside).any(axis=0)
         # Each class gets points from one trunk only, so the order of this sum does not matter.
-        points = self.points[stop, self._trunk].sum(axis=0).T * (inside.all(axis=0) & ~blocked)
+        by_rule = self.points.reshape(-1, self.points.shape[2]).T
+        gains = look_up(by_rule, stop * len(self.trunks) + np.arange(len(self.trunks))[:, None])
+        points = gains.sum(axis=1) * (inside.all(axis=0) & ~blocked)
         answer = np.where(points.max(axis=0) > 0, points.argmax(axis=0), -1)
         return Descent(stop, blocked, points, answer)

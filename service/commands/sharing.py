@@ -68,7 +68,7 @@ def export(
 ) -> None:
     """Write the rules for another system, or the vectors that prove that it agrees."""
     from generules.rules.export.javascript import as_declarations, as_module
-    from generules.rules.export.onnx.model import as_onnx
+    from generules.rules.export.onnx import as_onnx
     from generules.rules.export.sql.query import as_sql
     from generules.rules.export.vectors import as_vectors
 

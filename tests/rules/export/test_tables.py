@@ -9,7 +9,6 @@ import pytest
 from generules.learn.cohort.cohort import SETTINGS
 from generules.rules.evaluation.checks import CHECKS, CODES, NEEDS
 from generules.rules.evaluation.transforms import TRANSFORMS
-from generules.rules.export.onnx import checks as onnx_checks
 from generules.rules.export.sql import checks as sql_checks
 from generules.rules.export.sql import samples as sql_transforms
 from generules.rules.format.migration import json_schema
@@ -31,12 +30,10 @@ def table_rows(page):
 TRANSFORM_TABLES = {
     "schema": UNITS,
     "training": SETTINGS,
-    "ONNX": onnx_checks.TRANSFORMS,
     "SQL": sql_transforms.TRANSFORMS,
     "JavaScript": javascript_keys("TRANSFORMS"),
 }
 CHECK_TABLES = {
-    "ONNX": onnx_checks.CHECKS,
     "SQL": sql_checks.CHECKS,
     "JavaScript": javascript_keys("CHECKS"),
 }
