@@ -1,10 +1,11 @@
 """Who hears of a training run's warnings and progress."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 Advance = Callable[[], None]
+Warn = Callable[[str], None]
 
 
 class Listener:
@@ -19,13 +20,3 @@ class Listener:
     def step(self, description: str, total: int | None = None) -> AbstractContextManager[Advance]:
         """Surround a long step. It yields a function to call for each of `total` parts done."""
         return nullcontext(lambda: None)
-
-    @contextmanager
-    def collecting(self) -> Iterator[list[str]]:
-        """Yield a list for warnings. They are given even after an error, which they may explain."""
-        messages: list[str] = []
-        try:
-            yield messages
-        finally:
-            for message in dict.fromkeys(messages):
-                self.warn(message)

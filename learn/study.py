@@ -10,7 +10,13 @@ from typing import Self
 import numpy as np
 
 from generules.learn.cohort.cohort import TrainingSet
-from generules.learn.cohort.labels import Label, Labelled, chosen_classes, class_key, unlabelled
+from generules.learn.cohort.labels import (
+    Label,
+    Labelled,
+    chosen_classes,
+    class_key,
+    warn_of_unlabelled,
+)
 from generules.learn.cohort.patients import (
     by_barcode,
     number_patients,
@@ -18,7 +24,7 @@ from generules.learn.cohort.patients import (
     seen_by,
     sharing,
 )
-from generules.learn.listener import Listener
+from generules.learn.listener import Listener, Warn
 from generules.learn.run import TrainingRun
 from generules.learn.training import fit_model, on_fold
 from generules.learn.validation.baselines import Score, by_method, learning_curve, with_alternatives
@@ -100,13 +106,15 @@ class Study:
         labels = [label for table in tables for label in table.labels]
         assessment = model.assess(profiles, PURE)
         evaluation, names = assessment.rules, assessment.samples
-        with listener.collecting() as warnings:
-            warnings += [*(warning.message for warning in model.warnings), *unlabelled(tables)]
-            truth = _true_classes(labels, rules.classes, classes, warnings)
-            seen = seen_by(model, profiles, evaluation)
-            scored = _unseen(truth >= 0, seen, names, warnings)
-            warnings += _rejections(rules, evaluation, scored)
-            warnings += chain.from_iterable(evaluation.match_warnings)
+        for warning in model.warnings:
+            listener.warn(warning.message)
+        warn_of_unlabelled(tables, listener.warn)
+        truth = _true_classes(labels, rules.classes, classes, listener.warn)
+        seen = seen_by(model, profiles, evaluation)
+        scored = _unseen(truth >= 0, seen, names, listener.warn)
+        matching = dict.fromkeys(chain.from_iterable(evaluation.match_warnings))
+        for message in (*_rejections(rules, evaluation, scored), *matching):
+            listener.warn(message)
         predictions, about = Predictions.of(evaluation, truth).take(scored), rules.file.about
         metrics = summarise(predictions, rules.classes, 1, "rules", FROZEN, about.prevalence)
         n_seen = None if seen is None else int(np.sum(seen & (truth >= 0)))
@@ -210,7 +218,7 @@ class Study:
 
 
 def _true_classes(
-    labels: Sequence[Label | None], classes: list[str], chosen: Sequence[str], warnings: list[str]
+    labels: Sequence[Label | None], classes: list[str], chosen: Sequence[str], warn: Warn
 ) -> Ints:
     """Each label's place among a model's classes, or -1 unless it is one of those chosen."""
     wanted = set(map(class_key, chosen_classes(classes, chosen)))
@@ -224,18 +232,16 @@ def _true_classes(
             f"Found {listing(dict.fromkeys(foreign)) or 'none'}."
         )
     if foreign:
-        warnings.append(
+        warn(
             f"Left out as of another class: {counted(len(foreign), 'sample')}, labelled "
             f"{listing(dict.fromkeys(foreign))}."
         )
     return truth
 
 
-def _unseen(
-    labelled: Bools, seen: Bools | None, names: Sequence[str], warnings: list[str]
-) -> Bools:
+def _unseen(labelled: Bools, seen: Bools | None, names: Sequence[str], warn: Warn) -> Bools:
     if seen is None:
-        warnings.append(
+        warn(
             "Samples that the model was trained or bridged on cannot be told without its folder's "
             "damc.json or bridging.json. Leave them out yourself."
         )
@@ -247,7 +253,7 @@ def _unseen(
             "cannot test it. Give other samples."
         )
     if left_out:
-        warnings.append(
+        warn(
             "Left out, because the model was trained or bridged on them: "
             f"{counted(len(left_out), 'sample')}, {listing(left_out, 10)}."
         )

@@ -63,8 +63,7 @@ def train(X: pd.DataFrame, y: Any = None, **parameters: Any) -> Model:
     A model with `rules` (a RuleSet), `validation` (None with `no_validate`) and `save(folder)`.
     """
     checked, listener = Parameters.checked(**parameters), Listener()
-    with listener.collecting() as warnings:
-        table = labelled_frame(X, y, checked.label_column, warnings)
+    table = labelled_frame(X, y, checked.label_column, listener.warn)
     return fit_model(TrainingRun.of([table], checked, listener))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from generules.learn.cohort.labels import Columns, Labelled
+from generules.learn.listener import Warn
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.genes.hgnc import are_genes, parts_of, symbol_of
 from generules.rules.genes.matching import GeneMatcher, GeneNote, spelling_key
@@ -59,9 +60,7 @@ def annotated(genes: Sequence[str], table: Columns) -> dict[str, GeneNote]:
     return {gene: notes[ids[column]] for gene, column in match.column_of.items()}
 
 
-def on_panel(
-    panel: Sequence[str], aliases: Mapping[str, Sequence[str]], warnings: list[str]
-) -> set[str]:
+def on_panel(panel: Sequence[str], aliases: Mapping[str, Sequence[str]], warn: Warn) -> set[str]:
     """Return those of the cohort's genes, given with their aliases, that a panel lists."""
     listed, genes = list(dict.fromkeys(panel)), list(aliases)
     match = GeneMatcher(aliases, "mean").match(listed)
@@ -72,7 +71,7 @@ def on_panel(
         )
     used = set(match.column_of.values())
     if absent := [name for k, name in enumerate(listed) if k not in used and meaning(name) is None]:
-        warnings.append(f"`panel`: {len(absent)} genes are not in the cohort: {listing(absent)}.")
+        warn(f"`panel`: {len(absent)} genes are not in the cohort: {listing(absent)}.")
     return set(match.column_of)
 
 
@@ -108,21 +107,22 @@ def with_symbols(genes: list[str], notes: dict[str, GeneNote], entrez: bool) -> 
     return named
 
 
-def under_shared_ids(parts: Sequence[Labelled], warnings: list[str]) -> Sequence[Labelled]:
+def under_shared_ids(parts: Sequence[Labelled], warn: Warn) -> Sequence[Labelled]:
     """Give the genes of later tables the ids that the first table has for them."""
     first = parts[0].profiles
     if all(set(part.profiles.genes) == set(first.genes) for part in parts[1:]):
         return parts
     notes = with_symbols(first.genes, {}, first.entrez) if first.entrez else {}
     matcher, joined = GeneMatcher(aliases_of(first.genes, notes), "mean"), [parts[0]]
+    renamed: dict[str, str] = {}
     for part in parts[1:]:
         profiles = part.profiles
         match = matcher.match(profiles.genes, profiles.entrez)
         ids = {profiles.genes[column]: gene for gene, column in match.column_of.items()}
-        if other := [f"{quoted(a)} as {quoted(b)}" for a, b in ids.items() if a != b]:
-            warnings.append(
-                f"{len(other):,} genes are joined under the first file's ids, such as {other[0]}."
-            )
+        renamed |= {name: gene for name, gene in ids.items() if name != gene}
         genes = [ids.get(gene, gene) for gene in profiles.genes]
         joined.append(replace(part, profiles=replace(profiles, genes=genes)))
+    if renamed:
+        example = " as ".join(map(quoted, next(iter(renamed.items()))))
+        warn(f"{len(renamed):,} genes are joined under the first file's ids, such as {example}.")
     return joined

@@ -27,7 +27,7 @@ from generules.learn.cohort.labels import (
     diagnoses,
     named_classes,
     one_spelling,
-    unlabelled,
+    warn_of_unlabelled,
 )
 from generules.learn.cohort.quality import (
     confounded,
@@ -39,7 +39,7 @@ from generules.learn.cohort.quality import (
 )
 from generules.learn.cohort.transforms import chosen_transform
 from generules.learn.kernels import blocks
-from generules.learn.listener import Listener
+from generules.learn.listener import Listener, Warn
 from generules.learn.parameters import Parameters
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
@@ -66,44 +66,39 @@ def assemble(
 
     Unless rules are `to_learn` from it, its classes may be of any number and size.
     """
-    with listener.collecting() as warnings:
-        warnings += unlabelled(parts)
-        parts = under_shared_ids(parts, warnings)
-        transform, why = chosen_transform(parts, parameters, warnings)
-        kind = TRANSFORMS[transform]
-        housekeepers = (
-            housekeepers_of(parts, parameters.housekeeping) if kind.needs_housekeepers else []
-        )
-        parts, failed = without_failures(parts, kind, housekeepers, warnings)
-        members, labels, classes = _members(parts, parameters, warnings)
-        genes = _shared_genes(parts, kind.duplicates, warnings)
-        library = _library_sizes(parts, members) if kind.needs_library_size else None
-        values = _matrix(parts, members, genes, kind.duplicates)
-        rearrange(values, order := by_content(values, labels))
-        members, labels = [members[k] for k in order], labels[order]
-        replicates = grouping.replicates(values, labels) if members else []
-        patients = _patients(members, replicates, warnings)
-        if to_learn:
-            check_sizes(classes, labels, patients, warnings)
-        if not kind.portable and (mixed := mixed_scales(values, [m.name for m in members])):
-            raise InputError(mixed)
-        notes = _notes(parts, genes, annotation_table(parameters.genes))
-        leaks = [genes[g] for g in label_columns(values, labels)] if to_learn else []
-        if leaks:
-            warnings.append(
-                f"Left out as a copy of the label, with one value in each class: {listing(leaks)}."
-            )
-        excluded = [
-            g for probes in named_genes("exclude", parameters.exclude, notes, genes) for g in probes
-        ]
-        eligible = _eligible(
-            genes, notes, parameters.panel, [*housekeepers, *leaks, *excluded], warnings
-        )
-        included = _included(parameters.include, notes, genes, eligible)
-        confounding = _confounding(
-            members, labels, classes, patients, parameters.accept_confounding
-        )
-        warnings += [warning.message for warning in confounding]
+    warn = listener.warn
+    warn_of_unlabelled(parts, warn)
+    parts = under_shared_ids(parts, warn)
+    transform, why = chosen_transform(parts, parameters, warn)
+    kind = TRANSFORMS[transform]
+    housekeepers = (
+        housekeepers_of(parts, parameters.housekeeping) if kind.needs_housekeepers else []
+    )
+    parts, failed = without_failures(parts, kind, housekeepers, warn)
+    members, labels, classes = _members(parts, parameters, warn)
+    genes = _shared_genes(parts, kind.duplicates, warn)
+    library = _library_sizes(parts, members) if kind.needs_library_size else None
+    values = _matrix(parts, members, genes, kind.duplicates)
+    rearrange(values, order := by_content(values, labels))
+    members, labels = [members[k] for k in order], labels[order]
+    replicates = grouping.replicates(values, labels) if members else []
+    patients = _patients(members, replicates, warn)
+    if to_learn:
+        check_sizes(classes, labels, patients, warn)
+    if not kind.portable and (mixed := mixed_scales(values, [m.name for m in members])):
+        raise InputError(mixed)
+    notes = _notes(parts, genes, annotation_table(parameters.genes))
+    leaks = [genes[g] for g in label_columns(values, labels)] if to_learn else []
+    if leaks:
+        warn(f"Left out as a copy of the label, with one value in each class: {listing(leaks)}.")
+    excluded = [
+        g for probes in named_genes("exclude", parameters.exclude, notes, genes) for g in probes
+    ]
+    eligible = _eligible(genes, notes, parameters.panel, [*housekeepers, *leaks, *excluded], warn)
+    included = _included(parameters.include, notes, genes, eligible)
+    confounding = _confounding(members, labels, classes, patients, parameters.accept_confounding)
+    for warning in confounding:
+        warn(warning.message)
     sizes = ", ".join(f"{n} {c}" for c, n in zip(classes, np.bincount(labels), strict=True))
     listener.tell(f"{len(labels):,} samples ({sizes}) and {len(eligible):,} genes.")
     listener.tell(f"Transform: {transform}, because {why}.")
@@ -134,7 +129,7 @@ def assemble(
 
 
 def _members(
-    parts: Sequence[Labelled], parameters: Parameters, warnings: list[str]
+    parts: Sequence[Labelled], parameters: Parameters, warn: Warn
 ) -> tuple[list[_Member], Ints, list[str]]:
     """The samples to train on, in the order of the files."""
     members = [
@@ -143,14 +138,14 @@ def _members(
         for row, (name, label) in enumerate(zip(part.profiles.samples, part.labels, strict=True))
         if label
     ]
-    spelling = one_spelling([member.label.name for member in members], warnings)
+    spelling = one_spelling([member.label.name for member in members], warn)
     present = sorted(set(spelling.values()))
     declined = named_classes("decline", present, parameters.decline)
     others = [name for name in present if name not in declined]
     classes = (
         chosen_classes(present, parameters.classes)
         if parameters.classes
-        else diagnoses(others, warnings)
+        else diagnoses(others, warn)
     )
     classes = sorted({*classes, *declined})
     number = {name: c for c, name in enumerate(classes)}
@@ -158,9 +153,7 @@ def _members(
     return members, np.array([number[spelling[m.label.name]] for m in members], np.int64), classes
 
 
-def _patients(
-    members: list[_Member], replicates: grouping.Groups, warnings: list[str]
-) -> Ints | None:
+def _patients(members: list[_Member], replicates: grouping.Groups, warn: Warn) -> Ints | None:
     names = np.array([member.name for member in members], object)
     groups = grouping.sharing(member.label.patient.casefold() or None for member in members)
     for evidence, further in {
@@ -171,7 +164,7 @@ def _patients(
         if further := [rows for rows in further if known is None or np.ptp(known[rows])]:
             sets = sorted({" and ".join(sorted(names[rows])) for rows in further})
             more = f"; and {len(sets) - 10} more" if len(sets) > 10 else ""
-            warnings.append(
+            warn(
                 f"Samples that share {evidence} count as one patient's, and stay in one fold: "
                 f"{'; '.join(sets[:10])}{more}."
             )
@@ -206,17 +199,15 @@ def _confounding(
     ]
 
 
-def _shared_genes(parts: Sequence[Labelled], policy: str, warnings: list[str]) -> list[str]:
+def _shared_genes(parts: Sequence[Labelled], policy: str, warn: Warn) -> list[str]:
     first = Counter(parts[0].profiles.genes)
     shared = set(first).intersection(*(part.profiles.genes for part in parts[1:]))
     if not shared:
         raise InputError("The expression files have no gene in common. Use one kind of identifier.")
     if len(shared) < max(len(set(part.profiles.genes)) for part in parts):
-        warnings.append(f"Only the {len(shared):,} genes that every file has are used.")
+        warn(f"Only the {len(shared):,} genes that every file has are used.")
     if repeated := [gene for gene, n in first.items() if n > 1 and gene and not is_date(gene)]:
-        warnings.append(
-            f"{len(repeated)} repeated genes are combined by their {policy}: {listing(repeated)}."
-        )
+        warn(f"{len(repeated)} repeated genes are combined by their {policy}: {listing(repeated)}.")
     return sorted(shared)
 
 
@@ -281,13 +272,13 @@ def _eligible(
     notes: dict[str, GeneNote],
     panel: Sequence[str] | None,
     barred: list[str],
-    warnings: list[str],
+    warn: Warn,
 ) -> Ints:
     if long := [gene for gene in genes if len(gene) > MAX_NAME]:
         raise InputError(f"The id {listing(long)} is over the limit of {MAX_NAME} characters.")
     usable = {gene for gene in genes if gene and not is_date(gene)}
     if panel is not None:
-        usable &= on_panel(panel, aliases_of(genes, notes), warnings)
+        usable &= on_panel(panel, aliases_of(genes, notes), warn)
     if not usable:
         raise InputError("No gene has a usable identifier. Name the genes in the first column.")
     if not (usable := usable.difference(barred)):

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from generules.learn.cohort.labels import Columns, Labelled, labels_in
+from generules.learn.listener import Warn
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.samples import frame_profiles
 from generules.rules.text.wording import number
 from generules.rules.vocabulary import LARGEST_VALUE, meaning
 
 
-def labelled_frame(X: Any, y: Any, label_column: str | None, warnings: list[str]) -> Labelled:
+def labelled_frame(X: Any, y: Any, label_column: str | None, warn: Warn) -> Labelled:
     """Join samples × genes to their labels: by name if both have names, or else by position."""
     if not isinstance(X, pd.DataFrame):
         raise InputError(
@@ -33,9 +34,9 @@ def labelled_frame(X: Any, y: Any, label_column: str | None, warnings: list[str]
     table = y if isinstance(y, pd.DataFrame) else pd.Series(y).to_frame(label_column or "label")
     columns: Columns = _text_columns(table)
     if ids := _sample_ids(columns, X.index, table):
-        columns = _reordered(columns, ids, _texts(X.index), warnings)
+        columns = _reordered(columns, ids, _texts(X.index), warn)
     elif named and _match_by_name(X.index, table.index):
-        columns = _reordered(columns, _texts(table.index), _texts(X.index), warnings)
+        columns = _reordered(columns, _texts(table.index), _texts(X.index), warn)
     elif len(table) != len(X):
         raise InputError(f"y has {len(table)} labels, but X has {len(X)} samples in its rows.")
     return Labelled(profiles, labels_in(columns, label_column))
@@ -69,9 +70,7 @@ def _match_by_name(samples: pd.Index, labelled: pd.Index) -> bool:
     return not samples.equals(labelled) and (not numbered or samples.isin(labelled).all())
 
 
-def _reordered(
-    columns: Columns, labelled: list[str], wanted: list[str], warnings: list[str]
-) -> Columns:
+def _reordered(columns: Columns, labelled: list[str], wanted: list[str], warn: Warn) -> Columns:
     if len(set(wanted)) < len(wanted) or len(set(labelled)) < len(labelled):
         raise InputError("Several samples of X or y have one name. Rename them.")
     unmatched = sorted(set(labelled).difference(wanted))
@@ -81,7 +80,7 @@ def _reordered(
             f"{listing(wanted, 4)}. X needs its samples in rows, under the same names."
         )
     if unmatched:
-        warnings.append(f"{len(unmatched)} labels match no sample: {listing(unmatched, 10)}.")
+        warn(f"{len(unmatched)} labels match no sample: {listing(unmatched, 10)}.")
     row_of = {name: row for row, name in enumerate(labelled)}
     return {
         heading: [cells[row_of[name]] if name in row_of else "" for name in wanted]

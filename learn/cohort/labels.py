@@ -10,6 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from generules.learn.listener import Warn
 from generules.rules.arrays import Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles
@@ -143,13 +144,10 @@ def _is_bookkeeping(heading: str, cells: list[str]) -> bool:
     )
 
 
-def unlabelled(tables: Sequence[Labelled]) -> list[str]:
-    """Warn of the samples that have no label, if there are any."""
+def warn_of_unlabelled(tables: Sequence[Labelled], warn: Warn) -> None:
     pairs = (pair for t in tables for pair in zip(t.profiles.samples, t.labels, strict=True))
-    names = [name for name, label in pairs if not label]
-    if not names:
-        return []
-    return [f"{len(names)} unlabelled samples are left out: {listing(names, 10)}."]
+    if names := [name for name, label in pairs if not label]:
+        warn(f"{len(names)} unlabelled samples are left out: {listing(names, 10)}.")
 
 
 def class_key(name: str) -> str:
@@ -157,20 +155,18 @@ def class_key(name: str) -> str:
     return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W\d_])|[\s_]+", "", normalize("NFKC", name).casefold())
 
 
-def one_spelling(labels: Sequence[str], warnings: list[str]) -> dict[str, str]:
+def one_spelling(labels: Sequence[str], warn: Warn) -> dict[str, str]:
     """Map each label to the commonest spelling of its class."""
     spellings = defaultdict(list)
     for name, _ in sorted(Counter(labels).items(), key=lambda item: (-item[1], item[0])):
         spellings[class_key(name)].append(name)
     for names in spellings.values():
         if len(names) > 1:
-            warnings.append(
-                f"One class is spelled {listing(names)}. All are read as {quoted(names[0])}."
-            )
+            warn(f"One class is spelled {listing(names)}. All are read as {quoted(names[0])}.")
     if len(spellings) <= 100:
         for (first, firsts), (second, seconds) in combinations(spellings.items(), 2):
             if _look_alike(first, second):
-                warnings.append(
+                warn(
                     f"{quoted(firsts[0])} and {quoted(seconds[0])} are kept as two classes. "
                     "If they are one class spelled two ways, correct the labels."
                 )
@@ -206,20 +202,18 @@ def chosen_classes(present: Sequence[str], wanted: Sequence[str]) -> list[str]:
     return named_classes("classes", present, names) or sorted(present)
 
 
-def diagnoses(present: Sequence[str], warnings: list[str]) -> list[str]:
+def diagnoses(present: Sequence[str], warn: Warn) -> list[str]:
     """Leave out the labels that only say that the class is not known."""
     unknown = [name for name in present if _PLACEHOLDER.fullmatch(plain(name))]
     if unknown:
-        warnings.append(
+        warn(
             f"Samples labelled {listing(unknown)} are left out as unlabelled. To train on such a "
             "class, name it with `classes`."
         )
     return [name for name in present if name not in unknown]
 
 
-def check_sizes(
-    classes: list[str], labels: Ints, patients: Ints | None, warnings: list[str]
-) -> None:
+def check_sizes(classes: list[str], labels: Ints, patients: Ints | None, warn: Warn) -> None:
     """Refuse classes that cannot be validated."""
     unit = "samples" if patients is None else "patients"
     members = np.arange(len(labels)) if patients is None else patients
@@ -251,6 +245,4 @@ def check_sizes(
             f"The class name {listing(long)} is longer than the limit of 200 characters."
         )
     if few := [name for name, size in sizes.items() if size < SMALL_CLASS]:
-        warnings.append(
-            f"Fewer than {SMALL_CLASS} {unit} of {listing(few, 30)}: expect wide intervals."
-        )
+        warn(f"Fewer than {SMALL_CLASS} {unit} of {listing(few, 30)}: expect wide intervals.")

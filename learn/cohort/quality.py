@@ -9,6 +9,7 @@ import pandas as pd
 from generules.learn.cohort.annotation import aliases_of, gene_notes
 from generules.learn.cohort.cohort import fewest_reads
 from generules.learn.cohort.labels import Labelled
+from generules.learn.listener import Warn
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.samples import Profiles, total_count
@@ -45,7 +46,7 @@ def housekeepers_of(parts: Sequence[Labelled], named: Sequence[str]) -> list[str
 
 
 def without_failures(
-    parts: Sequence[Labelled], kind: type[Transform], housekeepers: list[str], warnings: list[str]
+    parts: Sequence[Labelled], kind: type[Transform], housekeepers: list[str], warn: Warn
 ) -> tuple[list[Labelled], dict[int, str]]:
     """Take the labels off the samples that a model would reject whatever it learned.
 
@@ -59,7 +60,7 @@ def without_failures(
         if len(left_out := names[failed & kept]):
             causes |= dict.fromkeys(np.flatnonzero(failed & kept).tolist(), cause)
             how_many = counted(len(left_out), "sample")
-            warnings.append(f"Left out for {cause}: {how_many}, {listing(left_out, 30)}.")
+            warn(f"Left out for {cause}: {how_many}, {listing(left_out, 30)}.")
         kept &= ~failed
     if causes and not kept.any():
         each = ", or ".join(dict.fromkeys(causes.values()))

@@ -8,6 +8,7 @@ import numpy as np
 
 from generules.learn.cohort.cohort import inspected
 from generules.learn.cohort.labels import Labelled
+from generules.learn.listener import Warn
 from generules.learn.parameters import Parameters
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError
@@ -32,7 +33,7 @@ FLOORED = 0.02  # of the values; counts that pass a filter put fewer on any one 
 
 
 def chosen_transform(
-    parts: Sequence[Labelled], parameters: Parameters, warnings: list[str]
+    parts: Sequence[Labelled], parameters: Parameters, warn: Warn
 ) -> tuple[TransformName, str]:
     """Return the transform, and the reason for it."""
     chosen = None if parameters.transform == "auto" else parameters.transform
@@ -55,7 +56,7 @@ def chosen_transform(
             raise InputError("`portable` uses only ranks, so leave out `transform`.")
         return "rank", "a portable model uses only the order of the genes within a sample"
     if not assay:
-        return _by_values(parts, chosen, warnings)
+        return _by_values(parts, chosen, warn)
     assert chosen
     if by_housekeepers and chosen != assay and any(part.assay for part in parts):
         raise InputError(
@@ -63,7 +64,7 @@ def chosen_transform(
             f"Give `transform={assay}`."
         )
     if assay == "delta-ct" != chosen:
-        warnings.append(
+        warn(
             f"`transform={chosen}` is used, although these look like Ct values. If they are, "
             "'high' in a rule means less expressed."
         )
@@ -83,7 +84,7 @@ def assay_of(parts: Sequence[Labelled]) -> str | None:
 
 
 def _by_values(
-    parts: Sequence[Labelled], chosen: str | None, warnings: list[str]
+    parts: Sequence[Labelled], chosen: str | None, warn: Warn
 ) -> tuple[TransformName, str]:
     detected = [detect_transform(part.profiles.values, _why_counts(part)) for part in parts]
     transform = Counter(kind for kind, _ in detected).most_common(1)[0][0]
@@ -100,7 +101,7 @@ def _by_values(
         )
     fitting = (None, "none") if transform == "none" else (None, transform, "log2-housekeeping")
     if chosen not in fitting and f"give `transform={chosen}`" not in why:
-        warnings.append(f"`transform={chosen}` is used, although {why}.")
+        warn(f"`transform={chosen}` is used, although {why}.")
     counts = TRANSFORMS[chosen or transform].needs_library_size
     if counts and any((part.profiles.values < 0).any() for part in parts):
         raise InputError(
