@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from typing import Self
 
@@ -77,7 +78,7 @@ class TrainingRun:
         )
         return cls(cohort, parameters, about, listener)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Names the run. Only values are hashed, so that renaming a parameter changes nothing."""
         chosen, about = self.parameters, self.about

@@ -116,9 +116,9 @@ class Study:
         for message in (*_rejections(rules, evaluation, scored), *matching):
             listener.warn(message)
         predictions, about = Predictions.of(evaluation, truth).take(scored), rules.file.about
-        metrics = summarise(predictions, rules.classes, 1, "rules", FROZEN, about.prevalence)
+        metrics = summarise(predictions, rules.classes, FROZEN, about.prevalence)
         n_seen = None if seen is None else int(np.sum(seen & (truth >= 0)))
-        metrics = metrics.model_copy(update={"fingerprint": rules.fingerprint, "seen": n_seen})
+        metrics = metrics.updated(fingerprint=rules.fingerprint, seen=n_seen)
 
         places, values = np.flatnonzero(scored), evaluation.values.T[scored]
         ids = (label.patient.casefold() or None for label in compress(labels, scored) if label)

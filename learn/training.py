@@ -80,10 +80,10 @@ def fit_model(run: TrainingRun) -> Model:
     cohort, parameters, listener = run.cohort, run.parameters, run.listener
     scheme = None if parameters.no_validate else repeated_folds(cohort, seed=parameters.seed)
     with listener.step("Learning the rules (the first run also compiles its kernels)"):
-        about = run.about.model_copy(update={"training_run": (digest := run.digest)})
+        about = run.about.updated(training_run=run.digest)
         whole = TrainingSet.of(cohort, np.arange(len(cohort.labels)))
         rules, training = learn_rules(whole, parameters, about, parameters.jobs)
-        damc = damc_file(training, digest, parameters.jobs)
+        damc = damc_file(training, run.digest, parameters.jobs)
     check_markers(rules, run)
     may_be_unreachable = about.prevalence or about.sensitivity or parameters.rules
     for name in never_called(rules) if may_be_unreachable else ():
@@ -100,7 +100,7 @@ def fit_model(run: TrainingRun) -> Model:
         )
     metrics = held_out.metrics
     rules = rules if metrics.signal else without_calls(rules)
-    return Model(rules, damc, metrics.model_copy(update={"fingerprint": rules.fingerprint}))
+    return Model(rules, damc, metrics.updated(fingerprint=rules.fingerprint))
 
 
 def check_markers(rules: RuleSet, run: TrainingRun) -> None:

@@ -21,20 +21,13 @@ from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.explanation import Explainer, Explanation
 from generules.rules.format import documents
 from generules.rules.format.migration import migrated_validation
-from generules.rules.format.private import (
-    BRIDGING_FORMAT,
-    DAMC_FORMAT,
-    BridgingFile,
-    DamcFile,
-    SampleRows,
-)
+from generules.rules.format.private import BridgingFile, DamcFile, SampleRows
 from generules.rules.format.schema import Evidence, ResultWarning, Rule
-from generules.rules.format.validation import VALIDATION_FORMAT, VALIDATION_VERSION, Validation
+from generules.rules.format.validation import Validation
 from generules.rules.format.writing import check_writable, locked, write_files
 from generules.rules.genes.matching import GeneMatcher
 from generules.rules.ruleset import MAX_BYTES, RuleSet
 from generules.rules.text import warnings
-from generules.rules.text.warnings import run_warnings
 
 MAX_PRIVATE_BYTES = 500_000_000  # Such a file holds training rows, so it grows with the cohort.
 EVIDENCE = "evidence"  # the folder of the metrics from other cohorts
@@ -106,16 +99,12 @@ class Model:
     def of(cls, rules: RuleSet, path: Path, beside: Mapping[str, documents.Document]) -> Self:
         """From the rules, and some of their `other_files` in the folder `path`."""
 
-        def read(
-            name: str, schema: type[documents.Schema], kind: str, newest: int
-        ) -> documents.Schema | None:
+        def read(name: str, schema: type[documents.Schema]) -> documents.Schema | None:
             if name not in beside:
                 return None
-            documents.check_format(beside[name], kind, newest, str(path / name))
-            return documents.validated(schema, beside[name], str(path / name))
+            return documents.loaded(schema, beside[name], str(path / name))
 
-        damc = read("damc.json", DamcFile, DAMC_FORMAT, 1)
-        bridging = read("bridging.json", BridgingFile, BRIDGING_FORMAT, 1)
+        damc, bridging = read("damc.json", DamcFile), read("bridging.json", BridgingFile)
         for name, file in zip(PRIVATE, (damc, bridging), strict=True):
             if file and file.training_run != rules.file.about.training_run:
                 raise InputError(
@@ -127,18 +116,10 @@ class Model:
                 f"{path / 'damc.json'}: $.classes: they differ from those in rules.json. "
                 "Restore the matching file, or remove this one."
             )
-        validation, *cohorts = (
-            read(name, Validation, VALIDATION_FORMAT, VALIDATION_VERSION)
-            for name in ("validation.json", *(name for name in beside if name.startswith(EVIDENCE)))
-        )
-        validation = validation and migrated_validation(validation)
-        return cls(
-            rules,
-            damc,
-            validation,
-            [scored for scored in cohorts if scored and scored.cohort],
-            bridging,
-        )
+        validation = read("validation.json", Validation)
+        evidence = (read(name, Validation) for name in beside if name.startswith(EVIDENCE))
+        cohorts = [metrics for metrics in evidence if metrics and metrics.cohort]
+        return cls(rules, damc, validation and migrated_validation(validation), cohorts, bridging)
 
     @property
     def seen_samples(self) -> list[SampleRows]:
@@ -209,15 +190,8 @@ class Model:
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
         carried = [t.warnings.get(row, ()) for t in tables for row in range(len(t.samples))]
-        return Assessment(
-            samples,
-            evaluation,
-            support,
-            origins,
-            raw,
-            carried,
-            run_warnings(engine.layout, evaluation),
-        )
+        of_run = warnings.run_warnings(engine.layout, evaluation)
+        return Assessment(samples, evaluation, support, origins, raw, carried, of_run)
 
 
 def gathered(matcher: GeneMatcher, tables: Sequence[Profiles]) -> Floats:

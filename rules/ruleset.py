@@ -17,7 +17,7 @@ from generules.rules.format import documents
 from generules.rules.format.edits import Standing, standings
 from generules.rules.format.migration import migrated
 from generules.rules.format.references import broken_references
-from generules.rules.format.schema import FORMAT, FORMAT_VERSION, Gene, ResultWarning, RuleFile
+from generules.rules.format.schema import Gene, ResultWarning, RuleFile
 from generules.rules.genes.matching import Match
 from generules.rules.text import warnings
 from generules.rules.text.reasons import Reason, Reasons
@@ -42,8 +42,7 @@ class RuleSet:
     """
 
     def __init__(self, document: documents.Document, source: str = "rules.json") -> None:
-        documents.check_format(document, FORMAT, FORMAT_VERSION, source)
-        self.file = documents.validated(RuleFile, migrated(document), source)
+        self.file = documents.loaded(RuleFile, migrated(document), source)
         for error in broken_references(self.file):
             raise InputError(f"{source}: {error}.")
         self.document = document

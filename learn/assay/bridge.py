@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,8 +25,8 @@ from generules.learn.validation.metrics import Predictions, summarise
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.engine import PURE, Engine
-from generules.rules.format.private import BRIDGING_FORMAT, BridgingFile, SampleRows
-from generules.rules.format.schema import About, CentroidCorrelation, Gene, Parent, RuleFile
+from generules.rules.format.private import BridgingFile, SampleRows
+from generules.rules.format.schema import About, Gene, Parent, RuleFile
 from generules.rules.format.validation import Validation
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
@@ -52,7 +53,7 @@ class Bridge:
             metrics = None if run.parameters.no_validate else self._validation(rows)
         if metrics:
             rules = rules if metrics.signal else without_calls(rules)
-            metrics = metrics.model_copy(update={"fingerprint": rules.fingerprint})
+            metrics = metrics.updated(fingerprint=rules.fingerprint)
         return Model(rules, None, metrics, bridging=self._seen(rules.file, values))
 
     def _seen(self, file: RuleFile, values: Floats) -> BridgingFile:
@@ -64,8 +65,6 @@ class Bridge:
             rows=rows.T.tolist(),
         )
         return BridgingFile(
-            format=BRIDGING_FORMAT,
-            format_version=1,
             training_run=str(file.about.training_run),
             samples=[samples, *self.parent.seen_samples],
         )
@@ -85,9 +84,7 @@ class Bridge:
         lost = self._lost(lines, final)
         kept = [g for g, gene in enumerate(parent.genes) if gene not in lost]
         file = moved_file(parent, training, lines, new, lost)
-        file = file.model_copy(
-            update={"checks": with_chosen_checks(file.checks, self.run.parameters)}
-        )
+        file = file.updated(checks=with_chosen_checks(file.checks, self.run.parameters))
         # Each sample as it would have come out, had the lines been drawn without it.
         held_out = np.empty_like(new)
         for train, held in self._folds(rows):
@@ -140,25 +137,22 @@ class Bridge:
     def _described(self, file: RuleFile, values: Floats, lost: dict[str, str]) -> RuleFile:
         """The parent's counts are of another platform, so they give way to the samples' own."""
         run, parent, labels = self.run, self.parent.rules, self.run.cohort.labels
-        about: dict[str, object] = {
-            "signal": parent.file.about.signal,
-            "warnings": [*(parent.file.about.warnings or ()), *run.cohort.warnings] or None,
-            "training_run": run.digest,
-            "parent": Parent(
+        about = run.about.updated(
+            signal=parent.file.about.signal,
+            warnings=[*(parent.file.about.warnings or ()), *run.cohort.warnings] or None,
+            training_run=run.digest,
+            parent=Parent(
                 name=self.parent.name,
                 fingerprint=parent.fingerprint,
                 bridging_samples=len(labels),
                 lost_genes=lost,
             ),
-        }
+        )
         if self.originals is None:
-            about["training_samples"] = dict(
-                zip(file.classes, np.bincount(labels).tolist(), strict=True)
-            )
-            fuzzy, trunk = with_evidence(file, Engine(file), values, labels)
-            file = file.model_copy(update={"fuzzy_rules": fuzzy, "trunk_rules": trunk})
-        genes = [self._known_as(gene) for gene in file.genes]
-        return file.model_copy(update={"about": run.about.model_copy(update=about), "genes": genes})
+            sizes = zip(file.classes, np.bincount(labels).tolist(), strict=True)
+            about = about.updated(training_samples=dict(sizes))
+            file = with_evidence(file, values, labels)
+        return file.updated(about=about, genes=list(map(self._known_as, file.genes)))
 
     def _id_in_cohort(self, gene: Gene) -> str:
         return self.run.cohort.genes[self.columns[gene.id]] if gene.id in self.columns else gene.id
@@ -166,7 +160,7 @@ class Bridge:
     def _known_as(self, gene: Gene) -> Gene:
         cohort_id = self._id_in_cohort(gene)
         known = cohort_id in (gene.id, gene.name, *gene.aliases)
-        return gene if known else gene.model_copy(update={"aliases": [*gene.aliases, cohort_id]})
+        return gene if known else gene.updated(aliases=[*gene.aliases, cohort_id])
 
     def _validation(self, rows: Ints) -> Validation:
         cohort, parts = self.run.cohort, []
@@ -178,18 +172,17 @@ class Bridge:
             )
             parts.append(Predictions.of(evaluation, cohort.labels[held]))
         scheme = f"holding out the bridging samples in {len(parts)} folds"
-        how = cohort.classes, 1, "rules", scheme, self.run.about.prevalence
-        metrics = summarise(pooled := Predictions.pooled(parts), *how)
-        if not (signal := metrics.signal or (metrics.balanced_accuracy or 0) >= CLEARLY_RIGHT):
-            metrics = summarise(pooled.uncalled(), *how)
-        origin = {
-            "signal": signal,
-            "rules_from": "parent",
-            "truth": None if self.originals is None else "parent",
-            "parent": self.parent.validation
-            and self.parent.validation.model_copy(update={"parent": None}),
-        }
-        return metrics.model_copy(update=origin)
+        summary = partial(
+            summarise, classes=cohort.classes, scheme=scheme, prevalence=self.run.about.prevalence
+        )
+        metrics = summary(pooled := Predictions.pooled(parts))
+        signal = metrics.signal or (metrics.balanced_accuracy or 0) >= CLEARLY_RIGHT
+        return (metrics if signal else summary(pooled.uncalled())).updated(
+            signal=signal,
+            rules_from="parent",
+            truth=None if self.originals is None else "parent",
+            parent=self.parent.validation and self.parent.validation.updated(parent=None),
+        )
 
 
 def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -> RuleFile:
@@ -198,7 +191,7 @@ def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -
     points, layout = engine.decide(held_out).points, engine.layout
     trust = min(fit_scale(points * decision.scale, labels), 1.0)
     scale = decision.scale * trust ** (len(labels) / (len(labels) + PARENT_WEIGHT))
-    decision = decision.model_copy(update={"scale": float(f"{scale:.2g}")})
+    decision = decision.updated(scale=float(f"{scale:.2g}"))
 
     apart = distances([file.genes[g] for g in layout.ranged], held_out[layout.ranged])
     farthest = round(DISTANCE_MARGIN * float(np.percentile(apart, 95)), 2)
@@ -207,14 +200,10 @@ def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -
         correlations = test.centroids.correlation(held_out[test.rows], labels)
         _, lowest = fit_limits(correlations, labels, len(file.classes), len(test.rows))
         by_class = dict(zip(file.classes, lowest.tolist(), strict=True))
-        limits[key] = CentroidCorrelation(
-            genes=file.checks.correlation_checks[key].genes, min_correlation=by_class
-        )
-    return file.model_copy(
-        update={
-            "decision": at_operating_point(decision, about, file.classes, (points, labels)),
-            "checks": file.checks.model_copy(update=limits),
-        }
+        limits[key] = file.checks.correlation_checks[key].updated(min_correlation=by_class)
+    return file.updated(
+        decision=at_operating_point(decision, about, file.classes, (points, labels)),
+        checks=file.checks.updated(**limits),
     )
 
 
@@ -255,7 +244,7 @@ def bridge_of(
             f"found {listing(cohort.genes, 4)}."
         )
     # The parent's platform and its sensitivity say nothing of the new laboratory.
-    earlier = rules.file.about.model_copy(update={"platform": None, "sensitivity": None})
+    earlier = rules.file.about.updated(platform=None, sensitivity=None)
     parameters = parameters.updated(primary=rules.file.decision.primary)
     run = TrainingRun.on(cohort, parameters, listener, earlier, rules.file.checks)
     return Bridge(parent, run, columns, None if originals is None else originals[:, cohort.places])

@@ -110,9 +110,8 @@ class _Pair:
         apart = both - means[..., None]
         spreads = np.sqrt((apart**2 * weights).sum(axis=2))
         spreads[spreads <= 1e-9 * np.abs(means)] = 0.0
-        r = (apart.prod(axis=0) * weights).sum(axis=1) / np.where(
-            spreads.all(axis=0), spreads.prod(axis=0), np.inf
-        )
+        covariance = (apart.prod(axis=0) * weights).sum(axis=1)
+        r = covariance / np.where(spreads.all(axis=0), spreads.prod(axis=0), np.inf)
         spreads *= np.sqrt(n / np.maximum(n - 1, 1))
         return cls(n, means[0], means[1], spreads[0], spreads[1], r.clip(-0.999, 0.999))
 
@@ -168,39 +167,32 @@ def moved_file(
     values = np.r_[new[kept], housekeepers][ranged]
     raw = cohort.values[rows].T if training.transform.inexact else values
     correlation_checks = {
-        key: check.model_copy(update={"genes": left})
+        key: check.updated(genes=left)
         for key, check in file.checks.correlation_checks.items()
         if len(left := [gene for gene in check.genes if gene not in lost]) >= MIN_TISSUE_GENES
     }
     mixtures = [
-        mixture.model_copy(update={"limits": limits})
+        mixture.updated(limits=limits)
         for mixture in file.checks.mixtures or ()
         for limits in [{g: line[g].above(x) for g, x in mixture.limits.items() if g not in lost}]
         if len(limits) >= FEWEST_MARKERS
     ]
     checks = range_limits([genes[k] for k in ranged], raw, values)
-    uncounted = {"evidence": None}
-    moved = {
-        "format_version": FORMAT_VERSION,
-        "input": training.transform.settings,
-        "fuzzy_rules": [
-            rule.model_copy(update=uncounted)
+    branches = [rule for rule in file.trunk_rules if rule.if_[0].gene not in lost]
+    return file.updated(
+        format_version=FORMAT_VERSION,
+        input=training.transform.settings,
+        fuzzy_rules=[
+            rule.updated(evidence=None)
             for rule in file.fuzzy_rules
             if not any(test.gene in lost for test in rule.if_)
         ],
-        "trunk_rules": exclusive(
-            [
-                _branch(rule, line[rule.if_[0].gene]).model_copy(update=uncounted)
-                for rule in file.trunk_rules
-                if rule.if_[0].gene not in lost
-            ]
-        ),
-        "decision": _decision(parent, lost),
-        "checks": checks.model_copy(update={**correlation_checks, "mixtures": mixtures or None}),
-        "genes": as_the_unit_allows(genes, training),
-        "selection": None,
-    }
-    return file.model_copy(update=moved)
+        trunk_rules=exclusive([_branch(rule, line[rule.if_[0].gene]) for rule in branches]),
+        decision=_decision(parent, lost),
+        checks=checks.updated(**correlation_checks, mixtures=mixtures or None),
+        genes=as_the_unit_allows(genes, training),
+        selection=None,
+    )
 
 
 def _gene(gene: Gene, line: Line, seen: Floats, open_ranges: bool) -> Gene:
@@ -210,29 +202,23 @@ def _gene(gene: Gene, line: Line, seen: Floats, open_ranges: bool) -> Gene:
         low = min(summary.low for summary in gene.by_class.values()) - OPEN_RANGE * gene.spread
         high = max(summary.high for summary in gene.by_class.values()) + OPEN_RANGE * gene.spread
     ends = np.array(line(low, high)) + np.array([-2, 2]) * line.error
-    by_class = {
-        name: dict(
-            zip(
-                ("low", "median", "high"),
-                line(summary.low, summary.median, summary.high),
-                strict=True,
-            )
-        )
-        for name, summary in gene.by_class.items()
-    }
-    moved = {
-        "terms": {term: _trapezoid(corners, line) for term, corners in gene.terms.items()},
-        "by_class": {name: ClassSummary(**summary) for name, summary in by_class.items()},
-        "reference": None,
-    }
-    return gene.model_copy(update=moved | _ranges(np.r_[ends, _usual(seen)], line.spread))
+    return gene.updated(
+        terms={term: _trapezoid(corners, line) for term, corners in gene.terms.items()},
+        by_class={name: _summary(summary, line) for name, summary in gene.by_class.items()},
+        reference=None,
+        **_ranges(np.r_[ends, _usual(seen)], line.spread),
+    )
+
+
+def _summary(summary: ClassSummary, line: Line) -> ClassSummary:
+    low, median, high = line(summary.low, summary.median, summary.high)
+    return ClassSummary(low=low, median=median, high=high)
 
 
 def _housekeeper(name: str, classes: list[str], seen: Floats) -> Gene:
     spread = float(np.hypot(seen.std(), STEADIEST))
-    low, median, high = round_like(
-        seen.mean() + MIDDLE_90 * seen.std() * np.r_[-1, 0, 1], spread
-    ).tolist()
+    summary = seen.mean() + MIDDLE_90 * seen.std() * np.r_[-1, 0, 1]
+    low, median, high = round_like(summary, spread).tolist()
     ends = _usual(seen) + np.array([-2, 2]) * EXPECTED_MARGIN * spread
     by_class = dict.fromkeys(classes, ClassSummary(low=low, median=median, high=high))
     return Gene.model_validate(
@@ -248,7 +234,7 @@ def _usual(seen: Floats) -> Floats:
 
 def _branch(rule: TrunkRule, line: Line) -> TrunkRule:
     (value,) = line(rule.if_[0].value, digits=3)
-    return rule.model_copy(update={"if_": [rule.if_[0].model_copy(update={"value": value})]})
+    return rule.updated(if_=[rule.if_[0].updated(value=value)], evidence=None)
 
 
 def _decision(parent: RuleSet, lost: Container[str]) -> Decision:
@@ -275,11 +261,12 @@ def _decision(parent: RuleSet, lost: Container[str]) -> Decision:
         c: {rival: n for rival, n in by_rival.items() if {c, rival} in lines}
         for c, by_rival in starts.items()
     }
-    second = {
-        "head_starts": {c: by_rival for c, by_rival in kept.items() if by_rival} or None,
-        "min_lead": decision.min_lead if lines else None,
-    }
-    return decision.model_copy(update={"baseline": baseline, "min_points": needed} | second)
+    return decision.updated(
+        baseline=baseline,
+        min_points=needed,
+        head_starts={c: by_rival for c, by_rival in kept.items() if by_rival} or None,
+        min_lead=decision.min_lead if lines else None,
+    )
 
 
 def _trapezoid(corners: list[float | None], line: Line) -> list[float | None]:

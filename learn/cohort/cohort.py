@@ -130,6 +130,10 @@ class TrainingSet:
     def names(self) -> Names:
         return Names([self.cohort.genes[c] for c in self.columns.tolist()], self.cohort.classes)
 
+    @cached_property
+    def reference_genes(self) -> set[str]:
+        return {self.cohort.genes[column] for column in self.reference}
+
     @property
     def biological(self) -> Bools:
         """The columns that are no control probes, which say only how an array was run."""

@@ -10,6 +10,8 @@ from generules.learn.cohort.examples import Examples
 from generules.learn.kernels import kernel, map_threads
 from generules.rules.arrays import Floats, Ints
 
+SCREENED_PER_CLASS = 300  # More keep weaker markers, and slow every later step.
+MAX_SCREENED = 1500  # so that the time stops growing with the classes
 MIN_MEASURED = 0.8  # A gene missing in more of the training samples would often block a call.
 # A gene with under this share of the 90th percentile of the spreads sits at its floor. An
 # unfiltered matrix has thousands, which say nothing of how much a gene varies.
@@ -41,6 +43,11 @@ class Moments:
     def usable(self) -> Floats:
         """1 for the genes that are measured often enough to learn from, else 0."""
         return (self.measured >= min(MIN_MEASURED, np.median(self.measured))).astype(float)
+
+    @cached_property
+    def screened(self) -> Ints:
+        """The genes that FRF-fs's filter and the second lines choose from."""
+        return screen(self, min(SCREENED_PER_CLASS * len(self.means), MAX_SCREENED))
 
     def contrasts(self) -> Floats:
         """The damped t-score of each class against the mean of the others: (classes, genes)."""

@@ -8,7 +8,7 @@ from generules.learn.cohort.examples import Examples
 from generules.learn.cohort.screening import strongest
 from generules.learn.kernels import kernel, map_threads
 from generules.rules.arrays import Floats, Ints
-from generules.rules.format.private import DAMC_FORMAT, DamcFile
+from generules.rules.format.private import DamcFile
 from generules.rules.format.schema import SMALLEST
 
 N_NEIGHBOURS = 5  # the paper's
@@ -35,8 +35,6 @@ def divide(
     centres, spreads = values.mean(axis=0).filled(0.0), values.std(axis=0).filled(0.0)
     spreads[spreads < SMALLEST] = 1.0
     file = DamcFile(
-        format=DAMC_FORMAT,
-        format_version=1,
         training_run="",
         classes=list(names.classes),
         neighbours=k,
@@ -55,7 +53,7 @@ def damc_file(training: TrainingSet, run: str, n_jobs: int | None) -> DamcFile:
     file, _ = divide(training.examples, training.names, n_jobs=n_jobs)
     known = aliases_of(file.genes, training.cohort.notes)
     aliases = {gene: names for gene, names in known.items() if names}
-    return file.model_copy(update={"training_run": run, "aliases": aliases})
+    return file.updated(training_run=run, aliases=aliases)
 
 
 def fscores(examples: Examples, k: int, n_jobs: int | None = None) -> Floats:

@@ -193,15 +193,15 @@ def _class_shares(chi: Floats, class_starts: Ints, shares: Floats) -> float:
 @kernel
 def _measured_shares(chi: Floats, terms: Floats, shares: Floats) -> None:
     for term in range(len(shares)):
-        shares[term] = _dot(chi, terms[term], 0, len(chi))
+        shares[term] = _dot(chi, terms[term])
     total = shares.sum()
     for term in range(len(shares)):
         shares[term] /= total
 
 
 @summing_kernel
-def _dot(first: Floats, second: Floats, start: int, stop: int) -> float:
-    first, second, total = first[start:stop], second[start:stop], 0.0
+def _dot(first: Floats, second: Floats) -> float:
+    total = 0.0
     for i in range(len(first)):
         total += first[i] * second[i]
     return total
@@ -228,22 +228,14 @@ class Ensemble:
 
         `voters` is (trees, samples), and says which trees may vote on which sample.
         """
-        tree_weights = (
-            self.accuracy if weighting in ("tree", "both") else np.ones(len(self.accuracy))
-        )
+        by_tree, by_leaf = weighting in ("tree", "both"), weighting in ("leaf", "both")
+        tree_weights = self.accuracy if by_tree else np.ones(len(self.accuracy))
 
         def combine(samples: slice) -> Floats:
             part = np.ascontiguousarray(memberships[:, :, samples])
             total = np.full((self.trees.classes.shape[2], part.shape[2]), 1e-12)
             for trees in blocks(len(self.accuracy), TREES_PER_TASK):
-                votes = leaf_votes(
-                    self.trees,
-                    trees.start,
-                    trees.stop,
-                    part,
-                    self.n_terms,
-                    weighting in ("leaf", "both"),
-                )
+                votes = leaf_votes(self.trees, trees.start, trees.stop, part, self.n_terms, by_leaf)
                 if strategy == "trees":
                     votes = _decisions(votes)
                 if voters is not None:

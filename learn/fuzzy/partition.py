@@ -5,6 +5,7 @@ each one's ramp is.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,14 +13,12 @@ from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import Moments, screen
+from generules.learn.cohort.screening import Moments
 from generules.learn.fuzzy.forest import draw_next
 from generules.learn.kernels import blocks, kernel, map_threads
 from generules.learn.rounding import round_like
 from generules.rules.arrays import Floats, Ints
 
-SCREENED_PER_CLASS = 300  # More keep weaker markers, and slow every later step.
-MAX_SCREENED = 1500  # so that the time stops growing with the classes
 MAX_SAMPLES = 300  # More would only refine the ramps, whose centres come from all the samples.
 MIN_CUT_GAP = 3.0  # in standard deviations within a class: a medium term must be clearly its own
 
@@ -80,15 +79,11 @@ class Partitions:
         return above[:, :-1] - above[:, 1:]
 
 
-def screened_genes(moments: Moments) -> Ints:
-    return screen(moments, min(SCREENED_PER_CLASS * len(moments.means), MAX_SCREENED))
-
-
 def preselected_genes(
     examples: Examples, moments: Moments, rng: np.random.Generator, n_jobs: int | None = None
 ) -> Ints:
     """The genes that `ofp_class` keeps, without the time that its genetic stage takes."""
-    screened, examples = screened_genes(moments), _enough(examples)
+    screened, examples = moments.screened, _enough(examples)
     kept = np.unique(propose_cuts(examples.values(screened), examples, rng, n_jobs).gene)
     return screened[kept] if len(kept) else screened[:1]
 
@@ -97,7 +92,7 @@ def ofp_class(
     examples: Examples, moments: Moments, rng: np.random.Generator, n_jobs: int | None = None
 ) -> Partitions:
     """Partition the genes that the trees cut, and drop the others."""
-    screened, examples = screened_genes(moments), _enough(examples)
+    screened, examples = moments.screened, _enough(examples)
     values = examples.values(screened)
     proposals = propose_cuts(values, examples, rng, n_jobs)
     kept = np.unique(proposals.gene)
@@ -172,22 +167,11 @@ def propose_cuts(
     tries = min(max(int(np.sqrt(len(values))), round(GENES_PER_NODE * len(values))), MAX_TRIES)
     gene, edge = np.full((2, CUT_TREES, MAX_CUT_NODES), -1)
     gain = np.zeros((CUT_TREES, MAX_CUT_NODES))
-    labels, n_classes = examples.labels, examples.n_classes
+    grow_tree = partial(_grow, bins, examples.labels, examples.n_classes, x_log_x, tries)
 
     def grow(trees: slice) -> None:
         for t in range(trees.start, trees.stop):
-            _grow(
-                bins,
-                labels,
-                n_classes,
-                units[t],
-                x_log_x,
-                tries,
-                seeds[t],
-                gene[t],
-                edge[t],
-                gain[t],
-            )
+            grow_tree(units[t], seeds[t], gene[t], edge[t], gain[t])
 
     map_threads(grow, blocks(CUT_TREES, 20), n_jobs)
     split = gene >= 0
@@ -213,9 +197,9 @@ def _grow(
     bins: Bins,
     labels: Ints,
     n_classes: int,
-    units: Ints,
     x_log_x: Floats,
     tries: int,
+    units: Ints,
     seed: int,
     gene: Ints,
     edge: Ints,

@@ -89,7 +89,7 @@ def at_operating_point(
             if other != kept and needed > raised.get(other, decision.threshold(other)):
                 raised[other] = needed
     raised = (decision.class_min_probability or {}) | raised
-    return decision.model_copy(update={"class_min_probability": raised or None})
+    return decision.updated(class_min_probability=raised or None)
 
 
 def evened(decision: Decision, prevalence: Mapping[str, float] | None) -> Decision:
@@ -126,4 +126,4 @@ def _shifted(decision: Decision, starts: Mapping[str, float]) -> Decision:
         key: {name: round(points + starts[name], 6) for name, points in table.items()}
         for key, table in {"baseline": decision.baseline, "min_points": decision.min_points}.items()
     }
-    return decision.model_copy(update=moved)
+    return decision.updated(**moved)

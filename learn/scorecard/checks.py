@@ -47,31 +47,27 @@ def fit_checks(
         others = np.r_[others, training.columns[control_genes(moments, allowed)]]
     ranged = np.array(list(dict.fromkeys([*training.columns[in_rules], *others])))
     genes, checks = _ranges(training, ranged, moments)
-    listed = {
-        *(tissue.genes if tissue else ()),
-        *(g for mixture in mixtures or () for g in mixture.limits),
-    }
+    listed = {gene for mixture in mixtures or () for gene in mixture.limits}
+    listed.update(tissue.genes if tissue else ())
     further = training.columns[[str(gene) in listed for gene in training.names.genes]]
     profile = summarise_genes(training, np.setdiff1d(further, ranged), moments.typical_spread)
-    genes += [gene.model_copy(update={"profile_only": True}) for gene in profile]
-    limits: dict[str, object] = {"tissue": tissue, "mixtures": mixtures}
+    genes += [gene.updated(profile_only=True) for gene in profile]
     controls = np.flatnonzero(~np.isin(ranged, training.columns[fuzzy.columns])).tolist()
     if len(controls) < LOW_CHECK_GENES and not training.transform.portable:
         # With so few to show a shift, their ranges are narrower, and half of them suffice.
         for k in controls:
             genes[k] = _narrowed(genes[k])
         share = max(len(controls) / 2 - 0.5, 1.5) / len(ranged)
-        limits["max_one_sided"] = round(min(checks.max_one_sided, share), 3)
-    return genes, checks.model_copy(update=limits)
+        checks = checks.updated(max_one_sided=round(min(checks.max_one_sided, share), 3))
+    return genes, checks.updated(tissue=tissue, mixtures=mixtures)
 
 
 def _narrowed(gene: Gene) -> Gene:
     ends = np.array([gene.expected.low, gene.expected.high])
-    ends += np.array([1, -1]) * min(
-        (EXPECTED_MARGIN - PANEL_MARGIN) * gene.spread, np.ptp(ends) / 2
-    )
+    inward = min((EXPECTED_MARGIN - PANEL_MARGIN) * gene.spread, np.ptp(ends) / 2)
+    ends += [inward, -inward]
     low, high = np.sort(round_like(ends, np.array(gene.spread))).tolist()
-    return gene.model_copy(update={"expected": Range(low=low, high=high)})
+    return gene.updated(expected=Range(low=low, high=high))
 
 
 def _ranges(training: TrainingSet, columns: Ints, moments: Moments) -> tuple[list[Gene], Checks]:
@@ -93,15 +89,14 @@ def as_the_unit_allows(genes: list[Gene], training: TrainingSet) -> list[Gene]:
         return excluding_zero(genes, inspected(cohort.values, training.rows))
     if not transform.needs_housekeepers:
         return genes
-    housekeepers = {cohort.genes[column] for column in training.reference}
 
     def possible(gene: Gene) -> Range:
-        if gene.id not in housekeepers:
+        if gene.id not in training.reference_genes:
             return Range(low=min(gene.possible.low, transform.lowest), high=gene.possible.high)
         low, high = gene.expected.low - HOUSEKEEPER_MARGIN, gene.expected.high + HOUSEKEEPER_MARGIN
         return Range(low=round(low, 1), high=round(high, 1))
 
-    return [gene.model_copy(update={"possible": possible(gene)}) for gene in genes]
+    return [gene.updated(possible=possible(gene)) for gene in genes]
 
 
 def control_genes(moments: Moments, allowed: Bools) -> Ints:
@@ -123,7 +118,7 @@ def excluding_zero(genes: list[Gene], values: Floats) -> list[Gene]:
     if np.mean(values <= 0) > RARE:
         return genes
     return [
-        gene.model_copy(update={"possible": Range(low=NOT_ZERO, high=gene.possible.high)})
+        gene.updated(possible=Range(low=NOT_ZERO, high=gene.possible.high))
         if gene.possible.low < NOT_ZERO < gene.expected.low
         else gene
         for gene in genes
@@ -150,9 +145,7 @@ def portable_limits(
     usual = np.percentile(distances(genes, ranks), 97)
     random = np.percentile(distances(genes, scrambled), 1)
     any_rank = Range(low=0, high=100)
-    return [
-        gene.model_copy(update={"expected": any_rank, "possible": any_rank}) for gene in genes
-    ], Checks(
+    return [gene.updated(expected=any_rank, possible=any_rank) for gene in genes], Checks(
         max_missing=MAX_MISSING,
         max_one_sided=1.0,
         max_unusual=1.0,

@@ -123,27 +123,16 @@ def learn_scorecard(
     included = np.flatnonzero(np.isin(training.columns, training.cohort.included))
     places = places_for_rules(training, parameters.panel_size)
     max_genes = min(parameters.max_genes or MAX_RULE_GENES, places)
-    limits = Limits.of(
-        training.examples.n_classes, max_genes, included, training.transform.portable
-    )
-    return learn_fuzzy_rules(splits, training.names, limits, n_jobs)
+    examples, names = splits.whole.train, training.names
+    limits = Limits.of(examples.n_classes, max_genes, included, training.transform.portable)
 
-
-def places_for_rules(training: TrainingSet, size: int | None) -> int:
-    """Those of a panel, or of a short list of genes, that the checks can spare."""
-    places = size - len(training.reference) if size else len(training.columns)
-    return places - min(CONTROL_GENES, places // 3) * (not training.transform.portable)
-
-
-def learn_fuzzy_rules(splits: Splits, names: Names, limits: Limits, n_jobs: int | None) -> Learned:
     def learn(split: Split, threads: int) -> Scorecard:
-        genes = preselected_genes(
-            split.train, split.moments, np.random.default_rng(split.seed), threads
-        )
+        rng = np.random.default_rng(split.seed)
+        genes = preselected_genes(split.train, split.moments, rng, threads)
         return learn_lines(split.train, split.moments, genes, limits)
 
     card, *in_folds = map_sharing_threads(learn, [splits.whole, *splits.folds], n_jobs)
-    examples, folds = splits.whole.train, list(zip(splits.folds, in_folds, strict=True))
+    folds = list(zip(splits.folds, in_folds, strict=True))
     if not (folds and card.true):  # Without folds, a class has one member.
         return Learned(RuleList.of(card, 1.0, examples, names), Calibration(0.01))
     totals = [
@@ -162,6 +151,12 @@ def learn_fuzzy_rules(splits: Splits, names: Names, limits: Limits, n_jobs: int 
     needed = _needed_points(trained, examples.labels, first / card.worth, splits.labels)
     min_points = dict(zip(names.classes, needed, strict=True)) if limits.portable else {}
     return Learned(RuleList.of(card, min_lead, examples, names), calibration, min_points)
+
+
+def places_for_rules(training: TrainingSet, size: int | None) -> int:
+    """Those of a panel, or of a short list of genes, that the checks can spare."""
+    places = size - len(training.reference) if size else len(training.columns)
+    return places if training.transform.portable else places - min(CONTROL_GENES, places // 3)
 
 
 def _needed_points(trained: Floats, labels: Ints, held_out: Floats, truth: Ints) -> list[float]:

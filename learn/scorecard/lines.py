@@ -8,7 +8,6 @@ import numpy as np
 
 from generules.learn.cohort.examples import Examples
 from generules.learn.cohort.screening import Moments
-from generules.learn.fuzzy.partition import screened_genes
 from generules.learn.scorecard.markers import Markers, Noise, Pool, Separation, candidates
 from generules.learn.scorecard.search import Search, Step
 from generules.rules.arrays import Bools, Floats, Ints
@@ -89,7 +88,7 @@ def learn_lines(
     )
     closest = np.argsort(distances, kind="stable")[: LINES_PER_CLASS * examples.n_classes]
     pairs = _pairs(examples.n_classes)[closest]
-    pool = Pool.of(screened_genes(moments), limits.included, examples, moments)
+    pool = Pool.of(moments.screened, limits.included, examples, moments)
     return _second_lines(card, pairs, examples, pool, limits, noise) if card.true else card
 
 

@@ -27,11 +27,7 @@ def freeze(
     checks: schema.Checks,
 ) -> RuleSet:
     fuzzy, calibration, names = learned.rules, learned.calibration, training.names
-    sizes = np.diff(training.examples.class_starts).tolist()
-    trained = {
-        "training_samples": dict(zip(names.classes, sizes, strict=True)),
-        "signal": calibration.signal,
-    }
+    sizes = dict(zip(names.classes, np.diff(training.examples.class_starts).tolist(), strict=True))
     decision = schema.Decision(
         primary=parameters.primary,
         baseline=fuzzy.baseline,
@@ -45,14 +41,14 @@ def freeze(
     file = schema.RuleFile(
         format=schema.FORMAT,
         format_version=schema.FORMAT_VERSION,
-        about=about.model_copy(update=trained),
+        about=about.updated(training_samples=sizes, signal=calibration.signal),
         classes=list(names.classes),
         input=training.transform.settings,
         fuzzy_rules=fuzzy.rules,
         trunk_rules=trunks.rules,
         decision=at_operating_point(decision, about, names.classes, calibration.held_out),
         checks=with_chosen_checks(checks, parameters),
-        genes=_described(genes, training, fuzzy),
+        genes=[_described(gene, training, fuzzy) for gene in genes],
         selection=selection,
     )
     return sealed(file)
@@ -61,7 +57,7 @@ def freeze(
 def with_chosen_checks(checks: schema.Checks, parameters: Parameters) -> schema.Checks:
     """Add the two limits that are chosen, and not fitted."""
     declined, least = parameters.decline or None, parameters.min_tumour_content
-    return checks.model_copy(update={"declined": declined, "min_tumour_content": least})
+    return checks.updated(declined=declined, min_tumour_content=least)
 
 
 def sealed(file: schema.RuleFile) -> RuleSet:
@@ -75,25 +71,21 @@ def sealed(file: schema.RuleFile) -> RuleSet:
 
 def without_calls(rules: RuleSet) -> RuleSet:
     """For rules in which validation found no signal. No probability reaches 1."""
-    never = {"min_probability": 1.0, "class_min_probability": None}
-    about = rules.file.about.model_copy(update={"signal": False})
-    decision = rules.file.decision.model_copy(update=never)
-    return sealed(rules.file.model_copy(update={"about": about, "decision": decision}))
+    about = rules.file.about.updated(signal=False)
+    decision = rules.file.decision.updated(min_probability=1.0, class_min_probability=None)
+    return sealed(rules.file.updated(about=about, decision=decision))
 
 
-def _described(
-    genes: list[schema.Gene], training: TrainingSet, fuzzy: RuleList
-) -> list[schema.Gene]:
-    """Give each gene its annotation, its terms, and its role as a reference gene."""
-    cohort, described = training.cohort, []
-    reference = {cohort.genes[column] for column in training.reference}
-    for gene in genes:
-        note = cohort.notes.get(gene.id, GeneNote())
-        description = None if gene.profile_only else note.description  # No page would show it.
-        details = {"name": note.name, "description": description, "aliases": [*note.aliases]}
-        roles = {"terms": fuzzy.terms.get(gene.id, {}), "reference": gene.id in reference or None}
-        described.append(gene.model_copy(update=details | roles))
-    return described
+def _described(gene: schema.Gene, training: TrainingSet, fuzzy: RuleList) -> schema.Gene:
+    """Give a gene its annotation, its terms, and its role as a reference gene."""
+    note = training.cohort.notes.get(gene.id, GeneNote())
+    return gene.updated(
+        name=note.name,
+        description=None if gene.profile_only else note.description,  # No page would show it.
+        aliases=list(note.aliases),
+        terms=fuzzy.terms.get(gene.id, {}),
+        reference=gene.id in training.reference_genes or None,
+    )
 
 
 def gene_selection(

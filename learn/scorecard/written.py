@@ -18,12 +18,9 @@ from generules.rules.evaluation.engine import Engine
 from generules.rules.evaluation.fuzzy import Totals, settle
 from generules.rules.format.schema import (
     Evidence,
-    FuzzyRule,
     Primary,
     ResultWarning,
-    Rule,
     RuleFile,
-    TrunkRule,
 )
 from generules.rules.genes.matching import GeneNote
 
@@ -106,12 +103,11 @@ def fit_written(
     classes, labels = list(training.names.classes), examples.labels
     place = {str(gene): k for k, gene in enumerate(training.names.genes)}
     named = [gene.id for gene in written.rules.named_genes]
+    columns = np.array([place[gene] for gene in named])
     values = np.full((len(file.genes), len(examples)), np.nan)
-    values[list(map(written.rules.genes.index, named))] = examples.values(
-        np.array([place[gene] for gene in named])
-    )
+    values[list(map(written.rules.genes.index, named))] = examples.values(columns)
     order = list(map(file.classes.index, classes))
-    fuzzy, trunk = with_evidence(file, engine, values, np.array(order)[labels])
+    counted = with_evidence(file, values, np.array(order)[labels])
 
     firing = engine.fuzzy.firing(values)
     first, second = engine.fuzzy.by_line(engine.fuzzy.sums(np.nan_to_num(firing, nan=0.5)))
@@ -131,34 +127,35 @@ def fit_written(
     calibration = calibrate(deciding * worth, labels, worth, in_folds=False)
 
     terms = {gene: written.rules.gene_by_id[gene].terms for gene in named}
-    columns = np.array([place[gene] for gene in named])
     starts = dict(zip(classes, baseline.tolist(), strict=True))
     rules = RuleList(
-        columns, terms, fuzzy, starts, file.decision.min_lead, file.decision.head_starts
+        columns,
+        terms,
+        counted.fuzzy_rules,
+        starts,
+        file.decision.min_lead,
+        file.decision.head_starts,
     )
-    return Learned(rules, calibration), TrunkList([], columns, named, classes, trunk)
+    return Learned(rules, calibration), TrunkList([], columns, named, classes, counted.trunk_rules)
 
 
-def with_evidence(
-    file: RuleFile, engine: Engine, values: Floats, labels: Ints
-) -> tuple[list[FuzzyRule], list[TrunkRule]]:
+def with_evidence(file: RuleFile, values: Floats, labels: Ints) -> RuleFile:
     """Count each rule's samples among (genes, samples) values in the file's unit."""
+    engine, classes = Engine(file), np.array(file.classes)[labels]
 
-    def counted(rule: Rule, matched: Bools) -> dict[str, Evidence]:
-        members = labels == file.classes.index(rule.then or getattr(rule, "trunk", ""))
-        if isinstance(rule, FuzzyRule) and rule.against:
-            matched = matched & (
-                members | np.isin(labels, list(map(file.classes.index, rule.against)))
-            )
-        correct = matched & (members if rule.then else ~members)
-        return {"evidence": Evidence(matched=int(matched.sum()), correct=int(correct.sum()))}
+    def counts(matched: Bools, right: Bools) -> Evidence:
+        return Evidence(matched=int(matched.sum()), correct=int((matched & right).sum()))
 
-    fuzzy = [
-        rule.model_copy(update=counted(rule, strength >= MATCHED))
-        for rule, strength in zip(file.fuzzy_rules, engine.fuzzy.firing(values), strict=True)
-    ]
-    row, matched = {gene.id: g for g, gene in enumerate(file.genes)}, {}
+    evidence, row = {}, {gene.id: g for g, gene in enumerate(file.genes)}
+    for rule, strength in zip(file.fuzzy_rules, engine.fuzzy.firing(values), strict=True):
+        compared = np.isin(classes, [rule.then, *(rule.against or file.classes)])
+        evidence[rule.id] = counts((strength >= MATCHED) & compared, classes == rule.then)
     for trunk, stops in zip(engine.trunks.trunks, engine.trunks.descend(values).stop, strict=True):
-        for r, rule in enumerate(trunk):
-            matched[rule.id] = (stops == r) & ~np.isnan(values[row[rule.if_[0].gene]])
-    return fuzzy, [r.model_copy(update=counted(r, matched[r.id])) for r in file.trunk_rules]
+        for r, branch in enumerate(trunk):
+            measured = ~np.isnan(values[row[branch.if_[0].gene]])
+            right = classes == branch.then if branch.then else classes != branch.trunk
+            evidence[branch.id] = counts((stops == r) & measured, right)
+    return file.updated(
+        fuzzy_rules=[rule.updated(evidence=evidence[rule.id]) for rule in file.fuzzy_rules],
+        trunk_rules=[rule.updated(evidence=evidence[rule.id]) for rule in file.trunk_rules],
+    )

@@ -72,7 +72,7 @@ def exclusive(rules: list[TrunkRule]) -> list[TrunkRule]:
             digits = Decimal(repr(below.value))
             value = float(digits + Decimal(1).scaleb(min(int(digits.as_tuple().exponent), -2) - 2))
             value = max(value, math.nextafter(below.value, math.inf))
-            upper = upper.model_copy(update={"if_": [above.model_copy(update={"value": value})]})
+            upper = upper.updated(if_=[above.updated(value=value)])
         apart.append(upper)
     return apart
 

@@ -144,15 +144,12 @@ def by_method(held_out: HeldOut, cohort: Cohort, repeats: int) -> dict[str, Scor
     predictions = held_out.predictions
     if not (kept := predictions.status != REJECTED).any():
         return {}
-    how = (
-        predictions.right[kept],
-        predictions.truth[kept],
-        cohort.patient_numbers[held_out.rows[kept]],
-        repeats,
-    )
+    truth, patients = predictions.truth[kept], cohort.patient_numbers[held_out.rows[kept]]
     answers = {"The rules that make the call": predictions.leader, **held_out.others}
     return {
-        name: Score.beside((leaders == predictions.truth)[kept], *how)
+        name: Score.beside(
+            leaders[kept] == truth, predictions.right[kept], truth, patients, repeats
+        )
         for name, leaders in answers.items()
     }
 
@@ -178,8 +175,8 @@ def learning_curve(
     by_size = dict(zip(sizes.round().astype(int).tolist(), hits, strict=True))
     right = hits[-1] if shares[-1] == 1 else right
     by_size[round(np.mean([len(trained) for trained, _ in folds]))] = right
-    how = right, cohort.labels[rows], cohort.patient_numbers[rows], 1
-    return {size: Score.beside(size_hits, *how) for size, size_hits in by_size.items()}
+    truth, patients = cohort.labels[rows], cohort.patient_numbers[rows]
+    return {n: Score.beside(each, right, truth, patients, 1) for n, each in by_size.items()}
 
 
 def samples_to_show(sensitivity: float, wanted: float) -> int | None:

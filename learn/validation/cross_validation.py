@@ -147,8 +147,8 @@ def cross_validate(
     except InputError as error:
         run.listener.warn(f"Studies cannot be left out in turn. {error}")
         return held_out
-    further = {"leave_one_study_out": _validate(run, by_study, method, on_fold, False).metrics}
-    return replace(held_out, metrics=held_out.metrics.model_copy(update=further))
+    further = _validate(run, by_study, method, on_fold, False).metrics
+    return replace(held_out, metrics=held_out.metrics.updated(leave_one_study_out=further))
 
 
 def _run_fold(work: Callable[[TrainingSet, Ints], T], cohort: Cohort, fold: Fold) -> T:
@@ -163,14 +163,21 @@ def _validate(
     pooled = Predictions.pooled([result.predictions for result in results])
     chosen = Counter(gene for result in results for gene in result.genes)
     selection = {gene: round(count / len(results), 3) for gene, count in chosen.most_common(500)}
-    how = scheme.repeats, method, scheme.description, run.about.prevalence
     origin = {"rules_from": "author"} if run.parameters.rules else {"gene_selection": selection}
-    metrics = summarise(pooled, run.cohort.classes, *how)
+    summary = partial(
+        summarise,
+        classes=run.cohort.classes,
+        scheme=scheme.description,
+        prevalence=run.about.prevalence,
+        repeats=scheme.repeats,
+        method=method,
+    )
+    metrics = summary(pooled)
     if needs_signal and not metrics.signal:
-        metrics = summarise(pooled := pooled.uncalled(), run.cohort.classes, *how)
+        metrics = summary(pooled := pooled.uncalled())
     others = {key: np.concatenate([r.others[key] for r in results]) for key in results[0].others}
     rows = np.concatenate([held for _, held in scheme.folds])
-    return HeldOut(metrics.model_copy(update=origin), rows, pooled, others)
+    return HeldOut(metrics.updated(**origin), rows, pooled, others)
 
 
 @contextmanager

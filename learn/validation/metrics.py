@@ -13,8 +13,6 @@ from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.format.validation import (
     HIGH_PROBABILITY,
-    VALIDATION_FORMAT,
-    VALIDATION_VERSION,
     CalibrationBin,
     ClassMetrics,
     Estimate,
@@ -115,10 +113,10 @@ def proportion(hits: Bools, repeats: int = 1) -> Proportion:
 def summarise(
     predictions: Predictions,
     classes: list[str],
-    repeats: int,
-    method: str,
     scheme: str,
     prevalence: Mapping[str, float] | None = None,
+    repeats: int = 1,
+    method: str = "rules",
 ) -> Validation:
     """Compute every figure from the pooled predictions of all repeats.
 
@@ -138,8 +136,6 @@ def summarise(
     one_hot = np.eye(len(classes))
     confusion = one_hot[predictions.truth].T @ one_hot[predictions.leader] / repeats
     return Validation(
-        format=VALIDATION_FORMAT,
-        format_version=VALIDATION_VERSION,
         method=method,
         design=scheme,
         samples=len(everyone.truth) // repeats,
@@ -178,11 +174,7 @@ def _class_metrics(
     if 0 < is_c.sum() < len(is_c):
         auc = roc_auc_score(is_c, predictions.probabilities[:, c])
         false_rate, true_rate, _ = roc_curve(is_c, predictions.probabilities[:, c])
-        roc = (
-            np.column_stack([ROC_GRID, np.interp(ROC_GRID, false_rate, true_rate)])
-            .round(3)
-            .tolist()
-        )
+        roc = np.c_[ROC_GRID, np.interp(ROC_GRID, false_rate, true_rate)].round(3).tolist()
     return ClassMetrics(
         samples=size // repeats,
         sensitivity=_if_any(led_c[is_c], repeats),
@@ -207,10 +199,7 @@ def _trade(predictions: Predictions, c: int) -> list[list[float]]:
     is_c, led_c = predictions.truth == c, predictions.leader == c
     passing = predictions.leading_probability >= THRESHOLDS[:, None]
     parts = (passing & ~led_c)[:, is_c], (passing & led_c)[:, ~is_c], ~passing
-    rows: list[list[float]] = (
-        np.c_[THRESHOLDS, *(marks.mean(axis=1) for marks in parts)].round(3).tolist()
-    )
-    return rows
+    return np.c_[THRESHOLDS, *(marks.mean(axis=1) for marks in parts)].round(3).tolist()
 
 
 def _if_any(hits: Bools, repeats: int) -> Proportion | None:

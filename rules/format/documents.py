@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import rfc8785
 from pydantic import BaseModel, ValidationError
@@ -105,8 +105,10 @@ def json_path(place: Sequence[str | int]) -> str:
     return "$" + "".join(steps)
 
 
-def check_format(document: Document, kind: str, newest: int, source: str) -> None:
-    """Refuse another kind of file, or a version that this release does not know."""
+def loaded(schema: type[Schema], document: Document, source: str) -> Schema:
+    """Check a stored file, after refusing another kind, or a version that is not known yet."""
+    (kind,) = get_args(schema.model_fields["format"].annotation)
+    newest = max(get_args(schema.model_fields["format_version"].annotation))
     if document.get("format") != kind:
         raise InputError(f"{source}: $.format: expected {kind!r}, so this is another kind of file.")
     version = document.get("format_version")
@@ -117,6 +119,7 @@ def check_format(document: Document, kind: str, newest: int, source: str) -> Non
             f"{source}: $.format_version: version {version} is newer than this release, which "
             f"reads up to version {newest}. Upgrade generules."
         )
+    return validated(schema, document, source)
 
 
 def validated(schema: type[Schema], document: Document, source: str, place: Place = ()) -> Schema:

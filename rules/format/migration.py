@@ -52,7 +52,7 @@ def migrated_validation(metrics: Validation) -> Validation:
         return metrics
     sizes = np.array([each.samples for each in metrics.classes.values() if each.samples] or [1])
     signal = beats_chance(metrics.balanced_accuracy or 0, sizes)
-    return metrics.model_copy(update={"signal": signal})
+    return metrics.updated(signal=signal)
 
 
 def migrated_index_entry(page: str) -> Document:

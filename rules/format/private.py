@@ -4,21 +4,18 @@
 seen, so that validation can leave them out.
 """
 
-from typing import Annotated, Final, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from generules.rules.format.schema import Count, Name, Number, Positive, Record, Text
 
-DAMC_FORMAT: Final = "generules-damc"
 Subset = Annotated[list[Count], Field(min_length=1)]
-
-BRIDGING_FORMAT: Final = "generules-bridging"
 
 
 class DamcFile(Record):
-    format: Literal["generules-damc"]
-    format_version: Literal[1]
+    format: Literal["generules-damc"] = "generules-damc"
+    format_version: Literal[1] = 1
     training_run: Text
     classes: list[Name] = Field(min_length=2)
     neighbours: Annotated[int, Field(ge=1)]
@@ -59,8 +56,8 @@ class SampleRows(Record):
 
 
 class BridgingFile(Record):
-    format: Literal["generules-bridging"]
-    format_version: Literal[1]
+    format: Literal["generules-bridging"] = "generules-bridging"
+    format_version: Literal[1] = 1
     training_run: Text
     samples: list[SampleRows]
     """The bridging samples, and then those that the parent had seen."""

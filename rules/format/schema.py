@@ -86,6 +86,10 @@ class Record(BaseModel):
         defer_build=True,
     )
 
+    def updated(self, **changes: object) -> Self:
+        """A copy with some fields changed. The changes are not checked."""
+        return self.model_copy(update=changes)
+
 
 def _in_order(corners: list[float | None]) -> list[float | None]:
     for start, end in (corners[:2], corners[2:]):

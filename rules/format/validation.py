@@ -1,14 +1,12 @@
 """`validation.json`: how a model did on samples that it had not seen. It holds summaries only."""
 
-from typing import Final, Literal
+from typing import Literal
 
 import numpy as np
 
 from generules.rules.arrays import Ints
 from generules.rules.format.schema import Count, Name, Record, Share, Text
 
-VALIDATION_FORMAT: Final = "generules-validation"
-VALIDATION_VERSION: Final = 3
 HIGH_PROBABILITY = 0.95  # Calls are counted separately below this probability, and from it up.
 SIGNAL_Z = 2.5  # not 2, because cross-validated accuracy varies more than independent trials do
 FROZEN = "a frozen model scored on the given cohort"  # the one scheme in which nothing is learned
@@ -72,8 +70,8 @@ class CalibrationBin(Record):
 
 
 class Validation(Record):
-    format: Literal["generules-validation"]
-    format_version: Literal[1, 2, 3]
+    format: Literal["generules-validation"] = "generules-validation"
+    format_version: Literal[1, 2, 3] = 3
     fingerprint: Text | None = None
     """The rule file that these metrics are for. They are shown with no other."""
     method: Text

@@ -57,7 +57,7 @@ def panels_from_files(files: CohortFiles, listed: str, out: Path, replacing: boo
 
 def _panel(run: TrainingRun, size: int, adviser: Adviser) -> Panel:
     run.listener.tell(f"A panel of up to {size} genes.")
-    about = run.about.model_copy(update={"name": f"{run.about.name[:400]}-{size}"})
+    about = run.about.updated(name=f"{run.about.name[:400]}-{size}")
     model = fit_model(replace(run, about=about, parameters=run.parameters.updated(panel_size=size)))
     return Panel(size, model, adviser.substitutes(model.rules.genes))
 

@@ -132,7 +132,7 @@ def score_from_files(
             "or give --replace."
         )
     study = Study.frozen(model, files.labelled(model.rules), classes, Terminal())
-    metrics = study.held_out.metrics.model_copy(update={"cohort": name})
+    metrics = study.held_out.metrics.updated(cohort=name)
     write_files({out: readable_json(as_document(metrics))})
     tell(f"Saved the metrics as {out}. Reports and the review of {folder} now show them.")
     if (folder / SIGNATURE).exists():

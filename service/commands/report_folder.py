@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Final, Literal
+from typing import Literal
 from urllib.parse import quote
 
 from markupsafe import Markup
@@ -31,7 +31,6 @@ from generules.service.reports.sample import SampleReport, check_can_be_filed
 from generules.service.terminal import progress, warn
 
 INDEX, INDEX_DATA = "index.html", "index.json"
-INDEX_FORMAT: Final = "generules-reports"
 MAX_INDEX_BYTES = 500_000_000  # about a million reports
 _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
 _STEP = Markup('<a href="{address}">{way}</a>')
@@ -41,8 +40,8 @@ _KINDS = ".html", ".pdf", ".fhir.json", ".hl7"
 class Index(Record):
     """What a folder holds."""
 
-    format: Literal["generules-reports"]
-    format_version: Literal[1]
+    format: Literal["generules-reports"] = "generules-reports"
+    format_version: Literal[1] = 1
     reports: dict[str, Entry]
     """By the stem of their files' names."""
 
@@ -82,8 +81,7 @@ def write_reports(
         if indexed:
             linked = {quote(f"{stem}.html"): entry for stem, entry in entries.items()}
             files[out / INDEX] = list_page(linked, reports)
-        index = Index(format=INDEX_FORMAT, format_version=1, reports=entries)
-        write_files(files | {out / INDEX_DATA: index.model_dump_json()})
+        write_files(files | {out / INDEX_DATA: Index(reports=entries).model_dump_json()})
     if others := sorted(present - {*entries, "index"}):
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
     names = {entry.sample for entry in earlier.values()}
@@ -139,8 +137,7 @@ def _stems(new: Iterable[Entry], earlier: Mapping[str, Entry], present: set[str]
 def _entries(folder: Path) -> dict[str, Entry]:
     if (path := folder / INDEX_DATA).exists():
         document = documents.read_document(path, MAX_INDEX_BYTES)
-        documents.check_format(document, INDEX_FORMAT, 1, str(path))
-        return documents.validated(Index, document, str(path)).reports
+        return documents.loaded(Index, document, str(path)).reports
     entries = {}
     for page in sorted(folder.glob("*.html")):
         with suppress(OSError, ValueError):

@@ -99,7 +99,7 @@ class Upload:
 
     def reworded(self, reword: Callable[[str], str]) -> Self:
         def own(warnings: Sequence[ResultWarning]) -> list[ResultWarning]:
-            return [each.model_copy(update={"message": reword(each.message)}) for each in warnings]
+            return [each.updated(message=reword(each.message)) for each in warnings]
 
         batch = [
             replace(t, warnings={s: own(w) for s, w in t.warnings.items()}) for t in self.batch

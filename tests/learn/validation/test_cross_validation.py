@@ -76,7 +76,7 @@ def test_metrics_of_a_small_case():
         status=np.array([0, 0, 1, 1, 0, 2]),
         candidates=np.zeros((6, 2), bool),
     )
-    metrics = summarise(found, ["A", "B"], 1, "rules", "a test")
+    metrics = summarise(found, ["A", "B"], "a test")
     assert (metrics.accuracy, metrics.balanced_accuracy) == pytest.approx((3 / 5, 7 / 12))
     assert metrics.confusion == {"A": {"A": 2, "B": 1}, "B": {"A": 1, "B": 1}}  # One is rejected.
     assert metrics.auc == pytest.approx(5 / 6)
