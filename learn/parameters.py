@@ -53,7 +53,8 @@ else:
     TransformChoice = Literal[*TRANSFORM_CHOICES]
 
 
-def _option(default: object, placeholder: str | None, description: str, **limits: Any) -> Any:
+def option(default: object, placeholder: str | None, description: str, **limits: Any) -> Any:
+    """A field that is also a flag, with the placeholder and the description for its help."""
     return Field(default, title=placeholder, description=description, **limits)
 
 
@@ -63,52 +64,52 @@ class Parameters(BaseModel):
     model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True)
 
     # The cohort
-    label_column: str | None = _option(None, "NAME", "Default: 'label', or the only likely one.")
-    classes: Names = _option([], "A,B", "Keep only these classes. May be repeated.")
-    genes: Any = _option(None, "FILE", "A table of the genes' names, descriptions and aliases.")
-    panel: Panel = _option(None, "FILE", "The only genes that the model may use, one to a line.")
-    exclude: Genes = _option([], "A,B", "Genes that the model must not read.")
-    transform: TransformChoice = _option("auto", None, "How values are put into the rules' unit.")
-    housekeeping: Genes = _option([], "A,B,C", "The genes to normalise by. Default: the file's.")
-    portable: bool = _option(False, None, "Learn on ranks in each sample, for other laboratories.")
-    accept_confounding: bool = _option(False, None, "Go on if class cannot be told from batch.")
+    label_column: str | None = option(None, "NAME", "Default: 'label', or the only likely one.")
+    classes: Names = option([], "A,B", "Keep only these classes. May be repeated.")
+    genes: Any = option(None, "FILE", "A table of the genes' names, descriptions and aliases.")
+    panel: Panel = option(None, "FILE", "The only genes that the model may use, one to a line.")
+    exclude: Genes = option([], "A,B", "Genes that the model must not read.")
+    transform: TransformChoice = option("auto", None, "How values are put into the rules' unit.")
+    housekeeping: Genes = option([], "A,B,C", "The genes to normalise by. Default: the file's.")
+    portable: bool = option(False, None, "Learn on ranks in each sample, for other laboratories.")
+    accept_confounding: bool = option(False, None, "Go on if class cannot be told from batch.")
 
     # The rules
-    include: Genes = _option([], "A,B", "Known markers that the rules must have.")
-    max_genes: int | None = _option(
+    include: Genes = option([], "A,B", "Known markers that the rules must have.")
+    max_genes: int | None = option(
         None,
         "N",
         f"The most genes in both lines of rules, up to {MAX_RULE_GENES}.",
         ge=1,
         le=MAX_RULE_GENES,
     )
-    primary: Primary = _option("fuzzy", None, "The rules that make the call.")
-    rules: Rules = _option(None, "FILE", "Keep the logic of these rules, and fit only the rest.")
+    primary: Primary = option("fuzzy", None, "The rules that make the call.")
+    rules: Rules = option(None, "FILE", "Keep the logic of these rules, and fit only the rest.")
     panel_size: int | None = None  # the most genes that the model may read, for any purpose
 
     # The operating point
-    sensitivity: PerClass = _option(
+    sensitivity: PerClass = option(
         [], "CLASS=0.98", "With 0.98, at most 2% of the class is called as another."
     )
-    prevalence: PerClass = _option([], "CLASS=0.05", "Its share of those who are tested.")
-    decline: Names = _option([], "CLASS", "Learn this class, and never call it. May be repeated.")
+    prevalence: PerClass = option([], "CLASS=0.05", "Its share of those who are tested.")
+    decline: Names = option([], "CLASS", "Learn this class, and never call it. May be repeated.")
     # Up to 1 is refused, since it may be meant as a share.
-    min_tumour_content: float | None = _option(
+    min_tumour_content: float | None = option(
         None, "PERCENT", "Call only samples with this much tumour, in percent.", gt=1, le=100
     )
 
     # The model's description
-    name: Name = _option("model", "TEXT", "The model's name. Default: its folder's.")
-    intended_use: Text | None = _option(None, "TEXT", "Printed on every report.")
-    specimen: Text | None = _option(None, "TEXT", "Printed on every report.")
-    platform: Text | None = _option(None, "TEXT", "Printed on every report.")
-    class_name: PerClass = _option([], "CLASS=TEXT", "A class's full name, for reports.")
+    name: Name = option("model", "TEXT", "The model's name. Default: its folder's.")
+    intended_use: Text | None = option(None, "TEXT", "Printed on every report.")
+    specimen: Text | None = option(None, "TEXT", "Printed on every report.")
+    platform: Text | None = option(None, "TEXT", "Printed on every report.")
+    class_name: PerClass = option([], "CLASS=TEXT", "A class's full name, for reports.")
 
     # The run
-    no_validate: bool = _option(False, None, "Skip validation.json, and its test for a signal.")
-    seed: int = _option(0, "N", "The same seed gives the same rules.", ge=0, le=2**32 - 1)
-    jobs: int = _option(-1, "N", "Threads, or -1 for one per core. Results are the same.", le=256)
-    scheduler: str | None = _option(
+    no_validate: bool = option(False, None, "Skip validation.json, and its test for a signal.")
+    seed: int = option(0, "N", "The same seed gives the same rules.", ge=0, le=2**32 - 1)
+    jobs: int = option(-1, "N", "Threads, or -1 for one per core. Results are the same.", le=256)
+    scheduler: str | None = option(
         None, "ADDRESS", "Run the validation folds on this Dask cluster."
     )
 

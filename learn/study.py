@@ -263,6 +263,6 @@ def _unseen(labelled: Bools, seen: Bools | None, names: Sequence[str], warn: War
 def _rejections(rules: RuleSet, evaluation: Evaluation, scored: Bools) -> Iterator[str]:
     rejected = scored & (evaluation.status == REJECTED)
     for code, count in Counter(evaluation.codes[rejected].tolist()).most_common():
-        reason = rules.reasons(evaluation, int(np.argmax(evaluation.codes == code)))[0]
+        reason = rules.reasons.of_sample(evaluation, int(np.argmax(evaluation.codes == code)))[0]
         samples = "sample is" if count == 1 else "samples are"
         yield f"{count} {samples} rejected as {reason.code}. {reason.message}"

@@ -168,15 +168,12 @@ class Model:
             "bridging.json": self.bridging,
             "validation.json": self.validation,
         } | {evidence_file(str(scored.cohort)): scored for scored in self.other_cohorts}
-        earlier: dict[Path, str | None] = dict.fromkeys([out / SIGNATURE, *evidence_files(out)])
-        return (
-            earlier
-            | {
-                out / name: documents.readable_json(documents.as_document(part)) if part else None
-                for name, part in parts.items()
-            }
-            | {out / "rules.json": documents.readable_json(self.rules.document)}
-        )
+        files: dict[Path, str | None] = dict.fromkeys([out / SIGNATURE, *evidence_files(out)])
+        for name, part in parts.items():
+            files[out / name] = (
+                documents.readable_json(documents.as_document(part)) if part else None
+            )
+        return files | {out / "rules.json": documents.readable_json(self.rules.document)}
 
     def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Assessment:
         """Evaluate the samples of several tables, with DAMC-MC's opinion if there is one."""

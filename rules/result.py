@@ -12,7 +12,7 @@ from pydantic import Field
 
 from generules.rules.arrays import Floats
 from generules.rules.evaluation.checks import CODES, Outcome, State, cause
-from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED, STATUSES
+from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
 from generules.rules.evaluation.engine import CrossCheck
 from generules.rules.explanation import Explanation, TrunkStep, lead_needed, trunk_paths
 from generules.rules.format.schema import Gene, Record, ResultWarning
@@ -82,51 +82,35 @@ def cross_check(model: Model, assessment: Assessment) -> CrossCheck:
 
 
 def results(model: Model, assessment: Assessment, explain: bool = False) -> list[Result]:
-    evaluation, classes = assessment.rules, model.rules.classes
-    rivals = cross_check(model, assessment).rivals & (evaluation.status == CALLED)
+    rules, evaluation, verdict = model.rules, assessment.rules, assessment.rules.verdict
+    rivals, n_candidates = cross_check(model, assessment).rivals, evaluation.candidates.sum(axis=0)
+    answers = [*rules.classes, None]  # so that -1 is no answer
+    damc = assessment.damc.answer if assessment.damc else np.full(len(assessment.samples), -1)
 
-    def warnings_of(s: int) -> list[ResultWarning]:
-        dispute = [warnings.disputed(model.rules.file, rivals[:, s])] if rivals[:, s].any() else []
-        matching = warnings.of_matching(evaluation.match_warnings[s])
-        return warnings.in_order([*model.warnings, *assessment.warnings[s], *matching, *dispute])
-
-    answers = [*classes, None]  # so that -1 is no answer
-    shares = evaluation.verdict.probabilities.T.tolist()
-    trunk = evaluation.verdict.trunk.answer.tolist()
-    damc = assessment.damc.answer.tolist() if assessment.damc else [-1] * len(trunk)
-    left = (
-        evaluation.candidates.sum(axis=0)
-        if INDETERMINATE in evaluation.status
-        else [0] * len(trunk)
-    )
-    rows = zip(
-        assessment.samples,
-        evaluation.status.tolist(),
-        evaluation.verdict.leader.tolist(),
-        strict=True,
-    )
-    return [
-        Result(
-            sample=sample,
+    def result(s: int) -> Result:
+        status, leader = evaluation.status[s], verdict.leader[s]
+        called, suitable = status == CALLED, status != REJECTED
+        shares = dict(zip(rules.classes, verdict.probabilities[:, s].tolist(), strict=True))
+        about = [*assessment.warnings[s], *warnings.of_matching(evaluation.match_warnings[s])]
+        if called and rivals[:, s].any():
+            about.append(warnings.disputed(rules.file, rivals[:, s]))
+        return Result(
+            sample=assessment.samples[s],
             status=STATUSES[status],
-            call=classes[leader] if status == CALLED else None,
-            probability=None if status == REJECTED else shares[s][leader],
-            probabilities=None
-            if status == REJECTED
-            else dict(zip(classes, shares[s], strict=True)),
-            reasons=model.rules.reasons(evaluation, s),
-            trunk=None if status == REJECTED else answers[trunk[s]],
-            damc=None if status == REJECTED else answers[damc[s]],
-            fingerprint=model.rules.fingerprint,
-            checks={o.check.name: o.state for o in model.rules.engine.outcomes(evaluation, s)},
-            warnings=warnings_of(s),
-            candidates=[classes[c] for c in evaluation.verdict.order(s)[: left[s]]]
-            if left[s]
-            else None,
-            explanation=model.explain(evaluation, s) if explain and status != REJECTED else None,
+            call=rules.classes[leader] if called else None,
+            probability=shares[rules.classes[leader]] if suitable else None,
+            probabilities=shares if suitable else None,
+            reasons=rules.reasons.of_sample(evaluation, s),
+            trunk=answers[verdict.trunk.answer[s]] if suitable else None,
+            damc=answers[damc[s]] if suitable else None,
+            fingerprint=rules.fingerprint,
+            checks={o.check.name: o.state for o in rules.engine.outcomes(evaluation, s)},
+            warnings=warnings.in_order([*model.warnings, *about]),
+            candidates=[rules.classes[c] for c in verdict.order(s)[: n_candidates[s]]] or None,
+            explanation=model.explain(evaluation, s) if explain and suitable else None,
         )
-        for s, (sample, status, leader) in enumerate(rows)
-    ]
+
+    return list(map(result, range(len(assessment.samples))))
 
 
 def batch_warnings(batch: Sequence[Result]) -> list[str]:
@@ -177,12 +161,9 @@ class Workings:
     @cached_property
     def measured(self) -> Floats:
         """Every value that the model read, in the order of its `measured_genes`."""
-        further = self._assessment.damc_raw
-        return (
-            self.raw
-            if further is None
-            else np.r_[self.raw, further[self._model.damc_only, self._s]]
-        )
+        if (further := self._assessment.damc_raw) is None:
+            return self.raw
+        return np.r_[self.raw, further[self._model.damc_only, self._s]]
 
     def reading(self, gene: str) -> Reading:
         row = self._rules.genes.index(gene)
@@ -216,10 +197,8 @@ class Workings:
     @cached_property
     def first_line(self) -> dict[str, float]:
         """Each class's total, with a missing gene at its least favourable for the leader."""
-        least, most = (
-            totals[: len(self.ranked), 0]
-            for totals in self._rules.engine.fuzzy.bounds(self._values)
-        )
+        bounds = self._rules.engine.fuzzy.bounds(self._values)
+        least, most = (totals[: len(self.ranked), 0] for totals in bounds)
         leads = np.arange(len(least)) == self._evaluation.verdict.fuzzy.leader[self._s]
         return self._by_class(np.where(leads, least, most))
 
@@ -259,13 +238,15 @@ class Workings:
 
     def blamed(self, code: str) -> list[Gene]:
         """The genes that one of its reasons is about."""
-        return self._rules.describe.genes(CODES[code], self._evaluation, self._s)
+        return self._rules.reasons.genes(CODES[code], self._evaluation, self._s)
 
     @property
     def cause(self) -> str:
         """Completes "No call, because"."""
-        code = cause(reason.code for reason in self._rules.reasons(self._evaluation, self._s))
-        return self._rules.describe.in_words(code, self._evaluation, self._s)[0]
+        code = cause(
+            reason.code for reason in self._rules.reasons.of_sample(self._evaluation, self._s)
+        )
+        return self._rules.reasons.in_words(code, self._evaluation, self._s)[0]
 
     @property
     def _values(self) -> Floats:

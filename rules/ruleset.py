@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
-from generules.rules.evaluation.engine import CrossCheck, Engine, Evaluation
+from generules.rules.evaluation.engine import CrossCheck, Engine
 from generules.rules.evaluation.samples import class_medians, frame_profiles, per_sample
 from generules.rules.format import documents
 from generules.rules.format.edits import Standing, standings
@@ -20,7 +20,7 @@ from generules.rules.format.references import broken_references
 from generules.rules.format.schema import Gene, ResultWarning, RuleFile
 from generules.rules.genes.matching import Match
 from generules.rules.text import warnings
-from generules.rules.text.reasons import Reason, Reasons
+from generules.rules.text.reasons import Reasons
 from generules.rules.vocabulary import names_entrez
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class RuleSet:
         self.genes = list(self.gene_by_id)
         self.engine = Engine(self.file)
         self.matcher = self.engine.matcher
-        self.describe = Reasons(self.engine.layout)
+        self.reasons = Reasons(self.engine.layout)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -118,14 +118,13 @@ class RuleSet:
         """
         import pandas as pd  # not at the top, because it would double the time of `predict`
 
-        genes = [str(gene) for gene in samples.columns]
-        content = per_sample(
-            samples, samples.get("tumour_content") if tumour_content is None else tumour_content
-        )
+        stated = samples.get("tumour_content") if tumour_content is None else tumour_content
+        content = per_sample(samples, stated)
         if ((content < 0) | (content > 100)).any():
             raise InputError("tumour_content must be in percent, from 0 to 100.")
-        samples = samples.drop(columns="tumour_content") if "tumour_content" in genes else samples
-        genes = [gene for gene in genes if gene != "tumour_content"]
+        if "tumour_content" in samples:
+            samples = samples.drop(columns="tumour_content")
+        genes = [str(gene) for gene in samples.columns]
         match = self.matcher.match(genes, names_entrez(str(samples.columns.name)))
         self.require_genes(genes, match)
         if not self.engine.transform.needs_library_size and len(genes) > 4 * len(self.genes):
@@ -139,7 +138,7 @@ class RuleSet:
         for start in range(0, n, SAMPLES_AT_ONCE):
             part = slice(start, start + SAMPLES_AT_ONCE)
             evaluation = self.engine.assess([profiles.part(part)], content[part])
-            status[part], reasons[part] = evaluation.status, self.describe.of_batch(evaluation)
+            status[part], reasons[part] = evaluation.status, self.reasons.of_batch(evaluation)
             leader[part] = evaluation.verdict.leader
             shares[:, part] = evaluation.verdict.probabilities
             rivals[:, part] = CrossCheck.of(evaluation.verdict, self.file.decision.primary).rivals
@@ -147,9 +146,8 @@ class RuleSet:
         shared = [*self.warnings, *warnings.of_matching(match.warnings)]
         warned = np.fromiter([tuple(shared)], object).repeat(n)
         for s in np.flatnonzero((status == CALLED) & rivals.any(axis=0)):
-            warned[s] = tuple(
-                warnings.in_order([*shared, warnings.disputed(self.file, rivals[:, s])])
-            )
+            dispute = warnings.disputed(self.file, rivals[:, s])
+            warned[s] = tuple(warnings.in_order([*shared, dispute]))
         columns = {
             "status": np.array(STATUSES, object)[status],
             "call": np.array([*self.classes, None], object)[np.where(status == CALLED, leader, -1)],
@@ -169,7 +167,3 @@ class RuleSet:
                 f"Expected such as {listing(self.genes, 4)}; found {listing(ids, 4) or 'none'}. "
                 "Use the identifiers of the training data."
             )
-
-    def reasons(self, evaluation: Evaluation, sample: int) -> tuple[Reason, ...]:
-        """Spell out one sample's reason codes."""
-        return self.describe.of_sample(evaluation, sample)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from generules.rules.errors import InputError
-from generules.service.commands import classifying, serving, sharing, training
+from generules.service.commands import classifying, sharing, training
 from generules.service.demo.run import demo
 from generules.service.terminal import tell
 
@@ -34,7 +34,7 @@ for command in (
     sharing.export,
     sharing.sign,
     sharing.verify,
-    serving.serve,
+    sharing.serve,
 ):
     app.command()(command)
 

@@ -70,12 +70,9 @@ class Subject(Record):
     @property
     def who(self) -> str:
         """The patient's name and id."""
-        both = self.patient_name and self.patient_id
-        return (
-            f"{self.patient_name} ({self.patient_id})"
-            if both
-            else self.patient_name or self.patient_id or ""
-        )
+        if self.patient_name and self.patient_id:
+            return f"{self.patient_name} ({self.patient_id})"
+        return self.patient_name or self.patient_id or ""
 
     @property
     def entries(self) -> dict[str, str]:

@@ -86,14 +86,8 @@ def _expected(rules: RuleSet, raw: Floats, sizes: Floats, contents: Floats) -> l
 
 
 def _outcome(expected: Expected) -> tuple[Any, ...]:
-    shares = (expected["probabilities"] or {}).values()
-    return (
-        expected["status"],
-        expected["call"],
-        expected["trunk"],
-        expected["reasons"],
-        [round(p, 5) for p in shares],
-    )
+    shares = [round(p, 5) for p in (expected["probabilities"] or {}).values()]
+    return *(expected[key] for key in ("status", "call", "trunk", "reasons")), shares
 
 
 def _or_null(value: float) -> float | None:
@@ -274,14 +268,9 @@ class Cases:
             "negative values": _with(usual, order[::5], -0.137),
             "high values": high,
         }
+        sizes = len(order), MIN_GENES_FOR_SIGN, MIN_GENES_FOR_SIGN - 1, MIN_GENES, MIN_GENES - 1
         for note, raw in spoiled.items():
-            for n in (
-                len(order),
-                MIN_GENES_FOR_SIGN,
-                MIN_GENES_FOR_SIGN - 1,
-                MIN_GENES,
-                MIN_GENES - 1,
-            ):
+            for n in sizes:
                 yield Case(f"{note}, at most {n} genes", _with(raw, order[n:], np.nan))
 
     def _missing(self) -> Iterator[Case]:
@@ -347,21 +336,12 @@ class Cases:
                 values[g, mixed[g]] = rng.choice(ends, mixed[g].sum())
         values[rng.random((n_genes, N_DRAWN)) < rng.choice([0, 0, 0.05, 0.2], N_DRAWN)] = np.nan
         raw = as_given(values, self._rules.file)
-        evaluation = self._rules.engine.evaluate(
-            raw, np.full(N_DRAWN, USUAL_LIBRARY_SIZE), tumour_content=PURE
-        )
-        second, first = np.sort(evaluation.verdict.fuzzy.points, axis=0)[-2:]
-        tied = first == second
-        parted = evaluation.verdict.fuzzy.parted.sum(axis=0).clip(max=2)
-        outcomes = np.column_stack(
-            [
-                evaluation.status,
-                evaluation.codes,
-                evaluation.verdict.trunk.answer >= 0,
-                tied,
-                parted,
-            ]
-        )
+        sizes = np.full(N_DRAWN, USUAL_LIBRARY_SIZE)
+        evaluation = self._rules.engine.evaluate(raw, sizes, tumour_content=PURE)
+        fuzzy, answered = evaluation.verdict.fuzzy, evaluation.verdict.trunk.answer >= 0
+        second, first = np.sort(fuzzy.points, axis=0)[-2:]
+        tied, parted = first == second, fuzzy.parted.sum(axis=0).clip(max=2)
+        outcomes = np.column_stack([evaluation.status, evaluation.codes, answered, tied, parted])
         for outcome in np.unique(outcomes, axis=0):
             for s in np.flatnonzero((outcomes == outcome).all(axis=1))[:PER_OUTCOME]:
                 yield Case("a tie in points" if tied[s] else "drawn at random", raw[:, s])

@@ -94,15 +94,12 @@ def _errors(node: dict | list, place: Place, max_depth: int) -> Iterator[tuple[P
 
 
 def json_path(place: Sequence[str | int]) -> str:
-    steps = (
-        f"[{step}]"
-        if isinstance(step, int)
-        else f".{step}"
-        if step.isidentifier() and len(step) <= 60
-        else f"[{quoted(step)}]"
-        for step in place
-    )
-    return "$" + "".join(steps)
+    def step(key: str | int) -> str:
+        if isinstance(key, int):
+            return f"[{key}]"
+        return f".{key}" if key.isidentifier() and len(key) <= 60 else f"[{quoted(key)}]"
+
+    return "$" + "".join(map(step, place))
 
 
 def loaded(schema: type[Schema], document: Document, source: str) -> Schema:

@@ -32,12 +32,10 @@ def scheme(metrics: Validation) -> str:
 
 def source(metrics: Validation) -> str:
     """Begins a sentence that quotes the metrics."""
+    if metrics.cohort:
+        return f"On the cohort “{metrics.cohort}”"
     if metrics.frozen:
-        return (
-            f"On the cohort “{metrics.cohort}”"
-            if metrics.cohort
-            else "On a cohort scored after training"
-        )
+        return "On a cohort scored after training"
     return "On held-out bridging samples" if metrics.rules_from == "parent" else "In validation"
 
 

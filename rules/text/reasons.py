@@ -96,7 +96,7 @@ class Reasons:
         reasons = []
         for name, code in CODES.items():
             if bits & code.mask:
-                genes = self._listed(code, evaluation, sample)
+                genes = genes_in_words([gene.id for gene in self.genes(code, evaluation, sample)])
                 _, message = self.in_words(code, evaluation, sample)
                 reasons.append(Reason(code=name, message=message + genes))
         if not bits & (_BLAMING_MASK | _NAMING_MASK | _LIBRARY.mask):
@@ -137,19 +137,14 @@ class Reasons:
 
     def genes(self, code: Code, evaluation: Evaluation, sample: int) -> list[Gene]:
         """Those that one of a sample's reasons is about."""
-        rows = (
-            np.flatnonzero(self._blamed(code, evaluation, np.array([sample])))
-            if code.blames
-            else ()
-        )
+        if not code.blames:
+            return []
+        rows = np.flatnonzero(self._blamed(code, evaluation, np.array([sample])))
         return [self._layout.file.genes[g] for g in rows]
 
     def _blamed(self, code: Code, evaluation: Evaluation, samples: Ints) -> Bools:
         assert code.blames is not None
         return code.blames(self._layout, evaluation.raw[:, samples], evaluation.values[:, samples])
-
-    def _listed(self, code: Code, evaluation: Evaluation, sample: int) -> str:
-        return genes_in_words([gene.id for gene in self.genes(code, evaluation, sample)])
 
 
 def _library_causes(evaluation: Evaluation, samples: Ints) -> Ints:

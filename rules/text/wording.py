@@ -78,11 +78,9 @@ def tally(estimate: Estimate) -> str:
 
 
 def share(estimate: Estimate | None) -> str:
-    return (
-        f"{tally(estimate) or percent(estimate.value)} ({interval(estimate)})"
-        if estimate
-        else "n/a"
-    )
+    if estimate is None:
+        return "n/a"
+    return f"{tally(estimate) or percent(estimate.value)} ({interval(estimate)})"
 
 
 def counted_share(estimate: Estimate | None) -> str:
@@ -207,11 +205,9 @@ def as_given(raw: float, settings: Input) -> str:
     transform = transform_of(settings)
     if not isinstance(transform, Housekeeping):
         return f"given: {raw:.7g}"
-    return (
-        f"{transform.raw_name}: {round(raw, 3):.7g}"
-        if transform.detected(np.array(raw))
-        else "not detected"
-    )
+    if not transform.detected(np.array(raw)):
+        return "not detected"
+    return f"{transform.raw_name}: {round(raw, 3):.7g}"
 
 
 def origin_and_operating_point(file: RuleFile) -> list[str]:

@@ -99,7 +99,7 @@ def _fit(table: Table, rules: RuleSet) -> Fit:
         absent_from_rules=[gene for gene in rules.deciding_genes if gene not in matched],
         expects=expected_scale(rules.file),
         units_fit=2 * len(rejected) <= len(table.samples),
-        rejected=Counter(rules.reasons(evaluation, s)[0].code for s in rejected.tolist()),
+        rejected=Counter(rules.reasons.of_sample(evaluation, s)[0].code for s in rejected.tolist()),
     )
 
 

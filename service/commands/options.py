@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
+from pydantic.fields import FieldInfo
 from typer import Argument, Context, Option
 
 from generules.learn.parameters import OPTIONS
@@ -38,6 +39,7 @@ PatientSystem = Annotated[
     str | None,
     Option(metavar="URI", help="The system of patients' ids. FHIR is then a transaction to file."),
 ]
+Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 Labels = Annotated[
@@ -63,26 +65,15 @@ def load_model(path: Path, key: Path | None) -> Model:
     return signed_model(path, key)
 
 
-def _reading(
-    samples_in: Annotated[
-        Literal["rows", "columns"] | None, Option(help="Which way round a table lies.")
-    ] = None,
-    gene_column: Annotated[
-        str | None, Option(metavar="NAME", help="The column of the genes' ids.")
-    ] = None,
-    value_column: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME",
-            help="The measurement or column to read. # stands for any number, and * alone for "
-            "every numeric column. May be repeated.",
-        ),
-    ] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")] = None,
-    layer: Annotated[str | None, Option(metavar="NAME", help="An AnnData file's layer.")] = None,
-    entrez: Annotated[bool, Option("--entrez", help="Bare numbers are Entrez ids.")] = False,
-) -> Options:
-    return Options(samples_in, gene_column, value_column or (), sheet, layer, entrez)
+def _reading(flags: dict[str, Any]) -> Options:
+    return Options(**{name: value for name, value in flags.items() if value})
+
+
+# For a command's argument: what makes it, and from which flags.
+_GROUPS: dict[str, tuple[Callable[[dict[str, Any]], object], dict[str, FieldInfo]]] = {
+    "parameters": (dict, OPTIONS),
+    "reading": (_reading, Options.model_fields),
+}
 
 
 def with_flags(
@@ -94,30 +85,26 @@ def with_flags(
     Such a command takes a `context`.
     """
     arguments = signature(command).parameters
-    groups: dict[str, tuple[Callable[..., object], list[Parameter]]] = {
-        "parameters": (dict, [_flag(name, hidden=name in unused) for name in OPTIONS]),
-        "reading": (_reading, list(signature(_reading).parameters.values())),
-    }
-    groups = {name: group for name, group in groups.items() if name in arguments}
+    groups = {name: group for name, group in _GROUPS.items() if name in arguments}
 
     @wraps(command)
     def grouped(**values: Any) -> None:
         if unused:
             refuse_flags(values["context"], unused, because)
-        for name, (make, flags) in groups.items():
-            values[name] = make(**{flag.name: values.pop(flag.name) for flag in flags})
+        for group, (make, fields) in groups.items():
+            values[group] = make({name: values.pop(name) for name in fields})
         command(**values)
 
     flat = [argument for argument in arguments.values() if argument.name not in groups]
-    flat += [flag.replace(kind=flag.KEYWORD_ONLY) for _, flags in groups.values() for flag in flags]
+    for _, fields in groups.values():
+        flat += [_flag(name, field, hidden=name in unused) for name, field in fields.items()]
     grouped.__signature__ = Signature(flat)  # type: ignore[attr-defined]
     grouped.__annotations__ = {argument.name: argument.annotation for argument in flat}
     return grouped
 
 
-def _flag(name: str, hidden: bool) -> Parameter:
-    """One of training's parameters. A file, text or list that is not given is None."""
-    field = OPTIONS[name]
+def _flag(name: str, field: FieldInfo, hidden: bool) -> Parameter:
+    """A file, text or list that is not given is None."""
     kind: Any = {"FILE": Path, "TEXT": str}.get(field.title or "", field.annotation)
     default = None if kind in (Path, str, list[str]) else field.default
     option = Option(flag_of(name), metavar=field.title, help=field.description, hidden=hidden)

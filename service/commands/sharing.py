@@ -1,4 +1,4 @@
-"""The commands that hand a model on: review, diff, export, sign and verify."""
+"""The commands that hand a model on: review, diff, export, sign, verify and serve."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -116,3 +116,48 @@ def verify(model_path: o.ModelPath, key: Key) -> None:
     warn(warning.message for warning in checked.warnings)
     if checked.left_out:
         warn([f"Unsigned, and so not shown under this key: {listing(checked.left_out, 20)}."])
+
+
+def serve(
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help="Model folders or rule files.")
+    ],
+    host: Annotated[str, Option("--host", metavar="HOST")] = "127.0.0.1",
+    port: o.Port = 8000,
+    allow_open: Annotated[
+        bool, Option("--allow-open", help="Listen beyond loopback without GENERULES_TOKEN.")
+    ] = False,
+    key: o.SignedBy = None,
+    audit_log: Annotated[
+        Path | None, Option(metavar="FILE", help="Append a JSON line for each result.")
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Another name that the service goes by. May be repeated."),
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="A site whose pages may use the service. May be repeated."),
+    ] = None,
+    cds_keys: Annotated[
+        Path | None, Option(metavar="FILE", help="The JWK Set of the EHR that calls CDS Hooks.")
+    ] = None,
+    patient_system: o.PatientSystem = None,
+) -> None:
+    """Serve models over HTTP, with an upload page."""
+    from generules.service.web.access import ANY_HOST
+    from generules.service.web.app import create_app
+    from generules.service.web.server import run
+
+    names = allow_host or ([ANY_HOST] if allow_open else [])
+    app = create_app(
+        *models,
+        key=key,
+        audit_log=audit_log,
+        allow_open=True,  # `run` sees the address, and refuses a public one unless it is allowed.
+        allow_host=[host or "localhost", *names],
+        allow_origin=allow_origin or (),
+        cds_keys=cds_keys,
+        patient_system=patient_system,
+    )
+    run(app, host, port, allow_open=allow_open)

@@ -8,7 +8,7 @@ from typer import Option
 
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Model, worth_keeping
-from generules.service.commands.serving import Port
+from generules.service.commands.options import Port
 from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Source
 from generules.service.terminal import say, tell

@@ -72,9 +72,8 @@ class Candidates:
                 {0: name and headings[0].text}, {0: "the only column of values"}, measurement
             )
         numbered = Counter(headings[k].series for k in plain if headings[k].numbers)
-        is_matrix = len(plain) > len(headings) / 2 or 4 * sum(
-            n for n in numbered.values() if n > 1
-        ) > len(headings)
+        in_series = sum(n for n in numbered.values() if n > 1)
+        is_matrix = len(plain) > len(headings) / 2 or in_series > len(headings) / 4
         if measured and not (named or is_matrix or sure_of_samples):
             return self._one_measurement(measured, plain)
         return self._matrix(named, plain, sure_of_samples)
@@ -135,23 +134,16 @@ class Candidates:
         chosen = [k for k in groups[measurement] if not headings[k].parts[0]] or groups[measurement]
         if lacking := self._not_covered(measured, chosen):
             raise self.question(f"it has no {quoted(measurement)} for {listing(lacking)}.")
-        for k in chosen[1:]:
-            seen = (
-                self._look(k, chosen[:1])
-                if not Heading(headings[k].parts[0]).numbers
-                else Look.ALIKE
-            )
-            if seen in (Look.TIED, Look.FOREIGN, Look.SHIFTED):
+        for k in (k for k in chosen[1:] if not Heading(headings[k].parts[0]).numbers):
+            if (seen := self._look(k, chosen[:1])) in (Look.TIED, Look.FOREIGN, Look.SHIFTED):
                 raise self.question(
                     f"is {quoted(headings[k].text)} a sample? It seems not: {seen.value}."
                 )
         why = "the only measurement" if len(groups) == 1 else "the measurement that suits the model"
-        evidence = {
-            k: "another measurement"
-            if k in measured
-            else "an auxiliary column of the measurement, by its heading"
-            for k in self._all
-        }
+        evidence = dict.fromkeys(
+            self._all, "an auxiliary column of the measurement, by its heading"
+        )
+        evidence |= dict.fromkeys(measured, "another measurement")
         for k in plain:
             seen = self._look(k, chosen)
             # An average of the samples follows each of them, as an auxiliary column would.

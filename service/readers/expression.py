@@ -73,10 +73,10 @@ def read_table(source: Source, known: Known) -> Table:
         if not named:
             raise source.question(f"it has no filled sheet {quoted(wanted)}.", "sheet", sheets)
         tables = {named[0]: _read(source, known, named[0])}
+    elif len(sheets) > 1:
+        tables = _usable_sheets(source, known, sheets)
     else:
-        tables = (
-            _usable_sheets(source, known, sheets) if len(sheets) > 1 else {"": _read(source, known)}
-        )
+        tables = {"": _read(source, known)}
     ((read, table),) = tables.items()
     table.rows_left_out.update(f"the sheet {quoted(s)}" for s in sheets if read not in ("", s))
     return table
@@ -104,12 +104,10 @@ def _usable_sheets(source: Source, known: Known, sheets: list[str]) -> dict[str,
     asking = [sheet for sheet, error in errors.items() if isinstance(error, Question)]
     if len(usable) + len(asking) > 1:
         raise source.question("several sheets hold expression.", "sheet", [*usable, *asking])
+    if asking and not usable:
+        raise errors[asking[0]]
     if not usable:
-        raise (
-            errors[asking[0]]
-            if asking
-            else InputErrors([InputError(f"Sheet {quoted(s)} of {f}") for s, f in errors.items()])
-        )
+        raise InputErrors([InputError(f"Sheet {quoted(s)} of {f}") for s, f in errors.items()])
     return usable
 
 
@@ -117,11 +115,8 @@ def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
     grid = open_grid(source, sheet, known.prefer_counts)
     axes = find_axes(grid, known)
     if known.model:
-        ids = (
-            [grid.headings[k] for k in grid.numeric]
-            if axes.genes is None
-            else grid.texts[axes.genes]
-        )
+        headings = [grid.headings[k] for k in grid.numeric]
+        ids = headings if axes.genes is None else grid.texts[axes.genes]
         ids = ids if axes.samples is None else list(dict.fromkeys(ids))
         match = known.model.matcher.match(ids, is_entrez(grid, axes.genes))
         if not match.column_of and known.genes_among(ids, entrez=True):

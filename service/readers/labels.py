@@ -13,7 +13,7 @@ from generules.rules.ruleset import RuleSet
 from generules.rules.vocabulary import meaning
 from generules.service.readers.expression import read_table, read_tables, tell_apart
 from generules.service.readers.formats import geo_details, is_geo
-from generules.service.readers.records import Records, as_records, text_rows
+from generules.service.readers.records import as_columns, text_rows
 from generules.service.readers.rows import Row, open_rows, read_head
 from generules.service.readers.source import Known, Source, stem
 from generules.service.readers.table import Table, profiles_of
@@ -33,10 +33,8 @@ _STEP = re.compile(
 def _without_endings(name: str) -> set[str]:
     """In a file's name, whatever follows the first full stop is an ending."""
     short = stem(name)
-    return {short, _STEP.sub("", short), short.partition(".")[0] if short != name else ""} - {
-        "",
-        name,
-    }
+    before_dot = short.partition(".")[0] if short != name else ""
+    return {short, _STEP.sub("", short), before_dot} - {"", name}
 
 
 class SampleNames:
@@ -134,19 +132,18 @@ class LabelFile:
         self, samples: SampleNames, column: str | None
     ) -> tuple[dict[str, Label], list[str]]:
         """Return the labels of the given samples, and the names that fit none of them."""
-        records = as_records(self.rows, self.source, samples)
+        columns = as_columns(self.rows, self.source, samples)
 
         def fit(heading: str) -> tuple[int, bool]:
-            matched = set(map(samples.find, records.columns[heading])) - {None}
+            matched = set(map(samples.find, columns[heading])) - {None}
             return len(matched), meaning(heading) == "sample"
 
-        key = max(records.columns, key=fit)
-        others = {heading: cells for heading, cells in records.columns.items() if heading != key}
+        names = columns.pop(max(columns, key=fit))
+        with self.source.blamed():
+            listed = labels_in(columns, column)
         labels: dict[str, Label] = {}
         unmatched = []
-        for name, label in zip(
-            records.columns[key], labels_of(Records(self.source, others), column), strict=True
-        ):
+        for name, label in zip(names, listed, strict=True):
             sample = samples.find(name)
             if label is None:
                 continue
@@ -158,11 +155,6 @@ class LabelFile:
                     f"and {quoted(label.name)}. Keep one."
                 )
         return labels, unmatched
-
-
-def labels_of(records: Records, column: str | None) -> list[Label | None]:
-    with records.source.blamed():
-        return labels_in(records.columns, column)
 
 
 def read_labelled(
@@ -190,10 +182,7 @@ def read_labelled(
         labels = _by_position(tables, files)
     else:
         labels = _by_name(tables, files, column, warnings)
-    joined = [
-        as_labelled(table, its_labels) for table, its_labels in zip(tables, labels, strict=True)
-    ]
-    return joined, warnings
+    return list(map(as_labelled, tables, labels)), warnings
 
 
 def as_labelled(table: Table, labels: list[Label | None]) -> Labelled:
@@ -213,7 +202,8 @@ def _embedded_labels(table: Table, column: str | None) -> list[Label | None]:
     if not table.sample_details:
         raise table.grid.source.error("the file holds no labels. Give a label file with --labels.")
     _require_unique([table])
-    return labels_of(Records(table.grid.source, table.sample_details), column)
+    with table.grid.source.blamed():
+        return labels_in(table.sample_details, column)
 
 
 def _by_position(tables: list[Table], files: list[LabelFile]) -> list[list[Label | None]]:

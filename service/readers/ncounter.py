@@ -126,11 +126,8 @@ def set_aside_controls(table: Table) -> None:
     """If the table is nCounter's, check each sample by its control probes, and drop those."""
     details = table.gene_details
     kinds = next((details[h] for h in details if meaning(h) == "probe class"), [])
-    kinds = (
-        list(map(plain, kinds))
-        if any(plain(k).startswith(_GENE_CLASSES) for k in kinds[:50])
-        else []
-    )
+    of_probes = any(plain(kind).startswith(_GENE_CLASSES) for kind in kinds[:50])
+    kinds = list(map(plain, kinds)) if of_probes else []
     controls = {
         g: match[1]
         for g, gene in enumerate(table.genes if len(table.genes) < 5000 else ())

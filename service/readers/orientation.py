@@ -73,7 +73,7 @@ def _orientation(
     options, n_rows = grid.source.options, len(grid.values)
     if options.samples_in or options.gene_column:
         return options.samples_in == "rows", "an option says so"
-    row_names = [*grid.described, *grid.texts[corner]]
+    heading, row_names = grid.headings[corner], [*grid.described, *grid.texts[corner]]
     n_columns = len(set(grid.numeric) - set(grid.texts))
     leads = {
         "the model's genes say so": lambda: genes_across,
@@ -86,11 +86,7 @@ def _orientation(
             - any(is_label(name, known) for name in row_names)
         ),
         "its first heading says so": lambda: (
-            (meaning(grid.headings[corner]) in ("sample", "patient"))
-            - (
-                meaning(grid.headings[corner]) in ("gene", "symbol")
-                and plain(grid.headings[corner]) not in ("id", "name")
-            )
+            (meaning(heading) in ("sample", "patient")) - _plainly_of_genes(heading)
         ),
         "the genes' names say so": lambda: are_genes(headings) - are_genes(grid.texts[corner]),
     }
@@ -98,6 +94,11 @@ def _orientation(
         if margin := lead():
             return margin > 0, why
     return False, "that is the usual way"
+
+
+def _plainly_of_genes(heading: str) -> bool:
+    """A bare "ID" or "Name" may as well head samples."""
+    return meaning(heading) in ("gene", "symbol") and plain(heading) not in ("id", "name")
 
 
 def _naming(names: Sequence[str], known: Known) -> float:
@@ -164,9 +165,7 @@ def _counts_rows(cells: list[str]) -> bool:
 def _long(grid: Grid, known: Known, genes: int, sure_of_genes: bool) -> Axes | None:
     """In a long table a second column crosses the genes: each gene meets many of its values."""
     ids, kinds = grid.texts[genes], {k: meaning(grid.headings[k]) for k in grid.texts}
-    sure_of_genes |= kinds[genes] in ("gene", "symbol", "gene number") and plain(
-        grid.headings[genes]
-    ) not in ("id", "name")
+    sure_of_genes |= kinds[genes] == "gene number" or _plainly_of_genes(grid.headings[genes])
     n_genes, merits = len(set(ids)), {}
     if len(ids) >= REPEATED * n_genes and not {"sample", "patient"} & {*kinds.values()}:
         numbered = _numbered_groups(grid, ids, n_genes)

@@ -85,11 +85,10 @@ def is_qpcr(head: list[Row]) -> bool:
 def read_qpcr(head: list[Row], rows: Rows, source: Source) -> Grid:
     plate, header, ended = _Plate(source), None, False
     for row in chain(head, rows.stream):
+        may_be_header = header is None or ended or row.cells == header.cells
         if named := _HOUSEKEEPERS.fullmatch(" ".join(row.cells[:2])):
             plate.housekeepers = list(filter(None, map(str.strip, re.split("[,;]", named[1]))))
-        elif new_header := (header is None or ended or row.cells == header.cells) and Header.of(
-            row
-        ):
+        elif may_be_header and (new_header := Header.of(row)):
             header, ended = new_header, False
         elif _SECTION.fullmatch(row.cells[0].strip()) and not any(row.cells[1:]):
             ended = True
@@ -123,9 +122,7 @@ class _Plate:
             self._skipped["row with no target"] += bool(sample)
         elif plain(header.cell(row, "omit")) in ("true", "yes", "1", "wahr", "vrai"):
             self._skipped["omitted well"] += 1
-        elif any(map(_NO_TEMPLATE.fullmatch, (task, plain(sample)))) or _WATER.fullmatch(
-            plain(sample)
-        ):
+        elif _has_no_template(task, plain(sample)):
             self._skipped["no-template well"] += 1
             if 0 < (ct := self._ct(row, header)) < UNDETECTED_CT:
                 self._signals[target] = f"{quoted(target)} at Ct {ct:.1f}"
@@ -185,6 +182,10 @@ class _Plate:
             skipped=+self._skipped,
             run=Run("delta-ct", self.housekeepers, warnings),
         )
+
+
+def _has_no_template(task: str, sample: str) -> bool:
+    return any(map(_NO_TEMPLATE.fullmatch, (task, sample))) or bool(_WATER.fullmatch(sample))
 
 
 def combined(wells: Floats) -> tuple[float, bool]:

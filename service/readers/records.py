@@ -2,18 +2,11 @@
 
 from collections import Counter
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 
 from generules.rules.vocabulary import meaning
-from generules.service.readers.grid import MAX_TEXTS
+from generules.service.readers.grid import MAX_TEXTS, Details
 from generules.service.readers.rows import DELIMITERS, Row, open_rows
 from generules.service.readers.source import Source
-
-
-@dataclass(frozen=True)
-class Records:
-    source: Source
-    columns: dict[str, list[str]]
 
 
 def text_rows(source: Source, delimiters: str = DELIMITERS, as_shown: bool = False) -> list[Row]:
@@ -28,7 +21,7 @@ def text_rows(source: Source, delimiters: str = DELIMITERS, as_shown: bool = Fal
     return rows
 
 
-def as_records(rows: list[Row], source: Source, known: Container[str]) -> Records:
+def as_columns(rows: list[Row], source: Source, known: Container[str]) -> Details:
     """Find the header among titles and comments. A row that names something `known` is not one."""
     plain = [row for row in rows if not row.is_comment or row.cells[0] in known]
     filled = [row for row in plain if sum(map(bool, row.cells)) > 1]
@@ -66,23 +59,23 @@ def as_records(rows: list[Row], source: Source, known: Container[str]) -> Record
                 "value that holds the separator in quotation marks.",
                 row.line,
             )
-    columns: dict[str, list[str]] = {}
+    columns: Details = {}
     for k, name in enumerate(names):
         cells = [row.cells[k] if k < len(row.cells) else "" for row in body]
         if name in columns and columns[name] != cells:
             raise source.error(f"two columns are headed {name!r}. Rename one.")
         if name or any(cells):
             columns[name or f"column {k + 1}"] = cells
-    return Records(source, columns)
+    return columns
 
 
 def _extent(row: Row) -> int:
     return max(k for k, cell in enumerate(row.cells, start=1) if cell)
 
 
-def read_annotation(source: Source, genes: Sequence[str]) -> dict[str, list[str]]:
+def read_annotation(source: Source, genes: Sequence[str]) -> Details:
     """Return a table's columns. The cohort's genes help to tell its header from its rows."""
-    return as_records(text_rows(source), source, set(genes)).columns
+    return as_columns(text_rows(source), source, set(genes))
 
 
 def read_panel(source: Source) -> list[str]:

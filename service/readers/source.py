@@ -8,6 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import BinaryIO, Literal, Self
 
+from pydantic import BaseModel
+
+from generules.learn.parameters import option
 from generules.rules.errors import InputError, listing
 from generules.rules.ruleset import RuleSet
 from generules.service.terminal import flag_of
@@ -44,16 +47,22 @@ class Limits:
         )
 
 
-@dataclass(frozen=True)
-class Options:
-    """The user's answers to questions about how to read a table."""
+class Options(BaseModel, frozen=True):
+    """The user's answers to questions about how to read a table: flags, and fields of a form."""
 
-    samples_in: Literal["rows", "columns"] | None = None
-    gene_column: str | None = None
-    value_column: Sequence[str] = ()
-    sheet: str | None = None
-    layer: str | None = None
-    entrez: bool = False
+    samples_in: Literal["rows", "columns"] | None = option(
+        None, None, "Which way round a table lies."
+    )
+    gene_column: str | None = option(None, "NAME", "The column of the genes' ids.")
+    value_column: list[str] = option(
+        [],
+        "NAME",
+        "The measurement or column to read. # stands for any number, and * alone for every numeric "
+        "column. May be repeated.",
+    )
+    sheet: str | None = option(None, "NAME", "A workbook's sheet.")
+    layer: str | None = option(None, "NAME", "An AnnData file's layer.")
+    entrez: bool = option(False, None, "Bare numbers are Entrez ids.")
 
 
 class Question(InputError):
@@ -69,7 +78,7 @@ class Source:
     name: str
     content: Path | bytes
     limits: Limits = Limits()
-    options: Options = Options()
+    options: Options = field(default_factory=Options)
     # Each text once. A long table repeats its names, and so do the files of a batch.
     names: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 

@@ -58,8 +58,8 @@ def _environment() -> Environment:
         "QUESTIONS": QUESTIONS,
         "counted_rules": counted_rules,
         "policy": content_policy(),
+        "batch_policy": batch_policy(),
     }
-    environment.globals |= {"batch_policy": batch_policy()}
     environment.filters["number"] = wording.number
     return environment
 

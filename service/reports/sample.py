@@ -222,14 +222,15 @@ def check_can_be_filed(reports: Sequence[SampleReport]) -> None:
 def cross_check_in_words(backed: Backed, call: str, title: Callable[[str], str]) -> str:
     """For a clinician, who need not know the methods by name."""
     _, *others = backed.values()
-    views = [
-        "agrees"
-        if names == [call]
-        else "gives no clear answer"
-        if not names or call in names
-        else f"points to {listed(list(map(title, names)), 'or')}"
-        for names in others
-    ]
+
+    def view(names: list[str]) -> str:
+        if names == [call]:
+            return "agrees"
+        if not names or call in names:
+            return "gives no clear answer"
+        return f"points to {listed(list(map(title, names)), 'or')}"
+
+    views = list(map(view, others))
     if len(views) == 1:
         said = f"Another method serves as a cross-check, and {views[0]}."
     else:

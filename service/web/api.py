@@ -16,6 +16,7 @@ from generules.rules.format.schema import Record, RuleFile
 from generules.rules.result import Classification, ModelSummary, classification, summary
 from generules.service.ehr.fhir import bundle
 from generules.service.ehr.hl7 import message
+from generules.service.readers.source import Options
 from generules.service.reports.batch import batch_page, report_page
 from generules.service.reports.pages import PdfUnavailable, as_pdf
 from generules.service.reports.sample import check_can_be_filed, sample_reports
@@ -66,12 +67,9 @@ def _operation(name: str, summary: str, content: Part, errors: dict[int, str], *
 
 
 def openapi_document(model_names: list[str], *, protected: bool) -> Part:
+    bodies = Batch, Classification, ModelList, ProblemBody, RuleFile
     _, schemas = models_json_schema(
-        [
-            (model, "validation")
-            for model in (Batch, Classification, ModelList, ProblemBody, RuleFile)
-        ],
-        ref_template="#/components/schemas/{model}",
+        [(body, "validation") for body in bodies], ref_template="#/components/schemas/{model}"
     )
     name = {
         "name": "name",
@@ -92,11 +90,8 @@ def openapi_document(model_names: list[str], *, protected: bool) -> Part:
         "properties": {
             "file": {"type": "string", "format": "binary"},
             "subjects": {"type": "string", "format": "binary"},
+            **{name: {"type": "string"} for name in Options.model_fields},
             "samples_in": {"type": "string", "enum": ["rows", "columns"]},
-            **{
-                name: {"type": "string"}
-                for name in ("gene_column", "value_column", "sheet", "layer")
-            },
             "entrez": {"type": "string", "enum": ["true", "false"]},
         },
     }
@@ -202,15 +197,12 @@ def rules(name: str) -> Response:
 
 @api.post("/api/v1/models/<path:name>/classify")
 def classify(name: str) -> Response:
-    running = service()
-    model = running.model(name)
+    model = service().model(name)
     explain = switch("explain", request.args.get("explain", "false"))
-    upload = request_samples(
-        request, model.rules, MAX_SAMPLES, QUICK_REPORTS if explain else QUICK_RESULTS
-    )
-    assessment = running.assess(model, upload.batch, upload.subjects).warned(
-        warnings_about(upload.subjects)
-    )
+    quick = QUICK_REPORTS if explain else QUICK_RESULTS
+    upload = request_samples(request, model.rules, MAX_SAMPLES, quick)
+    assessment = service().assess(model, upload.batch, upload.subjects)
+    assessment = assessment.warned(warnings_about(upload.subjects))
     return json_response(classification(model, assessment, explain))
 
 

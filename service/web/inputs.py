@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import IO, Annotated, Any, Literal, Self
+from typing import IO, Annotated, Any, Self
 
 import numpy as np
 from flask import Request
@@ -139,11 +139,9 @@ def _read_or_redirect(sources: list[Source], rules: RuleSet) -> list[Profiles]:
         if not isinstance(error, Question) and (hint := _another_model(sources, rules)):
             error.args = (f"{error}\n{hint}",)
         raise
-    if (
-        len(service().models) == 1
-        or _suits(batch, rules)
-        or not (hint := _another_model(sources, rules))
-    ):
+    if len(service().models) == 1 or _suits(batch, rules):
+        return batch
+    if not (hint := _another_model(sources, rules)):
         return batch
     warning = ResultWarning(code="file_reading", message=hint)
     return [
@@ -158,8 +156,8 @@ def _suits(batch: list[Profiles], rules: RuleSet) -> bool:
 
 def _another_model(sources: list[Source], chosen: RuleSet) -> str:
     for model in (served for served in service().models.values() if served.rules is not chosen):
-        with suppress(InputError):  # Its limits count what was read, so each try has its own.
-            first = replace(sources[0], limits=UPLOAD_LIMITS.shared_by(1))
+        with suppress(InputError):
+            first = replace(sources[0], limits=UPLOAD_LIMITS)
             if _suits(read_samples([first], model.rules), model.rules):
                 return (
                     f"The file seems to be meant for the model {quoted(model.name)}. Choose that."
@@ -197,28 +195,15 @@ def _noting_unmatched(sample: Profiles, rules: RuleSet) -> Profiles:
 
 def reading_options(request: Request) -> Options:
     """The commands' options for reading, from the form or the query, spelled with - or _."""
-    if not (request.query_string or request.form):
-        return Options()
     fields: dict[str, list[str]] = {}
     for name, values in request.values.lists():
         if name:  # A malformed part of a form has none.
             fields.setdefault(name.replace("-", "_"), []).extend(filter(None, values))
     one = {name: values[-1] for name, values in fields.items() if values}
-    ways: dict[str | None, Literal["rows", "columns"] | None] = {
-        None: None,
-        "rows": "rows",
-        "columns": "columns",
-    }
-    if one.get("samples_in") not in ways:
+    if one.get("samples_in", "rows") not in ("rows", "columns"):
         raise InputError("samples_in must be 'rows' or 'columns'.")
-    return Options(
-        ways[one.get("samples_in")],
-        one.get("gene_column"),
-        fields.get("value_column", ()),
-        one.get("sheet"),
-        one.get("layer"),
-        switch("entrez", one.get("entrez", "false")),
-    )
+    entrez, columns = switch("entrez", one.get("entrez", "false")), fields.get("value_column", [])
+    return Options.model_validate({**one, "entrez": entrez, "value_column": columns})
 
 
 def switch(name: str, text: str) -> bool:

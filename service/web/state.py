@@ -37,12 +37,8 @@ class Service:
     def models(self) -> dict[str, Model]:
         """Each under its name or, if a later one has taken that, under its fingerprint."""
         last = {model.name: model.rules.fingerprint for model in self.loaded}
-        return {
-            model.name
-            if last[model.name] == model.rules.fingerprint
-            else model.rules.fingerprint: model
-            for model in self.loaded
-        }
+        newest = {fingerprint: name for name, fingerprint in last.items()}
+        return {newest.get(m.rules.fingerprint, m.rules.fingerprint): m for m in self.loaded}
 
     def address(self, model: Model) -> str:
         return model.name if self.models.get(model.name) is model else model.rules.fingerprint
