@@ -138,7 +138,8 @@ async function showAddress() {
         $(".results").prepend(warning("This browser has no room to keep these results, so a reload would lose them. " +
           "Download the table, and save the reports that you need."));
       }
-      location.replace(location.href); // so that :target finds what has just arrived
+      // :target must find a report that has just arrived. On the list, this could undo a step forward.
+      if (location.hash !== `#${key}`) location.replace(location.href);
     } else if (key) {
       tell(warning("These results are no longer here. The service stores nothing, and no open tab " +
         "of this browser has them. Upload the file again."));
