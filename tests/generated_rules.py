@@ -6,10 +6,30 @@ from itertools import permutations
 import numpy as np
 
 from generules.rules import RuleSet
-from generules.rules.evaluation.samples import as_given
-from generules.rules.evaluation.transforms import TRANSFORMS, USUAL_LIBRARY_SIZE
 from tests.engines import with_expected
-from tests.support import small_document
+from tests.support import TRANSFORMS, small_document
+
+LIBRARY_SIZE = 2e7
+
+
+def raw_values(values, document):
+    """The (genes, samples) values that a rule file's transform turns into about these."""
+    transform, values = document["input"]["transform"], values.copy()
+    reference = np.array([gene["reference"] for gene in document["genes"]])
+    if transform == "rank":  # With the reference genes at 1, 2, 3, each half step is the next rank.
+        raw = np.round(values * reference.sum() / 50) / 2 + 0.5
+        order = values[reference].argsort(axis=0, kind="stable").argsort(axis=0)
+        raw[reference] = np.where(np.isnan(values[reference]), np.nan, order + 1)
+        return raw
+    if reference.any():
+        values[reference] -= np.nan_to_num(values[reference]).mean(axis=0)
+    return {
+        "none": values,
+        "log2": 2**values,
+        "log2-cpm": (2 ** values.clip(0) - 1) * LIBRARY_SIZE / 1e6,
+        "delta-ct": 25 - values,
+        "log2-housekeeping": 2 ** (25 + values),
+    }[transform]
 
 
 @functools.cache
@@ -21,7 +41,8 @@ def generated(seed):
         [f"g{k}" for k in range(rng.choice([3, 8, 24]))],
     )
     transform = str(rng.choice(["none", *TRANSFORMS]))
-    size, kind = 8 if transform == "rank" else 1, TRANSFORMS[transform]
+    portable, by_housekeepers = transform == "rank", transform in ("delta-ct", "log2-housekeeping")
+    size = 8 if portable else 1
 
     def pick(options):
         return options[rng.integers(len(options))]
@@ -30,8 +51,8 @@ def generated(seed):
         a, b, c, d = (np.sort(rng.choice(24, 4, replace=False)) / 2 * size).tolist()
         return {
             "id": name,
-            "reference": (kind.portable or kind.needs_housekeepers)
-            and (name == "g0" or bool(rng.random() < (0.6 if kind.portable else 0.1))),
+            "reference": (portable or by_housekeepers)
+            and (name == "g0" or bool(rng.random() < (0.6 if portable else 0.1))),
             "terms": {
                 "low": [None, None, a, b],
                 "medium": [a, b, c, d],
@@ -63,7 +84,7 @@ def generated(seed):
     document = small_document() | {
         "classes": classes,
         "genes": [gene(name) for name in genes],
-        "input": {"transform": transform} | (steady if kind.needs_housekeepers else settings),
+        "input": {"transform": transform} | (steady if by_housekeepers else settings),
         "fuzzy_rules": [
             {
                 "id": f"F{k}",
@@ -94,7 +115,7 @@ def generated(seed):
             "max_negative": pick([1, 0.04]),
         },
     }
-    if kind.needs_housekeepers or rng.random() < 0.6:
+    if by_housekeepers or rng.random() < 0.6:
         document["format_version"] = pick([2, 3, 3])
         document["decision"]["class_min_probability"] = pick([None, {classes[1]: 0.97}])
         for key in pick([["tissue", "confirmation"]] * 3 + [["tissue"], []]):
@@ -122,16 +143,16 @@ def generated(seed):
         }
     rules = RuleSet(document)
     values = rng.integers(-1, 27, (len(genes), 150)) / 2 * size
-    if kind.inexact:
+    if transform not in ("none", "rank"):
         values += rng.uniform(0.01, 0.02, values.shape)  # Engines may differ right on a boundary.
     values[rng.random(values.shape) < rng.choice([0, 0.1, 0.6], 150)] = np.nan
     rows = [
-        [None if np.isnan(x) else x for x in row] for row in as_given(values, rules.file).T.tolist()
+        [None if np.isnan(x) else x for x in row] for row in raw_values(values, document).T.tolist()
     ]
     cases = [
         {
             "values": dict(zip(genes, row, strict=True)),
-            "library_size": pick([USUAL_LIBRARY_SIZE] * 9 + [4e5, None]),
+            "library_size": pick([LIBRARY_SIZE] * 9 + [4e5, None]),
             "tumour_content": pick([80] * 7 + [20, 19.9, None]),
         }
         for row in rows

@@ -116,6 +116,23 @@ def rule_genes(document):
     return [gene["id"] for gene in document["genes"] if gene["id"] in named]
 
 
+def in_unit(document, samples):
+    """Whole profiles in a rule file's unit, by the specification and not by the product."""
+    settings = document["input"]
+    if settings["transform"] == "log2":
+        return np.log2(samples.clip(lower=settings["floor"]))
+    if settings["transform"] == "log2-cpm":
+        return np.log2(samples.div(samples.sum(axis=1), axis=0) * 1e6 + 1)
+    if settings["transform"] == "rank":
+        reference = [gene["id"] for gene in document["genes"] if gene.get("reference")]
+        below = (
+            samples.gt(samples[g], axis=0) * 1 + samples.ge(samples[g], axis=0) for g in reference
+        )
+        return sum(below) * 50 / len(reference)
+    assert settings["transform"] == "none"
+    return samples
+
+
 def exported(document, target, *flags):
     """The file that `export` writes. Several engines ask for the same one."""
     return _exported(json.dumps(document), target, *flags)

@@ -20,7 +20,8 @@ def assay(request):
 
 def test_high_means_more_expressed(assay):
     markers = {f"GENE{g}" for g in range(4)}
-    said = {(r.if_[0].is_, r.then) for r in assay[0].file.fuzzy_rules if r.if_[0].gene in markers}
+    rules = assay[0].document["fuzzy_rules"]
+    said = {(r["if"][0]["is"], r["then"]) for r in rules if r["if"][0]["gene"] in markers}
     assert said and said <= {("high", "A"), ("low", "B")}
 
 

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from generules.learn import FuzzyRuleClassifier
 from generules.rules import RuleSet
-from generules.rules.evaluation.arithmetic import ranks_among
-from tests.support import cli, codes, synthetic, write_cohort
+from tests.support import cli, codes, predicted, small_document, synthetic, write_cohort
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +34,29 @@ SAMPLES, LABELS = synthetic(n_genes=400, seed=1)
 
 
 def test_the_ranking_has_every_gene_of_the_rules(rules):
-    assert set(rules.file.selection.subset) <= set(rules.file.selection.importance)
+    selection = rules.document["selection"]
+    assert set(selection["subset"]) <= set(selection["importance"])
 
 
-def test_a_rank_is_the_share_of_reference_genes_below():
-    values, reference = np.array([0, 2, 2.5, 9, np.nan]), np.array([3, 1, np.nan, 2, 4])
-    wanted = [0, 37.5, 50, 100, np.nan]
-    np.testing.assert_array_equal(ranks_among(values, reference), wanted)
-    np.testing.assert_array_equal(ranks_among(values[:, None], reference[:, None])[:, 0], wanted)
+@pytest.mark.parametrize("copies", [1, 30], ids=["searched", "compared"])
+def test_a_rank_is_the_share_of_reference_genes_below(copies):
+    document = small_document() | {"input": {"transform": "rank"}}
+    document["checks"] |= {
+        "max_missing": 1,
+        "max_one_sided": 1,
+        "max_unusual": 1,
+        "max_distance": 9,
+    }
+    document["genes"].append(document["genes"][-1] | {"id": "TBP"})
+    for gene in document["genes"]:
+        gene |= {"reference": not gene["terms"], "possible": {"low": 0, "high": 100}}
+    samples = pd.DataFrame({"ESR1": [0, 2, 2.5, 9, np.nan] * copies}).rename("s{}".format)
+    samples = samples.assign(GATA3=1, FOXC1=1, ACTB=3, GAPDH=1, OR5H15=np.nan, RPLP0=2, TBP=4)
+    ranks = [
+        next(gene["value"] for gene in result["explanation"]["genes"] if gene["gene"] == "ESR1")
+        for result in predicted(document, samples)
+    ]
+    assert ranks == [0, 37.5, 50, 100, None] * copies
 
 
 @given(st.integers(0, 2**32 - 1), st.floats(-1e6, 1e6), st.floats(-20, 60))
@@ -74,7 +88,7 @@ def test_all_three_opinions_survive_a_change_of_units(folder, tmp_path):
 
 def test_constant_missing_and_scrambled_samples_are_rejected(rules):
     assert codes(rules.classify(SAMPLES * 0 + 7)["reasons"].iloc[0]) == ["constant_profile"]
-    reference = [gene.id for gene in rules.file.genes if gene.reference and not gene.terms]
+    reference = [g["id"] for g in rules.document["genes"] if g.get("reference") and not g["terms"]]
     (reason,) = rules.classify(SAMPLES.drop(columns=reference))["reasons"].iloc[0]
     assert reason.code == "too_many_missing"
     assert reference[0] in reason.message

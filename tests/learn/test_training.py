@@ -47,7 +47,7 @@ def test_the_estimator_and_the_command_agree_on_colon(tmp_path, portable):
     cli("train", *write_cohort(tmp_path, values, labels), "--out", tmp_path / "m", *options)
     rules = RuleSet.load(tmp_path / "m")
     fitted = FuzzyRuleClassifier(portable=portable, random_state=1).fit(values, labels["label"])
-    assert fitted.rules_ == rules.file.fuzzy_rules
+    assert [r.model_dump(exclude_none=True) for r in fitted.rules_] == rules.document["fuzzy_rules"]
     assert fitted.min_probability_ == rules.document["decision"]["min_probability"]
     shares = rules.classify(values).filter(like="p_").dropna()
     assert np.array_equal(fitted.predict_proba(values.loc[shares.index]), shares)

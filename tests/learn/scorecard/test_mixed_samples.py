@@ -85,8 +85,8 @@ def test_a_declined_class_may_have_a_label_that_is_otherwise_left_out():
 
 
 def test_refitting_keeps_what_was_chosen(folder):
-    checks = trained(NEW, TRUTH, rules=folder).file.checks
-    assert (checks.declined, checks.min_tumour_content) == (["C"], 30)
+    checks = trained(NEW, TRUTH, rules=folder).document["checks"]
+    assert (checks["declined"], checks["min_tumour_content"]) == (["C"], 30)
 
 
 @pytest.mark.parametrize(

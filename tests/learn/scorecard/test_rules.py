@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 from sklearn.metrics import recall_score
 
-from benchmarks.cohorts import evaluated, load, trained
+from benchmarks.cohorts import load, trained
 from generules.learn import FuzzyRuleClassifier, train
 from generules.learn.scorecard.calibration import SMOOTHING, fit_scale
 from generules.rules.evaluation.arithmetic import probabilities
 from generules.rules.format.validation import beats_chance
-from tests.support import cli, shared, synthetic, write_cohort
+from tests.support import cli, gene_of, in_unit, rule_genes, shared, synthetic, write_cohort
 
 
 def genes_of(rules):
-    return {rule.if_[0].gene for rule in rules}
+    return {rule["if"][0]["gene"] for rule in rules}
 
 
 @pytest.fixture(scope="module", params=["AB", "ABCDE", "breast_er_tcga", "glioma", "tcga_sites"])
@@ -25,55 +25,61 @@ def learned(request):
         shared(f"cohorts/{request.param}")
         values, labels = load(request.param)
         labels = labels["label"]
-    return trained(values, labels), values, labels.to_numpy()
+    return trained(values, labels).document, values, labels.to_numpy()
 
 
 def test_the_lines_keep_to_their_sizes(learned):
-    rules, classes = learned[0].file.fuzzy_rules, learned[0].classes
-    first = [rule for rule in rules if not rule.against]
-    assert max(Counter(rule.then for rule in first).values()) <= 4
+    rules, classes = learned[0]["fuzzy_rules"], learned[0]["classes"]
+    first = [rule for rule in rules if "against" not in rule]
+    assert max(Counter(rule["then"] for rule in first).values()) <= 4
     assert len(classes) > 2 or len(genes_of(first)) <= 6
     assert len(rules) <= 15 * len(classes)
-    assert all(len(rule.if_) == 1 and rule.weight in range(1, 7) for rule in rules)
+    assert all(len(rule["if"]) == 1 and rule["weight"] in range(1, 7) for rule in rules)
     for pair in map(set, combinations(classes, 2)):
-        line = [rule for rule in rules if any({rule.then, c} == pair for c in rule.against or ())]
+        line = [r for r in rules if any({r["then"], c} == pair for c in r.get("against", ()))]
         assert len(genes_of(line)) <= 12
 
 
 def test_each_rule_is_true_by_itself_and_has_its_counts(learned):
-    rules, values, labels = learned
-    strengths = rules.engine.fuzzy.firing(evaluated(rules, values).values)
-    for rule, strength in zip(rules.file.fuzzy_rules, strengths, strict=True):
-        own, matched = labels == rule.then, strength >= 0.5
-        rivals = np.isin(labels, rule.against) if rule.against else ~own
+    document, values, labels = learned
+    values = in_unit(document, values)
+    for rule in document["fuzzy_rules"]:
+        gene, term = rule["if"][0]["gene"], rule["if"][0]["is"]
+        (a, b, c, d), x = gene_of(document, gene)["terms"][term], values[gene].to_numpy()
+        strength = np.clip((x - a) / (b - a) if term == "high" else (d - x) / (d - c), 0, 1)
+        own, matched = labels == rule["then"], strength >= 0.5
+        rivals = np.isin(labels, rule["against"]) if "against" in rule else ~own
         assert matched[own].mean() >= max(0.5, 2 * matched[rivals].mean())
         assert np.median(strength[own]) >= 0.8
         assert np.median(strength[rivals]) <= 0.2
-        assert rule.evidence.correct == matched[own].sum()
-        assert rule.evidence.matched == matched[own | rivals].sum()
+        assert rule["evidence"] == {
+            "correct": matched[own].sum(),
+            "matched": matched[own | rivals].sum(),
+        }
 
 
 def test_each_trunk_rule_is_mostly_right_and_alone_at_its_value(learned):
-    branches = learned[0].file.trunk_rules
-    assert all(3 <= rule.evidence.matched < 2 * rule.evidence.correct for rule in branches)
+    branches = learned[0]["trunk_rules"]
+    assert all(3 <= r["evidence"]["matched"] < 2 * r["evidence"]["correct"] for r in branches)
     for lower, upper in pairwise(branches):
-        if (lower.trunk, lower.if_[0].gene) == (upper.trunk, upper.if_[0].gene):
-            assert lower.if_[0].value < upper.if_[0].value
+        (below,), (above,) = lower["if"], upper["if"]
+        if (lower.get("trunk"), below["gene"]) == (upper.get("trunk"), above["gene"]):
+            assert below["value"] < above["value"]
 
 
 def test_known_markers_are_found_with_no_hint():
     shared("cohorts/breast_er_tcga")
     values, labels = load("breast_er_tcga")
-    rules = trained(values, labels["label"]).file.fuzzy_rules
-    assert "ESR1" in genes_of(rule for rule in rules if not rule.against)
+    rules = trained(values, labels["label"]).document["fuzzy_rules"]
+    assert "ESR1" in genes_of(rule for rule in rules if "against" not in rule)
 
 
 def test_only_classes_that_are_ever_close_have_a_second_line():
     values, labels = synthetic("ABC", per_class=40, shift=0)
     values.loc[labels == "A", values.columns[:8]] += 6
     values.loc[labels == "B", values.columns[8:40]] += 0.8
-    second = [rule for rule in trained(values, labels).file.fuzzy_rules if rule.against]
-    assert {frozenset([rule.then, *rule.against]) for rule in second} == {frozenset("BC")}
+    second = [r for r in trained(values, labels).document["fuzzy_rules"] if "against" in r]
+    assert {frozenset([rule["then"], *rule["against"]]) for rule in second} == {frozenset("BC")}
 
 
 def test_max_genes_bounds_both_lines():
@@ -91,13 +97,13 @@ def test_a_copy_of_a_gene_loses_to_a_weaker_independent_one():
 
 def test_a_cohort_too_weak_for_markers_says_so():
     with pytest.warns(UserWarning, match="too weak for marker rules"):
-        assert not train(*synthetic(shift=0), no_validate=True).rules.file.about.signal
+        assert not train(*synthetic(shift=0), no_validate=True).rules.document["about"]["signal"]
 
 
 def test_an_included_gene_is_in_every_fold_and_an_excluded_one_in_none():
     values, labels = synthetic(per_class=40)
     values.loc[labels == "A", "GENE77"] += 1.6
-    assert "GENE77" not in trained(values, labels, max_genes=3).deciding_genes
+    assert "GENE77" not in rule_genes(trained(values, labels, max_genes=3).document)
     model = train(values, labels, include=["gene77"], exclude="GENE0,GENE4", max_genes=3)
     assert model.validation.gene_selection["GENE77"] == 1
     assert not {"GENE0", "GENE4"} & {*model.validation.gene_selection, *model.rules.genes}
@@ -123,12 +129,14 @@ def test_no_name_and_no_order_matters():
     other = values.sample(frac=1, random_state=0).sample(frac=1, axis=1, random_state=0)
     classes, names = {"A": "z", "B": "y", "C": "zz"}, [f"s{k}" for k in range(len(values))]
     renamed = other.set_axis(names).rename(columns=lambda gene: gene[::-1])
-    first = trained(values, labels).file
-    second = trained(renamed, labels[other.index].map(classes).set_axis(names)).file
-    assert {
-        (r.if_[0].gene[::-1], r.if_[0].is_, classes[r.then], r.weight) for r in first.fuzzy_rules
-    } == {(r.if_[0].gene, r.if_[0].is_, r.then, r.weight) for r in second.fuzzy_rules}
-    assert first.decision.scale == second.decision.scale
+    first = trained(values, labels).document
+    second = trained(renamed, labels[other.index].map(classes).set_axis(names)).document
+    was, now = (
+        {(r["if"][0]["gene"], r["if"][0]["is"], r["then"], r["weight"]) for r in d["fuzzy_rules"]}
+        for d in (first, second)
+    )
+    assert {(gene[::-1], term, classes[name], n) for gene, term, name, n in was} == now
+    assert first["decision"]["scale"] == second["decision"]["scale"]
 
 
 def test_the_scale_is_recovered_from_many_samples():

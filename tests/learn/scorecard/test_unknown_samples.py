@@ -4,13 +4,12 @@ import json
 import re
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from benchmarks.cohorts import load, trained
 from generules.learn import DecisionTrunk, train
 from generules.learn.rounding import between_values
-from tests.support import cli, codes, rule_genes, shared, synthetic, write_cohort
+from tests.support import cli, codes, in_unit, rule_genes, shared, synthetic, write_cohort
 
 VALUES, LABELS = synthetic(n_genes=600)
 NEW, TRUTH = synthetic(n_genes=600, seed=1)
@@ -25,11 +24,8 @@ def rules():
 def another_organ(rules):
     """The rules' genes are as in a known class, and a third of the others have moved."""
     moved = np.random.default_rng(0).normal(0, 2, 600) * (np.arange(600) % 3 == 0)
-    moved[
-        VALUES.columns.get_indexer(
-            [*MARKERS, *(g.id for g in rules.file.genes if not g.profile_only)]
-        )
-    ] = 0
+    ranged = [gene["id"] for gene in rules.document["genes"] if not gene.get("profile_only")]
+    moved[VALUES.columns.get_indexer([*MARKERS, *ranged])] = 0
     return NEW + moved
 
 
@@ -123,12 +119,11 @@ def test_a_threshold_goes_between_values(threshold, values, wanted):
 def test_no_trunk_threshold_sits_on_a_training_value(options):
     values, labels = synthetic("ABCD", shift=1.5)
     values = (2**values / 50).round() if "transform" in options else values.round(1)
-    rules = trained(values, labels, **options)
-    raw = values[rules.genes].to_numpy().T
-    seen = pd.DataFrame(rules.engine.evaluate(raw).values, rules.genes)
-    assert len(rules.file.trunk_rules) > 8
-    for rule in rules.file.trunk_rules:
-        gaps = seen.loc[rule.if_[0].gene] - rule.if_[0].value
+    document = trained(values, labels, **options).document
+    seen = in_unit(document, values)
+    assert len(document["trunk_rules"]) > 8
+    for rule in document["trunk_rules"]:
+        gaps = seen[rule["if"][0]["gene"]] - rule["if"][0]["value"]
         assert gaps.min() < 0 < gaps.max()
         assert gaps.abs().min() > 1e-3
 

@@ -11,6 +11,7 @@ from tests.support import (
     cli,
     codes,
     predicted,
+    rule_genes,
     small_document,
     small_sample,
     synthetic,
@@ -98,22 +99,6 @@ def test_a_missing_gene_that_could_matter_gives_no_call():
     )
 
 
-def test_no_value_of_a_missing_gene_undoes_a_call(model, unseen):
-    rules, rng = RuleSet.load(model), np.random.default_rng(0)
-    whole = np.tile(unseen[0][rules.genes].to_numpy().T, 100)
-    hidden = np.zeros(whole.shape, bool)
-    for column in hidden.T:
-        column[rng.choice(rules.engine.layout.deciding, rng.integers(1, 4))] = True
-    partial = rules.engine.decide(np.where(hidden, np.nan, whole))
-    filled = rules.engine.decide(np.where(hidden, rng.uniform(0, 20, whole.shape), whole))
-    called = partial.called
-    assert 100 < called.sum() < len(called)
-    assert filled.called[called].all()
-    assert np.array_equal(filled.leader[called], partial.leader[called])
-    gain = filled.probabilities.max(axis=0) - partial.probabilities.max(axis=0)
-    assert gain[called].min() > -1e-12
-
-
 @pytest.mark.parametrize(
     ("change", "code"),
     [
@@ -179,12 +164,7 @@ def test_a_failed_library_is_rejected():
 def test_zero_is_no_measurement_on_a_platform_that_never_gives_it():
     values, labels = synthetic()
     rules = trained(values, labels)
-    markers = {rule.if_[0].gene for rule in rules.file.fuzzy_rules} & {
-        "GENE0",
-        "GENE1",
-        "GENE4",
-        "GENE5",
-    }
+    markers = {"GENE0", "GENE1", "GENE4", "GENE5"}.intersection(rule_genes(rules.document))
     assert markers
     for gene in markers:
         filled = rules.classify(values.assign(**{gene: 0.0}))

@@ -1,12 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.cohorts import evaluated, trained
+from benchmarks.cohorts import trained
 from generules.rules import RuleSet
 from tests.generated_rules import generated
-from tests.support import predicted, small_document, small_sample, synthetic
+from tests.support import predicted, rule_file, rule_genes, small_document, small_sample, synthetic
 
 
 def two_lines():
@@ -65,27 +66,56 @@ def test_a_broken_second_line_is_refused(change, cause):
         RuleSet(document)
 
 
-def assert_no_filling_undoes_a_call(rules, values, hidden, fillings):
-    partial = rules.engine.decide(np.where(hidden, np.nan, values))
-    filled, called = rules.engine.decide(np.where(hidden, fillings, values)), partial.called
-    assert filled.called[called].all()
-    assert np.array_equal(filled.leader[called], partial.leader[called])
-    gain = filled.probabilities.max(axis=0) - partial.probabilities.max(axis=0)
+SPARE = {f"spare{k}": float(k) for k in range(30)}
+
+
+def without_checks(document):
+    """The same rules for values in their unit. With the SPARE genes, no check stops a call."""
+    anything = {"low": -1e6, "high": 1e6}
+    genes = [*document["genes"], *(document["genes"][0] | {"id": name} for name in SPARE)]
+    opened = {"expected": anything, "possible": anything, "reference": None, "profile_only": None}
+    checks = {"max_missing": 1, "max_one_sided": 1, "max_unusual": 1, "max_distance": 1e6}
+    return document | {"input": {}, "checks": checks, "genes": [gene | opened for gene in genes]}
+
+
+def assert_no_filling_undoes_a_call(document, values, hidden, fillings):
+    rules = RuleSet(without_checks(document))
+    partial, filled = (
+        rules.classify(values.mask(hidden, other).assign(**SPARE)) for other in (np.nan, fillings)
+    )
+    assert "rejected" not in {*partial["status"], *filled["status"]}
+    called = partial["status"] == "called"
+    assert filled["call"][called].equals(partial["call"][called])
+    gain = filled.filter(like="p_").max(axis=1) - partial.filter(like="p_").max(axis=1)
     assert (gain[called] > -1e-12).all()
     return called
 
 
+def test_no_value_of_a_missing_gene_undoes_a_call(model, unseen):
+    document, rng = rule_file(model), np.random.default_rng(0)
+    values = pd.concat([unseen[0]] * 100, ignore_index=True)
+    deciding = values.columns.get_indexer(rule_genes(document))
+    hidden = np.zeros(values.shape, bool)
+    for row in hidden:
+        row[rng.choice(deciding, rng.integers(1, 4))] = True
+    fillings = rng.uniform(0, 20, values.shape)
+    called = assert_no_filling_undoes_a_call(document, values, hidden, fillings)
+    assert 100 < called.sum() < len(called)
+
+
 def test_no_value_of_a_missing_gene_undoes_a_call_of_learned_lines():
-    rules, rng = trained(*synthetic("ABCD", shift=1.2)), np.random.default_rng(0)
-    values = evaluated(rules, synthetic("ABCD", per_class=2000, seed=1, shift=1.2)[0]).values
+    document, rng = trained(*synthetic("ABCD", shift=1.2)).document, np.random.default_rng(0)
+    values = synthetic("ABCD", per_class=2000, seed=1, shift=1.2)[0]
     hidden, fillings = rng.random(values.shape) < 0.04, rng.uniform(0, 20, values.shape)
-    called = assert_no_filling_undoes_a_call(rules, values, hidden, fillings)
-    assert rules.engine.fuzzy.tally(values).parted[:, called].any()
+    called = assert_no_filling_undoes_a_call(document, values, hidden, fillings)
+    results = predicted(without_checks(document), values[called][:100].assign(**SPARE))
+    assert 2 in {result["explanation"]["line"] for result in results}
 
 
 @given(st.integers(0, 2**32 - 1))
 def test_no_value_of_a_missing_gene_undoes_a_call_of_any_lines(seed):
     rules, rng = generated(seed)[0], np.random.default_rng(seed)
-    size = 8 if rules.engine.transform.portable else 1
-    values, fillings = rng.uniform(0, 12 * size, (2, len(rules.genes), 500))
-    assert_no_filling_undoes_a_call(rules, values, rng.random(values.shape) < 0.15, fillings)
+    size = 8 if rules.document["input"]["transform"] == "rank" else 1
+    values, fillings = rng.uniform(0, 12 * size, (2, 500, len(rules.genes)))
+    values, hidden = pd.DataFrame(values, columns=rules.genes), rng.random(values.shape) < 0.15
+    assert_no_filling_undoes_a_call(rules.document, values, hidden, fillings)

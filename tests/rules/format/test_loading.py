@@ -74,6 +74,36 @@ def test_a_faulty_correlation_check_is_refused(version, change, message):
         RuleSet(document)
 
 
+MIXTURE = {"host": "neg", "other": "pos", "limits": {"ESR1": 9, "X": 1}}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d: d.update(input={"transform": "rank"}), "the rank transform needs reference"),
+        (lambda d: d["genes"][3].update(reference=True), "the none transform takes no reference"),
+        (lambda d: d["input"].update(floor=1), "floor goes with the log2 transform"),
+        (lambda d: d["genes"][0]["expected"].update(low=99), "expected: low is above high"),
+        (lambda d: d["genes"][0]["terms"].update(low=[None] * 4), "at least one closed side"),
+        (lambda d: d["genes"][0]["terms"].update(low=[None, 1, 2, 3]), "null for both"),
+        (lambda d: d["trunk_rules"][0]["if"][0].update(gene="X"), "if[0].gene: unknown gene 'X'"),
+        (lambda d: d["trunk_rules"][1].update(trunk="pos"), "[1].trunk: either every trunk rule"),
+        (lambda d: d["trunk_rules"][0].pop("then"), "[0].then: a class is needed"),
+        (lambda d: [r.update(trunk="pos") for r in d["trunk_rules"]], "the trunk's own class"),
+        (lambda d: d["checks"].update(mixtures=[MIXTURE]), "limits: unknown gene 'X'"),
+        (lambda d: d["checks"].update(declined=["pos"]), "declined: this key needs format_version"),
+        (
+            lambda d: d["decision"].update(class_min_probability={"pos": 0.9}),
+            "class_min_probability: this key needs format_version 2",
+        ),
+    ],
+)
+def test_parts_that_do_not_fit_together_are_refused(change, message):
+    change(document := small_document())
+    with pytest.raises(ValueError, match=re.escape(message)):
+        RuleSet(document)
+
+
 def test_a_lead_never_excuses_a_failed_check():
     document = small_document()
     document["checks"] |= {"excusing_lead": 1, "max_distance": 0.1}

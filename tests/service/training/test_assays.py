@@ -9,7 +9,7 @@ import pytest
 
 from generules.rules import RuleSet
 from tests.pages import assert_readable, opened
-from tests.support import HOUSEKEEPERS, cli, synthetic, write_cohort
+from tests.support import HOUSEKEEPERS, cli, gene_of, synthetic, write_cohort
 
 AS_CT = "--transform", "delta-ct", "--housekeeping", ",".join(HOUSEKEEPERS)
 
@@ -149,7 +149,7 @@ def test_written_rules_keep_their_logic_and_get_evidence(tmp_path):
     assert "not chosen inside the folds" in " ".join(done.out.split())
     rules = RuleSet.load(tmp_path)
     assert logic(rules) == [(rule["if"], rule["then"], 1) for rule in written]
-    assert rules.gene_by_id["GENE0"].terms == terms
+    assert gene_of(rules.document, "GENE0")["terms"] == terms
     high = values["GENE0"] >= middle
     evidence = {"matched": high.sum(), "correct": (high & (labels == "A")).sum()}
     assert rules.document["fuzzy_rules"][0]["evidence"] == evidence

@@ -13,7 +13,7 @@ from generules.learn import training
 from generules.learn.cohort.patients import replicates
 from generules.learn.cohort.quality import confounded
 from generules.rules import RuleSet
-from tests.support import cli, shared, synthetic, write_cohort
+from tests.support import cli, gene_of, rule_file, shared, synthetic, write_cohort
 
 
 def train(folder, values, labels, *options, expect=0):
@@ -254,8 +254,7 @@ def test_rules_json_gives_back_no_patients_value(tmp_path):
     for spread in ([-0.9, 0, 0.9], [-0.52, -0.52, 1.04]):
         values.iloc[20:, 4] = 14 + np.array(spread)
         train(tmp_path, values, labels)
-        gene = RuleSet.load(tmp_path / "m").gene_by_id["GENE4"]
-        summaries.append(gene.by_class)
+        summaries.append(gene_of(rule_file(tmp_path / "m"), "GENE4")["by_class"])
     assert summaries[0] == summaries[1]
     assert (tmp_path / "m/damc.json").stat().st_mode & 0o077 == 0
 
