@@ -56,12 +56,15 @@ def _options(
     """Learn readable rules from tumour gene expression, and apply them. For research use only."""
 
 
+_generules = typer.main.get_command(app)  # once, however often `main` is called
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. An error in the input ends it with a message and exit status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be in any script, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
-        app(arguments, prog_name="generules")
+        _generules(arguments, prog_name="generules")
     except InputError as error:
         tell(f"Error: {error}")
         sys.exit(2)
