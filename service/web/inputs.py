@@ -77,7 +77,10 @@ def read_json(body: bytes, entrez: bool) -> tuple[list[Profiles], list[Subject]]
 
 
 def parsed_body(body: bytes, max_containers: int, max_depth: int) -> Document:
-    """Counting brackets and commas refuses a huge object quickly, before any of it is built."""
+    """Counting brackets and commas refuses a huge object quickly, before any of it is built.
+
+    Neither Flask nor the json module can limit that, and building one stalls every other request.
+    """
     if body.count(b"{") + body.count(b"[") > max_containers:
         raise InputError(
             f"{SOURCE}: too many samples or nested values. The limit is {MAX_SAMPLES:,} samples."
