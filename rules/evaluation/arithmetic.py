@@ -1,4 +1,7 @@
-"""Steps that every runtime must take alike. Arrays here have one column per sample."""
+"""Steps that every runtime must take alike. Arrays here have one column per sample.
+
+What is no ndarray here is the ONNX export's `Tensor`, which gets the form that it can record.
+"""
 
 import numpy as np
 
@@ -14,7 +17,7 @@ def ordered_sum(terms: Floats) -> Floats:
     numpy's own sum groups terms by the array's shape, so a sample's last bit would depend on the
     size of its batch.
     """
-    if terms[0].size < 64:
+    if not isinstance(terms, np.ndarray) or terms[0].size < 64:
         return np.add.accumulate(terms)[-1]
     total = terms[0].copy()
     for term in terms[1:]:
@@ -23,7 +26,7 @@ def ordered_sum(terms: Floats) -> Floats:
 
 
 def pick(rows: np.ndarray, index: Ints) -> np.ndarray:
-    """From (rows, ..., samples), each sample's entries in the row that `index` gives it."""
+    """Each sample's own row of (rows, samples), or of (rows, columns, samples)."""
     if isinstance(index, np.ndarray):  # It takes a third of the time that the general form does.
         return rows[index, ..., np.arange(len(index))].T
     return np.take_along_axis(rows, index[(None,) * (rows.ndim - 1)], 0)[0]
@@ -56,6 +59,5 @@ def ranks_among(values: Floats, reference: Floats) -> Floats:
     else:
         halves = np.full_like(values, 0, np.int16)
         for other in reference:
-            halves += other < values
-            halves += other <= values
+            halves = halves + (other < values) + (other <= values)
     return np.where(np.isnan(values), np.nan, halves * 50.0 / np.where(measured, measured, np.nan))

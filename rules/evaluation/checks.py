@@ -414,9 +414,9 @@ class Inspector:
             if check.status == REJECTED:
                 rejection = np.where(check.fails(measures), check.mask, rejection)
             else:
-                withheld += check.fails(measures) * check.mask
+                withheld = withheld + check.fails(measures) * check.mask
         for need in self._needs:
-            withheld += need.unmet(measures) * need.mask
+            withheld = withheld + need.unmet(measures) * need.mask
         return rejection, withheld
 
     def _outcomes(self, bits: int, called: bool) -> list[Outcome]:

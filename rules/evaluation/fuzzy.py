@@ -120,7 +120,7 @@ class FuzzyRules:
         """Return (conditions, rules, samples) memberships, NaN where the gene is missing."""
         x = values[self.rows]
         degree = np.minimum((x - self.a) / self.rise, (self.d - x) / self.fall)
-        return np.minimum(np.maximum(degree, 0.0, out=degree), 1.0, out=degree)
+        return np.clip(degree, 0.0, 1.0)
 
     def firing(self, values: Floats) -> Floats:
         """Return how strongly each rule fires: (rules, samples), NaN if a gene is missing."""
@@ -142,8 +142,9 @@ class FuzzyRules:
 
     def tally(self, values: Floats) -> Tally:
         """Add up the points. A missing gene may have any membership, from 0 to 1."""
-        first, second = map(Totals, *map(self.by_line, self.bounds(values)))
+        least, most = self.bounds(values)
         if not self.min_lead:
-            return settle(first)
+            return settle(Totals(least[: len(self.lines)], most[: len(self.lines)]))
+        first, second = map(Totals, self.by_line(least), self.by_line(most))
         tally = settle(first, second, self.min_lead, ~np.isnan(values[self._genes]).any(axis=0))
         return replace(tally, parted=tally.parted & look_up(self.lines >= 0, tally.leader))

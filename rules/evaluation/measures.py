@@ -193,8 +193,5 @@ def class_distance(values: Floats, medians: Floats, spread: Floats) -> Floats:
     `medians` is (genes, classes, 1) and `spread` is (genes, 1, 1).
     """
     measured = ~np.isnan(values)[:, None]
-    distances = np.abs(np.where(measured, values[:, None], 0.0) - medians)
-    distances /= spread
-    distances = np.clip(distances, 0.0, DISTANCE_CAP)
-    distances *= measured
-    return ordered_sum(distances).min(axis=0)
+    distances = np.abs(np.where(measured, values[:, None], 0.0) - medians) / spread
+    return ordered_sum(np.clip(distances, 0.0, DISTANCE_CAP) * measured).min(axis=0)

@@ -56,7 +56,7 @@ class Transform(ABC):
 
 class AsMeasured(Transform):
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
-        return _clamp(raw, -VALUE_LIMIT)
+        return np.clip(raw, -VALUE_LIMIT, VALUE_LIMIT)
 
     def undo(self, values: Floats, reference_rows: Ints) -> Floats:
         return values.copy()
@@ -71,7 +71,7 @@ class Log2(Transform):
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
         assert self.settings.floor is not None
-        return np.log2(_clamp(raw, self.settings.floor))
+        return np.log2(np.clip(raw, self.settings.floor, VALUE_LIMIT))
 
     def undo(self, values: Floats, reference_rows: Ints) -> Floats:
         return np.exp2(np.clip(values, -99, 99))
@@ -92,7 +92,7 @@ class Log2Cpm(Transform):
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
         assert library_size is not None
-        return np.log2(_clamp(raw, 0.0) / library_size * 1e6 + 1.0)
+        return np.log2(np.clip(raw, 0.0, VALUE_LIMIT) / library_size * 1e6 + 1.0)
 
     def undo(self, values: Floats, reference_rows: Ints) -> Floats:
         return (np.exp2(np.clip(values, 0, 99)) - 1) * USUAL_LIBRARY_SIZE / 1e6
@@ -243,11 +243,6 @@ def could_be_cycles(raw: Floats) -> bool:
         return False
     low, middle, high = np.percentile(values, [2, 50, 99])
     return bool(low >= 5 and 18 <= middle <= UNDETECTED_CT and high <= 50)
-
-
-def _clamp(raw: Floats, lowest: float) -> Floats:
-    values = np.minimum(raw, VALUE_LIMIT)
-    return np.maximum(values, lowest, out=values)
 
 
 def _typically(low: float, high: float) -> str:

@@ -53,12 +53,13 @@ def as_onnx(rules: RuleSet) -> bytes:
     return model.SerializeToString()
 
 
-@np.errstate(all="ignore")  # The made-up sample's values mean nothing.
 def _results(rules: RuleSet, graph: Graph) -> dict[str, Any]:
     # Without the copy, onnxruntime moves the transposition into each of the steps that follow.
-    raw: Any = Tensor(graph, "expression", np.ones((1, len(rules.genes)))).transpose(1, 0)[:]
-    library_size: Any = Tensor(graph, "library_size", np.ones(1))
-    tumour_content: Any = Tensor(graph, "tumour_content", np.ones(1))
+    raw: Any = Tensor(graph, "expression", np.full((1, len(rules.genes)), np.nan)).transpose(1, 0)[
+        :
+    ]
+    library_size: Any = Tensor(graph, "library_size", np.full(1, np.nan))
+    tumour_content: Any = Tensor(graph, "tumour_content", np.full(1, np.nan))
     if (whole := rules.file.input.profile_genes) is not None:  # as in `Engine.library_sizes`
         total = np.maximum(ordered_sum(np.minimum(np.fmax(raw, 0), MOST_READS)), 1)
         summed = np.isnan(library_size) & ((~np.isnan(raw)).sum(axis=0) >= whole)

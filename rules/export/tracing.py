@@ -2,11 +2,12 @@
 
 A `Tensor` stands in for an array, through NumPy's own protocol for that, and adds a node to its
 graph for each step that is taken with it. Its last axis is the samples. A step that is not listed
-here raises an error, and so does an `if` on its values.
+here raises an error. So does one that a graph would take in another way: an `if` on the values, a
+change in place, indexing the samples, and the greatest or least of values that may be missing.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partialmethod
 from typing import Any
 
@@ -50,12 +51,10 @@ class Graph:
 class Tensor(NDArrayOperatorsMixin):
     graph: Graph
     name: str
-    example: np.ndarray  # its value for one made-up sample, which gives its type and shape
+    # Its value for one sample that lacks every input. That shows its type, and where NaN can reach.
+    example: np.ndarray
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None) -> Any:
-        if out:  # Work in place, as `x += 1` is, makes x stand for the result.
-            vars(out[0]).update(vars(ufunc(*inputs)))
-            return out[0]
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any) -> Any:
         like = getattr(ufunc, method)(*map(_example, inputs))
         if (ufunc, method) == (np.add, "accumulate"):
             return self.graph.add("CumSum", self, 0, like=like)
@@ -75,15 +74,13 @@ class Tensor(NDArrayOperatorsMixin):
         raise TypeError("A graph cannot branch on a sample's values. Use np.where.")
 
     def __len__(self) -> int:
+        if self.ndim == 1:
+            raise TypeError("A graph does not know its number of samples.")
         return len(self.example)
 
     @property
     def ndim(self) -> int:
         return self.example.ndim
-
-    @property
-    def size(self) -> int:
-        return self.example.size
 
     def __getitem__(self, key: Any) -> Any:
         """Take rows by their numbers, or add axes as in `x[:, None]`."""
@@ -92,15 +89,13 @@ class Tensor(NDArrayOperatorsMixin):
             return like
         if key is not None and not isinstance(key, tuple):
             return self.graph.add("Gather", self, np.arange(len(self))[key], like=like)
-        if not all(part in (None, slice(None)) for part in key or ()):
+        kept = [part for part in key or () if part is not None]
+        if len(kept) >= self.ndim or any(part != slice(None) for part in kept):
             raise TypeError("A graph takes whole rows only. Use `pick` or `look_up`.")
         return self.reshape(*like.shape[:-1], -1)
 
     def look_up(self, table: np.ndarray) -> "Tensor":
         return self.graph.add("Gather", table, self, like=table[..., self.example], axis=-1)
-
-    def copy(self) -> "Tensor":
-        return replace(self)
 
     def reshape(self, *shape: int) -> "Tensor":
         return self.graph.add("Reshape", self, shape, like=self.example.reshape(shape))
@@ -110,13 +105,12 @@ class Tensor(NDArrayOperatorsMixin):
 
     def argmax(self, axis: int) -> "Tensor":
         like = self.example.argmax(axis)
-        return self.graph.add("ArgMax", _as_type(self, float), like=like, axis=axis, keepdims=0)
+        return self.graph.add("ArgMax", _ordered(self), like=like, axis=axis, keepdims=0)
 
     def _reduce(self, operator: str, function: Callable, axis: int) -> "Tensor":
-        """For values without NaN, which runtimes pass over or pass on as they like."""
         like = function(self.example, axis)
-        numbers = _as_type(self, float), [axis]
-        reduced = self.graph.add(operator, *numbers, like=like.astype(float), keepdims=0)
+        numbers = _ordered(_as_type(self, bool) if like.dtype == bool else self)
+        reduced = self.graph.add(operator, numbers, [axis], like=like.astype(float), keepdims=0)
         return _as_type(reduced, like.dtype)
 
     sum = partialmethod(_reduce, "ReduceSum", np.sum)
@@ -124,6 +118,12 @@ class Tensor(NDArrayOperatorsMixin):
     max = partialmethod(_reduce, "ReduceMax", np.max)
     all = partialmethod(_reduce, "ReduceMin", np.all)
     any = partialmethod(_reduce, "ReduceMax", np.any)
+
+
+def _ordered(x: Tensor) -> Tensor:
+    if np.isnan(x.example).any():
+        raise TypeError("Runtimes differ on NaN here. Replace it first, with np.where or np.fmax.")
+    return _as_type(x, float)
 
 
 def _example(x: Any) -> Any:
@@ -145,6 +145,12 @@ def _log2(x: Tensor) -> Any:
     rough = np.log(x) / np.log(2)
     whole = np.rint(rough)
     return np.where(2**whole == x, whole, rough)
+
+
+def _clip(graph: Graph, like: np.ndarray, x: Tensor, low: float, high: float) -> Any:
+    if np.isnan(like).any():
+        return np.minimum(np.maximum(x, low), high)  # type: ignore[call-overload]
+    return graph.add("Clip", _as_type(x, float), float(low), float(high), like=like)
 
 
 def _where(graph: Graph, like: np.ndarray, condition: Any, *choices: Any) -> Tensor:
@@ -185,18 +191,18 @@ _OPERATORS: dict[np.ufunc, str] = {
     np.bitwise_or: "Or",
     np.invert: "Not",
 }
-# ONNX's Min and Max leave NaN to the runtime. Here only the first argument may be NaN.
+# ONNX's Min and Max leave NaN to the runtime. Only NaN differs from itself.
 _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
-    np.minimum: lambda x, limit: np.where(x > limit, limit, x),
-    np.maximum: lambda x, limit: np.where(x < limit, limit, x),
-    np.fmin: lambda x, limit: np.where(x < limit, x, limit),
-    np.fmax: lambda x, limit: np.where(x > limit, x, limit),
+    np.minimum: lambda x, y: np.where((x > y) | (y != y), y, x),
+    np.maximum: lambda x, y: np.where((x < y) | (y != y), y, x),
+    np.fmin: lambda x, y: np.where((x < y) | (y != y), x, y),
+    np.fmax: lambda x, y: np.where((x > y) | (y != y), x, y),
     np.not_equal: lambda x, y: ~np.equal(x, y),
     np.log2: _log2,
 }
 _FUNCTIONS: dict[Callable, Callable[..., Tensor]] = {
     np.where: _where,
-    np.clip: lambda graph, like, *inputs: graph.add("Clip", *inputs, like=like),  # without NaN
+    np.clip: _clip,
     np.take_along_axis: _take_along_axis,
     np.full_like: _full_like,
 }
