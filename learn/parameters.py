@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from generules.learn.written_rules import WrittenRules
 from generules.rules.errors import InputError, quoted
 from generules.rules.evaluation.transforms import TRANSFORM_CHOICES
-from generules.rules.format.schema import MAX_RULE_GENES, Name, Primary, Text
+from generules.rules.format.schema import MAX_RULE_GENES, Name, Primary, Record, Text
 
 
 def _names(names: object) -> list[str]:
@@ -58,10 +58,10 @@ def option(default: object, placeholder: str | None, description: str, **limits:
     return Field(default, title=placeholder, description=description, **limits)
 
 
-class Parameters(BaseModel):
+class Parameters(Record):
     """Those with a description are the keywords of `train`, and the commands' flags."""
 
-    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True)
+    model_config = ConfigDict(arbitrary_types_allowed=True)
 
     # The cohort
     label_column: str | None = option(None, "NAME", "Default: 'label', or the only likely one.")
@@ -129,9 +129,6 @@ class Parameters(BaseModel):
             name, problem = str(error["loc"][0]), error["msg"].removeprefix("Input ")
             unit = " It is in percent." if OPTIONS[name].title == "PERCENT" else ""
             raise InputError(f"`{name}`: {problem}, not {quoted(error['input'])}.{unit}") from None
-
-    def updated(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)
 
 
 OPTIONS = {name: field for name, field in Parameters.model_fields.items() if field.description}

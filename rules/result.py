@@ -243,10 +243,9 @@ class Workings:
     @property
     def cause(self) -> str:
         """Completes "No call, because"."""
-        code = cause(
-            reason.code for reason in self._rules.reasons.of_sample(self._evaluation, self._s)
-        )
-        return self._rules.reasons.in_words(code, self._evaluation, self._s)[0]
+        reasons = self._rules.reasons
+        code = cause(reason.code for reason in reasons.of_sample(self._evaluation, self._s))
+        return reasons.in_words(code, self._evaluation, self._s)[0]
 
     @property
     def _values(self) -> Floats:

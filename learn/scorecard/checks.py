@@ -145,7 +145,8 @@ def portable_limits(
     usual = np.percentile(distances(genes, ranks), 97)
     random = np.percentile(distances(genes, scrambled), 1)
     any_rank = Range(low=0, high=100)
-    return [gene.updated(expected=any_rank, possible=any_rank) for gene in genes], Checks(
+    opened = [gene.updated(expected=any_rank, possible=any_rank) for gene in genes]
+    return opened, Checks(
         max_missing=MAX_MISSING,
         max_one_sided=1.0,
         max_unusual=1.0,

@@ -12,7 +12,7 @@ from generules.learn.scorecard.markers import Markers, Noise, Pool, Separation, 
 from generules.learn.scorecard.search import Search, Step
 from generules.rules.arrays import Bools, Floats, Ints
 
-SECOND_LINE_GENES = 12
+SECOND_LINE_GENES = 12  # for two classes. More may part them better, but lengthen the report.
 LINES_PER_CLASS = 3  # on average. More pairs of classes would leave too few rules for each.
 # Candidates for each class of a line. More let in faint genes that add much, and are slower.
 FIRST_CANDIDATES, SECOND_CANDIDATES, ALL_SECOND_CANDIDATES = 150, 200, 3000

@@ -408,7 +408,7 @@ class Inspector:
         self.outcomes = cache(self._outcomes)  # There are few different ones.
 
     def inspect(self, measures: Measures) -> tuple[Ints, Ints]:
-        """The mask of the first check that rejects each sample, or 0, and those that withhold."""
+        """Each sample's first rejection, and all that withholds its call, as sums of masks."""
         rejection, withheld = np.full_like(measures.n, 0), np.full_like(measures.n, 0)
         for check in reversed(self._checks):
             if check.status == REJECTED:

@@ -105,11 +105,11 @@ class Tensor(NDArrayOperatorsMixin):
 
     def argmax(self, axis: int) -> "Tensor":
         like = self.example.argmax(axis)
-        return self.graph.add("ArgMax", _ordered(self), like=like, axis=axis, keepdims=0)
+        return self.graph.add("ArgMax", _without_nan(self), like=like, axis=axis, keepdims=0)
 
     def _reduce(self, operator: str, function: Callable, axis: int) -> "Tensor":
         like = function(self.example, axis)
-        numbers = _ordered(_as_type(self, bool) if like.dtype == bool else self)
+        numbers = _without_nan(_as_type(self, bool) if like.dtype == bool else self)
         reduced = self.graph.add(operator, numbers, [axis], like=like.astype(float), keepdims=0)
         return _as_type(reduced, like.dtype)
 
@@ -120,7 +120,7 @@ class Tensor(NDArrayOperatorsMixin):
     any = partialmethod(_reduce, "ReduceMax", np.any)
 
 
-def _ordered(x: Tensor) -> Tensor:
+def _without_nan(x: Tensor) -> Tensor:
     if np.isnan(x.example).any():
         raise TypeError("Runtimes differ on NaN here. Replace it first, with np.where or np.fmax.")
     return _as_type(x, float)
@@ -147,9 +147,9 @@ def _log2(x: Tensor) -> Any:
     return np.where(2**whole == x, whole, rough)
 
 
-def _clip(graph: Graph, like: np.ndarray, x: Tensor, low: float, high: float) -> Any:
+def _clip(graph: Graph, like: np.ndarray, x: Any, low: float, high: float) -> Any:
     if np.isnan(like).any():
-        return np.minimum(np.maximum(x, low), high)  # type: ignore[call-overload]
+        return np.minimum(np.maximum(x, low), high)
     return graph.add("Clip", _as_type(x, float), float(low), float(high), like=like)
 
 

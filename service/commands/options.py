@@ -65,17 +65,6 @@ def load_model(path: Path, key: Path | None) -> Model:
     return signed_model(path, key)
 
 
-def _reading(flags: dict[str, Any]) -> Options:
-    return Options(**{name: value for name, value in flags.items() if value})
-
-
-# For a command's argument: what makes it, and from which flags.
-_GROUPS: dict[str, tuple[Callable[[dict[str, Any]], object], dict[str, FieldInfo]]] = {
-    "parameters": (dict, OPTIONS),
-    "reading": (_reading, Options.model_fields),
-}
-
-
 def with_flags(
     command: Callable[..., None], unused: Collection[str] = (), because: str = ""
 ) -> Callable[..., None]:
@@ -85,18 +74,23 @@ def with_flags(
     Such a command takes a `context`.
     """
     arguments = signature(command).parameters
-    groups = {name: group for name, group in _GROUPS.items() if name in arguments}
+    groups = {"parameters": OPTIONS, "reading": Options.model_fields}
+    groups = {group: fields for group, fields in groups.items() if group in arguments}
 
     @wraps(command)
     def grouped(**values: Any) -> None:
         if unused:
             refuse_flags(values["context"], unused, because)
-        for group, (make, fields) in groups.items():
-            values[group] = make({name: values.pop(name) for name in fields})
+        for group, fields in groups.items():
+            values[group] = {name: values.pop(name) for name in fields}
+        if "reading" in groups:
+            values["reading"] = Options(
+                **{k: flag for k, flag in values["reading"].items() if flag}
+            )
         command(**values)
 
     flat = [argument for argument in arguments.values() if argument.name not in groups]
-    for _, fields in groups.values():
+    for fields in groups.values():
         flat += [_flag(name, field, hidden=name in unused) for name, field in fields.items()]
     grouped.__signature__ = Signature(flat)  # type: ignore[attr-defined]
     grouped.__annotations__ = {argument.name: argument.annotation for argument in flat}

@@ -134,7 +134,8 @@ class Candidates:
         chosen = [k for k in groups[measurement] if not headings[k].parts[0]] or groups[measurement]
         if lacking := self._not_covered(measured, chosen):
             raise self.question(f"it has no {quoted(measurement)} for {listing(lacking)}.")
-        for k in (k for k in chosen[1:] if not Heading(headings[k].parts[0]).numbers):
+        unnumbered = [k for k in chosen[1:] if not Heading(headings[k].parts[0]).numbers]
+        for k in unnumbered:
             if (seen := self._look(k, chosen[:1])) in (Look.TIED, Look.FOREIGN, Look.SHIFTED):
                 raise self.question(
                     f"is {quoted(headings[k].text)} a sample? It seems not: {seen.value}."

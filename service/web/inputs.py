@@ -101,11 +101,12 @@ class Upload:
     unused: list[str] = field(default_factory=list)  # what was passed over in their table
 
     def reworded(self, reword: Callable[[str], str]) -> Self:
-        def own(warnings: Sequence[ResultWarning]) -> list[ResultWarning]:
+        def in_new_words(warnings: Sequence[ResultWarning]) -> list[ResultWarning]:
             return [each.updated(message=reword(each.message)) for each in warnings]
 
         batch = [
-            replace(t, warnings={s: own(w) for s, w in t.warnings.items()}) for t in self.batch
+            replace(t, warnings={s: in_new_words(w) for s, w in t.warnings.items()})
+            for t in self.batch
         ]
         return replace(self, batch=batch)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ordered_sum
 from generules.rules.evaluation.measures import Layout
+from generules.rules.evaluation.samples import MOST_READS
 from generules.rules.evaluation.transforms import LAST_CT, UNDETECTED_CT, Housekeeping
 from generules.rules.export.sql.checks import measures
 from generules.rules.export.sql.text import (
@@ -81,7 +82,8 @@ def _read(query: Query, rules: RuleSet, table: str) -> None:
     totals = {"sample": "e.sample", "library_size": "1"}
     if counts:
         gene = "e.gene NOT IN ('library_size', 'tumour_content')"
-        counted = case([(f"{gene} AND e.x > 1e20", "1e20"), (f"{gene} AND e.x > 0", "e.x")], "0")
+        most = num(MOST_READS)
+        counted = case([(f"{gene} AND e.x > {most}", most), (f"{gene} AND e.x > 0", "e.x")], "0")
         total = f"SUM({counted})"
         whole = f"{count_of(f'{gene} AND e.x IS NOT NULL')} >= {settings.profile_genes}"
         stated = "MAX(CASE WHEN e.gene = 'library_size' THEN e.x END)"
