@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Final, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 FORMAT: Final = "generules"
-FORMAT_VERSION: Final = 3
+FORMAT_VERSION: Final = 4
 
 # Bounds under which no step of the arithmetic overflows in any runtime.
 LARGEST = 1e15
@@ -36,6 +36,7 @@ WarningCode = Literal[
     "edited_rules",
     "stale_validation",
     "unsigned_figures",
+    "unusual_run",
     "disputed_call",
     "failed_run_controls",
     "no_template_signal",
@@ -44,6 +45,7 @@ WarningCode = Literal[
     "file_reading",
     "gene_matching",
     "no_patient",
+    "subjects_table",
 ]
 
 
@@ -380,7 +382,7 @@ class RuleFile(Record):
     """A generules model: everything needed to get from a sample's values to its result."""
 
     format: Literal["generules"]
-    format_version: Literal[1, 2, 3]
+    format_version: Literal[1, 2, 3, 4]
     about: About
     classes: list[Name] = Field(min_length=2, max_length=100)
     input: Input

@@ -37,8 +37,8 @@ RELEASED = sorted(ROOT.glob("tests/released/format*"))
         ('"neg": 0, ', "", "$.decision.baseline: no entry for the class 'neg'"),
         (
             '"format_version": 1',
-            '"format_version": 4, "new": 1',
-            "version 4 is newer than this release",
+            '"format_version": 5, "new": 1',
+            "version 5 is newer than this release",
         ),
         ('"small"', '"\\ud800"', "$.about.name: the text is not valid Unicode"),
         pytest.param(
