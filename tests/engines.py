@@ -16,6 +16,7 @@ import pandas as pd
 import psycopg
 
 from generules.rules import RuleSet
+from generules.rules.evaluation.checks import CODES
 from tests.support import exported, local_app, program, require, saved
 
 STATUSES = ["called", "indeterminate", "rejected"]
@@ -212,8 +213,8 @@ def released_cases(folder):
         was = case["expected"]
         unchecked = [code for code in now["reasons"] if code.endswith("_not_checked")]
         if unchecked and any(case["values"].get(gene) is None for gene in rules.genes):
-            kept = [code for code in was["reasons"] if code not in unchecked]
-            withheld = {"status": "indeterminate", "call": None, "reasons": kept + unchecked}
+            reasons = [code for code in CODES if code in (*was["reasons"], *unchecked)]
+            withheld = {"status": "indeterminate", "call": None, "reasons": reasons}
             case["expected"] = was | withheld
             case["also_permitted"] = [c | withheld for c in case.get("also_permitted", [])]
         elif excusing and now["reasons"] == ["unlike_every_class"]:
