@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import signal
 import threading
@@ -15,6 +16,13 @@ LOCK, UNFINISHED = ".generules.lock", "unfinished-{}.tmp"
 _STOPS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 ]
+# A private or public key, as PEM, OpenSSH's one line, a JWK or a set of them, or Ed25519 in DER.
+_KEY = re.compile(
+    rb"^(\xef\xbb\xbf)? *-----BEGIN [A-Z ]*KEY|\Assh-\w+ AAAA"
+    rb'|"kty"\s*:\s*"(OKP|EC|RSA|oct)"|\A0.{3,6}\x06\x03\+ep',
+    re.MULTILINE,
+)
+_KEY_BYTES = 20_000  # A file that is a key shows it within these.
 
 
 def write_files(files: Mapping[Path, str | bytes | None], private: Container[Path] = ()) -> None:
@@ -103,10 +111,20 @@ def check_writable(path: Path, *, folder: bool, inputs: Iterable[Path] = ()) -> 
         )
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path}: this is one of the inputs. Write somewhere else.")
+    if path.is_file() and _holds_key(path):
+        raise InputError(f"{path}: this file holds a key. Write somewhere else.")
     start = _target(path) if folder else _target(path).parent
     nearest = next(parent for parent in (start, *start.parents) if parent.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{path}: cannot write in {nearest}. Write somewhere else.")
+
+
+def _holds_key(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(_KEY.search(file.read(_KEY_BYTES)))
+    except OSError as error:  # Another user's private key cannot be read, but could be replaced.
+        raise _cannot_write(path, error) from None
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """What people have added to a model is not lost, and nothing is open or unsigned by default."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from joserfc.jwk import KeySet, OKPKey
 
 from generules.learn import train
 from generules.rules import RuleSet
@@ -73,3 +75,32 @@ def test_with_a_key_only_a_signed_model_is_used(model, unseen_file, tmp_path, co
     cli(*arguments)
     (folder / "rules.json").write_text((model / "rules.json").read_text().replace("Biopsy", "b"))
     assert "signature is not valid" in cli(*arguments, expect=2).err
+
+
+def key_files():
+    key = OKPKey.generate_key("Ed25519")
+    return [
+        *(
+            write(private=private)
+            for write in (key.as_pem, key.as_der)
+            for private in (True, False)
+        ),
+        b"\xef\xbb\xbf" + key.as_pem(private=True),
+        json.dumps(key.as_dict(private=True), indent=1).encode(),
+        json.dumps(KeySet([key]).as_dict(private=False)).encode(),
+    ]
+
+
+@pytest.mark.parametrize("command", ["predict", "review", "export", "report"])
+def test_no_output_replaces_a_key(model, unseen_file, tmp_path, command):
+    key = tmp_path / "index.html"
+    (tmp_path / "link").symlink_to(key)
+    rest = {"review": [], "export": ["--to=sql"]}.get(command, [unseen_file])
+    for content in key_files():
+        key.write_bytes(content)
+        for out in [tmp_path] if command == "report" else [key, tmp_path / "link"]:
+            assert "holds a key" in cli(command, model, *rest, "--out", out, expect=2).err
+        assert key.read_bytes() == content
+    key.write_text("An earlier output, which mentions a PUBLIC KEY.")
+    cli(command, model, *rest, "--out", out)
+    assert "An earlier output" not in key.read_text()
