@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, cli, program
+from tests.support import ROOT, cli, program, require
 
 EXAMPLE = re.compile(r"```(sh|python|js|r)\n(.*?)```", re.DOTALL)
 PAGES = sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md") if EXAMPLE.search(p.read_text()))
@@ -54,6 +54,8 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch):
         elif language == "r":
             Path("example.R").write_text(code)
             environment = os.environ | {"RETICULATE_PYTHON": sys.executable}
+            loading = subprocess.run([program("Rscript"), "-e", "library(reticulate)"], check=False)
+            require(loading.returncode == 0, "R's package reticulate")
             subprocess.run([program("Rscript"), "example.R"], check=True, env=environment)
         else:
             run_shell(code)
