@@ -62,6 +62,28 @@ def test_no_data_gives_no_card_and_no_prefetch_412(client, samples):
         )
 
 
+@pytest.mark.parametrize(
+    ("severity", "statuses"),
+    [
+        *((severity, [412, 412]) for severity in ("fatal", "error", None)),
+        ("warning", [412, 200]),
+        ("information", [200, 200]),
+    ],
+)
+def test_a_failed_search_is_not_taken_for_no_data(client, samples, severity, statuses):
+    issues = [{"severity": severity, "code": "timeout"}] if severity else []
+    outcome = {"resourceType": "OperationOutcome", "issue": issues}
+    for found, status in zip(([], filed(client, samples[:1])[-1:]), statuses, strict=True):
+        bundle = {"resourceType": "Bundle", "entry": [{"resource": r} for r in (*found, outcome)]}
+        call = {"hook": "patient-view", "context": {"patientId": "7"}}
+        answer = client.post(
+            "/cds-services/tumours", json=call | {"prefetch": {"expression": bundle}}
+        )
+        assert answer.status_code == status
+        if status == 200:
+            assert [card["summary"][0] for card in answer.json["cards"]] == ["A"] * len(found)
+
+
 def test_the_library_size_and_a_failed_run_reach_the_card(model, tmp_path):
     counts = {"transform": "log2-cpm", "profile_genes": 100}
     (tmp_path / "rules.json").write_text(json.dumps(small_document() | {"input": counts}))
