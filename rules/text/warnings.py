@@ -55,6 +55,12 @@ DRIFT, CHANCE_DRIFT = 0.5, 1.0
 ONE_SIDED, UNLIKELY = 0.9, 0.001  # a class's share of the calls, and the chance of that
 
 
+class RunWarning(ResultWarning):
+    """A warning about a run, whose details name samples. Only the batch's list gives those."""
+
+    in_full: str
+
+
 def of_matching(messages: Iterable[str]) -> list[ResultWarning]:
     return [ResultWarning(code="gene_matching", message=text) for text in messages]
 
@@ -83,7 +89,7 @@ def of_batch(samples: Iterable[tuple[str, Iterable[ResultWarning]]]) -> list[str
     lines = []
     for warning in in_order(about):
         whose = f"{listing(about[warning], 10)}: " if len(about[warning]) < len(samples) else ""
-        lines.append(whose + warning.message)
+        lines.append(whose + getattr(warning, "in_full", warning.message))
     return lines
 
 
