@@ -29,6 +29,8 @@ class Origin:
     file: str
     summary: str
     nameless: bool = False  # True if its one sample had no name, and was given the file's
+    samples: Sequence[str] = field(default=(), compare=False)  # as the file names them
+    subjects: str = ""  # the name of the table that says whose they are
 
     @property
     def short(self) -> str:

@@ -26,6 +26,11 @@ from generules.service.readers.source import Known, Question, Source
 from generules.service.readers.table import Role, Table, as_text, profiles_of
 
 _STAR_TOTALS = {"N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"}
+_NAMESAKE = ResultWarning(
+    code="file_reading",
+    message="In this batch another sample has the same name, so its file or a number tells them "
+    "apart.",
+)
 
 
 MIN_BATCH = 5  # Fewer samples may well all have a true 0.
@@ -228,6 +233,7 @@ def tell_apart(tables: Sequence[Table]) -> None:
                 now if files[now] == 1 else place if len(original) == 1 else f"{place}/{name}"
                 for now, name in zip(table.samples, original, strict=True)
             ]
+    copies = Counter(name for original in originals for name in original)
     taken, seen = {name for table in tables for name in table.samples}, Counter[str]()
     for table, original in zip(tables, originals, strict=True):
         names = table.samples = list(table.samples)
@@ -237,13 +243,10 @@ def tell_apart(tables: Sequence[Table]) -> None:
                 names[k] = f"{name} ({seen[name]})"
             seen[name] = seen[name] or 1
             taken.add(names[k])
-        if renamed := [
-            f"{quoted(a)} is called {quoted(b)}"
-            for a, b in zip(original, names, strict=True)
-            if a != b
-        ]:
-            listed = ", ".join(renamed[:3]) + (", and so on" if len(renamed) > 3 else "")
-            table.warn(f"another sample has the same name, so {listed}.")
+        table.original_names = original
+        for row, name in enumerate(original):
+            if copies[name] > 1 or name != names[row]:
+                table.run_warnings[row] = [*table.run_warnings.get(row, ()), _NAMESAKE]
 
 
 def read_samples(sources: Sequence[Source], rules: RuleSet) -> list[Profiles]:

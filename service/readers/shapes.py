@@ -96,7 +96,7 @@ def from_columns(table: Table, known: Known) -> None:
         for k in others
         if k not in grid.numeric and Heading(grid.headings[k]).series in series
     ]:
-        table.warn(f"{listing(failed)} holds text, so it was not read as a sample.")
+        table.warn_of_columns(f"{listing(failed)} holds text, so it was not read as a sample.")
     if known.model and guessed and len(choice.names) < len(places) <= 200:
         every = Profiles(headings, table.genes, values.T, None, table.entrez)
         fits = known.model.engine.assess([every]).status != REJECTED
@@ -285,7 +285,7 @@ def record(table: Table, choice: Choice, places: list[int], role: Role) -> None:
             f"{quoted(grid.headings[grid.numeric[places[k]]])} ({choice.evidence[k]})"
             for k in choice.unsure[:5]
         )
-        table.warn(
+        table.warn_of_columns(
             f"not read as samples: {'; '.join(columns)}. --value-column can name the samples."
         )
 

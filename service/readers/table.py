@@ -11,6 +11,7 @@ from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import listing, quoted
 from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format.schema import ResultWarning
+from generules.rules.text.warnings import RunWarning
 from generules.rules.text.wording import counted, number
 from generules.service.readers.grid import Details, Grid, Run
 from generules.service.readers.orientation import Axes, is_entrez
@@ -44,6 +45,8 @@ class Table:
     roles: dict[int, tuple[Role, str]] = field(default_factory=dict)
     rows_left_out: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
+    naming: list[str] = field(default_factory=list)  # those that may name other patients' samples
+    original_names: list[str] = field(default_factory=list)  # before samples were told apart
 
     @property
     def entrez(self) -> bool:
@@ -73,6 +76,11 @@ class Table:
     def warn(self, message: str) -> None:
         self.warnings.append(f"{self.grid.source.name}: {message}")
 
+    def warn_of_columns(self, message: str) -> None:
+        """A column that was not read may be another patient's, so no result names it."""
+        self.warn(message)
+        self.naming.append(self.warnings[-1])
+
     def keep_samples(self, kept: list[int]) -> None:
         dropped = sorted(set(range(len(self.samples))).difference(kept))
         self.rows_left_out.update(f"the row {quoted(self.samples[s])}" for s in dropped)
@@ -95,11 +103,14 @@ def profiles_of(table: Table) -> Profiles:
     source, headings = table.grid.source, table.grid.headings
     in_header = source.sample_name in headings and headings[0]
     nameless = table.samples == [source.sample_name] and not in_header
-    origin = Origin(source.name, table.summary, nameless)
+    origin = Origin(source.name, table.summary, nameless, table.original_names or table.samples)
     of_file = [
         ResultWarning(code="file_reading", message=text.replace(source.name, origin.short, 1))
         for text in table.warnings
+        if text not in table.naming
     ]
+    unread = f"{origin.short}: not every column was read as a sample."
+    of_file += [RunWarning(code="file_reading", message=unread, in_full=t) for t in table.naming]
     rows = range(len(table.samples)) if of_file else table.run_warnings
     return Profiles(
         table.samples,
