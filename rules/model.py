@@ -4,9 +4,9 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, zip_longest
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -15,6 +15,7 @@ import numpy as np
 
 from generules.rules.arrays import Bools, Floats
 from generules.rules.errors import InputError
+from generules.rules.evaluation.codes import CALLED
 from generules.rules.evaluation.damc import Neighbours, Support
 from generules.rules.evaluation.engine import UNSTATED, Evaluation
 from generules.rules.evaluation.samples import Origin, Profiles
@@ -51,17 +52,11 @@ class Assessment:
     damc: Support | None
     origins: Sequence[Origin | None]  # each sample's
     damc_raw: Floats | None  # (DAMC-MC's genes, samples), as given
-    warnings: Sequence[Sequence[ResultWarning]]  # that each sample came with
-    run_warnings: Sequence[str] = ()  # about the batch as a whole, and part of no result
+    warnings: Sequence[Sequence[ResultWarning]]  # that each sample came with, and its run's
 
     @property
     def files(self) -> list[Origin]:
         return list(dict.fromkeys(filter(None, self.origins)))
-
-    def warned(self, further: Sequence[Sequence[ResultWarning]]) -> Self:
-        """With further warnings for each sample, such as those about its patient."""
-        both = zip_longest(self.warnings, further, fillvalue=())
-        return replace(self, warnings=[[*first, *second] for first, second in both])
 
 
 class Model:
@@ -186,9 +181,10 @@ class Model:
             )
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
-        carried = [t.warnings.get(row, ()) for t in tables for row in range(len(t.samples))]
-        of_run = warnings.run_warnings(engine.layout, evaluation)
-        return Assessment(samples, evaluation, support, origins, raw, carried, of_run)
+        calls, layout = evaluation.verdict.leader[evaluation.status == CALLED], engine.layout
+        of_run = warnings.of_run(layout, calls, warnings.control_shifts(layout, evaluation))
+        carried = [[*t.warnings.get(s, ()), *of_run] for t in tables for s in range(len(t.samples))]
+        return Assessment(samples, evaluation, support, origins, raw, carried)
 
 
 def gathered(matcher: GeneMatcher, tables: Sequence[Profiles]) -> Floats:

@@ -59,7 +59,7 @@ class Classification(Record):
     model: ModelSummary
     results: list[Result]
     warnings: list[str]
-    """Any warning about the run, then the results' own, each once with its samples."""
+    """The results' warnings, each once: with its samples, unless it is about all of them."""
     read: list[str]
     """What was read of each file: its format, its size, the measurement, and what was left out."""
 
@@ -120,10 +120,11 @@ def batch_warnings(batch: Sequence[Result]) -> list[str]:
 def classification(model: Model, assessment: Assessment, explain: bool = False) -> Classification:
     batch = results(model, assessment, explain)
     read = [f"{origin.file}: {origin.summary}" for origin in assessment.files]
+    read += {f"{o.subjects}: the table of subjects." for o in assessment.files if o.subjects}
     return Classification(
         model=summary(model),
         results=batch,
-        warnings=[*assessment.run_warnings, *batch_warnings(batch)],
+        warnings=batch_warnings(batch),
         read=read,
     )
 

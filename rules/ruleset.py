@@ -135,6 +135,7 @@ class RuleSet:
 
         status, leader, reasons = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, object)
         shares, rivals = (np.empty((len(self.classes), n)), np.empty((len(self.classes), n), bool))
+        layout, shifts = self.engine.layout, []
         for start in range(0, n, SAMPLES_AT_ONCE):
             part = slice(start, start + SAMPLES_AT_ONCE)
             evaluation = self.engine.assess([profiles.part(part)], content[part])
@@ -142,8 +143,10 @@ class RuleSet:
             leader[part] = evaluation.verdict.leader
             shares[:, part] = evaluation.verdict.probabilities
             rivals[:, part] = CrossCheck.of(evaluation.verdict, self.file.decision.primary).rivals
+            shifts.append(warnings.control_shifts(layout, evaluation))
         shares[:, status == REJECTED] = np.nan
-        shared = [*self.warnings, *warnings.of_matching(match.warnings)]
+        of_run = warnings.of_run(layout, leader[status == CALLED], np.hstack(shifts)) if n else []
+        shared = [*self.warnings, *of_run, *warnings.of_matching(match.warnings)]
         warned = np.fromiter([tuple(shared)], object).repeat(n)
         for s in np.flatnonzero((status == CALLED) & rivals.any(axis=0)):
             dispute = warnings.disputed(self.file, rivals[:, s])

@@ -1,21 +1,27 @@
 """A sample's patient, specimen and order. No message made here quotes an identity."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Annotated
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice, zip_longest
+from pathlib import PurePath
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing, quoted
+from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format.schema import Record, ResultWarning
+from generules.rules.text.warnings import RunWarning
+from generules.rules.text.wording import counted
 from generules.rules.vocabulary import is_missing, plain
 from generules.service.readers.dates import Dates
 from generules.service.readers.records import text_rows
 from generules.service.readers.rows import Row, sheet_names
-from generules.service.readers.source import Source
+from generules.service.readers.source import Source, stem
 
 MAX_LENGTH = 150  # characters, so that they all fit a page's footer and HL7's fields
 CONFLICT = ResultWarning(
@@ -23,7 +29,12 @@ CONFLICT = ResultWarning(
     message="Another sample has this patient id, with another name, birth date or sex. Check both.",
 )
 NO_PATIENT = ResultWarning(code="no_patient", message="No patient is named for this sample.")
+_WHICH_FILE = (
+    "A row of the table of subjects may be for this sample or for another file's, so it is not "
+    "used. Which file is each row for? Say so in a column 'file'."
+)
 _Entry = Annotated[str, Field(max_length=MAX_LENGTH)] | None
+_PATIENT = "patient_id", "patient_name"
 _SUFFIXES = "jr", "sr", "ii", "iii", "md", "phd"
 _SEXES = {
     "female": ("f", "female", "w", "woman"),
@@ -35,6 +46,7 @@ _SEXES = {
 _ID = r"(id|identifier|no|number)"
 _HEADINGS = {
     "sample": r"sample(id|name)?",
+    "file": r"(file|plate)(name)?",
     "patient_id": rf"patient{_ID}|mrn|medicalrecordnumber",
     "patient_name": r"patient(s|full)?name",
     "birth_date": r"birthdate|dateofbirth|dob|born",
@@ -168,55 +180,131 @@ def tumour_contents(subjects: Sequence[Subject | None]) -> Floats:
     )
 
 
-def warnings_about(subjects: Sequence[Subject | None]) -> list[list[ResultWarning]]:
-    """For each sample of a batch. None stands for one that was not meant to have a subject."""
+def conflicting_ids(subjects: Iterable[Subject | None]) -> set[str]:
+    """The patient ids that come with more than one name, birth date or sex."""
     entries = {
         (subject.patient_id, k, plain(text))
         for subject in subjects
         if subject and subject.patient_id
         for k, text in enumerate(subject.patient)
-        if text
+        if text and text != "unknown"
     }
-    shared = {key for (key, _), n in Counter(entry[:2] for entry in entries).items() if n > 1}
-
-    def about(subject: Subject) -> list[ResultWarning]:
-        if subject.patient_id in shared:
-            return [CONFLICT]
-        return [] if any(subject.patient) else [NO_PATIENT]
-
-    return [about(subject) if subject else [] for subject in subjects]
+    return {key for (key, _), n in Counter(entry[:2] for entry in entries).items() if n > 1}
 
 
-def read_subjects(source: Source, samples: Sequence[str]) -> tuple[list[Subject], list[str]]:
-    """Each sample's subject, which is empty if it has no row, and what the table has unused."""
-    rows, warnings = _rows(source)
-    present, known = set(samples), dict[str, Subject]()
-    # Only letter case is forgiven, since a looser match could name the wrong patient.
-    spellings = Counter(sample.casefold() for sample in present)
-    by_case = {name.casefold(): name for name in present if spellings[name.casefold()] == 1}
-    with source.blamed():
-        subjects = subjects_of(rows, alike=True)
-    for (typed, _), subject in zip(rows, subjects, strict=True):
-        name = by_case.get(typed.casefold(), typed)
-        old, new = (
-            entry.model_dump(exclude_none=True) for entry in (known.get(name, subject), subject)
+def with_warnings(
+    batch: Sequence[Profiles],
+    subjects: Sequence[Subject],
+    further: Sequence[Sequence[ResultWarning]] = (),
+) -> list[Profiles]:
+    """Give each sample the warnings about its subject, and any `further` ones of its own."""
+    conflicts, each, warned = conflicting_ids(subjects), zip_longest(subjects, further), []
+    for table in batch:
+        warnings = {}
+        for row, (subject, more) in enumerate(islice(each, len(table.samples))):
+            own = [CONFLICT] if subject.patient_id in conflicts else []
+            own += [] if any(subject.patient) else [NO_PATIENT]
+            warnings[row] = [*table.warnings.get(row, ()), *own, *(more or ())]
+        warned.append(replace(table, warnings=warnings))
+    return warned
+
+
+class _Row(NamedTuple):
+    line: int
+    file: str
+    sample: str
+    cells: dict[str, str]
+
+
+class _Sample(NamedTuple):
+    position: int
+    file: int
+    name: str  # in its file
+    shown: str  # in the results, where it differs from every other
+
+
+class _Samples:
+    """A batch's samples, each known by its file and its name together.
+
+    Only letter case is forgiven, since a looser match could name the wrong patient.
+    """
+
+    def __init__(self, origins: Sequence[Origin], shown: Sequence[str]) -> None:
+        self._spellings = [_spellings(origin.file) for origin in origins]
+        self._files_named = Counter(name for names in self._spellings for name in names)
+        self._by_name = defaultdict[str, list[_Sample]](list)
+        named = ((f, name) for f, origin in enumerate(origins) for name in origin.samples)
+        for s, (file, name) in enumerate(named):
+            for key in {name.casefold(), shown[s].casefold()}:
+                self._by_name[key].append(_Sample(s, file, name, shown[s]))
+        self._like_wells = any(len({s.file for s in alike}) > 1 for alike in self._by_name.values())
+
+    def meant(self, row: _Row, typed: set[str]) -> tuple[list[_Sample], str]:
+        """The samples that a row could be for, and any doubt. `typed` has every row's sample."""
+        name, file = row.sample.casefold(), row.file.casefold().replace("\\", "/")
+        found = [s for s in self._by_name[name] if not file or file in self._spellings[s.file]]
+        found = [s for s in found if row.sample in (s.name, s.shown)] or found
+        if not found:
+            return [], ""
+        # A numbered copy of the name could be meant too, unless it has a row of its own.
+        copies = [s for s in self._by_name[f"{name} (2)"] if s.file == found[0].file]
+        free = [s for s in {*found, *copies} if s.shown.casefold() == name or s.shown not in typed]
+        found = free or found
+        # Where files repeat names, as plates do wells, a row may be for a well that one lacks.
+        says_file = self._files_named[file] == 1 or any(
+            name != s.name.casefold() or name in self._spellings[s.file] for s in found
         )
-        if clashes := [key for key in old if new.get(key, old[key]) != old[key]]:
+        if len({s.file for s in found}) > 1 or (self._like_wells and not says_file):
+            return found, _WHICH_FILE
+        twins = f"Two samples are named {quoted(row.sample)}, so neither gets its row."
+        return found, twins if len(found) > 1 else ""
+
+
+def _spellings(file: str) -> set[str]:
+    """A file's name with or without its ending, after any number of its folders."""
+    *folders, name = PurePath(file.casefold()).parts or [""]
+    unpacked = name.removesuffix(".gz")
+    names = name, unpacked, PurePath(unpacked).stem, stem(name)
+    return {PurePath(*folders[k:], n).as_posix() for k in range(len(folders) + 1) for n in names}
+
+
+def read_subjects(
+    source: Source, batch: Sequence[Profiles]
+) -> tuple[list[Profiles], list[Subject]]:
+    """The batch with what the table has to warn of, and each sample's subject or an empty one."""
+    table, (rows, of_run) = PurePath(source.name).name, _rows(source)
+    origins = [replace(profiles.origin, subjects=table) for profiles in batch if profiles.origin]
+    shown = [name for profiles in batch for name in profiles.samples]
+    samples, typed = _Samples(origins, shown), {row.sample for row in rows}
+    with source.blamed():
+        subjects = subjects_of([(row.sample, row.cells) for row in rows], alike=True)
+    known: dict[int | str, Subject] = {}  # by its sample's position, or else by its row's label
+    doubts, unmatched = defaultdict(list), []
+    for row, subject in zip(rows, subjects, strict=True):
+        found, doubt = samples.meant(row, typed)
+        label = "/".join(filter(None, [row.file, row.sample])) or f"line {row.line}"
+        if not found:
+            unmatched.append(label)
+        for sample in found if doubt else ():
+            doubts[sample.position].append(ResultWarning(code="subjects_table", message=doubt))
+        key, label = (found[0].position, found[0].shown) if found and not doubt else (label, label)
+        old, new = (own.model_dump(exclude_none=True) for own in (known.get(key, subject), subject))
+        if clashes := [field for field in old if new.get(field, old[field]) != old[field]]:
             raise source.error(
-                f"two rows for the sample {quoted(name)} disagree on {listing(clashes)}. Keep one."
+                f"two rows for the sample {quoted(label)} disagree on {listing(clashes)}. Keep "
+                "one, or name each row's file in a column 'file'."
             )
-        known[name] = Subject(**old | new)
-    by_sample = []
-    for sample in samples:
-        listed, twin = known.get(sample), f"{sample} (2)"
-        if listed and twin in present and twin not in known:
-            warnings.append(f"Two samples are named {quoted(sample)}, so neither gets its row.")
-            listed = None
-        by_sample.append(listed or Subject())
-    return by_sample, warnings
+        known[key] = Subject(**old | new)
+    if unmatched:
+        text = f"The table of subjects has {counted(len(unmatched), 'row')} with no sample"
+        in_full = f"{text}, so this run has no result for {listing(unmatched, 200)}."
+        of_run.append(RunWarning(code="subjects_table", message=f"{text}.", in_full=in_full))
+    batch = [replace(own, origin=origin) for own, origin in zip(batch, origins, strict=True)]
+    whose = [known.get(s, Subject()) for s in range(len(shown))]
+    return with_warnings(batch, whose, [doubts[s] + of_run for s in range(len(shown))]), whose
 
 
-def _rows(source: Source) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:
+def _rows(source: Source) -> tuple[list[_Row], list[ResultWarning]]:
     rows = text_rows(source, "\t;,|", as_shown=True)
     header = next(
         (row for row in rows if "sample" in _keys(row) and len(set(_keys(row)) - {None}) > 1), None
@@ -231,7 +319,10 @@ def _rows(source: Source) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:
     width = max(k for k, cell in enumerate(header.cells, start=1) if cell)
     is_text = not sheet_names(source)
     for row in rows:
-        if row.line <= header.line or row.cells == header.cells or sum(map(bool, row.cells)) < 2:
+        cells = {key: cell for key, cell in zip(keys, row.cells, strict=False) if key and cell}
+        alone = sum(map(bool, row.cells)) < 2
+        is_note = alone and (row.is_comment or cells.keys().isdisjoint(_PATIENT))
+        if row.line <= header.line or row.cells == header.cells or is_note:
             continue
         # In text even an empty extra cell shows a shift. A sheet's rows have such cells anyway.
         if any(row.cells[width:]) or (is_text and len(row.cells) > len(keys)):
@@ -240,13 +331,15 @@ def _rows(source: Source) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:
                 "quotation marks.",
                 row.line,
             )
-        cells = {key: cell for key, cell in zip(keys, row.cells, strict=False) if key}
-        if not (name := cells.pop("sample", "")):
+        if "sample" not in cells and not alone:
             raise source.error("the row names no sample.", row.line)
-        entries.append((name, cells))
+        entries.append(_Row(row.line, cells.pop("file", ""), cells.pop("sample", ""), cells))
+    blank = [entry.line for entry in entries if entry.sample and not entry.file]
+    if blank and any(entry.file for entry in entries):  # as where a sheet's cells are merged
+        raise source.error("the row names no file, though others do. Fill it in.", blank[0])
     unused = [cell for cell, key in zip(header.cells, keys, strict=True) if cell and not key]
-    warnings = [f"{source.name}: these columns are not used: {listing(unused)}."] if unused else []
-    return entries, warnings
+    text = f"These columns of the table of subjects are not used: {listing(unused)}."
+    return entries, [ResultWarning(code="subjects_table", message=text)] if unused else []
 
 
 def _keys(row: Row) -> list[str | None]:

@@ -149,7 +149,16 @@ async function showAddress() {
   showView();
 }
 
+/** A saved report names no other sample, so its Next and Previous ask the list for the way. */
+function stepOn() {
+  const [, way, from] = location.hash.match(/^#(Next|Previous)=(.*)/) ?? [];
+  const row = [...document.querySelectorAll(".samples a")].find((link) => link.getAttribute("href") === from)?.closest("tr");
+  const other = way === "Next" ? row?.nextElementSibling : row?.previousElementSibling;
+  if (other) location.replace($("a", other).href);
+}
+
 function showView() {
+  stepOn();
   nameTheView();
   returnToPlace();
   const form = $(".report:target[data-on-demand] form");
@@ -188,6 +197,8 @@ addEventListener("submit", (event) => {
 
 // Sending the form.
 
+let hadFiles = Boolean($("#file")?.value);
+
 function send(form) {
   const [request, files] = [new XMLHttpRequest(), form.elements.file.files];
   const count = files.length === 1 ? "the file" : `${files.length} files`;
@@ -210,6 +221,14 @@ function forgetBatch(form) {
     if (field.type === "checkbox") field.checked = false;
     else field.value = "";
   }
+  [hadFiles, $("#table-dropped").hidden] = [false, true];
+}
+
+/** A table is for the files that it was chosen with, whether or not they were classified. */
+function changeFiles({ file, subjects }) {
+  if (hadFiles && subjects.value) [subjects.value, $("#table-dropped").hidden] = ["", false];
+  hadFiles = file.files.length > 0;
+  if ($("[data-answer]:checked")) tell();
 }
 
 async function submit(event) {
@@ -247,7 +266,8 @@ async function submit(event) {
 if (upload) {
   const form = $("form", upload);
   form.addEventListener("submit", submit);
-  form.elements.file.addEventListener("change", () => $("[data-answer]:checked") && tell());
+  form.elements.file.addEventListener("change", () => changeFiles(form.elements));
+  form.elements.subjects.addEventListener("change", () => ($("#table-dropped").hidden = true));
   form.elements.model.addEventListener("change", ({ target }) =>
     history.replaceState(null, "", `${location.origin}${location.pathname}?${new URLSearchParams({ model: target.value })}`));
   otherTabs.addEventListener("message", async ({ data: { wanted } }) => {

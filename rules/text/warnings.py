@@ -8,9 +8,8 @@ from typing import get_args
 
 import numpy as np
 
-from generules.rules.arrays import Bools
+from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.errors import listing
-from generules.rules.evaluation.codes import CALLED
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.measures import Layout
 from generules.rules.format.schema import ResultWarning, RuleFile, WarningCode
@@ -21,7 +20,7 @@ OF_MODELS = (
 )  # fmt: skip
 OF_MEASUREMENTS = (
     "failed_run_controls", "no_template_signal", "wrong_units", "replicate_wells", "file_reading",
-    "gene_matching",
+    "gene_matching", "unusual_run", "subjects_table",
 )  # fmt: skip
 _ORDER = get_args(WarningCode)
 
@@ -93,20 +92,28 @@ def of_batch(samples: Iterable[tuple[str, Iterable[ResultWarning]]]) -> list[str
     return lines
 
 
-def run_warnings(layout: Layout, evaluation: Evaluation) -> list[str]:
-    """What only a whole batch can show: that its run has gone astray. No result depends on it."""
-    if len(evaluation.status) < MIN_BATCH:
+def of_run(layout: Layout, calls: Ints, shifts: Floats) -> list[ResultWarning]:
+    """What only a whole batch can show: that its run has gone astray. No call depends on it.
+
+    `calls` has the class of each sample that is called, and `shifts` is from `control_shifts`.
+    """
+    if shifts.shape[1] < MIN_BATCH:
         return []
-    signs = " and ".join(filter(None, [_drift(layout, evaluation), _one_sided(layout, evaluation)]))
+    signs = " and ".join(filter(None, [_drift(layout, shifts), _one_sided(layout, calls)]))
     advice = "Check the run, its controls and its processing before you release these results."
-    return [f"About this run: {signs}. {advice}"] if signs else []
+    message = f"About this run: {signs}. {advice}"
+    return [ResultWarning(code="unusual_run", message=message)] if signs else []
 
 
-def _drift(layout: Layout, evaluation: Evaluation) -> str:
+def control_shifts(layout: Layout, evaluation: Evaluation) -> Floats:
+    """How far the control genes lie from training, in spreads, as (genes, samples)."""
     control = np.isin(layout.ranged, layout.controls["ranges"])
-    typical = layout.medians[:, evaluation.nearest, 0]
-    apart = (evaluation.values[layout.ranged] - typical) / layout.spread[:, 0]
-    apart = apart[control & (np.isfinite(apart).sum(axis=1) >= MIN_BATCH)]
+    typical = layout.medians[control][:, evaluation.nearest, 0]
+    return (evaluation.values[layout.ranged[control]] - typical) / layout.spread[control, 0]
+
+
+def _drift(layout: Layout, shifts: Floats) -> str:
+    apart = shifts[np.isfinite(shifts).sum(axis=1) >= MIN_BATCH]
     if layout.transform.portable or not len(apart):  # Ranks are expected to move.
         return ""
     drift = np.median(np.abs(np.nanmedian(apart, axis=1)))
@@ -115,8 +122,8 @@ def _drift(layout: Layout, evaluation: Evaluation) -> str:
     return ""
 
 
-def _one_sided(layout: Layout, evaluation: Evaluation) -> str:
-    calls, about = evaluation.verdict.leader[evaluation.status == CALLED], layout.file.about
+def _one_sided(layout: Layout, calls: Ints) -> str:
+    about = layout.file.about
     if (n := len(calls)) < MIN_BATCH:
         return ""
     name, k = layout.file.classes[np.bincount(calls).argmax()], int(np.bincount(calls).max())

@@ -89,7 +89,7 @@ def report(
     check_patient_system(patient_system)
     assessment, whose = assess_subjects(model, samples, reading, subjects)
     reports = sample_reports(model, assessment, whose)
-    warn([*assessment.run_warnings, *batch_warnings([report.result for report in reports])])
+    warn(batch_warnings([report.result for report in reports]))
     wanted = {".pdf": pdf, ".fhir.json": fhir or patient_system, ".hl7": hl7}
     endings = [ending for ending in wanted if wanted[ending]]
     say(str(write_reports(reports, out, endings, patient_system)))
@@ -122,15 +122,12 @@ def assess_subjects(
     """Also returns whose each sample is, if there is a table of subjects."""
     if table is None:
         return assess_files(model, paths, reading, UNSTATED), []
-    from generules.service.subjects import read_subjects, tumour_contents, warnings_about
+    from generules.service.subjects import read_subjects, tumour_contents
 
     batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
-    whose, unused = read_subjects(
-        Source.at(table), [s for profiles in batch for s in profiles.samples]
-    )
-    assessment = model.assess(batch, tumour_contents(whose)).warned(warnings_about(whose))
+    batch, whose = read_subjects(Source.at(table), batch)
+    assessment = model.assess(batch, tumour_contents(whose))
     tell_read(assessment.files)
-    warn(unused)
     return assessment, whose
 
 

@@ -14,6 +14,7 @@ from generules.rules.evaluation.samples import RUN_FAILURES
 from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.text import warnings, wording
 from generules.rules.text.reasons import by_question
+from generules.rules.text.warnings import RunWarning
 from generules.service.reports.pages import render
 from generules.service.reports.sample import SampleReport
 from generules.service.subjects import CONFLICT, Subject
@@ -49,7 +50,9 @@ class Entry(Record):
     """Of the sample's measurement."""
     patient: str = ""
     subject: Subject | None = None
-    warnings: list[ResultWarning] = []
+    table: str = ""
+    """The name of the table of subjects."""
+    warnings: Sequence[RunWarning | ResultWarning] = []
 
     def is_renewed_by(self, new: Self) -> bool:
         """Whether both are of one measurement by one model, and `new` takes it from no patient."""
@@ -83,6 +86,7 @@ class Entry(Record):
             digest=_digest(report),
             patient=report.subject.who if report.subject else "",
             subject=report.subject,
+            table=report.table_name,
             warnings=result.warnings,
         )
 
@@ -124,11 +128,8 @@ def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **conte
         title=reports[0].title if len(rows) == 1 else whose,
         models=models,
         read=read_alike(dict.fromkeys(report.workings.origin for report in reports)),
-        warnings=[
-            *reports[0].run_warnings,
-            *warnings.of_batch((entry.sample, entry.warnings) for entry in linked.values()),
-        ],
-        **{"key": "samples", "inline": [], "on_demand": False, "downloads": None, "unused": []}
+        warnings=warnings.of_batch((entry.sample, entry.warnings) for entry in linked.values()),
+        **{"key": "samples", "inline": [], "on_demand": False, "downloads": None, "notes": []}
         | context,
     )
 

@@ -24,7 +24,7 @@ from generules.rules.text.metrics import source
 from generules.rules.text.reasons import GENES_FOLLOW, Reason, by_question, genes_in_words
 from generules.rules.text.wording import listed, origin_and_operating_point
 from generules.service.reports.evidence import Evidence
-from generules.service.subjects import CONFLICT, Subject, warnings_about
+from generules.service.subjects import CONFLICT, Subject
 
 RESEARCH_USE = "For research use only."
 _SENTENCE_END = re.compile(r"(?<=\.) ")
@@ -51,7 +51,6 @@ class SampleReport:
     workings: Workings
     issued: datetime
     subject: Subject | None = None  # empty if other samples of the batch have one
-    run_warnings: Sequence[str] = ()  # for the batch's list, and not for this report
 
     @property
     def ranked(self) -> list[str]:
@@ -60,6 +59,17 @@ class SampleReport:
     @property
     def file_name(self) -> str:
         return self.workings.origin.short if self.workings.origin else ""
+
+    @property
+    def table_name(self) -> str:
+        """Of the table of subjects, if there was one."""
+        return self.workings.origin.subjects if self.workings.origin else ""
+
+    @property
+    def how_read(self) -> str:
+        """Without what was left out of the file, which may be other patients' samples."""
+        summary = self.workings.origin.summary if self.workings.origin else ""
+        return re.sub("; left out: .*", ".", summary, flags=re.DOTALL)
 
     @property
     def title(self) -> str:
@@ -202,12 +212,12 @@ class SampleReport:
 def sample_reports(
     model: Model, assessment: Assessment, subjects: Sequence[Subject | None] = ()
 ) -> list[SampleReport]:
-    """`assessment` is of samples that were given these subjects' tumour contents."""
+    """`assessment` is of samples that were given these subjects' tumour contents and warnings."""
     now = datetime.now(UTC).replace(microsecond=0)
-    warned = assessment.warned(warnings_about(subjects))
+    batch = results(model, assessment, True)
     return [
-        SampleReport(model, result, Workings(model, warned, s), now, subject, warned.run_warnings)
-        for s, (result, subject) in enumerate(zip_longest(results(model, warned, True), subjects))
+        SampleReport(model, result, Workings(model, assessment, s), now, subject)
+        for s, (result, subject) in enumerate(zip_longest(batch, subjects))
     ]
 
 

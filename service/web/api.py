@@ -20,7 +20,6 @@ from generules.service.readers.source import Options
 from generules.service.reports.batch import batch_page, report_page
 from generules.service.reports.pages import PdfUnavailable, as_pdf
 from generules.service.reports.sample import check_can_be_filed, sample_reports
-from generules.service.subjects import warnings_about
 from generules.service.web.errors import ProblemBody
 from generules.service.web.inputs import (
     MAX_REPORTS,
@@ -202,7 +201,6 @@ def classify(name: str) -> Response:
     quick = QUICK_REPORTS if explain else QUICK_RESULTS
     upload = request_samples(request, model.rules, MAX_SAMPLES, quick)
     assessment = service().assess(model, upload.batch, upload.subjects)
-    assessment = assessment.warned(warnings_about(upload.subjects))
     return json_response(classification(model, assessment, explain))
 
 
@@ -226,7 +224,7 @@ def report(name: str) -> Response:
             raise NotAcceptable(str(error)) from None
     if len(reports) == 1:
         return Response(report_page(reports[0]))
-    return Response(batch_page(reports, unused=upload.unused))
+    return Response(batch_page(reports))
 
 
 def _accepted_format() -> str:

@@ -52,11 +52,11 @@ class Ticket(Record):
     library_size: float | None
     file: str | None
     summary: str
+    table: str = ""  # the name of the table of subjects
     warnings: list[ResultWarning]  # Some came from its file or its batch, which are gone.
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
-        origin = report.workings.origin
         ids = report.workings.file_ids
         why = report.result.explanation
         genes = why.genes if why else []
@@ -68,7 +68,8 @@ class Ticket(Record):
             file_ids={g.gene: ids[g.gene] for g in genes if ids.get(g.gene, g.gene) != g.gene},
             library_size=report.workings.library_size,
             file=report.file_name or None,
-            summary=origin.summary if origin else "",
+            summary=report.how_read,
+            table=report.table_name,
             warnings=report.result.warnings,
         )
 
@@ -86,7 +87,8 @@ class Ticket(Record):
             raise InputError("The download's request is not valid.") from None
         if self.fingerprint != model.rules.fingerprint or values.size != len(model.measured_genes):
             raise InputError("The model has changed since these results. Upload the file again.")
-        origin = Origin(self.file, self.summary, nameless="/" in self.file) if self.file else None
+        file = self.file or ""
+        origin = Origin(file, self.summary, "/" in file, subjects=self.table) if file else None
         profiles = Profiles(
             [self.sample],
             model.measured_genes,
@@ -111,7 +113,10 @@ class Downloads:
         """The address of the batch's table, as `predict` writes it, with any subjects."""
         rows = result_rows([r.result for r in self.reports], self.reports[0].model.rules.classes)
         if any(report.subject for report in self.reports):
-            whose = [(report.subject or Subject()).model_dump() for report in self.reports]
+            whose = [
+                (report.subject or Subject()).model_dump() | {"subjects_table": report.table_name}
+                for report in self.reports
+            ]
             cells = [
                 list(whose[0]),
                 *([str("" if x is None else x) for x in details.values()] for details in whose),
@@ -152,7 +157,7 @@ def upload() -> str:
     reports = sample_reports(
         model, service().assess(model, upload.batch, upload.subjects), upload.subjects
     )
-    return batch_page(reports, downloads=Downloads(reports), unused=upload.unused)
+    return batch_page(reports, downloads=Downloads(reports))
 
 
 @browser.post("/download")

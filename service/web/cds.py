@@ -8,7 +8,7 @@ from typing import Any, Literal
 from flask import Blueprint, request
 from werkzeug.exceptions import PreconditionFailed, RequestEntityTooLarge
 
-from generules.rules.format.documents import Schema, validated
+from generules.rules.format.documents import validated
 from generules.rules.model import Model
 from generules.rules.text import wording
 from generules.service.ehr.concepts import OWN, Resource, string
@@ -44,12 +44,8 @@ class _Feedback(Element):
     feedback: list[dict[str, Any]]
 
 
-class _Issue(Element):
-    severity: str = ""
-
-
 class _Outcome(Element):
-    issue: list[_Issue] = []
+    issue: list[dict[str, Any]] = []
 
 
 class _Entry(Element):
@@ -107,18 +103,14 @@ def _measured(prefetch: dict[str, Any]) -> list[Measured]:
     if not isinstance(bundle, dict) or bundle.get("resourceType") != "Bundle":
         raise PreconditionFailed(f"{source} is missing, or is no Bundle.")
     resources = [entry.resource for entry in validated(_SearchResult, bundle, source).entry]
-
-    def of_type(name: str, schema: type[Schema]) -> list[Schema]:
-        chosen = (resource for resource in resources if resource.get("resourceType") == name)
-        return [validated(schema, resource, f"{source}, an {name}") for resource in chosen]
-
-    found = of_type("Observation", Measured)
-    # A search that found nothing and gives a warning may have had its matches withheld.
+    found = [each for each in resources if each.get("resourceType") == "Observation"]
+    # A search that finds nothing and gives a warning may have had its matches withheld.
     harmless = {"information", "warning"} if found else {"information"}
-    for outcome in of_type("OperationOutcome", _Outcome):
-        if not outcome.issue or {issue.severity for issue in outcome.issue} - harmless:
+    for outcome in (each for each in resources if each.get("resourceType") == "OperationOutcome"):
+        issues = validated(_Outcome, outcome, source).issue or [{}]
+        if any(str(issue.get("severity")) not in harmless for issue in issues):
             raise PreconditionFailed(f"{source} has an OperationOutcome, so data may be missing.")
-    return found
+    return [validated(Measured, each, f"{source}, an Observation") for each in found]
 
 
 def description(model: Model, key: str) -> Resource:

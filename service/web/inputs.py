@@ -20,7 +20,7 @@ from generules.rules.ruleset import RuleSet
 from generules.rules.text.warnings import of_matching
 from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Limits, Options, Question, Source
-from generules.service.subjects import Subject, read_subjects, subjects_of
+from generules.service.subjects import Subject, read_subjects, subjects_of, with_warnings
 from generules.service.web.errors import MAX_FILES
 from generules.service.web.state import service
 
@@ -98,11 +98,13 @@ def _too_many_genes() -> RequestEntityTooLarge:
 class Upload:
     batch: list[Profiles]
     subjects: list[Subject] = field(default_factory=list)
-    unused: list[str] = field(default_factory=list)  # what was passed over in their table
 
     def reworded(self, reword: Callable[[str], str]) -> Self:
         def in_new_words(warnings: Sequence[ResultWarning]) -> list[ResultWarning]:
-            return [each.updated(message=reword(each.message)) for each in warnings]
+            return [
+                each.updated(**{key: reword(text) for key, text in each if key != "code"})
+                for each in warnings
+            ]
 
         batch = [
             replace(t, warnings={s: in_new_words(w) for s, w in t.warnings.items()})
@@ -123,7 +125,8 @@ def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> 
     if request.is_json:
         batch, subjects = read_json(request.get_data(cache=False), reading_options(request).entrez)
         _admit(batch, most, quick)
-        return Upload([_noting_unmatched(sample, rules) for sample in batch], subjects)
+        batch = [_noting_unmatched(sample, rules) for sample in batch]
+        return Upload(with_warnings(batch, subjects), subjects)
     if request.mimetype != "multipart/form-data":
         raise UnsupportedMediaType("The body is neither JSON nor a file upload.")
     if not (sources := _uploads(request, "file", UPLOAD_LIMITS)):
@@ -131,8 +134,7 @@ def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> 
     _admit(batch := _read_or_redirect(sources, rules), most, quick)
     if len(tables := _uploads(request, "subjects", SUBJECT_LIMITS)) > 1:
         raise InputError("Upload one table as 'subjects'.")
-    names = [name for profiles in batch for name in profiles.samples]
-    return Upload(batch, *read_subjects(tables[0], names)) if tables else Upload(batch)
+    return Upload(*read_subjects(tables[0], batch)) if tables else Upload(batch)
 
 
 def _read_or_redirect(sources: list[Source], rules: RuleSet) -> list[Profiles]:

@@ -1,5 +1,6 @@
 """Every rendering of a result has all of its warnings."""
 
+import base64
 import html
 import json
 import re
@@ -15,7 +16,7 @@ from generules.rules.model import Model
 from tests import engines
 from tests.pages import pdf_pages
 from tests.service.ehr.conftest import cards, resources
-from tests.support import cli, codes, local_app, small_document, small_sample
+from tests.support import cli, codes, local_app, small_document, small_sample, synthetic
 
 EVERY_KIND = [
     ResultWarning(code=code, message=f"Mind the {code.replace('_', ' ')}.")
@@ -98,6 +99,40 @@ def test_every_kind_is_in_every_rendering(model, unseen, warned, tmp_path, rejec
     assert {
         name: lacking(text, warned) for name, text in messages.items() if lacking(text, warned)
     } == {}
+
+
+def test_a_warning_about_the_run_is_once_on_the_list_and_in_each_result(
+    model, unseen_file, tmp_path
+):
+    values, text = synthetic("A", per_class=12, seed=3, shift=3.2)[0], "of its 12 calls are A"
+    values.T.to_csv(file := tmp_path / "run.tsv", sep="\t")
+    client, out = local_app(model).test_client(), tmp_path / "out"
+    said = cli("report", model, file, "--out", out, "--fhir", "--hl7").err
+    predicted = cli("predict", model, file)
+    once = said, predicted.err, (out / "index.html").read_text()
+    assert [own.count(text) for own in once] == [1, 1, 1]
+    assert predicted.table["warnings"].str.contains(f"unusual_run: .*{text}").all()
+    assert [text in path.read_text() for path in out.glob("patient-*")] == [True] * 36
+    with file.open("rb") as upload:
+        page = client.post("/", data={"file": upload}).text
+    assert text in base64.b64decode(re.search('utf-8;base64,(.*?)"', page)[1]).decode()
+    ticket = html.unescape(re.search('name="ticket" value="(.*?)"', page)[1])
+    (tmp_path / "1.pdf").write_bytes(
+        client.post("/download", data={"ticket": ticket, "as": "pdf"}).data
+    )
+    assert text in pdf_pages(tmp_path / "1.pdf")[0]
+    bundle = json.loads((out / "patient-3-000.fhir.json").read_text())
+    (card,) = cards(client, resources(bundle, "Observation"))
+    assert (text in card["detail"], card["indicator"]) == (True, "warning")
+    rules = RuleSet.load(model)
+    assert all(text in own[0].message for own in rules.classify(values)["warnings"])
+    assert not any(rules.classify(values[:9])["warnings"])
+    many = rules.classify(values.loc[values.index.repeat(100)])["warnings"]
+    assert "1200 of its 1200 calls" in many.iloc[-1][0].message
+
+    cli("report", model, unseen_file, "--out", out)
+    assert (out / "index.html").read_text().count(text) == 1
+    assert text not in (out / "patient-1-000.html").read_text()
 
 
 def test_an_id_with_two_identities_is_warned_of_and_refused_for_an_ehr(model, unseen):

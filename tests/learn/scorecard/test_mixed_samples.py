@@ -155,7 +155,9 @@ def test_a_run_that_has_gone_astray_gets_one_warning_and_no_other_result(tmp_pat
     )
     about_run = [text for text in whole["warnings"] if text.startswith("About this run")]
     assert [sign in text for text in about_run] == [True] * bool(sign)
-    assert whole["results"][0] == alone["results"][0]
+    of_run = [{"code": "unusual_run", "message": text} for text in about_run]
+    first = alone["results"][0]
+    assert whole["results"][0] == first | {"warnings": of_run + first["warnings"]}
 
 
 def test_a_metastasis_is_not_called_as_its_host_organs_cancer():

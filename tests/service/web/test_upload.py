@@ -198,6 +198,27 @@ def test_one_batchs_patients_do_not_go_with_the_next(page, unseen_file, tmp_path
     assert "P-77" not in page.content()
 
 
+def test_a_table_does_not_outlive_its_refused_file(page, unseen_file, tmp_path):
+    text = unseen_file.read_text()
+    (tmp_path / "plate1.tsv").write_text(re.sub(r"(GENE5\t)[^\t]+", r"\1oops", text))
+    for name, patient in (("first.csv", "P-77"), ("second.csv", "P-88")):
+        (tmp_path / name).write_text(f"sample,patient_id\npatient-1-000,{patient}")
+    for table in (None, "second.csv"):
+        page.set_input_files("#subjects", tmp_path / "first.csv")
+        upload(page, tmp_path / "plate1.tsv")
+        expect(page.get_by_role("alert")).to_contain_text("oops")
+        page.set_input_files("#file", unseen_file)
+        expect(page.get_by_text("their table was removed")).to_be_visible()
+        if table:
+            page.set_input_files("#subjects", tmp_path / table)
+        page.get_by_role("button", name="Show the reports").click()
+        expect(page.locator(".list")).to_be_visible()
+        assert "P-77" not in page.content()
+        shown = page.inner_text(".list")
+        assert ["P-88" in shown, "subjects from second.csv" in shown] == [bool(table)] * 2
+        page.go_back()
+
+
 def test_no_model_is_chosen_beforehand_and_each_links_to_its_review(page, address):
     page.goto(address)
     expect(page.locator("#model")).to_have_value("")
