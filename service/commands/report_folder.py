@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -16,25 +17,27 @@ from generules.rules.format import documents
 from generules.rules.format.migration import migrated_index_entry
 from generules.rules.format.schema import Record
 from generules.rules.format.writing import locked, write_files
-from generules.service.ehr.fhir import bundle, check_patients_are_known
-from generules.service.ehr.hl7 import message
+from generules.rules.text.warnings import in_order
+from generules.service.ehr.fhir import bundle, check_patients_are_known, patient_system_in
+from generules.service.ehr.hl7 import check_ids_fit, message
 from generules.service.reports.batch import (
     Entry,
     file_stem,
     folded_stem,
     list_page,
-    neighbours,
     report_page,
 )
 from generules.service.reports.pages import as_pdf
 from generules.service.reports.sample import SampleReport, check_can_be_filed
+from generules.service.subjects import CONFLICT, conflicting_ids
 from generules.service.terminal import progress, warn
 
 INDEX, INDEX_DATA = "index.html", "index.json"
 MAX_INDEX_BYTES = 500_000_000  # about a million reports
 _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
-_STEP = Markup('<a href="{address}">{way}</a>')
-_KINDS = ".html", ".pdf", ".fhir.json", ".hl7"
+_STEP = Markup(f' <a href="{INDEX}#{{0}}={{1}}">{{0}}</a>')  # The list knows the way.
+_MESSAGES = ".fhir.json", ".hl7"
+_KINDS = ".html", ".pdf", *_MESSAGES
 
 
 class Index(Record):
@@ -61,27 +64,30 @@ def write_reports(
         earlier = {stem: entry for stem, entry in _entries(out).items() if stem in present}
         new = list(map(Entry.of, reports))
         stems = list(_stems(new, earlier, present))
-        entries = earlier | dict(zip(stems, new, strict=True))
+        kept = {stem: entry for stem, entry in earlier.items() if stem not in stems}
+        conflicts = conflicting_ids(own.subject for own in (*kept.values(), *new))
+        reports = [_held(r) if _patient_id(r) in conflicts else r for r in reports]
+        entries = earlier | dict(zip(stems, map(Entry.of, reports), strict=True))
+        notes = {key: _conflict(key, entries, out) for key in sorted(conflicts)}
         indexed = len(entries) > 1 or (out / INDEX).exists()
         files: dict[Path, str | bytes] = {}
-        steps = {
-            stem: [{"way": way, "address": quote(f"{other}.html")} for way, other in beside.items()]
-            for stem, beside in neighbours(dict(zip(stems, new, strict=True))).items()
-        }
         with progress("Writing the reports", len(reports)) as advance:
             for report, stem in zip(reports, stems, strict=True):
-                links = [_LINK, *map(_STEP.format_map, steps[stem])] if indexed else [_NO_LINK]
-                files[out / f"{stem}.html"] = report_page(report, Markup(" ").join(links))
-                files |= _beside(report, out / f"{stem}.html", endings, patient_system)
+                page = out / f"{stem}.html"
+                steps = (_STEP.format(way, quote(page.name)) for way in ("Previous", "Next"))
+                links = _LINK + Markup().join(steps) if indexed else _NO_LINK
+                files[page] = report_page(report, links)
+                files |= _beside(report, page, endings, patient_system)
                 advance()
         if indexed and not (out / INDEX).exists():  # A report that was alone now has a batch.
-            for page in (out / f"{stem}.html" for stem in earlier if stem not in stems):
+            for page in (out / f"{stem}.html" for stem in kept):
                 with suppress(FileNotFoundError):
                     files[page] = page.read_bytes().replace(_NO_LINK.encode(), _LINK.encode())
         if indexed:
             linked = {quote(f"{stem}.html"): entry for stem, entry in entries.items()}
-            files[out / INDEX] = list_page(linked, reports)
+            files[out / INDEX] = list_page(linked, reports, notes=list(notes.values()))
         write_files(files | {out / INDEX_DATA: Index(reports=entries).model_dump_json()})
+    warn(notes[key] for key in map(_patient_id, reports) if key in notes)
     if others := sorted(present - {*entries, "index"}):
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
     names = {entry.sample for entry in earlier.values()}
@@ -93,6 +99,8 @@ def write_reports(
             ]
         )
     checks = [check_can_be_filed] if ".hl7" in endings or ".fhir.json" in endings else []
+    if ".hl7" in endings:
+        checks.append(check_ids_fit)
     if patient_system:
         checks.append(check_patients_are_known)
     for check in checks:
@@ -103,14 +111,38 @@ def write_reports(
     return out / (f"{stems[0]}.html" if len(reports) == 1 else INDEX)
 
 
+def _patient_id(report: SampleReport | Entry) -> str | None:
+    return report.subject.patient_id if report.subject else None
+
+
+def _held(report: SampleReport) -> SampleReport:
+    warnings = in_order([CONFLICT, *report.result.warnings])
+    return replace(report, result=report.result.updated(warnings=warnings))
+
+
+def _conflict(patient_id: str, entries: Mapping[str, Entry], out: Path) -> str:
+    """Name the reports of an id with two identities, and the messages that may have been sent."""
+    stems = [stem for stem, entry in entries.items() if _patient_id(entry) == patient_id]
+    messages = (stem + kind for stem in stems for kind in _MESSAGES)
+    sent = listing((name for name in messages if (out / name).exists()), 200)
+    return (
+        f"The reports {listing(stems, 200)} have one patient id, but not one name, birth date and "
+        f"sex. Messages written earlier for that id: {sent or 'none'}. Correct the table of "
+        "subjects. If an earlier run's report is the wrong one, withdraw its messages, and move "
+        "its files out of the folder."
+    )
+
+
 def _beside(
     report: SampleReport, page: Path, endings: Container[str], patient_system: str | None
 ) -> dict[Path, str | bytes]:
     """A sample's earlier files are renewed too, or they might lack its patient."""
+    if not patient_system and (saved := page.with_suffix(".fhir.json")).is_file():
+        patient_system = patient_system_in(saved.read_text("utf-8", "replace"))
     writers: dict[str, Callable[[], str | bytes]] = {".pdf": lambda: as_pdf([report_page(report)])}
     if report.can_be_filed:
         writers[".hl7"] = lambda: message(report)
-        if not patient_system or (report.subject and report.subject.patient_id):
+        if not patient_system or _patient_id(report):
             writers[".fhir.json"] = lambda: json.dumps(bundle([report], patient_system), indent=2)
     return {
         path: write()

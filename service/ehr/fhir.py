@@ -5,8 +5,9 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from generules.rules.errors import InputError, listing, quoted
 from generules.service.ehr.concepts import (
@@ -59,6 +60,14 @@ def check_patients_are_known(reports: Sequence[SampleReport]) -> None:
             f"No FHIR transaction is written for {listing(unknown, 200)}, because it is filed by "
             "the patient_id. Add that to the table of subjects."
         )
+
+
+def patient_system_in(saved: str) -> str | None:
+    """The system of the patient's id, if a saved Bundle is a transaction."""
+    if not (search := re.search(r'"reference":\s*"Patient\?identifier=([^"]+)"', saved)):
+        return None
+    characters = re.findall(r"\\?.", unquote(search[1]))
+    return "".join(escaped[-1] for escaped in takewhile(lambda c: c != "|", characters))
 
 
 def _search(system: str, value: str) -> str:

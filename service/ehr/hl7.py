@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
+from generules.rules.errors import InputError, listing
 from generules.service.ehr.concepts import GENETIC_REPORT
 from generules.service.reports.sample import SampleReport, check_can_be_filed
 from generules.service.subjects import Subject, name_parts, one_line
@@ -13,6 +14,7 @@ Field = str | None | Sequence[str]  # a text, or its components
 _ESCAPES = {ord(mark): f"\\{letter}\\" for mark, letter in zip("\\|^~&", "EFSRT", strict=True)}
 _UNNAMED = [*[""] * 6, "U"]  # a name of an unspecified type. "" would erase the one on record.
 MAX_STRING = 190  # characters in a name or an id; the type ST allows 199
+MAX_ORDER, MAX_SPECIMEN = 22, 79  # characters in OBR-2, and in the two ids of SPM-2 together
 
 
 def message(report: SampleReport) -> str:
@@ -23,11 +25,15 @@ def message(report: SampleReport) -> str:
     status, notes = "X" if result.status == "rejected" else "P", [report.conclusion]
 
     def short(text: str) -> str:
-        if len(text) > MAX_STRING:
-            notes.append(f"In full: {text}")
-        return text if len(text) <= MAX_STRING else f"{text[: MAX_STRING - 3]}..."
+        if len(_escaped(text)) <= MAX_STRING:
+            return text
+        notes.append(f"In full: {text}")
+        starts = (f"{text[:n]}..." for n in range(MAX_STRING, 0, -1))
+        return next(start for start in starts if len(_escaped(start)) <= MAX_STRING)
 
-    requester = subject.requester and ["", *name_parts(subject.requester)]
+    ids, overlong = _ids(report)
+    notes += [f"The {what} is too long for its field: {text}" for what, text in overlong.items()]
+    requester = subject.requester and ["", *name_parts(short(subject.requester))]
     header: dict[int, Field] = {
         3: "generules",
         7: issued,
@@ -38,16 +44,18 @@ def message(report: SampleReport) -> str:
         18: "UNICODE UTF-8",
     }
     segments = [_segment("MSH|^~\\&", header, first=3)]
-    if subject.patient_id:
-        name = name_parts(subject.patient_name) if subject.patient_name else _UNNAMED
+    if ids["patient id"]:
+        name = name_parts(short(subject.patient_name)) if subject.patient_name else _UNNAMED
         born, sex = _moment(subject.birth_date), subject.sex and subject.sex[0].upper()
         patient = {1: "1", 3: subject.patient_id, 5: name, 7: born, 8: sex}
         segments.append(_segment("PID", patient))
     elif any(subject.patient):  # PID needs an id.
-        notes.append(f"The patient, who has no id: {', '.join(filter(None, subject.patient))}.")
+        notes.append(
+            f"The patient, who has no id in PID: {', '.join(filter(None, subject.patient))}."
+        )
     if not collected:
         notes.append("The time of collection is not known, so OBR-7 has that of this report.")
-    order: dict[int, Field] = {2: subject.order_id, 3: report.identifier}
+    order: dict[int, Field] = {2: ids["order id"], 3: report.identifier}
     test: dict[int, Field] = {
         1: "1",
         4: [*GENETIC_REPORT, "LN"],
@@ -64,10 +72,36 @@ def message(report: SampleReport) -> str:
         fields = {1: str(k), 2: kind, 3: what, 4: str(k), 5: value, 14: collected}
         details.append(_segment("OBX", fields | {11: "P" if value or status == "P" else "X"}))
     material = ["", short(report.model.rules.file.about.specimen or "Not stated")]
-    specimen = [subject.specimen_id or "", short(result.sample)]
+    specimen = [ids["specimen id"], ids["sample name"]]
     details.append(_segment("SPM", {1: "1", 2: specimen, 4: material, 17: collected}))
     segments += [_segment("NTE", {1: str(k), 2: "L", 3: text}) for k, text in enumerate(notes, 1)]
     return "".join(segment + "\r" for segment in (*segments, *details))
+
+
+def _ids(report: SampleReport) -> tuple[dict[str, str], dict[str, str]]:
+    """What each id's field is to hold, and the ids that are too long for theirs.
+
+    Those are left out, because a receiver may cut one short, and then match another's.
+    """
+    subject = report.subject or Subject()
+    beside = len(_escaped(subject.specimen_id or ""))
+    limits = {
+        "patient id": (subject.patient_id or "", MAX_STRING),
+        "order id": (subject.order_id or "", MAX_ORDER),
+        "specimen id": (subject.specimen_id or "", MAX_SPECIMEN),
+        "sample name": (report.result.sample, MAX_SPECIMEN - beside),
+    }
+    overlong = {what: text for what, (text, most) in limits.items() if len(_escaped(text)) > most}
+    return {what: "" if what in overlong else text for what, (text, _) in limits.items()}, overlong
+
+
+def check_ids_fit(reports: Sequence[SampleReport]) -> None:
+    overlong = {report.result.sample: found for report in reports if (found := _ids(report)[1])}
+    if kinds := sorted({what for found in overlong.values() for what in found}):
+        raise InputError(
+            f"The {' or '.join(kinds)} of {listing(overlong, 200)} is too long for its field in "
+            "HL7, so the message has it only in a note, and the receiver cannot match by it."
+        )
 
 
 def _observations(report: SampleReport) -> Iterator[tuple[str, str, str, Field]]:

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import hl7
+import pytest
 from hl7apy.consts import VALIDATION_LEVEL
 from hl7apy.parser import parse_message
 
@@ -80,3 +81,45 @@ def test_the_command_writes_a_message_beside_each_report(model, unseen_file, tmp
     found = hl7.parse((tmp_path / "patient-1-008.hl7").read_bytes())
     assert (found["MSH.18"], found["OBX.5"]) == ("UNICODE UTF-8", "C")
     assert "For research use only" in str(found)
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "fits"),
+    [
+        ("order_id", "O" * 22, True),
+        ("order_id", "O" * 23, False),
+        ("order_id", "O" * 20 + "&", False),
+        ("specimen_id", "S" * 70, True),
+        ("specimen_id", "S" * 80, False),
+        ("patient_id", "P" * 150, True),
+        ("patient_id", "P^" * 75, False),
+        ("patient_name", "N&" * 75, False),
+        ("requester", "R&" * 75, False),
+    ],
+)
+def test_no_hl7_field_is_over_its_length_and_no_text_is_lost(client, samples, key, text, fits):
+    sample = samples[0] | {"subject": {"patient_id": "P-1", key: text}}
+    found = hl7.parse(written(client, [sample], "x-application/hl7-v2+er7").text)
+    lengths = {
+        "PID": {3: 250, 5: 250},
+        "ORC": {2: 22, 12: 250},
+        "OBR": {2: 22, 16: 250},
+        "SPM": {2: 80},
+    }
+    for segment in found:
+        cells = str(segment).split("|")
+        for k, most in lengths.get(cells[0], {}).items():
+            assert len("".join(cells[k : k + 1])) <= most
+    holders = {str(own[0]) for own in found if text in found.unescape(str(own))}
+    assert holders
+    assert (holders == {"NTE"}) != fits
+
+
+def test_the_command_says_which_ids_hl7_cannot_hold(model, unseen_file, tmp_path):
+    order = "O" * 23
+    (tmp_path / "s.csv").write_text(f"sample,patient_id,order_id\npatient-1-000,P-1,{order}\n")
+    arguments = "report", model, unseen_file, "--subjects", tmp_path / "s.csv", "--out", tmp_path
+    assert "too long" not in cli(*arguments, "--fhir").err
+    said = cli(*arguments, "--hl7").err
+    assert "The order id of 'patient-1-000' is too long" in said
+    assert order not in said

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from urllib.parse import unquote
 
+import pandas as pd
 import pytest
 
 from benchmarks.running import GENERULES
@@ -133,3 +134,77 @@ def test_an_id_with_two_identities_is_not_filed_until_it_is_settled(model, unsee
     }  # fmt: skip
     assert len(filed("patient-1-000,P-1,Ann", "patient-1-001,P-2,Bo")) == 6
     assert len(entries(tmp_path)) == 9
+
+
+def test_an_id_with_two_identities_in_two_runs_is_a_conflict(report, tmp_path):
+    out, both = tmp_path / "out", ("--hl7", "--fhir")
+    report("one", 0, *both, *subjects(tmp_path, "one,P-1,Ann"))
+    sent = (out / "one.hl7").read_bytes()
+    for _ in range(2):  # Asking again does not settle it.
+        said = report("two", 8, *both, *subjects(tmp_path, "two,P-1,Bob")).err
+        assert "written earlier for that id: 'one.fhir.json', 'one.hl7'." in said
+        assert [path.name for path in out.glob("two*")] == ["two.html"]
+    assert not re.search("P-1|Ann|Bob", said)
+    page = (out / "two.html").read_text()
+    assert ("another name, birth date or sex" in page, "Ann" in page) == (True, False)
+    assert "written earlier" not in report("other", 4, *subjects(tmp_path, "other,P-9,Cy")).err
+    assert "one.hl7" in (out / "index.html").read_text()
+    assert (out / "one.hl7").read_bytes() == sent
+
+    report("two", 8, *both, *subjects(tmp_path, "two,P-2,Bob"))
+    report("three", 1, *both, *subjects(tmp_path, "three,P-1,"))
+    assert sorted(path.stem for path in out.glob("*.hl7")) == ["one", "three", "two"]
+    assert "one.hl7" not in (out / "index.html").read_text()
+
+
+def test_a_conflict_ends_when_the_wrong_report_is_moved_out(report, tmp_path):
+    report("one", 0, "--hl7", *subjects(tmp_path, "one,P-1,Ann"))
+    right = "two", 8, "--hl7", *subjects(tmp_path, "two,P-1,Bob")
+    report(*right)
+    for path in list(tmp_path.glob("out/one.*")):
+        path.rename(tmp_path / path.name)
+    assert "Warning" not in report(*right).err
+    assert "PID|1||P-1||Bob" in (tmp_path / "out/two.hl7").read_text()
+
+
+@pytest.mark.parametrize("system", ["urn:oid:1.2.3", "https://a.example/x|y\\,$%20"])
+@pytest.mark.parametrize("again", [(), ("--fhir",)])
+def test_a_transaction_written_again_stays_one(report, tmp_path, system, again):
+    def filed(*options):
+        report("one", 0, *subjects(tmp_path, "one,P|1,"), *options)
+        bundle = json.loads((tmp_path / "out/one.fhir.json").read_text())
+        return bundle["type"], bundle["entry"][-1]["resource"]["subject"]
+
+    first = filed("--patient-system", system)
+    assert first[0] == "transaction"
+    assert filed(*again) == first
+
+
+def test_a_folder_of_format_version_3_opens_whole(tmp_path):
+    released = ROOT / "tests/released"
+    out = shutil.copytree(released / "reports-format3", tmp_path / "out")
+    before, saved = entries(out), {path.name: path.read_bytes() for path in out.glob("patient*")}
+    values = pd.read_csv(released / "format3-counts/samples.tsv", sep="\t", index_col=0)
+
+    def write(sample, details):
+        values[[sample]].to_csv(tmp_path / "run.tsv", sep="\t")
+        heading = "sample,patient_id,birth_date,specimen_id,order_id"
+        (tmp_path / "s.csv").write_text(f"{heading}\n{sample},{details}")
+        options = "--subjects", tmp_path / "s.csv", "--hl7", "--out", out
+        return cli("report", released / "format3-counts", tmp_path / "run.tsv", *options).err
+
+    said = write("patient-7-001", "P-2,1980-01-01,S-9,O-9")
+    assert "that id: 'patient-7-002.fhir.json', 'patient-7-002.hl7'." in said
+    assert not (out / "patient-7-001.hl7").exists()
+    assert all((out / name).read_bytes() == data for name, data in saved.items())
+    assert all(entry.items() <= entries(out)[stem].items() for stem, entry in before.items())
+    assert all(f'href="{stem}.html"' in (out / "index.html").read_text() for stem in before)
+
+    write("patient-7-000", "P-1,1960-02-03,S-1,O-1")
+    assert list(entries(out)) == [*before, "patient-7-001"]
+    name = "patient-7-000.fhir.json"
+    assert (out / name).read_bytes() != saved[name]
+    old, new = json.loads(saved[name]), json.loads((out / name).read_text())
+    assert new["type"] == "transaction"
+    for key in ("subject", "identifier"):
+        assert new["entry"][-1]["resource"][key] == old["entry"][-1]["resource"][key]

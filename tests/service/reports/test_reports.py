@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fhir.resources.R4B.bundle import Bundle
+from playwright.sync_api import expect
 
 from tests.pages import assert_readable, opened, pdf_pages
 from tests.support import (
@@ -189,8 +190,9 @@ def test_the_index_puts_no_calls_first_and_keeps_names_as_text(browser, reports)
     first, second, *calls = page.locator("tbody th").all_inner_texts()
     assert (first, second, {*calls}) == ("unlogged", "mixed", {"called", HOSTILE})
     page.get_by_role("link", name="unlogged").click()
-    page.get_by_role("link", name="Next").click()
-    assert page.inner_text("h1") == "Sample mixed"
+    for way, sample in (("Next", "mixed"), ("Previous", "unlogged")):
+        page.get_by_role("link", name=way).click()
+        expect(page.locator("h1")).to_have_text(f"Sample {sample}")
     page.get_by_role("link", name="All samples").click()
     page.get_by_role("link", name=HOSTILE).click()
     assert page.inner_text("h1") == f"Sample {HOSTILE}"
