@@ -182,7 +182,8 @@ class Model:
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
         calls, layout = evaluation.verdict.leader[evaluation.status == CALLED], engine.layout
-        of_run = warnings.of_run(layout, calls, warnings.control_shifts(layout, evaluation))
+        shifts = warnings.control_shifts(layout, evaluation, len(samples))
+        of_run = warnings.of_run(layout, calls, shifts)
         carried = [[*t.warnings.get(s, ()), *of_run] for t in tables for s in range(len(t.samples))]
         return Assessment(samples, evaluation, support, origins, raw, carried)
 

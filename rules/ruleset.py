@@ -143,7 +143,7 @@ class RuleSet:
             leader[part] = evaluation.verdict.leader
             shares[:, part] = evaluation.verdict.probabilities
             rivals[:, part] = CrossCheck.of(evaluation.verdict, self.file.decision.primary).rivals
-            shifts.append(warnings.control_shifts(layout, evaluation))
+            shifts.append(warnings.control_shifts(layout, evaluation, n))
         shares[:, status == REJECTED] = np.nan
         of_run = warnings.of_run(layout, leader[status == CALLED], np.hstack(shifts)) if n else []
         shared = [*self.warnings, *of_run, *warnings.of_matching(match.warnings)]

@@ -48,6 +48,7 @@ STALE_VALIDATION = ResultWarning(
 )
 
 MIN_BATCH = 10
+ENOUGH_SAMPLES = 2000  # to see a drift. A larger batch is thinned, since medians are slow.
 # How far the typical control gene's median may lie from training, in spreads: by so much, and by
 # so much over the root of the batch's size. Less would warn of ordinary differences between runs.
 DRIFT, CHANCE_DRIFT = 0.5, 1.0
@@ -105,11 +106,14 @@ def of_run(layout: Layout, calls: Ints, shifts: Floats) -> list[ResultWarning]:
     return [ResultWarning(code="unusual_run", message=message)] if signs else []
 
 
-def control_shifts(layout: Layout, evaluation: Evaluation) -> Floats:
-    """How far the control genes lie from training, in spreads, as (genes, samples)."""
-    control = np.isin(layout.ranged, layout.controls["ranges"])
-    typical = layout.medians[control][:, evaluation.nearest, 0]
-    return (evaluation.values[layout.ranged[control]] - typical) / layout.spread[control, 0]
+def control_shifts(layout: Layout, evaluation: Evaluation, batch_size: int) -> Floats:
+    """How far the control genes lie from training, in spreads, as (genes, some samples)."""
+    if batch_size < MIN_BATCH:
+        return np.empty((0, 0))
+    some = slice(None, None, batch_size // ENOUGH_SAMPLES + 1)
+    typical = layout.medians[:, evaluation.nearest[some], 0]
+    apart = (evaluation.values[layout.ranged, some] - typical) / layout.spread[:, 0]
+    return apart[np.isin(layout.ranged, layout.controls["ranges"])]
 
 
 def _drift(layout: Layout, shifts: Floats) -> str:

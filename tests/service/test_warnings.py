@@ -127,8 +127,9 @@ def test_a_warning_about_the_run_is_once_on_the_list_and_in_each_result(
     rules = RuleSet.load(model)
     assert all(text in own[0].message for own in rules.classify(values)["warnings"])
     assert not any(rules.classify(values[:9])["warnings"])
-    many = rules.classify(values.loc[values.index.repeat(100)])["warnings"]
-    assert "1200 of its 1200 calls" in many.iloc[-1][0].message
+    many = values.loc[values.index.repeat(300)]
+    assert "3600 of its 3600 calls" in rules.classify(many)["warnings"].iloc[-1][0].message
+    assert "control genes have moved" in rules.classify(many + 0.9)["warnings"].iloc[0][0].message
 
     cli("report", model, unseen_file, "--out", out)
     assert (out / "index.html").read_text().count(text) == 1
