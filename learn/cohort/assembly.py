@@ -105,6 +105,7 @@ def assemble(
     if housekeepers:
         listener.tell(f"Housekeepers: {listing(housekeepers, 30)}.")
     files = np.array([member.file for member in members])
+    stated = (part.profiles.library_size for part in parts)
     starts = np.cumsum([0, *(len(part.labels) for part in parts)])
     return Cohort(
         values,
@@ -125,6 +126,7 @@ def assemble(
         places=starts[files] + [member.row for member in members],
         failed=failed,
         replicates=replicates,
+        sizes_stated=any(np.isfinite(sizes).any() for sizes in stated if sizes is not None),
     )
 
 

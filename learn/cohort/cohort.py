@@ -12,14 +12,14 @@ from generules.learn.cohort.examples import Examples, Matrix, gather
 from generules.learn.kernels import blocks
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import ranks_among
-from generules.rules.evaluation.samples import Profiles
+from generules.rules.evaluation.samples import WHOLE_LIBRARY, Profiles
 from generules.rules.evaluation.transforms import TRANSFORMS, Housekeeping, Transform, transform_of
-from generules.rules.format.schema import SMALLEST, Input, ResultWarning, TransformName
+from generules.rules.format.schema import SMALLEST, Input, Measurement, ResultWarning, TransformName
 from generules.rules.genes.matching import GeneNote
 from generules.rules.text.wording import is_control_probe
 
 FLOOR_PERCENTILE = 10  # A higher floor hides more background noise, and more faint markers.
-WHOLE_PROFILE = 0.9  # of the training genes; a sum of fewer would understate the library
+LIBRARY_STEP = 2  # per mille of the reads; at 2, up to 500 genes tell a share to within 1 or 2%
 SHALLOW = 0.05  # of the median training library; lower accepts noisier counts
 DEEP_ENOUGH = 500_000  # reads, however deep the training libraries were
 LOWEST_PERCENTILE = 0.5  # of the detected values: about the limit of detection
@@ -53,6 +53,8 @@ class Cohort:
     places: Ints | None = None  # each sample's among all the rows of the tables
     failed: Mapping[int, str] = field(default_factory=dict)  # why, by the places of those left out
     replicates: Sequence[Sequence[int]] = ()  # the rows that are copies of one profile
+    measurement: Measurement | None = None  # that its files name
+    sizes_stated: bool = False  # True if a file gives library sizes, so its genes may be only some
 
     @cached_property
     def digest(self) -> str:
@@ -147,7 +149,7 @@ class TrainingSet:
 def fit_input(cohort: Cohort, rows: Ints) -> Input:
     """Freeze the settings of a cohort's transform from the given training rows."""
     name = cohort.transform
-    fitted = SETTINGS[name](cohort, rows)
+    fitted = {"measurement": cohort.measurement, **SETTINGS[name](cohort, rows)}
     return Input.model_validate(
         {"transform": name, "duplicates": TRANSFORMS[name].duplicates, **fitted, **cohort.settings}
     )
@@ -163,11 +165,28 @@ def _floor(cohort: Cohort, rows: Ints) -> dict[str, float]:
     return {"floor": max(float(f"{floor:.3g}"), SMALLEST)}
 
 
-def _library(cohort: Cohort, rows: Ints) -> dict[str, float]:
+def _library(cohort: Cohort, rows: Ints) -> dict[str, object]:
+    """Line the genes up by their mean share of the reads, and list the gene at every step along it.
+
+    An abundant gene then stands for itself, and a faint one for its neighbours too.
+    """
     assert cohort.library_size is not None
-    measured = np.median([np.count_nonzero(~np.isnan(cohort.values[row])) for row in rows])
+    sizes, shares = np.maximum(cohort.library_size, 1), np.zeros(len(cohort.genes))
+    for row in rows:
+        shares += np.fmax(cohort.values[row], 0) / sizes[row] / len(rows)
+    unnamed = np.array(cohort.genes, object) == ""  # No later file could be matched to such rows.
+    total = max(shares.sum(), float(cohort.sizes_stated)) - shares[unnamed].sum()
+    per_mille = np.where(unnamed, 0, 1000 * shares / max(total, SMALLEST)).round(9)
+    order = np.argsort(-per_mille, kind="stable")
+    reached = np.cumsum(per_mille[order])
+    steps = np.diff(np.round(reached / LIBRARY_STEP), prepend=0).astype(int)
+    listed = {cohort.genes[order[k]]: LIBRARY_STEP * int(steps[k]) for k in np.flatnonzero(steps)}
     return {
-        "profile_genes": int(np.ceil(WHOLE_PROFILE * measured)),
+        "profile_genes": int(np.searchsorted(reached, WHOLE_LIBRARY - LIBRARY_STEP / 2)) + 1,
+        "library_genes": [
+            {"id": gene, "name": cohort.notes.get(gene, GeneNote()).name, "per_mille": share}
+            for gene, share in listed.items()
+        ],
         "min_library_size": fewest_reads(cohort.library_size[rows]),
     }
 

@@ -24,7 +24,7 @@ LOW_CHECK_GENES = 8
 MAX_ONE_SIDED = 0.3
 MAX_UNUSUAL = 0.25
 PANEL_MARGIN = 0.2  # in spreads, beyond the usual range of a small panel's control genes
-NOT_ZERO = 0.01  # just above a 0 that was filled in, and under any real log intensity
+FEWEST_READS = 3  # that a gene must be expected to have, before a count of 0 is beyond chance
 RARE = 0.001  # the share of training values at or under 0 that may be stray ones
 MAX_DISTANCE = 1.5  # in spreads; a lower limit rejects true samples from a study's later batches
 DISTANCE_MARGIN = 1.15  # Training samples lie nearer their own medians than new ones will.
@@ -84,11 +84,9 @@ def _ranges(training: TrainingSet, columns: Ints, moments: Moments) -> tuple[lis
 
 def as_the_unit_allows(genes: list[Gene], training: TrainingSet) -> list[Gene]:
     """Fit the possible ranges to what a 0, an undetected gene or a housekeeper means."""
-    transform, cohort = training.transform, training.cohort
-    if not transform.inexact:
-        return excluding_zero(genes, inspected(cohort.values, training.rows))
+    transform = training.transform
     if not transform.needs_housekeepers:
-        return genes
+        return excluding_zero(genes, training)
 
     def possible(gene: Gene) -> Range:
         if gene.id not in training.reference_genes:
@@ -113,16 +111,20 @@ def control_genes(moments: Moments, allowed: Bools) -> Ints:
     return np.concatenate(chosen)
 
 
-def excluding_zero(genes: list[Gene], values: Floats) -> list[Gene]:
-    """On a platform that hardly ever reaches 0, a 0 is a missing value that was filled in."""
-    if np.mean(values <= 0) > RARE:
-        return genes
-    return [
-        gene.updated(possible=Range(low=NOT_ZERO, high=gene.possible.high))
-        if gene.possible.low < NOT_ZERO < gene.expected.low
-        else gene
-        for gene in genes
-    ]
+def excluding_zero(genes: list[Gene], training: TrainingSet) -> list[Gene]:
+    """Mark the genes for which a 0 can only be a missing value that was filled in.
+
+    Those are the genes that stay clear of 0, and all unlogged ones on a platform that hardly ever
+    reaches it. A shallow library lacks many genes, so counts are judged at the least depth.
+    """
+    transform, values = training.transform, inspected(training.cohort.values, training.rows)
+    if transform.settings.floor and np.mean(values <= 0) <= RARE:
+        return [gene.updated(positive=True) for gene in genes]
+    counts = transform.needs_library_size
+    least = np.array([transform.settings.fewest_reads])
+    (zero,) = transform.apply(np.array([FEWEST_READS if counts else 0.0]), np.empty(0), least)
+    signed = np.mean(values < 0) > RARE  # Ratios, or intensities less their background, can be 0.
+    return [g.updated(positive=bool(g.expected.low > zero and not signed) or None) for g in genes]
 
 
 def range_limits(genes: Sequence[Gene], raw: Floats, values: Floats) -> Checks:

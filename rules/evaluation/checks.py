@@ -110,11 +110,12 @@ def _platform_shift(m: Measures) -> Bools:
 
 
 def _out_of_range(m: Measures) -> Bools:
-    return _beyond_possible(m.layout, m.values, m.layout.deciding).sum(axis=0) > 0
+    return _impossible(m.layout, m.raw, m.values, m.layout.deciding).sum(axis=0) > 0
 
 
-def _impossible(layout: Layout, _raw: Floats, values: Floats) -> Bools:
-    return only(layout.deciding, _beyond_possible(layout, values, slice(None)))
+def _impossible(layout: Layout, raw: Floats, values: Floats, rows: Ints | slice) -> Bools:
+    """A floor would hide a 0 that was filled in, so the raw value is tested for that."""
+    return _beyond_possible(layout, values, rows) | layout.positive[rows] & (raw[rows] <= 0)
 
 
 def _unlike_every_class(m: Measures) -> Bools:
@@ -262,7 +263,9 @@ CHECKS = (
         headline="a value is far outside the training range: check it and submit it again",
         message="A value is far outside the training range. Check it for a typing or unit error. "
         "If 0 stands for a missing value, leave the cell empty instead.",
-        blames=_impossible,
+        blames=lambda layout, raw, v: only(
+            layout.deciding, _impossible(layout, raw, v, slice(None))
+        ),
     ),
     Check(
         name="unlike_every_class",
@@ -336,16 +339,16 @@ CHECKS = (
         "never to call. Check the specimen and its tumour content.",
     ),
 )
-# An instrument's file shows these, and a sample's values do not. So a reader runs them, before the
-# others, and no export can.
+# A sample's file shows these, and its values do not. So a reader runs them, before the others, and
+# no export can.
 RUN_CONTROLS: Check = Check(
     name="failed_run_controls",
     bit=16,
     fails=lambda m: m.run_failures & RUN_CONTROLS.mask > 0,
     title="the run’s controls",
-    headline="the run failed its imaging or control checks: measure the sample again",
-    message="The sample's lane failed the instrument maker's checks on imaging or on the control "
-    "probes, so its counts cannot be trusted. Measure the sample again.",
+    headline="the run failed its quality checks: count or measure the sample again",
+    message="The run's own figures on imaging, control probes or assigned reads show that its "
+    "counts cannot be trusted. Count or measure the sample again.",
 )
 NO_TEMPLATE: Check = Check(
     name="no_template_signal",
@@ -361,9 +364,9 @@ WRONG_UNITS: Check = Check(
     bit=22,
     fails=lambda m: m.run_failures & WRONG_UNITS.mask > 0,
     title="the kind of measurement",
-    headline="the file is from another kind of assay than the model's: use a model for it",
-    message="The file is from another kind of assay. The model expects {expects}. Use a model "
-    "that was trained on this assay, or bridged to it.",
+    headline="the file holds another measurement than the model's: supply the model's",
+    message="The file holds another measurement. The model expects {expects}. Supply those, or "
+    "use a model that was trained on this measurement, or bridged to it.",
 )
 RUN_CHECKS: tuple[Check, ...] = (WRONG_UNITS, RUN_CONTROLS, NO_TEMPLATE)
 # Every reason by name, in the order in which results list them.

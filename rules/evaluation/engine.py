@@ -23,7 +23,7 @@ from generules.rules.evaluation.codes import (
 )
 from generules.rules.evaluation.fuzzy import FuzzyRules, Tally
 from generules.rules.evaluation.measures import Layout, Measures
-from generules.rules.evaluation.samples import Profiles, total_count
+from generules.rules.evaluation.samples import WHOLE_LIBRARY, Profiles, total_count
 from generules.rules.evaluation.trunks import Descent, TrunkRules
 from generules.rules.format.schema import RuleFile
 from generules.rules.genes.matching import GeneMatcher
@@ -86,6 +86,9 @@ class Engine:
         self._inspector = Inspector(self.layout)
         aliases = {gene.id: gene.other_names for gene in file.genes}
         self.matcher = GeneMatcher(aliases, file.input.duplicates)
+        library = file.input.library_genes or ()
+        self._library = GeneMatcher({g.id: [g.name] if g.name else [] for g in library}, "sum")
+        self._per_mille = np.array([gene.per_mille for gene in library])
         self.fuzzy = FuzzyRules(
             file.fuzzy_rules,
             {gene.id: gene.terms for gene in file.genes},
@@ -111,7 +114,7 @@ class Engine:
             ids = {g: table.genes[c] for g, c in match.column_of.items()} if match.warnings else {}
             file_ids += [ids] * n
             warnings += [match.warnings] * n
-            if (size := self.library_sizes(table.values, table.library_size)) is not None:
+            if (size := self.library_sizes(table)) is not None:
                 sizes.append(size)
         joined = raw[0] if len(raw) == 1 else np.concatenate(raw, axis=1)
         evaluation = self.evaluate(
@@ -119,14 +122,18 @@ class Engine:
         )
         return replace(evaluation, match_warnings=warnings, file_ids=file_ids)
 
-    def library_sizes(self, values: Floats, stated: Floats | None) -> Floats | None:
-        """For counts: each (samples, genes) row's given size, else its sum if the row is whole."""
-        whole = self._input.profile_genes
-        if whole is None:
+    def library_sizes(self, table: Profiles) -> Floats | None:
+        """For counts: each sample's given size, else its sum if its profile is whole."""
+        if self._input.profile_genes is None:
             return None
+        values, stated = table.values, table.library_size
         sizes = np.full(len(values), np.nan) if stated is None else stated.copy()
-        for s in np.flatnonzero(np.isnan(sizes)):
-            if np.count_nonzero(~np.isnan(values[s])) >= whole:
+        whole = np.isnan(sizes)
+        if whole.any() and self._input.library_genes is not None:
+            counts = self._library.gather(values, self._library.match(table.genes, table.entrez))
+            whole &= self._per_mille @ ~np.isnan(counts) >= WHOLE_LIBRARY
+        for s in np.flatnonzero(whole):
+            if np.count_nonzero(~np.isnan(values[s])) >= self._input.profile_genes:
                 sizes[s] = total_count(values[s])
         return sizes
 

@@ -128,6 +128,7 @@ class Layout:
         self.deciding = np.flatnonzero([gene.id in named for gene in genes])
         self.reference = np.flatnonzero([bool(gene.reference) for gene in genes])
         self.lowest, self.highest = _bounds([gene.possible for gene in genes])
+        self.positive = np.array([[bool(gene.positive)] for gene in genes])
         medians = class_medians(file)
         self.correlation_checks = {
             key: CorrelationTest.of(key, correlation, file, medians)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_READS = 1e20  # of one gene in a sum of counts, so that it cannot overflow
+# Per mille of the training reads. A sum of genes that had fewer would understate the library.
+WHOLE_LIBRARY = 900
 RUN_FAILURES = {"failed_run_controls", "no_template_signal", "wrong_units"}
 
 

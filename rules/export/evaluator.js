@@ -42,7 +42,8 @@ const TRANSFORMS = {
   "log2": () => (x) => Math.log2(clamp(x, input.floor, 1e30)),
   "log2-cpm": (raw, librarySize) => {
     let size = librarySize ?? NaN;
-    if (Number.isNaN(size) && raw.size >= input.profile_genes) {
+    const perMille = input.library_genes?.map((gene) => (raw.has(gene.id) ? gene.per_mille : 0)) ?? [1000];
+    if (Number.isNaN(size) && raw.size >= input.profile_genes && sum(perMille) >= 900) {
       size = Math.max(sum([...raw.values()].map((x) => clamp(x, 0, 1e20))), 1);
     }
     const usable = size >= (input.min_library_size ?? 1) && size <= 1e30;
@@ -220,7 +221,10 @@ const CHECKS = {
     return (n >= 5 && Math.max(under, over) > checks.max_one_sided * n) || (n >= 20 && signs);
   },
   "platform_shift": ({ n, under, over }) => n >= 5 && under + over > checks.max_unusual * n,
-  "out_of_range": ({ v }) => extremes(deciding, v).length > 0 && extremes(deciding, v),
+  "out_of_range": ({ x, v }) => {
+    const impossible = deciding.filter((gene) => extremes([gene], v).length || (gene.positive && x(gene) <= 0));
+    return impossible.length > 0 && impossible;
+  },
   "unlike_every_class": ({ n, measured, v }) => {
     const distance = Math.min(...classes.map((name) =>
       sum(measured.map((g) => Math.min(Math.abs(v(g) - g.by_class[name].median) / g.spread, 4)))));

@@ -9,7 +9,7 @@ from onnx import TensorProto, checker, helper
 from generules.rules.evaluation.arithmetic import ordered_sum
 from generules.rules.evaluation.checks import CODES
 from generules.rules.evaluation.codes import CALLED, REJECTED
-from generules.rules.evaluation.samples import MOST_READS
+from generules.rules.evaluation.samples import MOST_READS, WHOLE_LIBRARY
 from generules.rules.export.tracing import Graph, Tensor
 from generules.rules.ruleset import RuleSet
 
@@ -63,6 +63,10 @@ def _results(rules: RuleSet, graph: Graph) -> dict[str, Any]:
     if (whole := rules.file.input.profile_genes) is not None:  # as in `Engine.library_sizes`
         total = np.maximum(ordered_sum(np.minimum(np.fmax(raw, 0), MOST_READS)), 1)
         summed = np.isnan(library_size) & ((~np.isnan(raw)).sum(axis=0) >= whole)
+        if (library := rules.file.input.library_genes) is not None:
+            listed = {gene.id: gene.per_mille for gene in library}
+            per_mille = np.array([[listed.get(gene, 0)] for gene in rules.genes])
+            summed = summed & ((~np.isnan(raw) * per_mille).sum(axis=0) >= WHOLE_LIBRARY)
         library_size = np.where(summed, total, library_size)
     evaluation = rules.engine.evaluate(raw, library_size, tumour_content=tumour_content)
     verdict, rejected = evaluation.verdict, evaluation.status == REJECTED

@@ -235,6 +235,7 @@ class Cases:
             yield self._case("every gene shifted", beyond)
         yield Case("every value the same", np.full(len(base), 7.0))
         yield Case("every value zero", np.zeros(len(base)))
+        yield Case("one value zero", _with(self._case("", base).raw, layout.deciding[0], 0.0))
         yield Case("a huge value", _with(self._case("", base).raw, layout.deciding[0], 1e300))
         if self._layout.transform.needs_library_size:
             least = self._rules.file.input.fewest_reads

@@ -10,6 +10,8 @@ def broken_references(file: RuleFile) -> Iterator[str]:
     """Yield each repeated or unknown name, with its JSON path."""
     yield from _repeats((f"$.classes[{i}]", name) for i, name in enumerate(file.classes))
     yield from _repeats((f"$.genes[{i}].id", gene.id) for i, gene in enumerate(file.genes))
+    library = enumerate(file.input.library_genes or ())
+    yield from _repeats((f"$.input.library_genes[{i}].id", gene.id) for i, gene in library)
     yield from _repeats(
         [(f"$.fuzzy_rules[{i}].id", rule.id) for i, rule in enumerate(file.fuzzy_rules)]
         + [(f"$.trunk_rules[{i}].id", rule.id) for i, rule in enumerate(file.trunk_rules)]
@@ -118,6 +120,11 @@ def _version(file: RuleFile) -> Iterator[str]:
     for key in ("mixtures", "declined", "min_tumour_content") if file.format_version < 3 else ():
         if getattr(file.checks, key):
             yield f"$.checks.{key}: this key needs format_version 3"
+    if file.format_version < 4:
+        keys = "measurement", "library_genes"
+        later = [f"$.input.{key}" for key in keys if getattr(file.input, key) is not None]
+        later += [f"$.genes[{i}].positive" for i, gene in enumerate(file.genes) if gene.positive]
+        yield from (f"{path}: this key needs format_version 4" for path in later)
     if len(profile_only) == len(file.genes):
         yield "$.genes: the checks on ranges need at least one gene that is not profile_only"
 

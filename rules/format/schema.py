@@ -25,6 +25,9 @@ Count = Annotated[int, Field(ge=0, le=10**9)]
 Duplicates = Literal["mean", "sum", "max"]
 Primary = Literal["fuzzy", "trunk"]
 Term = Literal["low", "medium", "high"]
+Measurement = Literal[
+    "counts", "normalised counts", "CPM", "TPM", "FPKM", "FPKM-UQ", "intensity", "Ct"
+]
 
 
 # In the order in which a result lists them.
@@ -55,16 +58,17 @@ class Unit(NamedTuple):
     name: str
     settings: tuple[str, ...] = ()  # keys of `input`
     needs_reference: bool = False
+    measurement: Measurement | None = None  # that it is made for
 
 
 UNITS = {
     "none": Unit("as measured"),
     "log2": Unit("log2", ("floor",)),
-    "log2-cpm": Unit("log2(CPM + 1)", ("profile_genes",)),
+    "log2-cpm": Unit("log2(CPM + 1)", ("profile_genes",), measurement="counts"),
     "rank": Unit("rank, 0 to 100", needs_reference=True),
-    "delta-ct": Unit("housekeepers’ mean Ct − Ct", ("lowest", "housekeeping"), True),
+    "delta-ct": Unit("housekeepers’ mean Ct − Ct", ("lowest", "housekeeping"), True, "Ct"),
     "log2-housekeeping": Unit(
-        "log2 of the ratio to the housekeepers", ("lowest", "housekeeping"), True
+        "log2 of the ratio to the housekeepers", ("lowest", "housekeeping"), True, "counts"
     ),
 }
 
@@ -170,14 +174,26 @@ class Range(Record):
         return self
 
 
+class LibraryGene(Record):
+    """A gene that stands for a share of the training reads, its own or those of genes like it."""
+
+    id: Name
+    name: Name | None = None
+    per_mille: Annotated[int, Field(ge=1, le=1000)]
+
+
 class Input(Record):
     """The way from the user's values to the unit that every threshold is written in."""
 
     transform: TransformName = "none"
+    measurement: Measurement | None = None
+    """What the training files said that they hold. A file that names another is rejected."""
     floor: Positive | None = None
     """With log2: lower values are raised to this first."""
     profile_genes: Count | None = None
     """With log2-cpm: a sample with this many values may be summed to find its library size."""
+    library_genes: Annotated[list[LibraryGene], Field(max_length=1000)] | None = None
+    """With log2-cpm: to be summed, a sample also needs values for 900 per mille of these."""
     min_library_size: Annotated[float, Field(ge=1, le=1e7)] | None = None
     """With log2-cpm: a smaller library is rejected, because its counts are mostly chance."""
     lowest: Number | None = None
@@ -202,6 +218,10 @@ class Input(Record):
         return self.min_library_size or 1.0
 
     @property
+    def expected_measurement(self) -> Measurement | None:
+        return self.measurement or UNITS[self.transform].measurement
+
+    @property
     def unit(self) -> str:
         return UNITS[self.transform].name
 
@@ -223,6 +243,8 @@ class Gene(Record):
     """True for a housekeeper, or for a gene that ranks are taken among."""
     profile_only: bool | None = None
     """True for a gene that the checks on ranges and scale pass over."""
+    positive: bool | None = None
+    """True if a raw value of 0 or less is no measurement, and so is out of range."""
     terms: dict[Term, Trapezoid] = {}
     """Trapezoids [a, b, c, d] in the declared unit. Null corners leave a side open."""
     expected: Range

@@ -16,6 +16,7 @@ NOTICEABLE = 0.0005  # A probability that moves by less looks the same at one de
 
 _OF_A_GENE = {
     "The ranges or summaries that check a sample": ("expected", "possible", "spread", "by_class"),
+    "The test for a 0 that was filled in": ("positive",),
     "The terms": ("terms",),
     "The role as a reference or profile gene": ("reference", "profile_only"),
     "The name, description or aliases": ("name", "description", "aliases"),
@@ -60,7 +61,7 @@ def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
         yield f"The format's version changed from {was} to {now}."
     if old.classes != new.classes:
         yield f"The classes changed from {listing(old.classes, 30)} to {listing(new.classes, 30)}."
-    told_elsewhere = *_DIGESTS, *FROM_MIDDLE, "mixtures"
+    told_elsewhere = *_DIGESTS, *FROM_MIDDLE, "mixtures", "library_genes"
     for section in ("about", "input", "decision", "checks"):
         before, after = (as_document(getattr(rules.file, section)) for rules in (old, new))
         for key in {**before, **after}:
@@ -70,6 +71,8 @@ def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
                 yield f"{what} changed from {_shown(before.get(key))} to {_shown(after.get(key))}."
     if any(getattr(old.file.about, key) != getattr(new.file.about, key) for key in _DIGESTS):
         yield "The record of what training wrote, by which edits are noticed, changed."
+    if old.file.input.library_genes != new.file.input.library_genes:
+        yield "The genes that show whether a profile is whole, or their shares, changed."
     if old.file.selection != new.file.selection:
         yield "The record of the gene selection changed. No result depends on it."
 

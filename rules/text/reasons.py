@@ -10,7 +10,7 @@ from generules.rules.evaluation.codes import CLASS, QUESTIONS, Code
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.measures import Layout
 from generules.rules.evaluation.transforms import HIGHEST_LOG, transform_of
-from generules.rules.format.schema import Gene, Record, RuleFile
+from generules.rules.format.schema import UNITS, Gene, Record, RuleFile
 
 MAX_LISTED = 30  # genes in a message; enough to act on, and short enough to read
 GENES_FOLLOW = " Genes: "
@@ -36,8 +36,9 @@ _LIBRARY_CAUSES = (
     ),
     (
         "the library size is unknown: supply the total count",
-        "The library size is unknown, and too few genes have a count to add it up. Give the "
-        f"sample's library_size (its total count), or raw counts of all of its genes. {_ZEROS}",
+        "The library size is unknown, and the genes that have a count are too small a part of the "
+        "library to add it up. Give the sample's library_size (its total count), or raw counts of "
+        f"all of its genes. {_ZEROS}",
     ),
     (
         "the library is too small: check the total count",
@@ -65,7 +66,9 @@ def expected_scale(file: RuleFile) -> str:
         return "log ratios, as in training, since its genes have no usual order to check others by"
     ranged = (gene for gene in file.genes if not gene.profile_only)
     medians = [summary.median for gene in ranged for summary in gene.by_class.values()]
-    return transform_of(file.input).expects(min(medians), max(medians))
+    scale = transform_of(file.input).expects(min(medians), max(medians))
+    named = file.input.measurement not in (None, UNITS[file.input.transform].measurement)
+    return f"{file.input.measurement} as {scale}" if named else scale
 
 
 def general_messages(file: RuleFile) -> dict[str, str]:

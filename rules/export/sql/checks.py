@@ -40,7 +40,7 @@ def measures(layout: Layout) -> dict[str, str]:
         "n_under": count_of("m.ranged = 1 AND a.v < m.low"),
         "n_over": count_of("m.ranged = 1 AND a.v > m.high"),
         "n_negative": count_of("m.ranged = 1 AND a.x < 0"),
-        "n_extreme": count_of(f"m.deciding = 1 AND {extreme}"),
+        "n_extreme": count_of(f"m.deciding = 1 AND ({extreme} OR m.positive = 1 AND a.x <= 0)"),
         "is_constant": f"MIN({raw}) = MAX({raw})",
     }
     if layout.limits.min_tumour_content:

@@ -6,7 +6,7 @@ import numpy as np
 
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ordered_sum
 from generules.rules.evaluation.measures import Layout
-from generules.rules.evaluation.samples import MOST_READS
+from generules.rules.evaluation.samples import MOST_READS, WHOLE_LIBRARY
 from generules.rules.evaluation.transforms import LAST_CT, UNDETECTED_CT, Housekeeping
 from generules.rules.export.sql.checks import measures
 from generules.rules.export.sql.text import (
@@ -22,6 +22,7 @@ from generules.rules.export.sql.text import (
     select,
     text,
 )
+from generules.rules.format.schema import LibraryGene
 from generules.rules.ruleset import RuleSet
 
 TINY = 1e-200  # PostgreSQL refuses to underflow, so smaller magnitudes are raised to this.
@@ -47,6 +48,7 @@ def per_class(rules: RuleSet, stem: str) -> list[str]:
 def _genes(query: Query, rules: RuleSet) -> None:
     layout, rows = rules.engine.layout, []
     roles = {"deciding": layout.deciding, "is_reference": layout.reference, "ranged": layout.ranged}
+    roles["positive"] = np.flatnonzero(layout.positive)
     roles |= {f"in_{key}": test.rows for key, test in layout.correlation_checks.items()}
     roles |= {f"for_{key}": controls for key, controls in layout.controls.items()}
     for g, gene in enumerate(rules.file.genes):
@@ -86,6 +88,9 @@ def _read(query: Query, rules: RuleSet, table: str) -> None:
         counted = case([(f"{gene} AND e.x > {most}", most), (f"{gene} AND e.x > 0", "e.x")], "0")
         total = f"SUM({counted})"
         whole = f"{count_of(f'{gene} AND e.x IS NOT NULL')} >= {settings.profile_genes}"
+        if settings.library_genes is not None:
+            _whole_libraries(query, settings.library_genes)
+            whole += " AND e.sample IN (SELECT sample FROM gr_whole)"
         stated = "MAX(CASE WHEN e.gene = 'library_size' THEN e.x END)"
         totals["library_size"] = f"COALESCE({stated}, {case([(whole, best([total, '1'], '>='))])})"
     if rules.file.checks.min_tumour_content:
@@ -97,6 +102,18 @@ def _read(query: Query, rules: RuleSet, table: str) -> None:
     source = "gr_numbers e JOIN gr_genes m ON m.id = e.gene\n  WHERE e.x IS NOT NULL"
     blanks = f"UNION ALL SELECT sample, {BLANK}, NULL FROM gr_samples"
     query.step("gr_given", select(columns, f"{source} GROUP BY e.sample, m.g\n  {blanks}"))
+
+
+def _whole_libraries(query: Query, genes: list[LibraryGene]) -> None:
+    """The samples whose measured genes account for nearly all of the training reads."""
+    rows = [*(f"({text(gene.id)}, {gene.per_mille})" for gene in genes), "('', 0)"]
+    query.step("gr_library (id, per_mille)", "  VALUES\n    " + ",\n    ".join(rows))
+    measured = (
+        "(SELECT DISTINCT e.sample, m.id, m.per_mille FROM gr_numbers e\n"
+        "    JOIN gr_library m ON m.id = e.gene WHERE e.x IS NOT NULL) a\n"
+        f"  GROUP BY sample HAVING SUM(per_mille) >= {WHOLE_LIBRARY}"
+    )
+    query.step("gr_whole", select({"sample": "sample"}, measured))
 
 
 def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
