@@ -34,7 +34,7 @@ LEARNING = """--labels --label-column --classes --genes --panel --max-genes --tr
     --primary --seed --jobs --scheduler --housekeeping --sensitivity --prevalence --rules
     --include --exclude --decline --min-tumour-content --accept-confounding"""
 SAVING = "--out --name --intended-use --specimen --platform --no-validate --class-name"
-READING = "--samples-in --gene-column --value-column --sheet --layer --entrez"
+READING = "--samples-in --gene-column --value-column --sheet --layer --entrez --reference-lane"
 FLAGS = {
     "demo": "--out --no-serve --port",
     "train": f"{LEARNING} {SAVING}",

@@ -37,7 +37,7 @@ from generules.learn.cohort.quality import (
     mixed_scales,
     without_failures,
 )
-from generules.learn.cohort.transforms import chosen_transform
+from generules.learn.cohort.transforms import chosen_transform, measurement_of
 from generules.learn.kernels import blocks
 from generules.learn.listener import Listener, Warn
 from generules.learn.parameters import Parameters
@@ -69,6 +69,7 @@ def assemble(
     warn = listener.warn
     warn_of_unlabelled(parts, warn)
     parts = under_shared_ids(parts, warn)
+    measurement = None if parameters.portable else measurement_of(parts)
     transform, why = chosen_transform(parts, parameters, warn)
     kind = TRANSFORMS[transform]
     housekeepers = (
@@ -126,6 +127,7 @@ def assemble(
         places=starts[files] + [member.row for member in members],
         failed=failed,
         replicates=replicates,
+        measurement=measurement,
         sizes_stated=any(np.isfinite(sizes).any() for sizes in stated if sizes is not None),
     )
 

@@ -20,6 +20,7 @@ from generules.rules.text.wording import is_control_probe
 
 FLOOR_PERCENTILE = 10  # A higher floor hides more background noise, and more faint markers.
 LIBRARY_STEP = 2  # per mille of the reads; at 2, up to 500 genes tell a share to within 1 or 2%
+SILENT = 5  # reads in a class, on average; with fewer, a sample often has none
 SHALLOW = 0.05  # of the median training library; lower accepts noisier counts
 DEEP_ENOUGH = 500_000  # reads, however deep the training libraries were
 LOWEST_PERCENTILE = 0.5  # of the detected values: about the limit of detection
@@ -138,8 +139,18 @@ class TrainingSet:
 
     @property
     def biological(self) -> Bools:
-        """The columns that are no control probes, which say only how an array was run."""
-        return np.array([not is_control_probe(str(gene)) for gene in self.names.genes])
+        """The columns that a check can rely on.
+
+        A control probe says only how an array was run. A gene that is silent in every class has
+        counts that are mostly chance, and many counters then write no row for it.
+        """
+        fit = np.array([not is_control_probe(str(gene)) for gene in self.names.genes])
+        if not self.transform.needs_library_size:
+            return fit
+        cohort, reads = self.cohort, np.zeros((len(self.cohort.classes), len(self.columns)))
+        for row in self.rows:
+            reads[cohort.labels[row]] += np.nan_to_num(cohort.values[row, self.columns] - SILENT)
+        return fit & (reads > 0).any(axis=0)
 
     @property
     def patients(self) -> Ints | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import combinations, compress
@@ -14,6 +14,7 @@ from generules.learn.listener import Warn
 from generules.rules.arrays import Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles
+from generules.rules.format.schema import Measurement
 from generules.rules.vocabulary import meaning, plain
 
 Columns = Mapping[str, list[str]]  # a table of text, by heading
@@ -58,7 +59,7 @@ class Labelled:
     profiles: Profiles
     labels: list[Label | None]
     gene_details: Columns = field(default_factory=dict)
-    counts: bool = False  # True if the file's format says that the values are read counts
+    holds: Collection[Measurement] = ()  # as far as its file says
     disposable: bool = False  # True if training may overwrite the values, to save memory
     assay: str | None = None  # for a qPCR or nCounter file, the transform that it calls for
     housekeepers: Sequence[str] = ()  # that the file names

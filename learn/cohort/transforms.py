@@ -1,7 +1,5 @@
 """Choosing the transform that suits a cohort, from its files and values. No label is seen."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,13 +11,12 @@ from generules.learn.parameters import Parameters
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError
 from generules.rules.evaluation.transforms import HIGHEST_LOG, TRANSFORMS, could_be_cycles
-from generules.rules.format.schema import TransformName
+from generules.rules.format.schema import Measurement, TransformName
 from generules.rules.genes.hgnc import are_genes
 
 # Doublings between shallow and deep samples. Less would ask of intensities that vary in brightness.
 DEPTH_SPREAD, MOST_COMPARED = 1.3, 500
-_NAMED_COUNTS = re.compile(r"(?<![a-z])(raw|read|gene|feature)?counts(?![a-z])")
-_NORMALISED = re.compile(r"norm|[ct]pm|pkm|log|vst|tmm")
+_ONE_MEASUREMENT = "Give files of one measurement, or use `portable`."
 _ASK = {
     "delta-ct": "These look like Ct values, in which a higher number means less expression. If "
     "they are, give `transform=delta-ct`{housekeeping}. If they are log-scale expression, give "
@@ -30,6 +27,19 @@ _ASK = {
 }
 
 FLOORED = 0.02  # of the values; counts that pass a filter put fewer on any one number
+
+
+def measurement_of(parts: Sequence[Labelled]) -> Measurement | None:
+    """The one that the files name, if any does. No transform suits two."""
+    files = {measurement: _name(part) for part in parts for measurement in part.holds}
+    if len(files) > 1:
+        each = ", and ".join(f"{files[kind]} holds {kind}" for kind in sorted(files))
+        raise InputError(f"The measurements differ: {each}. {_ONE_MEASUREMENT}")
+    return next(iter(files), None)
+
+
+def _name(part: Labelled) -> str:
+    return part.profiles.origin.short if part.profiles.origin else "a table"
 
 
 def chosen_transform(
@@ -74,7 +84,7 @@ def chosen_transform(
 def assay_of(parts: Sequence[Labelled]) -> str | None:
     """The transform that an instrument's files, or values like Ct, call for."""
     if declared := [part.assay for part in parts if part.assay]:
-        return declared[0]
+        return min(declared)
     matrices = (part.profiles.values for part in parts)
     cycles = sum(
         could_be_cycles(inspected(matrix, np.arange(len(matrix))[:: 1 + len(matrix) // 20]))
@@ -86,14 +96,22 @@ def assay_of(parts: Sequence[Labelled]) -> str | None:
 def _by_values(
     parts: Sequence[Labelled], chosen: str | None, warn: Warn
 ) -> tuple[TransformName, str]:
-    detected = [detect_transform(part.profiles.values, _why_counts(part)) for part in parts]
-    transform = Counter(kind for kind, _ in detected).most_common(1)[0][0]
-    why = next(reason for kind, reason in detected if kind == transform)
+    detected = list(map(_detected, parts))
+    transform, why = min(detected)
     if len({kind == "none" for kind, _ in detected}) > 1:
         raise InputError(
             "Some of the files look logged and others do not. Convert them, or use `portable`."
         )
-    if not chosen and transform == "log2" and _depths_differ(parts):
+    files = {kind: _name(part) for part, (kind, _) in zip(parts, detected, strict=True)}
+    if len(files) > 1:
+        # Estimated counts look like TPM, so the user may vouch for files that name nothing.
+        if chosen != "log2-cpm" or measurement_of(parts) not in (None, "counts"):
+            raise InputError(
+                f"{files['log2-cpm']} seems to hold read counts, and {files['log2']} does not. "
+                f"{_ONE_MEASUREMENT} If both hold counts, give `transform=log2-cpm`."
+            )
+        transform = chosen
+    if not chosen and transform == "log2" and any(map(_depths_differ, parts)):
         raise InputError(
             "The samples differ in their overall level as sequencing depths do, but the values are "
             "not whole. If they are estimated counts, give `transform=log2-cpm`. If they are TPM "
@@ -111,12 +129,19 @@ def _by_values(
     return (chosen, "you chose it") if chosen else (transform, why)
 
 
-def _depths_differ(parts: Sequence[Labelled]) -> bool:
+def _detected(part: Labelled) -> tuple[TransformName, str]:
+    transform, why = detect_transform(part.profiles.values, _why_counts(part))
+    if transform == "log2-cpm" and part.holds and "counts" not in part.holds:
+        return "log2", f"the file says that it holds {min(part.holds)}"
+    return transform, why
+
+
+def _depths_differ(part: Labelled) -> bool:
     """Normalised values of genes have about the same level in every sample."""
-    profiles = parts[0].profiles
+    profiles = part.profiles
     values = profiles.values[:MOST_COMPARED, :: 1 + len(profiles.genes) // MOST_COMPARED]
     logged = np.log2(values[:, (values > 0).all(axis=0)])
-    if min(logged.shape) < 10 or not are_genes(profiles.genes, profiles.entrez):
+    if part.holds or min(logged.shape) < 10 or not are_genes(profiles.genes, profiles.entrez):
         return False
     levels = np.median(logged - logged.mean(axis=0), axis=1)
     return bool(np.ptp(np.percentile(levels, [15, 85])) > DEPTH_SPREAD)
@@ -126,15 +151,8 @@ def _why_counts(part: Labelled) -> str | None:
     """Evidence of read counts that does not rest on their zeros, which may be filtered out."""
     profiles = part.profiles
     sizes = profiles.library_size
-    if part.counts and not could_be_logs(profiles.values):
-        return "the file's format or its heading says that it holds read counts"
-    origin = profiles.origin.short.lower() if profiles.origin else ""
-    if (
-        _NAMED_COUNTS.search(origin)
-        and not _NORMALISED.search(origin)
-        and not could_be_logs(profiles.values)
-    ):
-        return "the file's name says that it holds counts"
+    if "counts" in part.holds:
+        return "the file's format, heading or name says that it holds read counts"
     if not could_be_counts(profiles.values):
         return None
     if sizes is not None and not np.isnan(sizes).all():
@@ -168,12 +186,6 @@ def detect_transform(matrix: Floats, why_counts: str | None = None) -> tuple[Tra
             "they are read counts (if they are, give `transform=log2-cpm`)"
         )
     return "log2", f"values reach {top:,.0f}, like unlogged intensities or TPM"
-
-
-def could_be_logs(matrix: Floats) -> bool:
-    """Small decimals, as under the heading "vst_counts". Estimated counts are decimals too."""
-    values = inspected(matrix, np.arange(len(matrix)))
-    return bool((values % 1).any() and np.percentile(values, 99) < HIGHEST_LOG)
 
 
 def could_be_counts(matrix: Floats) -> bool:

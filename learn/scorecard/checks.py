@@ -120,11 +120,11 @@ def excluding_zero(genes: list[Gene], training: TrainingSet) -> list[Gene]:
     transform, values = training.transform, inspected(training.cohort.values, training.rows)
     if transform.settings.floor and np.mean(values <= 0) <= RARE:
         return [gene.updated(positive=True) for gene in genes]
-    counts = transform.needs_library_size
-    least = np.array([transform.settings.fewest_reads])
-    (zero,) = transform.apply(np.array([FEWEST_READS if counts else 0.0]), np.empty(0), least)
-    signed = np.mean(values < 0) > RARE  # Ratios, or intensities less their background, can be 0.
-    return [g.updated(positive=bool(g.expected.low > zero and not signed) or None) for g in genes]
+    if not transform.inexact and np.mean(values < 0) > RARE:  # A log ratio may well be 0.
+        return genes
+    faint = np.array([FEWEST_READS if transform.needs_library_size else 0.0])
+    (zero,) = transform.apply(faint, np.empty(0), np.array([transform.settings.fewest_reads]))
+    return [gene.updated(positive=True) if gene.expected.low > zero else gene for gene in genes]
 
 
 def range_limits(genes: Sequence[Gene], raw: Floats, values: Floats) -> Checks:

@@ -15,16 +15,17 @@ from generules.learn.training import fit_model
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.codes import REJECTED
+from generules.rules.evaluation.engine import PURE
 from generules.rules.model import Model, check_replaceable, save_models
 from generules.rules.result import batch_warnings, results
 from generules.rules.text.warnings import of_batch
-from generules.service.commands.classifying import assess_files
 from generules.service.commands.cohort_files import CohortFiles, Terminal, save_and_show, tell_of
-from generules.service.readers.expression import read_tables, tell_apart
+from generules.service.readers.expression import read_tables, refuse_unused, tell_apart
 from generules.service.readers.labels import SampleNames, as_labelled
-from generules.service.readers.source import Known
+from generules.service.readers.source import Known, Source
+from generules.service.readers.table import profiles_of
 from generules.service.reports.panels import Panel, curve_rows, panel_page, summary_rows
-from generules.service.terminal import aligned, say, tell, tsv, warn
+from generules.service.terminal import aligned, say, tell, tell_read, tsv, warn
 
 MAX_SIZES = 20  # Each is a whole training run.
 LARGEST = 1000
@@ -90,13 +91,17 @@ def _paired(
     parent: Model, files: CohortFiles, originals: list[Path]
 ) -> tuple[Sequence[Labelled], Floats]:
     """Label each sample with the parent's leading class for its original, and give that too."""
-    old = assess_files(parent, originals, files.reading)
+    known = Known(parent.rules.engine.transform.needs_library_size, parent.rules, all_files=False)
+    tell_apart(earlier := read_tables([Source.at(p, files.reading) for p in originals], known))
+    old = parent.assess(list(map(profiles_of, earlier)), PURE)
+    tell_read(old.files)
     warn(batch_warnings(results(parent, old)))
     evaluation, names = old.rules, SampleNames(old.samples)
     known = Known(
-        files.prefer_counts, labelled=lambda new_names: {n for n in new_names if names.find(n)}
+        files.prefer_counts, labelled=lambda new: {n for n in new if names.find(n)}, all_files=False
     )
     tell_apart(tables := read_tables(files.sources, known))
+    refuse_unused(files.reading, [*earlier, *tables])
     samples = [sample for table in tables for sample in table.samples]
     place = {sample: s for s, sample in enumerate(old.samples)}
     pairs = np.array([place.get(names.find(sample) or "", -1) for sample in samples])

@@ -61,7 +61,7 @@ def inspect_files(sources: Sequence[Source], rules: RuleSet | None) -> Inspectio
     if rules:
         tables = tables_for(sources, rules)
     else:
-        tell_apart(tables := read_tables(sources, Known()))
+        tell_apart(tables := read_tables(sources, Known(needs_calibration=False)))
     return Inspections(files=[_inspect(table, rules) for table in tables])
 
 

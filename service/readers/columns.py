@@ -122,9 +122,10 @@ class Candidates:
         headings, groups = self._headings, defaultdict(list)
         for k in measured:
             groups[headings[k].parts[1]].append(k)
-        units = ("counts", "tpm") if self._known.prefer_counts else ("tpm", None)
-        preferred = ([name for name in groups if Heading(name).unit == unit] for unit in units)
-        offered = next(filter(None, preferred), list(groups))
+        kinds = {name: Heading(name).measurement for name in groups}
+        preferred = ([n for n in groups if kinds[n] == kind] for kind in self._known.preferred)
+        others = [name for name in groups if kinds[name] != "counts"]
+        offered = next(filter(None, preferred), others or list(groups))
         if len(offered) > 1:
             raise self.question(
                 f"it has several measurements, {listing(offered)}. Which is to be read?"

@@ -11,27 +11,32 @@ import numpy as np
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles
-from generules.rules.format.schema import MAX_NAME, UNITS, ResultWarning
+from generules.rules.format.schema import MAX_NAME
+from generules.rules.genes.hgnc import parts_of
 from generules.rules.ruleset import RuleSet
-from generules.rules.text.reasons import expected_scale
 from generules.rules.vocabulary import is_date, is_library_size, meaning
 from generules.service.readers.formats import open_grid
 from generules.service.readers.grid import Grid
-from generules.service.readers.ncounter import set_aside_controls
+from generules.service.readers.measurements import (
+    COUNTERS_TOTAL,
+    measurements_of,
+    reject_missed_reads,
+    reject_other_measurement,
+)
+from generules.service.readers.ncounter import PLEXSET, calibrated, set_aside_controls
 from generules.service.readers.orientation import Axes, find_axes, is_entrez, is_label
 from generules.service.readers.qpcr import is_qpcr, mark_cycles
 from generules.service.readers.rows import open_rows, read_head, sheet_names
 from generules.service.readers.shapes import from_columns, from_long, from_rows
-from generules.service.readers.source import Known, Question, Source
+from generules.service.readers.source import Known, Options, Question, Source
 from generules.service.readers.table import Role, Table, as_text, profiles_of
+from generules.service.terminal import flag_of
 
-_STAR_TOTALS = {"N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"}
 _NAMESAKE = ResultWarning(
     code="file_reading",
     message="In this batch another sample has the same name, so its file or a number tells them "
     "apart.",
 )
-
 
 MIN_BATCH = 5  # Fewer samples may well all have a true 0.
 _NOT_MEASURED = (
@@ -63,11 +68,32 @@ def read_tables(sources: Sequence[Source], known: Known) -> list[Table]:
             errors.append(error)
     if errors:
         raise errors[0] if len(errors) == 1 else InputErrors(errors)
-    return tables
+    if known.all_files:
+        refuse_unused(sources[0].options, tables)
+    return calibrated(tables, ask=known.needs_calibration)
+
+
+def refuse_unused(options: Options, tables: Sequence[Table]) -> None:
+    """An option that fits none of a command's files would change nothing, so it is an error."""
+    ids = (part for table in tables for gene in table.genes for part in parts_of(gene))
+    needs = {
+        "sheet": ("is a workbook", (table.in_workbook for table in tables)),
+        "layer": ("is AnnData", (table.grid.source.is_h5ad for table in tables)),
+        "reference_lane": ("is a PlexSet lane", (t.grid.format == PLEXSET for t in tables)),
+        "entrez": ("has numbers for ids", map(str.isdigit, ids)),
+        "samples_in": (
+            f"can be read with its samples in {options.samples_in}",
+            (table.axes.shape == f"samples in {options.samples_in}" for table in tables),
+        ),
+    }
+    for name, (what, fitting) in needs.items():
+        if getattr(options, name) and not any(fitting):
+            raise InputError(f"No file of values {what}, so leave out {flag_of(name)}.")
 
 
 def read_table(source: Source, known: Known) -> Table:
     """Read a file. Of a workbook, read the one sheet that holds expression."""
+    source = source.seekable()
     sheets, wanted = sheet_names(source), source.options.sheet
     if wells := _sheet_of_wells(source, sheets):
         if (wanted or wells).casefold() != wells.casefold():
@@ -83,6 +109,7 @@ def read_table(source: Source, known: Known) -> Table:
     else:
         tables = {"": _read(source, known)}
     ((read, table),) = tables.items()
+    table.in_workbook = bool(sheets)
     table.rows_left_out.update(f"the sheet {quoted(s)}" for s in sheets if read not in ("", s))
     return table
 
@@ -117,7 +144,7 @@ def _usable_sheets(source: Source, known: Known, sheets: list[str]) -> dict[str,
 
 
 def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
-    grid = open_grid(source, sheet, known.prefer_counts)
+    grid = open_grid(source, sheet, known)
     axes = find_axes(grid, known)
     if known.model:
         headings = [grid.headings[k] for k in grid.numeric]
@@ -142,6 +169,8 @@ def _read(source: Source, known: Known, sheet: str | None = None) -> Table:
             f"a spreadsheet has turned gene names into dates: {listing(dates, 30)}. These rows are "
             "not used. Export the file again with the names kept as text."
         )
+    if known.model:
+        reject_other_measurement(table, known.model)
     return table
 
 
@@ -162,12 +191,11 @@ def _table_of(grid: Grid, axes: Axes, known: Known) -> Table:
     _set_aside_y_copies(table)
     set_aside_controls(table)
     mark_cycles(table)
-    if table.run:  # Samples may yet be renamed.
-        table.run_warnings = {
-            s: warnings
-            for s, name in enumerate(table.samples)
-            if (warnings := table.run.warnings.get(name))
-        }
+    table.holds = measurements_of(table)
+    table.measurement = table.measurement or ", ".join(sorted(table.holds)) or None
+    for s, name in enumerate(table.samples):  # Samples may yet be renamed.
+        if table.run and (warnings := table.run.warnings.get(name)):
+            table.run_warnings[s] = [*table.run_warnings.get(s, ()), *warnings]
     return table
 
 
@@ -175,8 +203,7 @@ def _set_aside_non_genes(table: Table, known: Known) -> None:
     """Counters' totals, library sizes and classes written as numbers stand among the genes."""
     dropped, last = set(), len(table.genes) - 3
     for g, name in _odd(tuple(table.genes), known.label_column):
-        if name.startswith("__") or name in _STAR_TOTALS:
-            table.counts = True
+        if COUNTERS_TOTAL.fullmatch(name):
             table.rows_left_out["counter's total"] += 1
         elif g >= last and meaning(name) == "total":
             table.rows_left_out[f"the row {quoted(name)}"] += 1
@@ -190,6 +217,7 @@ def _set_aside_non_genes(table: Table, known: Known) -> None:
     if len(dropped) == len(table.genes):
         raise table.grid.source.error("the table has totals, but no genes.")
     if dropped:
+        reject_missed_reads(table, sorted(dropped))
         table.keep_genes([g for g in range(len(table.genes)) if g not in dropped])
 
 
@@ -213,7 +241,7 @@ def _odd(names: tuple[str, ...], label_column: str | None) -> list[tuple[int, st
         (g, name)
         for g, name in enumerate(names)
         if g >= len(names) - 3
-        or name.startswith(("__", "N_"))
+        or COUNTERS_TOTAL.fullmatch(name)
         or is_library_size(name)
         or is_date(name)
         or (name[:1].casefold() in initials and is_label(name, known))
@@ -257,8 +285,6 @@ def read_samples(sources: Sequence[Source], rules: RuleSet) -> list[Profiles]:
 def tables_for(sources: Sequence[Source], rules: RuleSet) -> list[Table]:
     tables = read_tables(sources, Known(rules.engine.transform.needs_library_size, rules))
     tell_apart(tables)
-    for table in tables:
-        _check_instrument(table, rules)
     raws = [rules.matcher.gather(t.values, rules.matcher.match(t.genes, t.entrez)) for t in tables]
     overall = _always_zero(rules, np.hstack(raws))
     for table, raw in zip(tables, raws, strict=True):
@@ -267,23 +293,6 @@ def tables_for(sources: Sequence[Source], rules: RuleSet) -> list[Table]:
         elif overall:
             table.warnings.append(f"Every sample has 0 for {listing(overall)}. {_NOT_MEASURED}")
     return tables
-
-
-def _check_instrument(table: Table, rules: RuleSet) -> None:
-    """Ct falls as expression rises, and neither ranks nor housekeepers would show the mix-up."""
-    cycles = rules.file.input.transform == "delta-ct"
-    if table.run is None or (table.run.transform == "delta-ct") == cycles:
-        return
-    held = "nCounter counts" if cycles else "Ct values"
-    message = (
-        f"The file holds {held}, but the model expects {expected_scale(rules.file)}. Use a model "
-        f"of {held}, or move this one with `generules bridge`."
-    )
-    if UNITS[rules.file.input.transform].needs_reference:
-        raise table.grid.source.error(message)
-    wrong_units = ResultWarning(code="wrong_units", message=message)
-    for row in range(len(table.samples)):
-        table.run_warnings[row] = [wrong_units, *table.run_warnings.get(row, ())]
 
 
 def _always_zero(rules: RuleSet, raw: Floats) -> list[str]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,50 +13,31 @@ from generules.rules.errors import InputError, quoted
 from generules.rules.vocabulary import LARGEST_VALUE, plain
 from generules.service.readers.grid import Details, Grid, read_grid
 from generules.service.readers.header import TableLayout, find_layout
+from generules.service.readers.headings import Heading
 from generules.service.readers.ncounter import as_nsolver, is_rcc, read_rcc
 from generules.service.readers.qpcr import is_qpcr, read_qpcr
 from generules.service.readers.rows import Row, Rows, open_rows, read_head
-from generules.service.readers.source import Source
+from generules.service.readers.source import Known, Source
 
 _STAR = ["gene", "unstranded", "stranded_first", "stranded_second"]  # It writes no header.
 _FEATURE_COUNTS = {"chr", "start", "end", "strand", "length"}
 
 
-class Quantifier(NamedTuple):
-    """A program that writes one sample to a file."""
-
-    name: str
-    header: str
-    counts: str | None
-    normalised: str | None
-
-
-QUANTIFIERS = (
-    Quantifier("salmon", "Name Length EffectiveLength TPM NumReads", "NumReads", "TPM"),
-    Quantifier("kallisto", "target_id length eff_length est_counts tpm", "est_counts", "tpm"),
-    Quantifier(
-        "RSEM",
-        "gene_id transcript_id(s) length effective_length expected_count TPM FPKM",
-        "expected_count",
-        "TPM",
-    ),
-    Quantifier("STAR", " ".join(_STAR), "unstranded", None),
-    Quantifier(
-        "GDC STAR",
-        "gene_id gene_name gene_type unstranded stranded_first stranded_second tpm_unstranded "
-        "fpkm_unstranded fpkm_uq_unstranded",
-        "unstranded",
-        "tpm_unstranded",
-    ),
-    Quantifier(
-        "StringTie", "Gene ID Gene Name Reference Strand Start End Coverage FPKM TPM", None, "TPM"
-    ),
-)
+# The headers of programs that write one sample to a file.
+QUANTIFIERS = {
+    "Name Length EffectiveLength TPM NumReads": "salmon",
+    "target_id length eff_length est_counts tpm": "kallisto",
+    "gene_id transcript_id(s) length effective_length expected_count TPM FPKM": "RSEM",
+    " ".join(_STAR): "STAR",
+    "gene_id gene_name gene_type unstranded stranded_first stranded_second tpm_unstranded "
+    "fpkm_unstranded fpkm_uq_unstranded": "GDC STAR",
+    "Gene ID Gene Name Reference Strand Start End Coverage FPKM TPM": "StringTie",
+}
 
 
-def open_grid(source: Source, sheet: str | None, prefer_counts: bool) -> Grid:
+def open_grid(source: Source, sheet: str | None, known: Known) -> Grid:
     """A file that is of no named format is a plain table, whose `samples` are not known yet."""
-    if source.name.lower().endswith(".h5ad"):
+    if source.is_h5ad:
         return read_h5ad(source)
     with open_rows(source, sheet=sheet) as rows:
         if not (head := read_head(rows.stream, source)):
@@ -74,19 +55,17 @@ def open_grid(source: Source, sheet: str | None, prefer_counts: bool) -> Grid:
             head = [Row(0, _STAR), *head]
         grid = read_grid(head, rows, find_layout(head, source), source)
     grid = _with_trunk_classes(grid, head)
-    named = as_quantifier(grid, prefer_counts) or as_feature_counts(grid) or as_nsolver(grid)
+    named = as_quantifier(grid, known) or as_feature_counts(grid) or as_nsolver(grid)
     return _with_gencode_genes(named or grid)
 
 
-def as_quantifier(grid: Grid, prefer_counts: bool) -> Grid | None:
+def as_quantifier(grid: Grid, known: Known) -> Grid | None:
     """With any other column, a file may be several that were joined, so it is a plain table."""
-    for program in QUANTIFIERS:
-        if " ".join(grid.headings) == program.header:
-            wanted = program.counts if prefer_counts else program.normalised
-            heading = str(wanted or program.counts or program.normalised)
-            samples = {grid.headings.index(heading): ""}
-            return replace(grid, format=program.name, samples=samples, measurement=heading)
-    return None
+    if not (program := QUANTIFIERS.get(" ".join(grid.headings))):
+        return None
+    kinds = [Heading(heading).measurement for heading in grid.headings]
+    column = next(kinds.index(kind) for kind in (*known.preferred, "counts") if kind in kinds)
+    return replace(grid, format=program, samples={column: ""}, measurement=grid.headings[column])
 
 
 def as_feature_counts(grid: Grid) -> Grid | None:
@@ -262,7 +241,9 @@ def read_h5ad(source: Source) -> Grid:
     except InputError:
         raise
     except Exception as error:  # h5py and anndata raise many kinds for a bad file
-        raise source.error("this is not a readable AnnData file with a matrix X.") from error
+        raise source.error(
+            "this is no AnnData file with a matrix X, or it was cut short."
+        ) from error
     if not values.size or (np.abs(values) > LARGEST_VALUE).any():
         raise source.error("X is empty, or has infinite values. Write NaN for a missing value.")
     samples = about_samples.pop(next(iter(about_samples)))

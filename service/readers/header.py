@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 
 from generules.rules.vocabulary import is_missing, meaning, plain
 from generules.service.readers.numbers import is_number
@@ -10,6 +11,7 @@ from generules.service.readers.source import NO_NUMBERS, Source
 
 IDENTIFIERS = ("gene", "symbol", "sample", "patient", "gene number")
 _CORNERS = (*IDENTIFIERS, "description", "blank")
+_ANNOTATION = "gene", "symbol", "gene number", "description", "aliases", "probe class"
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,13 @@ def _sort_columns(
             k == used[0] or plain(header[k]) not in ("id", "ids", "name")  # IDS is a gene.
         )
         if (named or header[k] == source.options.gene_column) and kinds[k] != "empty":
+            kinds[k] = "text"
+
+    # An empty column is a failed sample, unless its heading or its place is that of annotation.
+    leading = takewhile(lambda k: kinds[k] != "numbers", used)
+    last_text = max((k for k in leading if kinds[k] == "text"), default=0)
+    for k in used:
+        if kinds[k] == "empty" and (k < last_text or meaning(header[k]) in _ANNOTATION):
             kinds[k] = "text"
 
     def may_name_rows(k: int) -> bool:

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from generules.rules.format.schema import Measurement
+
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
 # The letters in a code, such as CV and SD in TCGA-CV-A0SD, mean nothing.
 _CODE = re.compile(r"(?<=-)[A-Z]{2}(?=-)|\b[A-Z]*\d+[A-Z][A-Z0-9]*\b")
@@ -15,7 +17,17 @@ def _any_of(words: str) -> re.Pattern[str]:
     return re.compile(rf"\b({'|'.join(words.split()).replace('_', ' ')})\b")
 
 
-_COUNTS = _any_of(r"(raw|read)?counts? (num)?reads unstranded")
+_COUNTS = _any_of(r"(raw|read|gene|feature)?counts? (num)?reads unstranded stranded_(first|second)")
+_DERIVED = _any_of(r"norm(ali[sz]ed)? r?log vst tmm")
+# People call any matrix "counts", so these come first. A "scaledTPM" is tximport's name for counts.
+_MEASUREMENTS: dict[Measurement, re.Pattern[str]] = {
+    "TPM": _any_of(r"(?<!scaled_)tpms? transcripts_per_million"),
+    "FPKM": _any_of(r"[rf]pkms?(?!_uq)"),
+    "FPKM-UQ": _any_of(r"fpkm_?uq"),
+    "CPM": _any_of(r"[cr]pm (counts|reads)_per_million"),
+    "intensity": _any_of(r"intensit(y|ies) signal (gc|f)?rma mas_5"),
+}
+_NUMBERED = re.compile(r"(tpm|[cr]pm|rma)\d+", re.IGNORECASE)  # a gene such as TPM3, or a sample
 _VALUE = _any_of(
     r"""tpm [rf]pkm [cr]pm values? signals? intensit(y|ies) expr(ession|s)? ratio abundance
     normali[sz]ed (raw|read)?counts? (num)?reads unstranded estimate (level|rma)(?!_\d) mas_5
@@ -28,7 +40,7 @@ _AUXILIARY = _any_of(
     qual(ity)? bg background noise n?beads? pix(els)? sat(urated)? outlier cov(erage)? len(gth)?
     start end stop ^pos position chr(om(osome)?)? strand(ed)? gc(?!_\d) pct percent rank score
     stat fold fc weight index ids? entrez locus_?link row col(umn)? block spot dia
-    pairs probes exons number"""
+    pairs probes exons number (bio|gene_)type cyto(band)?"""
 )
 # In a table of samples × genes, the numbers that describe the patient.
 _CLINICAL = _any_of(
@@ -92,13 +104,14 @@ class Heading:
         return bool(_CLINICAL.search(self._tokens))
 
     @property
-    def unit(self) -> str | None:
-        """Whether it names "tpm" or "counts", one of which a model may prefer."""
-        words = set(self._tokens.split())
-        if "tpm" in words:
-            return "tpm"
-        derived = words & {"fpkm", "rpkm", "cpm", "rpm", "normalized", "normalised", "norm", "log"}
-        return "counts" if _COUNTS.search(self._tokens) and not derived else None
+    def measurement(self) -> Measurement | None:
+        """The one measurement that it names, logged or not."""
+        tokens = Heading(_NUMBERED.sub("", self.text))._tokens
+        if named := [name for name, pattern in _MEASUREMENTS.items() if pattern.search(tokens)]:
+            return named[0] if len(named) == 1 else None
+        if not _COUNTS.search(tokens):
+            return None
+        return "normalised counts" if _DERIVED.search(tokens) else "counts"
 
     @cached_property
     def parts(self) -> tuple[str, str]:

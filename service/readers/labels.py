@@ -72,7 +72,7 @@ class LabelFile:
     @classmethod
     def read(cls, source: Source) -> "LabelFile":
         """A file of expression gives the details that it has of its samples."""
-        if not source.name.lower().endswith(".h5ad"):
+        if not (source := source.seekable()).is_h5ad:
             with open_rows(source) as opened:
                 head = read_head(opened.stream, source)
             if is_geo(head):
@@ -191,7 +191,7 @@ def as_labelled(table: Table, labels: list[Label | None]) -> Labelled:
         profiles_of(table),
         labels,
         table.gene_details,
-        table.counts,
+        table.holds,
         disposable=True,
         assay=run.transform if run else None,
         housekeepers=run.housekeepers if run else (),

@@ -8,23 +8,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
 from generules.rules.arrays import Floats
-from generules.rules.errors import quoted
+from generules.rules.errors import listing, quoted
 from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import meaning, plain
 from generules.service.readers.grid import Grid, Run
 from generules.service.readers.rows import Row, Rows
-from generules.service.readers.source import Source
+from generules.service.readers.source import Source, stem
 from generules.service.readers.table import Table
 
 MIN_IMAGED = 0.75  # of the fields of view
 LEAST_DENSITY, MOST_DENSITY, MOST_ON_SPRINT = 0.1, 2.25, 1.8  # spots to a square micron
 MIN_LINEARITY = 0.95  # R² of the positive controls against their concentrations, in log2
 POSITIVES = {"POS_A": 128, "POS_B": 32, "POS_C": 8, "POS_D": 2, "POS_E": 0.5}  # fM
+PLEXSET = "nCounter PlexSet RCC"
+MIN_REFERENCE = 20  # counts; with fewer, chance moves a probe's factor by over a fifth
 
 _CONTROL = re.compile(r"((POS|NEG)_[A-H])([ (.][\d.() ]*)?")
 _PLEXSET_CLASS = re.compile(r"([a-z]+)([1-8])s", re.IGNORECASE)  # Each number is a sample.
@@ -71,7 +73,8 @@ def read_rcc(head: list[Row], rows: Rows, source: Source) -> Grid:
     }
     counts = np.array([[float(row.cells[3])] for row in probes])
     grid = Grid.of(source, "nCounter RCC", genes, [name], counts)
-    return replace(grid, run=Run("log2-housekeeping", warnings={name: failures}))
+    run = Run("log2-housekeeping", warnings={name: failures})
+    return replace(grid, measurement="counts", run=run)
 
 
 def _plexset(probes: list[Row], lane: str, failures: list[ResultWarning], source: Source) -> Grid:
@@ -93,10 +96,44 @@ def _plexset(probes: list[Row], lane: str, failures: list[ResultWarning], source
     genes = {"CodeClass": [kind for kind, _ in counts], "Name": [name for _, name in counts]}
     values = np.array([[by_set.get(k, math.nan) for k in sets] for by_set in counts.values()])
     return replace(
-        Grid.of(source, "nCounter PlexSet RCC", genes, list(warnings), values),
+        Grid.of(source, PLEXSET, genes, list(warnings), values),
         skipped=Counter({"control probe": len(controls)}),
+        measurement="counts",
         run=Run("log2-housekeeping", warnings=warnings),
     )
+
+
+def calibrated(tables: list[Table], ask: bool) -> list[Table]:
+    """Even out PlexSet's sets, whose probes differ in efficiency, by the run's reference lane.
+
+    That lane has one sample in every set. It is no specimen, so it is not returned.
+    """
+    lanes = [table for table in tables if table.grid.format == PLEXSET]
+    if not lanes or not ((wanted := lanes[0].grid.source.options.reference_lane) or ask):
+        return tables
+    names = [lane.grid.source.sample_name for lane in lanes]
+    if names.count(name := stem(wanted or "")) != 1 or len(lanes) == 1:
+        raise lanes[0].grid.source.question(
+            "PlexSet's sets must be calibrated by the lane that has one reference sample in all of "
+            "them. Give its file with the others. Which is it?",
+            "reference_lane",
+            names,
+        )
+    reference = lanes.pop(names.index(name))
+    logs = np.ma.log(np.ma.masked_less(np.nan_to_num(reference.values), MIN_REFERENCE))
+    factors = np.exp(logs.mean(axis=0) - logs).filled(np.nan)
+    for lane in lanes:
+        if lane.genes != reference.genes or len(lane.samples) != len(reference.samples):
+            raise lane.grid.source.error("its probes are not those of the reference lane.")
+        lane.values, lane.measurement = lane.values * factors, f"counts, calibrated by {name}"
+        if faint := list(compress(lane.genes, np.isnan(factors).any(axis=0))):
+            lane.warn(
+                f"too faint in the reference lane to calibrate, so missing: {listing(faint)}."
+            )
+        for row, warnings in reference.run_warnings.items():
+            for failure in (w for w in warnings if w.code == "failed_run_controls"):
+                lane.reject(row, _failure(f"The reference lane failed. {failure.message}"))
+    return [table for table in tables if table is not reference]
 
 
 def as_nsolver(grid: Grid) -> Grid | None:

@@ -218,7 +218,8 @@ def _is_detail(heading: str) -> bool:
 
 def mark_cycles(table: Table) -> None:
     """Notice a plain table of Ct values by its heading, and make its 999 undetected."""
-    if not table.run and names_cycles(table.measurement or ""):
+    listed = all(map(names_cycles, table.samples)) and could_be_cycles(table.values)
+    if not table.run and (listed or names_cycles(table.measurement or "")):
         table.run = Run("delta-ct")
     elif table.run and table.run.transform == "delta-ct":
         table.measurement = table.measurement or "Ct"

@@ -10,7 +10,6 @@ import io
 import re
 import warnings
 import zipfile
-import zlib
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +20,7 @@ from typing import Any, BinaryIO, NamedTuple
 import webencodings
 
 from generules.rules.errors import quoted
-from generules.service.readers.source import Source
+from generules.service.readers.source import DAMAGED_GZIP, GZIP, HDF5, ZIP, Source
 
 DELIMITERS = "\t;,| "  # in order of preference
 HEAD_LINES = 300  # enough to get past a long preamble, to the lines that show the delimiter
@@ -29,11 +28,10 @@ HEAD_CHARACTERS = 2_000_000  # ends the head sooner in a wide table
 CHARACTERS_AT_ONCE = 100_000  # Fewer cost more calls, and more no longer stay in the cache.
 
 _PREAMBLE = "#", "!", "* "  # Such lines say nothing of the delimiter. The last is QuantStudio's.
-_ZIP = b"PK\x03\x04"
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls)",
     b"%PDF": "a PDF",
-    b"\x89HDF": "an HDF5 file, which is read only as a matrix with the ending .h5ad",
+    HDF5: "an HDF5 file, which is read only as a matrix with the ending .h5ad",
     b"\xfd7zX": "an xz archive",
 }
 
@@ -113,7 +111,7 @@ def open_rows(
         file.seek(0)
         if magic in _OTHER_FORMATS:
             raise source.error(f"this is {_OTHER_FORMATS[magic]}. Save it as .xlsx, TSV or CSV.")
-        if magic == _ZIP:
+        if magic == ZIP:
             sheet = sheet or next(iter(sheet_names(source)), "")
             yield Rows(
                 _filled(_sheet_rows(file, source, sheet, as_shown), source),
@@ -121,7 +119,7 @@ def open_rows(
                 f"the sheet {quoted(sheet)}",
             )
             return
-        binary = gzip.GzipFile(fileobj=file) if magic[:2] == b"\x1f\x8b" else file
+        binary = gzip.GzipFile(fileobj=file) if magic[:2] == GZIP else file
         try:
             parts = iter(partial(binary.read, CHARACTERS_AT_ONCE), b"")
             text, _ = webencodings.iter_decode(parts, "utf-8", errors="strict")
@@ -130,7 +128,7 @@ def open_rows(
             raise source.error(
                 "the encoding is not UTF-8. Save it as UTF-8 text ('CSV UTF-8' in Excel) or .xlsx."
             ) from None
-        except (EOFError, gzip.BadGzipFile, zlib.error):
+        except DAMAGED_GZIP:
             raise source.error("the gzip file is damaged or cut short. Copy it again.") from None
 
 
@@ -191,7 +189,7 @@ def _filled(rows: Iterator[Row], source: Source) -> Iterator[Row]:
 def sheet_names(source: Source) -> list[str]:
     """The sheets that are not empty. There are none if the file is no workbook."""
     with source.open() as file:
-        if file.read(4) != _ZIP:
+        if file.read(4) != ZIP:
             return []
         with _workbook(file, source) as book:
             heads = {s.title: s.iter_rows(max_row=50, values_only=True) for s in book.worksheets}

@@ -279,7 +279,6 @@ def record(table: Table, choice: Choice, places: list[int], role: Role) -> None:
     for k, evidence in choice.evidence.items():
         table.roles[grid.numeric[places[k]]] = role if k in choice.names else "left out", evidence
     table.measurement = choice.measurement or None
-    table.counts = grid.counts or Heading(choice.measurement or "").unit == "counts"
     if choice.unsure:
         columns = (
             f"{quoted(grid.headings[grid.numeric[places[k]]])} ({choice.evidence[k]})"

@@ -1,9 +1,11 @@
 """A file on disk or an upload, the limits on what is read from it, and what is known before."""
 
+import gzip
 import io
 import re
+import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import BinaryIO, Literal, Self
@@ -12,10 +14,13 @@ from pydantic import BaseModel
 
 from generules.learn.parameters import option
 from generules.rules.errors import InputError, listing
+from generules.rules.format.schema import Measurement
 from generules.rules.ruleset import RuleSet
 from generules.service.terminal import flag_of
 
 NO_NUMBERS = "no column of numbers was found. Is this an expression table?"
+GZIP, ZIP, HDF5 = b"\x1f\x8b", b"PK\x03\x04", b"\x89HDF"  # the first bytes of such files
+DAMAGED_GZIP = EOFError, gzip.BadGzipFile, zlib.error
 
 _ENDINGS = {
     ".gz", ".txt", ".tsv", ".csv", ".tab", ".xlsx", ".sf", ".results", ".genes", ".isoforms",
@@ -63,6 +68,9 @@ class Options(BaseModel, frozen=True):
     sheet: str | None = option(None, "NAME", "A workbook's sheet.")
     layer: str | None = option(None, "NAME", "An AnnData file's layer.")
     entrez: bool = option(False, None, "Bare numbers are Entrez ids.")
+    reference_lane: str | None = option(
+        None, "NAME", "The PlexSet lane that has the same reference sample in every set."
+    )
 
 
 class Question(InputError):
@@ -100,6 +108,21 @@ class Source:
             self.check(len(data), self.limits.file_bytes // 10, "bytes from a pipe")
             return io.BytesIO(data)
         return file
+
+    def seekable(self) -> Self:
+        """Hold in memory what cannot be read out of order: a pipe, or a gzipped binary file."""
+        with self.open() as file:
+            held = replace(self, content=file.getvalue()) if isinstance(file, io.BytesIO) else self
+            with suppress(*DAMAGED_GZIP), gzip.open(file) as packed:
+                if packed.peek(4).startswith((ZIP, HDF5)):
+                    data = packed.read(self.limits.unpacked_bytes + 1)
+                    self.check(len(data), self.limits.unpacked_bytes, "bytes when unpacked")
+                    return replace(self, content=data)
+        return held
+
+    @property
+    def is_h5ad(self) -> bool:
+        return self.name.lower().endswith((".h5ad", ".h5ad.gz"))
 
     @property
     def sample_name(self) -> str:
@@ -152,6 +175,15 @@ class Known:
     labelled: Callable[[Sequence[str]], set[str]] = lambda _: set()
     sizes: Container[int] = ()  # the numbers of samples that CLS files list
     label_column: str | None = None
+    all_files: bool = True  # False if the command has further files, which an option may be for
+    needs_calibration: bool = True  # False if the values are only to be looked at
+
+    @property
+    def preferred(self) -> list[Measurement]:
+        """Of a file's several measurements, those to read, the best first."""
+        own = self.model.file.input.expected_measurement if self.model else None
+        usual: list[Measurement] = ["counts", "TPM"] if self.prefer_counts else ["TPM"]
+        return [own, *usual] if own else usual
 
     def plainly_genes(self, names: Iterable[str]) -> int:
         """The number of the model's exact ids among some names, if that is most of them, else 0."""

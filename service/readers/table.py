@@ -10,7 +10,7 @@ import numpy as np
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import listing, quoted
 from generules.rules.evaluation.samples import Origin, Profiles
-from generules.rules.format.schema import ResultWarning
+from generules.rules.format.schema import Measurement, ResultWarning
 from generules.rules.text.warnings import RunWarning
 from generules.rules.text.wording import counted, number
 from generules.service.readers.grid import Details, Grid, Run
@@ -39,7 +39,8 @@ class Table:
     sample_details: Details = field(default_factory=dict)
     gene_details: Details = field(default_factory=dict)
     measurement: str | None = None
-    counts: bool = False
+    holds: set[Measurement] = field(default_factory=set)  # as far as the file says
+    in_workbook: bool = False
     run: Run | None = None
     run_warnings: dict[int, Sequence[ResultWarning]] = field(default_factory=dict)  # by row
     roles: dict[int, tuple[Role, str]] = field(default_factory=dict)
@@ -80,6 +81,9 @@ class Table:
         """A column that was not read may be another patient's, so no result names it."""
         self.warn(message)
         self.naming.append(self.warnings[-1])
+
+    def reject(self, row: int, warning: ResultWarning) -> None:
+        self.run_warnings[row] = [warning, *self.run_warnings.get(row, ())]
 
     def keep_samples(self, kept: list[int]) -> None:
         dropped = sorted(set(range(len(self.samples))).difference(kept))

@@ -133,6 +133,27 @@ def test_a_whole_profile_is_summed_where_an_engine_can_see_it(engine):
         assert whole["probabilities"]["pos"] == pytest.approx(0.998 / (1 + np.exp(-3)) + 0.001)
 
 
+def test_a_profile_is_whole_by_its_share_of_the_training_reads(engine):
+    shares = {"ESR1": 600, "ACTB": 299, "GAPDH": 1, "ALB": 100}
+    library = [{"id": gene, "per_mille": share} for gene, share in shares.items()]
+    settings = {"transform": "log2-cpm", "profile_genes": 2, "library_genes": library}
+    rules = RuleSet(small_document() | {"format_version": 4, "input": settings})
+    counts = (2 ** small_sample() - 1).iloc[0].to_dict()
+    counts["RPLP0"] += 1e6 - sum(counts.values())
+    whole, partial = engine(rules, [{"values": counts}, {"values": counts | {"GAPDH": None}}])
+    assert whole["call"] == "pos"
+    assert partial["reasons"] == ["library_size_needed"]
+
+
+def test_a_floor_does_not_hide_a_zero_in_a_positive_gene(engine):
+    document = small_document() | {"format_version": 4, "input": {"transform": "log2", "floor": 8}}
+    document["genes"][0]["positive"] = True
+    sample = (2 ** small_sample()).iloc[0].to_dict()
+    cases = [{"values": sample | change} for change in ({"ESR1": 0}, {"ESR1": 1}, {"FOXC1": 0})]
+    rejected = ["out_of_range" in found["reasons"] for found in engine(RuleSet(document), cases)]
+    assert rejected == [True, False, False]
+
+
 @pytest.mark.parametrize(("policy", "extra"), [("mean", 11), ("sum", 2), ("max", 9)])
 def test_sql_combines_repeated_rows(policy, extra):
     rules = RuleSet(small_document() | {"input": {"duplicates": policy}})

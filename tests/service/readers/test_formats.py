@@ -91,15 +91,8 @@ def test_estimated_counts_are_counts_or_a_question(tmp_path):
     )
 
 
-def test_a_plexset_lane_is_eight_samples(tmp_path):
-    folder = shared("cases/instruments")
+def test_a_plexset_lane_is_eight_samples():
     assert len(inspected(shared("files/nanostring/plexset_01_01.RCC"))["samples"]) == 8
-    options = "--labels", folder / "labels.tsv", "--transform=log2-housekeeping", *HOUSEKEEPING
-    trained(tmp_path, folder / "ncounter.tsv", *options)
-    shares = (
-        cli("predict", tmp_path / "m", folder / "plexset.RCC").table.filter(like="p_").astype(float)
-    )
-    assert shares.idxmax(axis=1).value_counts().to_dict() == {"p_RMS": 7, "p_NB": 1}
 
 
 @pytest.mark.parametrize(

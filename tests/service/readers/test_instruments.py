@@ -142,11 +142,42 @@ def test_the_makers_checks(assay, tmp_path, error, wanted):
     assert outcome(model, lane(tmp_path / "a.RCC", counts, **error))[0] == wanted
 
 
-def test_one_instruments_file_is_refused_by_the_others_model(assay, tmp_path):
+def test_one_instruments_file_is_rejected_by_the_others_model(assay, tmp_path):
     (ct_model, cycles), (count_model, counts) = assay.values()
     run, rcc = plate(tmp_path / "run.txt", cycles), lane(tmp_path / "a.RCC", counts)
-    assert "holds nCounter counts" in cli("predict", ct_model, rcc, expect=2).err
-    assert "holds Ct values" in cli("predict", count_model, run, expect=2).err
+    for model, file, held in ((ct_model, rcc, "counts"), (count_model, run, "Ct")):
+        reason, said = outcome(model, file)
+        assert reason == "wrong_units"
+        assert f"the file holds {held}," in said
+
+
+def plexset(path, samples, positive=12000):
+    """A lane of two sets. The second's probes are eight times as efficient for B's markers."""
+    lines = ["<Header>", "</Header>", "<Lane_Attributes>", "FovCount,555", "FovCounted,550"]
+    lines += ["BindingDensity,1.1", "</Lane_Attributes>", "<Code_Summary>"]
+    lines += ["CodeClass,Name,Accession,Count", "Positive,POS_1,x,12000"]
+    lines += [f"Positive,POS_2,x,{positive}", "Negative,NEG_1,x,2", "Negative,NEG_2,x,4"]
+    for k, sample in enumerate(samples, start=1):
+        efficiency = np.r_[[8.0 ** (1.5 - k)] * 4, [8.0 ** (k - 1.5)] * 4, np.ones(len(sample) - 8)]
+        lines += [f"Endogenous{k}s,{gene},x,{n:.0f}" for gene, n in (sample * efficiency).items()]
+    path.write_text("\n".join([*lines, "</Code_Summary>"]))
+    return path
+
+
+def test_plexset_is_calibrated_by_its_reference_lane(assay, tmp_path):
+    model, counts = assay["log2-housekeeping"]
+    pool = pd.Series(1000, counts.index)
+    run = plexset(tmp_path / "a.RCC", [counts] * 2), plexset(tmp_path / "ref.RCC", [pool] * 2)
+    assert "--reference-lane: 'a', 'ref'" in cli("predict", model, *run, expect=2).err
+    assert "PlexSet" in cli("predict", model, run[0], expect=2).err
+    arguments = "predict", model, *run, "--reference-lane", "ref.RCC"
+    assert cli(*arguments).table["call"].to_dict() == {"a set 1": "A", "a set 2": "A"}
+    read = inspected(*run, "--reference-lane", "ref")["preview"]
+    np.testing.assert_allclose(read, [counts[:5]] * 2, rtol=0.01)
+
+    plexset(run[1], [pool.mask(pool.index == "GENE0", 2)] * 2, positive=3)
+    assert cli(*arguments).table["reasons"].iloc[1].startswith("failed_run_controls")
+    assert inspected(*run, "--reference-lane", "ref")["preview"]["GENE0"].isna().all()
 
 
 def test_a_file_that_was_cut_short_is_refused(assay, tmp_path):

@@ -72,7 +72,7 @@ def test_a_file_or_workbook_past_the_limit_is_refused_unread(tmp_path):
 def test_real_files(path, genes, samples, first):
     table = read_table(Source.at(shared(f"files/{path}")), Known())
     assert (table.values.T.shape, table.values[0, 0]) == ((genes, samples), first)
-    assert table.counts == path.startswith("counts/")
+    assert (table.holds == {"counts"}) == path.startswith("counts/")
 
 
 def test_the_limits_are_on_genes_and_samples_not_on_rows(er_model):
@@ -104,7 +104,10 @@ def test_ids_that_look_like_values_stay_ids_in_any_order():
 def test_only_salmons_reads_are_marked_as_counts():
     text = b"Name\tLength\tEffectiveLength\tTPM\tNumReads\nESR1\t9\t8\t10\t99\n"
     tables = [read_table(Source("quant.sf", text), Known(prefer)) for prefer in (True, False)]
-    assert [(table.values.item(), table.counts) for table in tables] == [(99, True), (10, False)]
+    assert [(table.values.item(), table.holds) for table in tables] == [
+        (99, {"counts"}),
+        (10, {"TPM"}),
+    ]
 
 
 def test_biomarks_999_is_undetected():
@@ -139,4 +142,4 @@ def test_a_named_format_is_read_by_its_columns_whatever_their_values(program, he
     table = read_table(Source("s.txt", text.encode()), Known())
     assert table.summary.startswith(program)
     assert table.values.tolist() == [values[measurement].tolist()]
-    assert table.counts
+    assert table.holds == {"counts"}
