@@ -65,6 +65,9 @@ def cohort_for(written: WrittenRules, cohort: Cohort) -> Cohort:
     spelled = {class_key(name): name for name in rules.classes}
     if set(spelled) != set(map(class_key, cohort.classes)):
         raise InputError(f"`rules`: it is for the classes {listing(rules.classes, 30)}.")
+    measurement = rules.file.input.measurement or cohort.measurement
+    if cohort.measurement not in (None, measurement):
+        raise InputError(f"`rules`: it is for {measurement}, not for {cohort.measurement}.")
     named, usable = [gene.id for gene in rules.named_genes], set(cohort.eligible.tolist())
     reference = rules.file.reference_genes
     absent = [gene for gene in named if columns.get(gene) not in usable]
@@ -90,6 +93,7 @@ def cohort_for(written: WrittenRules, cohort: Cohort) -> Cohort:
         classes=[spelled[class_key(name)] for name in cohort.classes],
         reference=sorted(columns[gene] for gene in reference) or cohort.reference,
         settings={key: value for key in _UNIT if (value := written.settings.get(key)) is not None},
+        measurement=measurement,
         has_panel=True,
         warnings=[*cohort.warnings, NOT_IN_FOLDS],
     )
