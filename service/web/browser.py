@@ -37,6 +37,7 @@ FIELDS = {
     "value_column": "Measurement to read",
     "sheet": "Sheet of a workbook",
     "layer": "Layer of an AnnData file",
+    "reference_lane": "Reference lane of a PlexSet run",
     "entrez": "Bare numbers are Entrez ids",
 }
 
