@@ -50,9 +50,12 @@ def measurement(report: SampleReport) -> Resource:
         if warning.code in OF_MEASUREMENTS
     ]
     name = rules.file.input.transform
+    method = concept(f"Values for the transform {name}", f"{OWN}transform", name)
+    if measured := rules.file.input.measurement:
+        method["coding"].append({"system": f"{OWN}measurement", "code": measured})
     return {
         "code": own_concept("Gene expression, as measured", CODE),
-        "method": concept(f"Values for the transform {name}", f"{OWN}transform", name),
+        "method": method,
         "component": components,
     }
 
@@ -120,11 +123,13 @@ class Measured(Element):
         """Whether it is this patient's, still stands, and has the kind of values that is needed."""
         *_, kind, key = ["", *self.subject.reference.partition("/_history")[0].split("/")]
         made_for, wanted = self.method.under("transform"), rules.file.input.transform
+        held, expected = self.method.under("measurement"), rules.file.input.expected_measurement
         return (
             self.code.under("observation") == CODE
             and self.status not in ("entered-in-error", "cancelled")
             and (kind != "Patient" or key == patient.removeprefix("Patient/"))
             and (made_for == wanted or (wanted == "rank" and made_for != "delta-ct"))
+            and (held == expected if held and expected else held != "Ct")
         )
 
     @property

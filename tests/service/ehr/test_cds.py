@@ -6,7 +6,7 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, KeySet, OctKey, RSAKey
 
 from tests.service.ehr.conftest import SUBJECT, cards, resources, written
-from tests.support import local_app, small_document, small_sample
+from tests.support import local_app, saved, small_document, small_sample
 
 
 def filed(client, samples, **options):
@@ -98,6 +98,17 @@ def test_the_library_size_and_a_failed_run_reach_the_card(model, tmp_path):
     error = {"system": "urn:generules:observation", "code": "failed_run_controls"}
     own[-1]["component"].append({"code": {"coding": [error]}, "valueString": "Too dense."})
     assert cards(client, own, "small")[0]["summary"].startswith("No call (rejected)")
+
+
+def test_values_filed_for_one_measurement_get_no_card_from_a_model_of_another():
+    def of(measurement):
+        parts = {"about": {"name": measurement}, "input": {"measurement": measurement}}
+        return saved(small_document() | parts | {"format_version": 4})
+
+    client = local_app(of("TPM"), of("FPKM")).test_client()
+    own = filed(client, [{"id": "s", "values": small_sample().iloc[0].to_dict()}], model="TPM")
+    assert cards(client, own, "TPM")[0]["summary"].startswith("pos,")
+    assert cards(client, own, "FPKM") == []
 
 
 @pytest.mark.parametrize("token", [None, "t"])
