@@ -138,16 +138,16 @@ def test_dates_are_never_learned_from():
 def test_one_sample_files_make_a_cohort_of_counts(tmp_path):
     for k in range(1, 7):
         (tmp_path / f"s-{k}.counts.txt").write_text(
-            f"A\t{k}00000\nB\t1000000\n__no_feature\t50000000\n"
+            f"A\t{k}00000\nB\t1000000\n__no_feature\t5000000\n"
         )
     (tmp_path / "labels.csv").write_text(LABELS)
     document, _ = trained(*sorted(tmp_path.glob("*.txt")), "--labels", tmp_path / "labels.csv")
     assert document["input"]["transform"] == "log2-cpm"
     # The reads of no feature are no part of a library, so a matrix without them gives the same.
     counts = "".join(f",{k}00000" for k in range(1, 7))
-    (tmp_path / "matrix.csv").write_text(f"{MATRIX.split()[0]}\nA{counts}\nB" + ",1000000" * 6)
+    (tmp_path / "counts.csv").write_text(f"{MATRIX.split()[0]}\nA{counts}\nB" + ",1000000" * 6)
     options = "--labels", tmp_path / "labels.csv", "--transform=log2-cpm"
-    assert document == trained(tmp_path / "matrix.csv", *options)[0]
+    assert document == trained(tmp_path / "counts.csv", *options)[0]
 
 
 @pytest.mark.parametrize(
