@@ -37,7 +37,9 @@ def find_layout(head: list[Row], source: Source) -> TableLayout:
     source.check(width, source.limits.side, "columns")
     sample = [cells for cells in lower if len(cells) == width]
     numeric = [k for k in range(1, width) if _kind([cells[k] for cells in sample]) != "text"]
-    at = _header_position(head, width, numeric or list(range(1, width)), source)
+    numeric = numeric or list(range(1, width))
+    filled = [k for k in numeric if any(k < len(r.cells) and r.cells[k].strip() for r in head)]
+    at = _header_position(head, width, numeric := filled or numeric, source)
     body = 0 if at is None else at + 1
     if at is None:
         body = next(k for k, row in enumerate(head) if _is_data(row, numeric[-1:]))
@@ -88,9 +90,6 @@ def _is_data(row: Row, numeric: list[int]) -> bool:
 
 def _header_position(head: list[Row], width: int, numeric: list[int], source: Source) -> int | None:
     """Return where the header is, or None for one sample's list without any."""
-    numeric = [
-        k for k in numeric if any(k < len(r.cells) and r.cells[k].strip() for r in head)
-    ] or numeric
     # An instrument's settings may stand above the table, as tables of other widths.
     fits = [len(row.cells) >= width - 1 and not any(row.cells[width + 2 :]) for row in head]
     first = next((k for k, row in enumerate(head) if fits[k] and _is_data(row, numeric)), len(head))

@@ -274,6 +274,11 @@ def test_an_empty_annotation_column_is_no_sample(models, place, heading):
     assert outcomes(models["TPM"], file_of(text_of(table, index=False))) == list("AAABBB")
 
 
+def test_a_list_with_no_header_may_end_its_lines_with_a_separator(models):
+    file = file_of(text_of(ONE, header=False, lineterminator="\t\n"))
+    assert outcomes(models["TPM"], file) == ["A"]
+
+
 def test_an_empty_sample_is_still_rejected(models):
     file = matrix(NEW.reindex(["Failed", *NEW.index]))
     assert outcomes(models["TPM"], file) == ["too_many_missing", *"AAABBB"]
