@@ -11,7 +11,7 @@ import numpy as np
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles
-from generules.rules.format.schema import MAX_NAME
+from generules.rules.format.schema import MAX_NAME, ResultWarning
 from generules.rules.genes.hgnc import parts_of
 from generules.rules.ruleset import RuleSet
 from generules.rules.vocabulary import is_date, is_library_size, meaning
