@@ -37,6 +37,12 @@ def look_up(table: np.ndarray, index: Ints) -> np.ndarray:
     return table.take(index, -1) if isinstance(index, np.ndarray) else index.look_up(table)
 
 
+def lead_of(points: Floats, leader: Ints) -> Floats:
+    """How far each sample's leader is ahead of the next of its (classes, samples) points."""
+    is_leader = np.arange(len(points))[:, None] == leader
+    return pick(points, leader) - np.where(is_leader, -VALUE_LIMIT, points).max(axis=0)
+
+
 def probabilities(points: Floats, scale: float, smoothing: float) -> Floats:
     """A softmax of the scaled points, with the share `smoothing` spread evenly over the classes."""
     odds = np.exp(np.maximum(scale * (points - points.max(axis=0)), MIN_EXPONENT))

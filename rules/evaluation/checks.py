@@ -42,7 +42,8 @@ class Need(Code):
     def unmet(self, m: Measures) -> Bools:
         if self is TUMOUR_CONTENT:
             return np.isnan(m.tumour_content)
-        return m.lacks_most(m.layout.controls[self.key]) | (m.n < self.fewest_ranged)
+        too_few = m.lacks_most(m.layout.controls[self.key]) | (m.n < self.fewest_ranged)
+        return too_few | m.lacks_part.get(self.key, False)
 
     @property
     def fewest_ranged(self) -> int:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.arithmetic import VALUE_LIMIT, look_up, pick, probabilities
+from generules.rules.evaluation.arithmetic import VALUE_LIMIT, lead_of, look_up, pick, probabilities
 from generules.rules.evaluation.checks import CHECKS, CODES, NEEDS, Inspector, Outcome
 from generules.rules.evaluation.codes import (
     CALLED,
@@ -46,7 +46,7 @@ class Verdict:
     leader: Ints  # the class that the primary rules favour
     points: Floats  # theirs
     probabilities: Floats
-    min_probability: Floats  # that a call of the leader needs
+    min_probability: Floats  # that the classes which remain must reach together
     called: Bools
     codes: Ints  # a sum of the codes' masks
 
@@ -99,6 +99,8 @@ class Engine:
         self.trunks = TrunkRules(file.trunk_rules, [gene.id for gene in file.genes], file.classes)
         self.min_points = np.array([file.decision.min_points.get(c, -np.inf) for c in file.classes])
         self.thresholds = np.array(list(map(file.decision.threshold, file.classes)))
+        leads = file.decision.call_lead
+        self.call_leads = np.array([leads[name] for name in file.classes]) if leads else None
 
     def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Evaluation:
         """Evaluate the samples of several tables. Each table's genes are matched on their own."""
@@ -207,14 +209,20 @@ class Engine:
             no_markers = markers_off & ~missing
         shares = probabilities(points, decision.scale, decision.smoothing)
         needed = look_up(self.thresholds, leader)
-        called = (pick(shares, leader) >= needed) & ~markers_off
+        called = self._suffices(points, leader) & ~markers_off
         # Blame the evidence only where the missing genes could not have made up for it.
-        at_best = pick(probabilities(hopeful, decision.scale, decision.smoothing), leader)
-        weak = (at_best < needed) & (decision.primary == "fuzzy" or ~missing)
+        weak = ~self._suffices(hopeful, leader) & (decision.primary == "fuzzy" or ~missing)
         reasons = (
             weak * WEAK_EVIDENCE.mask + no_markers * NO_MARKERS.mask + missing * MISSING_GENES.mask
         )
         return Verdict(tally, descent, leader, points, shares, needed, called, reasons)
+
+    def _suffices(self, points: Floats, leader: Ints) -> Bools:
+        """Whether (classes, samples) points favour each sample's leader enough for a call."""
+        if self.call_leads is not None:
+            return lead_of(points, leader) >= look_up(self.call_leads, leader)
+        shares = probabilities(points, self._decision.scale, self._decision.smoothing)
+        return pick(shares, leader) >= look_up(self.thresholds, leader)
 
 
 def candidates(shares: Floats, codes: Ints, min_probability: Floats | float) -> Bools:

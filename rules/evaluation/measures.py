@@ -31,20 +31,20 @@ class Centroids:
 
     origin: Floats  # (genes, 1)
     centres: Floats  # (genes, classes), from the origin
-    weights: Floats  # (genes, 1)
+    spread: Floats  # (genes, 1)
 
     @classmethod
     def of(cls, key: str, medians: Floats, spread: Floats) -> Self:
         """`medians` is (genes, classes), and `spread` has one entry for each gene."""
         middle = ordered_sum(medians.T) / medians.shape[1]
         origin = (middle if FROM_MIDDLE[key] else np.zeros(len(medians)))[:, None]
-        return cls(origin, medians - origin, 1 / (spread * spread)[:, None])
+        return cls(origin, medians - origin, spread[:, None])
 
     def correlation(self, values: Floats, classes: Ints) -> Floats:
         """Pearson's, weighted, of each sample with the given class over the measured genes."""
         missing = np.isnan(values)
         a, b = np.where(missing, 0.0, values - self.origin), look_up(self.centres, classes)
-        w = np.where(missing, 0.0, self.weights)
+        w = np.where(missing, 0.0, 1 / (self.spread * self.spread))
         wa, wb = w * a, w * b
         total, sa, sb, aa, bb, ab = map(ordered_sum, (w, wa, wb, wa * a, wb * b, wa * b))
         total = np.where(total > 0, total, 1.0)
@@ -52,6 +52,13 @@ class Centroids:
         varies = (va > FLAT * aa) & (vb > FLAT * bb)
         scale = np.sqrt(np.where(varies, va, 1.0)) * np.sqrt(np.where(varies, vb, 1.0))
         return np.where(varies, (ab - sa * sb / total) / scale, 0.0)
+
+    def shortfall(self, values: Floats, classes: Ints) -> Floats:
+        """By how many spreads the measured genes lie under the given class on average, or 0."""
+        missing = np.isnan(values)
+        under = (look_up(self.centres, classes) - (values - self.origin)) / self.spread
+        total, measured = ordered_sum(np.where(missing, 0.0, under)), (~missing).sum(axis=0)
+        return np.maximum(total / np.where(measured, measured, 1.0), 0.0)
 
 
 @dataclass(frozen=True)
@@ -61,21 +68,48 @@ class CorrelationTest:
     rows: Ints  # among the file's genes
     centroids: Centroids
     limits: Floats  # for each class
+    tumour_rows: Ints
+    tumour_centroids: Centroids
+    tumour_weight: float
 
     @classmethod
     def of(
         cls, key: str, correlation: CentroidCorrelation, file: RuleFile, medians: Floats
     ) -> Self:
         row_of = {gene.id: row for row, gene in enumerate(file.genes)}
-        rows = np.array([row_of[gene] for gene in correlation.genes])
-        spread = np.array([file.genes[row].spread for row in rows])
+        rows, tumour_rows = (
+            np.array([row_of[gene] for gene in genes or ()], np.int64)
+            for genes in (correlation.genes, correlation.tumour_genes)
+        )
+        spread = np.array([gene.spread for gene in file.genes])
         limits = np.array([correlation.min_correlation[name] for name in file.classes])
-        return cls(rows, Centroids.of(key, medians[rows], spread), limits)
+        return cls.on(key, rows, tumour_rows, medians, spread, limits, correlation.tumour_weight)
+
+    @classmethod
+    def on(
+        cls,
+        key: str,
+        rows: Ints,
+        tumour_rows: Ints,
+        medians: Floats,
+        spread: Floats,
+        limits: Floats,
+        tumour_weight: float,
+    ) -> Self:
+        """`medians` is (genes, classes), and `spread` has one entry for each of those genes."""
+        whole, of_tumour = (Centroids.of(key, medians[r], spread[r]) for r in (rows, tumour_rows))
+        return cls(rows, whole, limits, tumour_rows, of_tumour, tumour_weight)
+
+    def score(self, values: Floats, classes: Ints) -> Floats:
+        """The correlation with the given classes, lowered where the tumour genes fall short."""
+        r = self.centroids.correlation(values[self.rows], classes)
+        if len(self.tumour_rows) == 0:
+            return r
+        shortfall = self.tumour_centroids.shortfall(values[self.tumour_rows], classes)
+        return r - self.tumour_weight * shortfall * (1.0 - r * r)
 
     def fails(self, values: Floats, classes: Ints) -> Bools:
-        return self.centroids.correlation(values[self.rows], classes) < look_up(
-            self.limits, classes
-        )
+        return self.score(values, classes) < look_up(self.limits, classes)
 
 
 @dataclass(frozen=True)
@@ -107,15 +141,20 @@ class MixtureTest:
     def genes(self) -> Ints:
         return np.unique(self.rows[self.listed])
 
-    def other_class(self, values: Floats, hosts: Ints) -> Ints:
-        """The first class that shows by the most markers, or -1."""
+    def inspect(self, values: Floats, hosts: Ints) -> tuple[Ints, Bools]:
+        """The first class that shows by the most markers, or -1, and whether one could be hidden.
+
+        A class could be hidden if too few of its markers have a value for it to show.
+        """
         n_classes, width, _ = self.rows.shape
         rows = look_up(self.rows.reshape(-1, n_classes), hosts)
         x = np.take_along_axis(values, rows, 0).reshape(n_classes, width, -1)
         listed = look_up(self.listed, hosts)
         over = (listed & (x > look_up(self.limits, hosts))).sum(axis=1)
-        shows = (over >= FEWEST) & (ONE_IN * over > (listed & ~np.isnan(x)).sum(axis=1))
-        return np.where(shows.any(axis=0), (over * shows).argmax(axis=0), -1)
+        measured, n_listed = (listed & ~np.isnan(x)).sum(axis=1), listed.sum(axis=1)
+        shows = (over >= FEWEST) & (ONE_IN * over > measured)
+        hidden = (n_listed > 0) & ((2 * measured < n_listed) | (measured < FEWEST))
+        return np.where(shows.any(axis=0), (over * shows).argmax(axis=0), -1), hidden.any(axis=0)
 
 
 class Layout:
@@ -143,7 +182,7 @@ class Layout:
         self.spread = np.array([genes[g].spread for g in self.ranged])[:, None, None]
         # A rule's gene may lie anywhere between its classes, so a check relies on its other genes.
         listed = {"ranges": self.ranged} | {
-            key: test.rows for key, test in self.correlation_checks.items()
+            key: np.r_[test.rows, test.tumour_rows] for key, test in self.correlation_checks.items()
         }
         if self.mixture:
             further = listed.get("confirmation", self.mixture.genes)
@@ -181,8 +220,15 @@ class Measures:
         self.over = (self.ranged > layout.high).sum(axis=0)
         # The class whose markers show beside the nearest one's, or -1.
         self.other_class = np.full_like(self.nearest, -1)
+        # By the key of a check's genes: whether a sample lacks a part that the check depends on.
+        self.lacks_part = {
+            key: self.lacks_most(test.tumour_rows)
+            for key, test in layout.correlation_checks.items()
+            if len(test.tumour_rows)
+        }
         if layout.mixture:
-            self.other_class = layout.mixture.other_class(self.values, self.nearest)
+            self.other_class, hidden = layout.mixture.inspect(self.values, self.nearest)
+            self.lacks_part["confirmation"] = hidden
 
     def lacks_most(self, rows: Ints) -> Bools:
         return 2 * self.missing[rows].sum(axis=0) > len(rows)

@@ -321,11 +321,13 @@ class Decision(Record):
 
     primary: Primary = "fuzzy"
     baseline: dict[Name, Number]
-    """The points that each class has before any fuzzy rule fires."""
+    """Each class's score before any rule fires: minus the points that it needs."""
     min_lead: Positive | None = None
     """A class that trails the first line's leader by less remains, and second lines part them."""
     head_starts: dict[Name, dict[Name, Number]] | None = None
-    """For a class and a rival: the points that the class starts with in their second line."""
+    """The same for a class in its second line against a rival."""
+    call_lead: dict[Name, Positive] | None = None
+    """The lead over every other class at which each is called. Without it, probabilities decide."""
     min_points: dict[Name, Number] = {}
     """The fuzzy points below which a class's markers count as off, so that it is not called."""
     scale: Annotated[float, Field(ge=0, le=1e3)]
@@ -333,6 +335,7 @@ class Decision(Record):
     smoothing: Annotated[float, Field(ge=1e-6, le=0.5, alias="doubt")]
     """The share of probability that is spread evenly over the classes."""
     min_probability: Threshold
+    """What a call needs without `call_lead`, and what the classes that remain reach together."""
     class_min_probability: dict[Name, Threshold] | None = None
     """For a call of these classes, it stands in for `min_probability`."""
 
@@ -346,6 +349,9 @@ class CentroidCorrelation(Record):
 
     genes: list[Name] = Field(min_length=3, max_length=2000)
     min_correlation: dict[Name, Annotated[float, Field(ge=-1, le=1)]]
+    tumour_genes: Annotated[list[Name], Field(min_length=1, max_length=2000)] | None = None
+    """Genes that are high in tumours of every class. Too little of them lowers the correlation."""
+    tumour_weight: Share = 0.0
 
 
 class Mixture(Record):
@@ -394,10 +400,14 @@ class GeneSelection(Record):
 
     offered: Count
     """The number of genes that it chose from."""
+    screened: Count | None = None
+    """The number of those that the screen passed to the filter."""
     importance: dict[Name, Number]
-    """Each preselected gene's importance in the forest's ranking."""
+    """Each gene that the filter kept, with its importance in the forest's ranking."""
+    ranked: list[Name] | None = None
+    """The genes that ranked high enough for some class to be offered to the wrapper."""
     subset: list[Name]
-    """The genes of the fuzzy rules."""
+    """The genes of the fuzzy rules, which the wrapper chose."""
 
 
 class RuleFile(Record):
