@@ -63,6 +63,13 @@ def fitting(name: str, out: Path) -> dict[str, float]:
     }
 
 
+def training_ratio() -> float:
+    """The geometric mean, over the cohorts, of the time of `train` in fits of the forest."""
+    with tempfile.TemporaryDirectory() as folder:
+        ratios = [fitting(name, Path(folder, name))["train"] for name in COHORTS]
+    return float(np.exp(np.log(ratios).mean()))
+
+
 def fitting_large(name: str) -> dict[str, float]:
     values, labels = load(name)
     matrix, truth = np.ascontiguousarray(on_log_scale(values)), labels["label"].to_numpy()

@@ -50,12 +50,13 @@ VARIANTS: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
 }
 
 
-def other_classes(cohort: str, kind: str, classes: list[str]) -> Shares:
+def other_classes(cohort: str, kind: str, classes: list[str], seed: int = 0) -> Shares:
     """Train on some classes' rows whose fold1 is not 1, and classify all the other rows."""
     values, labels = load(cohort)
     values = VARIANTS[kind](values) if kind in VARIANTS else values
     known, held_out = labels["label"].isin(classes), labels["fold1"] == 1
-    rules = trained(values[known & ~held_out], labels["label"], portable="portable" in kind)
+    options = {"portable": "portable" in kind, "seed": seed}
+    rules = trained(values[known & ~held_out], labels["label"], **options)
     unknown = values[~known][: None if kind in VARIANTS else MOST_LEFT_OUT]
     return {"known": called(rules, values[known & held_out]), kind: called(rules, unknown)}
 
@@ -68,10 +69,10 @@ def mixed(fifth: pd.DataFrame, rest: pd.DataFrame, n: int, logged: bool = True) 
     )
 
 
-def mixtures(cohort: str) -> Shares:
+def mixtures(cohort: str, seed: int = 0) -> Shares:
     values, labels = load(cohort)
     held_out, logged = labels["fold1"] == 1, on_log_scale(values) is values
-    rules, tumours = trained(values[~held_out], labels["label"]), values[held_out]
+    rules, tumours = trained(values[~held_out], labels["label"], seed=seed), values[held_out]
     types = dict(iter(tumours.groupby(labels["label"])))
     blends = pd.concat(mixed(types[a], types[b], 4, logged) for a, b in permutations(types, 2))
     shares = {"known": called(rules, tumours), "one type in another": called(rules, blends)}
@@ -126,16 +127,20 @@ def foreign_tissue(cohort: str) -> Shares:
     return {"known": called(rules, values[~train]), "five other tissues": called(rules, foreign)}
 
 
-def trials() -> Iterator[partial[Shares]]:
-    for cohort in ORGANS:
-        for pair in combinations(sorted(set(load(cohort)[1]["label"])), 2):
-            yield from (partial(other_classes, cohort, kind, list(pair)) for kind in VARIANTS)
-        yield partial(mixtures, cohort)
+def left_out_trials() -> Iterator[partial[Shares]]:
     for cohort in MANY_CLASSES:
         classes = list(load(cohort)[1]["label"].value_counts().index)
         for left_out in classes[:4]:
             others = [name for name in classes if name != left_out]
             yield partial(other_classes, cohort, "a class left out", others)
+
+
+def trials() -> Iterator[partial[Shares]]:
+    for cohort in ORGANS:
+        for pair in combinations(sorted(set(load(cohort)[1]["label"])), 2):
+            yield from (partial(other_classes, cohort, kind, list(pair)) for kind in VARIANTS)
+        yield partial(mixtures, cohort)
+    yield from left_out_trials()
     yield from (partial(declined_normals, "tcga_sites", half) for half in (0, 1))
     yield from (partial(small_panel, *pair) for pair in LABORATORY_PAIRS)
     yield partial(foreign_tissue, "srbct")

@@ -17,7 +17,7 @@ from generules.learn.cohort.cohort import Cohort, Names, TrainingSet
 from generules.learn.cohort.examples import Examples
 from generules.learn.cohort.patients import number_patients, replicates, sharing
 from generules.learn.cohort.screening import class_moments
-from generules.learn.cohort.splits import RandomState, Splits, generator
+from generules.learn.cohort.splits import RandomState, Splits, first_seed, generator
 from generules.learn.damc.divide import N_GENES, N_NEIGHBOURS, divide
 from generules.learn.fuzzy.forest import Strategy, Weighting, frf_learning
 from generules.learn.fuzzy.frf_fs import RANKING_TREES, frf_fs, leave_one_out_error, wrapper_method
@@ -59,6 +59,22 @@ class GeneEstimator(BaseEstimator):
 
     def _examples(self, X: ArrayLike, y: ArrayLike) -> Examples:
         return Examples.of(*self._labelled(X, y), len(self.classes_))
+
+    def _training(
+        self, matrix: Floats, labels: Ints, patients: Ints | None = None, portable: bool = False
+    ) -> TrainingSet:
+        """Order the samples and the genes as `train` does, so that a seed gives the same result."""
+        names, named = self._names(), hasattr(self, "feature_names_in_")
+        cohort = Cohort(
+            matrix,
+            [str(gene) for gene in names.genes],
+            labels,
+            list(names.classes),
+            _by_name(names.genes) if named else np.arange(self.n_features_in_),
+            patients,
+            "rank" if portable else "none",
+        )
+        return TrainingSet.of(cohort, by_content(matrix, labels))
 
     def _matrix(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
@@ -126,19 +142,11 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
             raise ValueError(
                 f"groups has {len(patients)} entries, but X has {len(labels)} samples."
             )
-        names, named = self._names(), hasattr(self, "feature_names_in_")
-        cohort = Cohort(
-            matrix,
-            [str(gene) for gene in names.genes],
-            labels,
-            list(names.classes),
-            _by_name(names.genes) if named else np.arange(self.n_features_in_),
-            number_patients(len(labels), sharing(patients.tolist()) + replicates(matrix, labels)),
-            "rank" if self.portable else "none",
+        related = sharing(patients.tolist()) + replicates(matrix, labels)
+        training = self._training(
+            matrix, labels, number_patients(len(labels), related), self.portable
         )
-        training = TrainingSet.of(cohort, by_content(matrix, labels))
-        rng = generator(self.random_state)
-        splits = Splits.of(training.examples, training.patients, rng, self.n_jobs)
+        splits = Splits.of(training.examples, training.patients, self.random_state, self.n_jobs)
         scorecard = learn_scorecard(training, splits, parameters, self.n_jobs)
 
         self._rules, self._scale = scorecard.rules, scorecard.calibration.scale
@@ -176,6 +184,9 @@ def _by_name(names: Iterable[object]) -> Ints:
 class FuzzyGeneSelector(SelectorMixin, GeneEstimator):
     """Select genes by fuzzy partitioning, a fuzzy forest's ranking, and a wrapper.
 
+    Given the same log-scale values and seed, it has the partitions and the ranking that the rules
+    of `train` are made from.
+
     Parameters
     ----------
     max_genes : the largest final subset. The default is 6 per class.
@@ -211,19 +222,20 @@ class FuzzyGeneSelector(SelectorMixin, GeneEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Run the three stages on X (n_samples, n_genes)."""
         check_count("n_estimators", self.n_estimators)
-        examples = self._examples(X, y)
+        training = self._training(*self._labelled(X, y))
+        examples, columns = training.examples, training.columns
         budget = 6 * examples.n_classes if self.max_genes is None else self.max_genes
         check_count("max_genes", budget)
-        rng, (moments,) = generator(self.random_state), class_moments([examples], self.n_jobs)
-        ranking = frf_fs(examples, moments, rng, self.n_jobs, self.n_estimators)
+        (moments,) = class_moments([examples], self.n_jobs)
+        ranking = frf_fs(examples, moments, first_seed(self.random_state), self.n_jobs, self.n_estimators)
         candidates = ranking.partitions.take(slice(CANDIDATES_PER_GENE * budget))
         error = leave_one_out_error(
             candidates.memberships(examples.values(candidates.genes)), examples
         )
-        self._columns = candidates.genes[wrapper_method(len(candidates.genes), error, budget)]
-        self.preselected_ = self._genes(sorted(ranking.by_gene))
-        self.ranking_ = self._genes(list(ranking.by_gene))
-        self.importances_ = np.array(list(ranking.by_gene.values()))
+        chosen = wrapper_method(len(candidates.genes), error, budget)
+        self._columns, ranked = columns[candidates.genes[chosen]], columns[ranking.partitions.genes]
+        self.preselected_, self.ranking_ = self._genes(np.sort(ranked)), self._genes(ranked)
+        self.importances_ = ranking.importance
         self.genes_ = self._genes(self._columns)
         self.partitions_ = {
             gene: ranking.partitions.terms(g) for g, gene in enumerate(self.ranking_)

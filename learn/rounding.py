@@ -15,6 +15,11 @@ def round_like(values: Floats, spread: Floats | float, digits: int = 2) -> Float
     return np.round(values * up / down) * down / up + 0.0  # adding 0.0 turns -0.0 into 0.0
 
 
+def in_halves(points: Floats) -> Floats:
+    """Halves are easy to add by hand, and a computer adds them exactly too."""
+    return np.round(2 * points) / 2 + 0.0
+
+
 def between_values(threshold: float, values: Floats) -> float:
     """Move a threshold to a short number that lies well clear of every one of a gene's values.
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from generules.learn.assay.panels import on_panel, with_room
 from generules.learn.cohort.cohort import TrainingSet
 from generules.learn.cohort.frames import labelled_frame
-from generules.learn.cohort.splits import Splits, generator
+from generules.learn.cohort.splits import Splits
 from generules.learn.damc.divide import damc_file
 from generules.learn.estimators import DamcClassifier, FuzzyRandomForest
 from generules.learn.listener import Listener
@@ -20,7 +20,7 @@ from generules.learn.parameters import OPTIONS, Parameters
 from generules.learn.run import TrainingRun
 from generules.learn.scorecard.checks import fit_checks
 from generules.learn.scorecard.learning import calibrate_trunks, learn_scorecard
-from generules.learn.scorecard.rule_file import freeze, gene_selection, without_calls
+from generules.learn.scorecard.rule_file import freeze, without_calls
 from generules.learn.scorecard.written import fit_written
 from generules.learn.trunks.growth import TrunkOptions
 from generules.learn.trunks.rules import fit_trunks
@@ -121,7 +121,7 @@ def check_markers(rules: RuleSet, run: TrainingRun) -> None:
         )
     elif len(rules.classes) > 2 and (unmarked := [c for c in rules.classes if c not in marked]):
         run.listener.warn(
-            f"The first line has no marker for {listing(unmarked)}, only a starting point."
+            f"The first line has no marker for {listing(unmarked)}, and is reached only where no other class is."
         )
 
 
@@ -134,17 +134,15 @@ def learn_rules(
     """
 
     def split(training: TrainingSet) -> Splits:
-        return Splits.of(training.examples, training.patients, generator(parameters.seed), n_jobs)
+        return Splits.of(training.examples, training.patients, parameters.seed, n_jobs)
 
     if size := parameters.panel_size:
         training = with_room(training, size)
-    splits, selection = split(training), None
+    splits = split(training)
     if parameters.rules:
         learned, trunks = fit_written(training, parameters.rules, parameters.primary)
     else:
         learned = learn_scorecard(training, splits, parameters, n_jobs)
-        if about.training_run:  # A fold's rules have none, and no reviewer.
-            selection = gene_selection(splits.whole, learned.rules, training.names, n_jobs)
         if size:
             training, learned = on_panel(training, learned, splits.whole.moments, size)
             splits = split(training)
@@ -152,7 +150,7 @@ def learn_rules(
         if parameters.primary == "trunk":
             learned = replace(learned, calibration=calibrate_trunks(splits, training.names, n_jobs))
     genes, checks = fit_checks(training, learned.rules, trunks, splits)
-    return freeze(training, parameters, about, learned, selection, trunks, genes, checks), training
+    return freeze(training, parameters, about, learned, trunks, genes, checks), training
 
 
 def _rules_on_fold(

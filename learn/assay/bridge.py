@@ -16,9 +16,9 @@ from generules.learn.cohort.transforms import assay_of
 from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
-from generules.learn.scorecard.calibration import at_operating_point, fit_scale
+from generules.learn.scorecard.calibration import at_operating_point, fit_scale, lead_for
 from generules.learn.scorecard.checks import DISTANCE_MARGIN, distances
-from generules.learn.scorecard.identity import fit_limits
+from generules.learn.scorecard.tissue import fit_limits
 from generules.learn.scorecard.rule_file import sealed, with_chosen_checks, without_calls
 from generules.learn.scorecard.written import with_evidence
 from generules.learn.validation.metrics import Predictions, summarise
@@ -26,7 +26,7 @@ from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.engine import PURE, Engine
 from generules.rules.format.private import BridgingFile, SampleRows
-from generules.rules.format.schema import About, Gene, Parent, RuleFile
+from generules.rules.format.schema import About, Decision, Gene, Parent, RuleFile
 from generules.rules.format.validation import Validation
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
@@ -191,20 +191,36 @@ def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -
     points, layout = engine.decide(held_out).points, engine.layout
     trust = min(fit_scale(points * decision.scale, labels), 1.0)
     scale = decision.scale * trust ** (len(labels) / (len(labels) + PARENT_WEIGHT))
-    decision = decision.updated(scale=float(f"{scale:.2g}"))
+    decision = _at_scale(decision, file.classes, float(f"{scale:.2g}"))
 
     apart = distances([file.genes[g] for g in layout.ranged], held_out[layout.ranged])
     farthest = round(DISTANCE_MARGIN * float(np.percentile(apart, 95)), 2)
     limits: dict[str, object] = {"max_distance": max(file.checks.max_distance, farthest)}
     for key, test in layout.correlation_checks.items():
-        correlations = test.centroids.correlation(held_out[test.rows], labels)
-        _, lowest = fit_limits(correlations, labels, len(file.classes), len(test.rows))
+        scores = test.score(held_out, labels)
+        # Originals need not show every class. One that they lack is taken to be like the others.
+        unseen = np.setdiff1d(np.arange(len(file.classes)), labels)
+        scores = np.r_[scores, np.full(len(unseen), scores.mean())]
+        lowest = fit_limits(scores, np.r_[labels, unseen], len(test.rows))
         by_class = dict(zip(file.classes, lowest.tolist(), strict=True))
         limits[key] = file.checks.correlation_checks[key].updated(min_correlation=by_class)
     return file.updated(
         decision=at_operating_point(decision, about, file.classes, (points, labels)),
         checks=file.checks.updated(**limits),
     )
+
+
+def _at_scale(decision: Decision, classes: list[str], scale: float) -> Decision:
+    """Ask for the leads that are worth the same odds as before. An old model has probabilities."""
+    if decision.min_probability == 1:  # The parent has no signal.
+        return decision
+    if decision.call_lead:
+        odds = np.exp(decision.scale * np.array([decision.call_lead[name] for name in classes]))
+    else:
+        shares = np.array(list(map(decision.threshold, classes)))
+        odds = shares / np.maximum(1 - shares, decision.smoothing)
+    leads = dict(zip(classes, lead_for(odds, scale).tolist(), strict=True))
+    return decision.updated(scale=scale, call_lead=leads, class_min_probability=None)
 
 
 def bridge_of(

@@ -10,7 +10,8 @@ from generules.learn.cohort.cohort import USUAL_REACH, TrainingSet
 from generules.learn.rounding import round_like
 from generules.learn.scorecard.calibration import evened
 from generules.learn.scorecard.checks import as_the_unit_allows, range_limits
-from generules.learn.scorecard.identity import FEWEST_MARKERS, MIN_TISSUE_GENES
+from generules.learn.scorecard.mixtures import FEWEST_MARKERS
+from generules.learn.scorecard.tissue import MIN_TISSUE_GENES
 from generules.learn.scorecard.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
 from generules.learn.trunks.rules import exclusive
 from generules.rules.arrays import Bools, Floats, Ints
@@ -167,7 +168,9 @@ def moved_file(
     values = np.r_[new[kept], housekeepers][ranged]
     raw = cohort.values[rows].T if training.transform.inexact else values
     correlation_checks = {
-        key: check.updated(genes=left)
+        key: check.updated(
+            genes=left, tumour_genes=[g for g in check.tumour_genes or () if g not in lost] or None
+        )
         for key, check in file.checks.correlation_checks.items()
         if len(left := [gene for gene in check.genes if gene not in lost]) >= MIN_TISSUE_GENES
     }

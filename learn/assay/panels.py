@@ -8,7 +8,7 @@ import numpy as np
 from generules.learn.cohort.cohort import Cohort, TrainingSet
 from generules.learn.cohort.screening import Moments, class_moments
 from generules.learn.scorecard.checks import control_genes
-from generules.learn.scorecard.identity import MIN_TISSUE_GENES, tissue_genes
+from generules.learn.scorecard.tissue import MIN_TISSUE_GENES, tissue_genes
 from generules.learn.scorecard.learning import CONTROL_GENES, Learned
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.transforms import TRANSFORMS

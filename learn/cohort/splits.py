@@ -48,10 +48,10 @@ class Splits:
 
     @classmethod
     def of(
-        cls, examples: Examples, patients: Ints | None, rng: np.random.Generator, n_jobs: int | None
+        cls, examples: Examples, patients: Ints | None, random_state: RandomState, n_jobs: int | None
     ) -> Self:
         """`patients` has one entry for each row of the examples' matrix."""
-        seed, order = int(rng.integers(2**31)), np.argsort(examples.rows)
+        seed, order = first_seed(random_state), np.argsort(examples.rows)
         # In the order of the rows, and numbered as they come, no name can matter.
         labels = pd.factorize(examples.labels[order])[0]
         patients = None if patients is None else pd.factorize(patients)[0]
@@ -71,6 +71,11 @@ class Splits:
     def labels(self) -> Ints:
         """Of the held-out examples, fold after fold."""
         return np.concatenate([split.held_out.labels for split in (self.whole, *self.folds)])
+
+
+def first_seed(random_state: RandomState) -> int:
+    """The seed of the whole training set. Its inner folds have the next ones."""
+    return int(generator(random_state).integers(2**31))
 
 
 def generator(random_state: RandomState) -> np.random.Generator:

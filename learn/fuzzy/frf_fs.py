@@ -1,9 +1,10 @@
 """FRF-fs (Cadenas et al. 2013): filter by partitioning, rank with a forest, then a wrapper."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import rel_entr
 
 from generules.learn.cohort.examples import Examples
 from generules.learn.cohort.screening import Moments
@@ -31,6 +32,7 @@ class Ranking:
 
     partitions: Partitions  # of the preselected genes, most important first
     importance: Floats
+    by_class: Floats  # (classes, genes): the same, counting only what splits say of one class
 
     @property
     def by_gene(self) -> dict[int, float]:
@@ -40,22 +42,36 @@ class Ranking:
 def frf_fs(
     examples: Examples,
     moments: Moments,
-    rng: np.random.Generator,
+    seed: int,
     n_jobs: int | None = None,
     n_trees: int = RANKING_TREES,
+    included: Sequence[int] = (),
 ) -> Ranking:
     """Run the filter and the ranking. A wrapper then picks from the result."""
-    partitions = ofp_class(examples, moments, rng, n_jobs)
+    rng = np.random.default_rng(seed)
+    partitions = ofp_class(examples, moments, rng, n_jobs, included)
     examples = examples.take(examples.at_most(max(RANKING_SAMPLES // examples.n_classes, 10)))
     memberships = partitions.memberships(examples.values(partitions.genes))
     lightest = NODE_WEIGHT / examples.n_classes
     forest = frf_learning(memberships, partitions.n_terms, examples, n_trees, rng, n_jobs, lightest)
-    importance = owa_rank(imp_frf(forest))
+    gains = gains_by_class(forest)
+    importance, *by_class = (owa_rank(imp_frf(forest, g)) for g in (gains.sum(axis=0), *gains))
     order = np.argsort(-importance, kind="stable")
-    return Ranking(partitions.take(order), importance[order])
+    return Ranking(partitions.take(order), importance[order], np.array(by_class)[:, order])
 
 
-def imp_frf(ensemble: Ensemble) -> Floats:
+def gains_by_class(ensemble: Ensemble) -> Floats:
+    """Each class's part of each split's information gain, as (classes, splits)."""
+    trees = ensemble.trees
+    tree, node = np.nonzero(trees.gene >= 0)
+    terms = np.arange(ensemble.n_terms.max())
+    exists = terms < ensemble.n_terms[trees.gene[tree, node], None]
+    children = tree[:, None], (trees.first_child[tree, node, None] + terms) * exists
+    information = rel_entr(trees.classes[children], trees.classes[tree, node, None] + 1e-12)
+    return (information * (trees.share[children] * exists)[..., None]).sum(axis=1).T.clip(0)
+
+
+def imp_frf(ensemble: Ensemble, gains: Floats) -> Floats:
     """Algorithm 4, IMPFRF: each gene's importance in each tree, as (trees, genes).
 
     The ensemble already holds what Algorithm 3, INFFRF, collects: the gene, gain and depth of
@@ -64,7 +80,7 @@ def imp_frf(ensemble: Ensemble) -> Floats:
     trees = ensemble.trees
     tree, node = np.nonzero(trees.gene >= 0)
     importance = np.zeros((len(trees.gene), len(ensemble.n_terms)))
-    weighted_gain = DEPTH_DECAY ** trees.depth[tree, node] * trees.gain[tree, node]
+    weighted_gain = DEPTH_DECAY ** trees.depth[tree, node] * gains
     np.add.at(importance, (tree, trees.gene[tree, node]), weighted_gain)
     lowest = importance.min(axis=1, keepdims=True)
     span = np.ptp(importance, axis=1, keepdims=True)

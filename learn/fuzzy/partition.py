@@ -4,6 +4,7 @@ Bagged entropy trees propose cut points. A genetic algorithm then sets which cut
 each one's ramp is.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
@@ -14,7 +15,6 @@ from scipy.special import xlogy
 
 from generules.learn.cohort.examples import Examples
 from generules.learn.cohort.screening import Moments
-from generules.learn.fuzzy.forest import draw_next
 from generules.learn.kernels import blocks, kernel, map_threads
 from generules.learn.rounding import round_like
 from generules.rules.arrays import Floats, Ints
@@ -35,9 +35,10 @@ BAG_UNITS = 4096  # Weights are whole numbers of these, so that entropies can be
 Bins = NDArray[np.uint8]
 
 MAX_CUTS = 2  # so that the terms are low, medium and high
-# Narrower ramps fit one gene better, but make forests and rule lists worse.
-MIN_HALF_WIDTH = 1.25
-MAX_HALF_WIDTH = 2.5  # A wider ramp is nearly a straight line through all the samples.
+# A ramp runs from the level of the classes below its cut to that of those above, and passes each by
+# this many standard deviations. Narrower ramps fit one gene better, but make forests and rules
+# worse. With wider ones, a typical member of a class is no longer clearly "high".
+MIN_MARGIN, MAX_MARGIN = 0.5, 1.0
 POPULATION = 6  # A gene has few cuts, so a small search does. It runs once for every gene.
 OFFSPRING = 10
 MUTATION_RATE = 0.3  # high, since so few children must try every cut
@@ -79,68 +80,66 @@ class Partitions:
         return above[:, :-1] - above[:, 1:]
 
 
-def preselected_genes(
-    examples: Examples, moments: Moments, rng: np.random.Generator, n_jobs: int | None = None
-) -> Ints:
-    """The genes that `ofp_class` keeps, without the time that its genetic stage takes."""
-    screened, examples = moments.screened, _enough(examples)
-    kept = np.unique(propose_cuts(examples.values(screened), examples, rng, n_jobs).gene)
-    return screened[kept] if len(kept) else screened[:1]
-
-
 def ofp_class(
-    examples: Examples, moments: Moments, rng: np.random.Generator, n_jobs: int | None = None
+    examples: Examples,
+    moments: Moments,
+    rng: np.random.Generator,
+    n_jobs: int | None = None,
+    included: Sequence[int] = (),
 ) -> Partitions:
-    """Partition the genes that the trees cut, and drop the others."""
-    screened, examples = moments.screened, _enough(examples)
-    values = examples.values(screened)
-    proposals = propose_cuts(values, examples, rng, n_jobs)
-    kept = np.unique(proposals.gene)
-    if len(kept) == 0:  # Nothing varies. One ramp keeps the later steps defined.
-        centre = moments.means[0, screened[0]]
-        ramps = np.full((1, MAX_CUTS, 2), np.nan)
-        ramps[0, 0] = centre - 1 - abs(centre), centre + 1 + abs(centre)
-        return Partitions(screened[:1], ramps)
-    genes = screened[kept]
-    means, within = np.sort(moments.means[:, genes].T, axis=1), moments.spread[genes]
-    spread = np.maximum(np.hypot(within, np.ptp(means, axis=1) / 2), 1e-9)
-    standard = values[kept] / spread[:, None]
-    gene_of = np.searchsorted(kept, proposals.gene)
-    cuts = centred_cuts(means, gene_of, proposals.cut) / spread[:, None]
-    held_out = _held_out_shares(proposals, gene_of)
-    weights = examples.balanced_weights * ~np.isnan(standard)
-    standard = np.nan_to_num(standard)
-    seeds = rng.integers(2**31, size=len(genes))
+    """Partition the genes that the trees cut and the `included` ones, and drop the others."""
+    screened = moments.screened
+    examples = examples.take(examples.at_most(max(MAX_SAMPLES // examples.n_classes, 10)))
+    proposals = propose_cuts(examples.values(screened), examples, rng, n_jobs)
+    # If nothing varies, one gene keeps the later steps defined.
+    cut_genes = screened[proposals.gene] if len(proposals.gene) else screened[:1]
+    genes = np.union1d(cut_genes, np.array(included, np.int64))
+    gene_of = np.searchsorted(genes, screened[proposals.gene])
+    means = np.sort(moments.means[:, genes].T, axis=1)
+    within = np.maximum(moments.spread[genes], 1e-6 * (1 + np.abs(means).max(axis=1)))[:, None]
+    values = examples.values(genes)
+    cuts = centred_cuts(means, gene_of, proposals.cut) / within
+    levels = _levels(means) / within[..., None]
+    held_out = _held_out_shares(proposals, gene_of, len(genes))
+    weights = examples.balanced_weights * ~np.isnan(values)
+    standard = np.nan_to_num(values) / within
+    placing, held_out = weights * (1 - held_out), weights * held_out
+    seeds, labels = rng.integers(2**31) + genes, (examples.labels, examples.n_classes)
     ramps = np.full((len(genes), MAX_CUTS, 2), np.nan)
-
-    gaps, labels = MIN_CUT_GAP * within / spread + 0.1, (examples.labels, examples.n_classes)
-    placing, held_out, cut = weights * (1 - held_out), weights * held_out, ~np.isnan(cuts)
 
     def optimise(block: slice) -> None:
         for g in range(block.start, block.stop):
-            gene = standard[g], cuts[g][cut[g]], gaps[g]
+            cut = ~np.isnan(cuts[g])
+            gene = standard[g], cuts[g][cut], levels[g][cut]
             fittest = evolve(CutProblem(*gene, *labels, placing[g], held_out[g]), seeds[g])
             ramps[g, : len(fittest)] = fittest
 
     map_threads(optimise, blocks(len(genes), 32), n_jobs)
-    return Partitions(genes, round_like(ramps * spread[:, None, None], spread[:, None, None]))
-
-
-def _enough(examples: Examples) -> Examples:
-    return examples.take(examples.at_most(max(MAX_SAMPLES // examples.n_classes, 10)))
+    scale = np.hypot(within, np.ptp(means, axis=1, keepdims=True) / 2)
+    return Partitions(genes, round_like(ramps * within[..., None], scale[..., None]))
 
 
 def centred_cuts(means: Floats, gene_of: Ints, proposed: Floats) -> Floats:
     """Move each proposed cut to the midpoint of the two class means that it falls between.
 
     Most genes are cut by only one or two trees, on a few samples, so the exact place is noise.
+    The widest gap between two classes always gets a cut too.
     `means` is (genes, classes), ascending. Returns (genes, classes - 1), NaN where there is no cut.
     """
     midpoints = (means[:, 1:] + means[:, :-1]) / 2
     gap = (means[gene_of, 1:-1] < proposed[:, None]).sum(axis=1)
     cuts = np.full(midpoints.shape, np.nan)
     cuts[gene_of, gap] = midpoints[gene_of, gap]
+    widest = np.arange(len(means)), np.diff(means, axis=1).argmax(axis=1)
+    cuts[widest] = midpoints[widest]
     return cuts
+
+
+def _levels(means: Floats) -> Floats:
+    """For each cut, the mean of the classes below it and of those above: (genes, cuts, 2)."""
+    n_below = np.arange(1, means.shape[1])
+    below = np.cumsum(means, axis=1)[:, :-1]
+    return np.dstack([below / n_below, (means.sum(axis=1, keepdims=True) - below) / n_below[::-1]])
 
 
 @dataclass(frozen=True)
@@ -206,7 +205,7 @@ def _grow(
     gain: Floats,
 ) -> None:
     np.random.seed(seed)
-    pool, members = np.arange(len(bins)), np.empty(len(units), np.int64)
+    members = np.empty(len(units), np.int64)
     node_of, slot = np.zeros(len(units), np.int64), np.empty(len(units), np.int64)
     counts, n_nodes = np.empty((n_classes + 1, N_BINS + 1), np.int64), 1
     for node in range(MAX_CUT_NODES):
@@ -221,8 +220,9 @@ def _grow(
                 n, weight = n + 1, weight + units[i]
         if weight < MIN_CUT_WEIGHT * BAG_UNITS or present < 2:
             continue
-        for drawn in range(tries):
-            g = draw_next(pool, drawn)
+        for _ in range(tries):
+            # The best screened genes come first and are drawn most, so that none is overlooked.
+            g = int(len(bins) * np.random.random() ** 2)
             for row in range(present + 1):
                 for b in range(N_BINS + 1):
                     counts[row, b] = 0
@@ -257,23 +257,23 @@ def _best_edge(counts: Ints, present: int, x_log_x: Floats) -> tuple[float, int]
     return best, best_edge
 
 
-def _held_out_shares(proposals: Proposals, gene_of: Ints) -> Floats:
+def _held_out_shares(proposals: Proposals, gene_of: Ints, n_genes: int) -> Floats:
     """For each gene and example, the share of the gene's gain from trees that did not see it."""
-    gains = np.zeros((gene_of.max() + 1, len(proposals.bags)))
+    gains = np.full((n_genes, len(proposals.bags)), 1e-12)  # An included gene may have no cut.
     np.add.at(gains, (gene_of, proposals.tree), proposals.gain)
     return np.minimum(gains @ (proposals.bags == 0) / gains.sum(axis=1, keepdims=True), 1.0)
 
 
 class CutProblem(NamedTuple):
-    """One gene, in units of its standard deviation.
+    """One gene, in units of its standard deviation within the classes.
 
-    A chromosome has one signed number for each of its cuts: the half-width of the cut's ramp,
-    which is negative when the cut is off.
+    A chromosome has one signed number for each of its cuts: the margin by which the cut's ramp
+    passes the classes on either side, which is negative when the cut is off.
     """
 
     values: Floats
     cuts: Floats  # ascending
-    min_gap: float  # Two cuts closer than this cannot both stay.
+    levels: Floats  # (cuts, 2): of the classes below each cut, and of those above
     labels: Ints
     n_classes: int
     placing: Floats  # each example's weight in the trees that proposed the cuts
@@ -285,12 +285,13 @@ def evolve(problem: CutProblem, seed: int) -> Floats:
     """Return the ramps of the fittest chromosome. Each child replaces the weakest, if fitter."""
     np.random.seed(seed)
     n_cuts = len(problem.cuts)
-    population, fitness = np.empty((POPULATION, n_cuts)), np.empty(POPULATION)
-    for member in range(POPULATION):
+    size = max(POPULATION, n_cuts + 2)
+    population, fitness = np.empty((size, n_cuts)), np.empty(size)
+    for member in range(size):
         for k in range(n_cuts):
-            width = np.random.uniform(MIN_HALF_WIDTH, MAX_HALF_WIDTH)
+            width = np.random.uniform(MIN_MARGIN, MAX_MARGIN)
             population[member, k] = width if k == member % n_cuts else -width
-        if member >= POPULATION - 2:  # The others start with one cut, so that some are valid.
+        if member >= size - 2:  # The others start with one cut each, so that every cut is tried.
             second = (member + 1 + np.random.randint(0, max(n_cuts - 1, 1))) % n_cuts
             population[member, second] = abs(population[member, second])
         fitness[member] = held_out_gain(decode(population[member], problem), problem)
@@ -311,13 +312,12 @@ def decode(chromosome: Floats, problem: CutProblem) -> Floats:
     ramps, n, last = np.empty((MAX_CUTS, 2)), 0, -np.inf
     for k, cut in enumerate(problem.cuts):
         if chromosome[k] > 0:
-            if n == MAX_CUTS or cut - last <= problem.min_gap:
+            if n == MAX_CUTS or cut - last <= MIN_CUT_GAP:
                 return ramps[:0]
-            room = (cut - last) / 2
-            ramps[n, 0] = cut - min(chromosome[k], room)
-            ramps[n, 1] = cut + min(chromosome[k], room)
-            if n > 0 and ramps[n - 1, 1] > last + room:
-                ramps[n - 1, 0], ramps[n - 1, 1] = last - room, min(last + room, ramps[n, 0])
+            ramps[n, 0] = problem.levels[k, 0] - chromosome[k]
+            ramps[n, 1] = problem.levels[k, 1] + chromosome[k]
+            if n > 0 and ramps[n - 1, 1] > ramps[n, 0]:
+                ramps[n - 1, 1] = ramps[n, 0] = (last + cut) / 2
             n, last = n + 1, cut
     return ramps[:n]
 
@@ -370,5 +370,5 @@ def _mutate(chromosome: Floats) -> None:
     for k in range(len(chromosome)):
         on = (chromosome[k] > 0) != (len(chromosome) > 1 and np.random.random() < MUTATION_RATE)
         width = abs(chromosome[k]) + np.random.uniform(-0.25, 0.25)
-        width = min(max(width, MIN_HALF_WIDTH), MAX_HALF_WIDTH)
+        width = min(max(width, MIN_MARGIN), MAX_MARGIN)
         chromosome[k] = width if on else -width

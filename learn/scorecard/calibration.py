@@ -7,38 +7,58 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from generules.learn.rounding import in_halves
 from generules.rules.arrays import Floats, Ints
-from generules.rules.evaluation.arithmetic import probabilities
-from generules.rules.format.schema import SMALLEST, About, Decision
+from generules.rules.evaluation.arithmetic import lead_of, probabilities
+from generules.rules.format.schema import HIGHEST_SCALE, SMALLEST, About, Decision
 from generules.rules.format.validation import beats_chance
 
 SMOOTHING = 0.002  # keeps every probability away from 0 and 1
 MAX_SCALE = 4.0  # log-odds a point; bounds the confidence where no held-out sample is wrong
-# An inner fold learns from fewer samples than the rules do, so its points mean less. The scale is
-# raised by a fixed share, and by this many samples' share of the cohort. More is overconfident.
-SHARPENING, FOLD_HANDICAP, MAX_SHARPENING = 1.05, 12, 1.4
-# A higher threshold gives fewer and surer calls. One fitted to a few dozen samples is mostly noise.
-MIN_PROBABILITY = 0.8
+# The lead that a call needs is worth these odds against the next class. Higher odds give fewer and
+# surer calls. Odds that are fitted to a few dozen samples are mostly noise.
+CALL_ODDS = 3.0
+LEAST_ODDS = 2.0  # However common its class is, a call must be this much likelier than the next.
+MIN_PROBABILITY = 0.8  # that the two or three classes which remain in a no-call must reach together
 
 
 @dataclass(frozen=True)
 class Calibration:
     scale: float
-    min_probability: float = 1.0
     signal: bool = False
-    held_out: tuple[Floats, Ints] | None = None  # in the final rules' points, with the labels
+    held_out: tuple[Floats, Ints] | None = None  # the (classes, samples) points, and the labels
+
+    @property
+    def min_probability(self) -> float:
+        """No probability reaches 1, so a model with no signal makes no calls."""
+        return MIN_PROBABILITY if self.signal else 1.0
 
 
-def calibrate(points: Floats, labels: Ints, worth: float, in_folds: bool = True) -> Calibration:
+UNCALIBRATED = Calibration(0.01)
+
+
+def calibrate(points: Floats, labels: Ints, worth: float) -> Calibration:
     """Fit to held-out (classes, samples) points. One of the final rules' is worth `worth`."""
-    scale = worth * (calibrated_scale if in_folds else fit_scale)(points, labels)
-    scale = float(f"{min(scale, 100):.2g}")
-    leaders = points.argmax(axis=0)
+    scale = float(f"{min(worth * fit_scale(points, labels), HIGHEST_SCALE):.2g}")
     sizes = np.bincount(labels)
-    recalls = np.bincount(labels, leaders == labels)[sizes > 0] / sizes[sizes > 0]
+    recalls = np.bincount(labels, points.argmax(axis=0) == labels)[sizes > 0] / sizes[sizes > 0]
     if not beats_chance(recalls.mean(), sizes[sizes > 0]):
         return Calibration(scale)
-    return Calibration(scale, MIN_PROBABILITY, True, (points / worth, labels))
+    return Calibration(scale, True, (points / worth, labels))
+
+
+def call_leads(scale: float, sizes: Ints) -> Floats:
+    """The lead that a call of each class needs, from the classes' sizes in the cohort.
+
+    The points treat all classes as equally common, so a rare class attracts false calls. Its odds
+    are raised by the root of its rarity, which leaves it within reach.
+    """
+    rarity = np.exp(np.log(sizes).mean()) / sizes
+    return lead_for(np.maximum(CALL_ODDS * np.sqrt(rarity), LEAST_ODDS), scale)
+
+
+def lead_for(odds: Floats, scale: float) -> Floats:
+    return np.maximum(in_halves(np.log(odds) / max(scale, SMALLEST)), 0.5)
 
 
 def points_between(points: Floats, labels: Ints, share: float) -> Floats:
@@ -47,11 +67,6 @@ def points_between(points: Floats, labels: Ints, share: float) -> Floats:
     means = (points @ (in_class / np.maximum(in_class.sum(axis=0), 1))).T
     others = (means.sum(axis=0) - means.diagonal()) / (len(points) - 1)
     return others + share * (means.diagonal() - others)
-
-
-def calibrated_scale(points: Floats, labels: Ints) -> float:
-    """The scale for the final rules, from the points of the inner folds."""
-    return min(SHARPENING + FOLD_HANDICAP / len(labels), MAX_SHARPENING) * fit_scale(points, labels)
 
 
 def fit_scale(points: Floats, labels: Ints) -> float:
@@ -75,28 +90,30 @@ def at_operating_point(
 
     `decision` takes the classes as equally common, as do the held-out points.
     """
-    starts = _head_starts(about.prevalence, decision)
-    decision = _shifted(decision, starts)
-    if not (about.sensitivity and held_out):
+    if not decision.call_lead:  # The model has no signal.
         return decision
-    points, labels = held_out
-    points = points + np.array([[starts.get(name, 0.0)] for name in classes])
-    shares, raised = probabilities(points, decision.scale, decision.smoothing), dict[str, float]()
-    for kept, sensitivity in about.sensitivity.items():
-        c = classes.index(kept)
-        needed = _threshold(np.delete(shares, c, axis=0).max(axis=0)[labels == c], sensitivity)
-        for other in classes:
-            if other != kept and needed > raised.get(other, decision.threshold(other)):
-                raised[other] = needed
-    raised = (decision.class_min_probability or {}) | raised
-    return decision.updated(class_min_probability=raised or None)
+    allowance = _prevalence_points(about.prevalence, decision)
+    leads = np.array([decision.call_lead[name] for name in classes])
+    if about.prevalence:  # The cohort's own mix of classes no longer matters.
+        leads = call_leads(decision.scale, np.ones(len(classes), np.int64))
+    for name, sensitivity in (about.sensitivity or {}).items() if held_out else ():
+        assert held_out is not None
+        points = held_out[0] + np.array([[allowance.get(each, 0.0)] for each in classes])
+        c, leaders = classes.index(name), points.argmax(axis=0)
+        wrong_leads = (lead_of(points, leaders) * (leaders != c))[held_out[1] == c]
+        safe = _conformal_lead(wrong_leads, sensitivity)
+        leads = np.where(np.arange(len(classes)) == c, leads, np.maximum(leads, safe))
+    return _shifted(decision, allowance).updated(
+        call_lead=dict(zip(classes, leads.tolist(), strict=True)),
+        # No sample is refused before the second line has been consulted.
+        min_lead=decision.min_lead and max(decision.min_lead, float(leads.max())),
+    )
 
 
 def evened(decision: Decision, prevalence: Mapping[str, float] | None) -> Decision:
     """Take a prevalence out again."""
-    return _shifted(
-        decision, {c: -start for c, start in _head_starts(prevalence, decision).items()}
-    )
+    allowance = _prevalence_points(prevalence, decision)
+    return _shifted(decision, {name: -points for name, points in allowance.items()})
 
 
 def samples_needed(sensitivity: float) -> int:
@@ -104,26 +121,33 @@ def samples_needed(sensitivity: float) -> int:
     return math.ceil(round(1 / (1 - sensitivity), 6)) - 1
 
 
-def _threshold(rivals: Floats, sensitivity: float) -> float:
-    """Conformal: a new sample's rival passes the k-th highest of n with a chance of k / (n + 1)."""
-    k = max(math.floor(round((len(rivals) + 1) * (1 - sensitivity), 6)), 1)
-    return min(math.floor(1e4 * np.sort(rivals)[-min(k, len(rivals))] + 1) / 1e4, 1.0)
+def _conformal_lead(wrong_leads: Floats, sensitivity: float) -> float:
+    """A new sample's wrong lead passes the k-th highest of n with a chance of k / (n + 1)."""
+    k = max(math.floor(round((len(wrong_leads) + 1) * (1 - sensitivity), 6)), 1)
+    return math.floor(2 * np.sort(wrong_leads)[-min(k, len(wrong_leads))] + 1) / 2
 
 
-def _head_starts(prevalence: Mapping[str, float] | None, decision: Decision) -> dict[str, float]:
-    """Bayes' rule, in points."""
+def _prevalence_points(
+    prevalence: Mapping[str, float] | None, decision: Decision
+) -> dict[str, float]:
+    """Bayes' rule, in points: a class that is rarer than the commonest needs more of them.
+
+    They are in quarters, which a computer adds as exactly as a person does.
+    """
     if not prevalence:
         return {}
-    rarest, scale = min(prevalence.values()), max(decision.scale, SMALLEST)
-    return {name: round(math.log(share / rarest) / scale, 2) for name, share in prevalence.items()}
+    commonest, scale = max(prevalence.values()), max(decision.scale, SMALLEST)
+    return {
+        name: round(4 * math.log(share / commonest) / scale) / 4 for name, share in prevalence.items()
+    }
 
 
-def _shifted(decision: Decision, starts: Mapping[str, float]) -> Decision:
-    """A class's markers must be as clearly on as before, so its need moves with its start."""
-    if not starts:
+def _shifted(decision: Decision, by: Mapping[str, float]) -> Decision:
+    """`min_points` moves with the baseline, so that a class's markers must be as clear as before."""
+    if not by:
         return decision
     moved = {
-        key: {name: round(points + starts[name], 6) for name, points in table.items()}
+        key: {name: round(points + by[name], 6) for name, points in table.items()}
         for key, table in {"baseline": decision.baseline, "min_points": decision.min_points}.items()
     }
     return decision.updated(**moved)

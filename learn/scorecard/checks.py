@@ -9,7 +9,8 @@ from generules.learn.cohort.quality import MAX_MISSING
 from generules.learn.cohort.screening import Moments, strongest
 from generules.learn.cohort.splits import Splits
 from generules.learn.rounding import round_like
-from generules.learn.scorecard.identity import fit_mixtures, fit_tissue, tissue_genes
+from generules.learn.scorecard.mixtures import fit_mixtures
+from generules.learn.scorecard.tissue import fit_tissue, tissue_genes
 from generules.learn.scorecard.learning import RuleList
 from generules.learn.scorecard.summaries import EXPECTED_MARGIN, summarise_genes
 from generules.learn.trunks.rules import TrunkList
@@ -48,7 +49,7 @@ def fit_checks(
     ranged = np.array(list(dict.fromkeys([*training.columns[in_rules], *others])))
     genes, checks = _ranges(training, ranged, moments)
     listed = {gene for mixture in mixtures or () for gene in mixture.limits}
-    listed.update(tissue.genes if tissue else ())
+    listed.update([*tissue.genes, *(tissue.tumour_genes or ())] if tissue else ())
     further = training.columns[[str(gene) in listed for gene in training.names.genes]]
     profile = summarise_genes(training, np.setdiff1d(further, ranged), moments.typical_spread)
     genes += [gene.updated(profile_only=True) for gene in profile]

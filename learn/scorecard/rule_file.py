@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from generules.learn.cohort.cohort import Names, TrainingSet
-from generules.learn.cohort.splits import Split
-from generules.learn.fuzzy.frf_fs import frf_fs
+from generules.learn.cohort.cohort import TrainingSet
 from generules.learn.parameters import Parameters
-from generules.learn.scorecard.calibration import SMOOTHING, at_operating_point
+from generules.learn.scorecard.calibration import SMOOTHING, at_operating_point, call_leads
 from generules.learn.scorecard.learning import Learned, RuleList
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.format import schema
@@ -21,18 +19,19 @@ def freeze(
     parameters: Parameters,
     about: schema.About,
     learned: Learned,
-    selection: schema.GeneSelection | None,
     trunks: TrunkList,
     genes: list[schema.Gene],
     checks: schema.Checks,
 ) -> RuleSet:
     fuzzy, calibration, names = learned.rules, learned.calibration, training.names
     sizes = dict(zip(names.classes, np.diff(training.examples.class_starts).tolist(), strict=True))
+    leads = call_leads(calibration.scale, np.array([*sizes.values()])).tolist()
     decision = schema.Decision(
         primary=parameters.primary,
         baseline=fuzzy.baseline,
         min_lead=fuzzy.min_lead,
         head_starts=fuzzy.head_starts,
+        call_lead=dict(zip(names.classes, leads, strict=True)) if calibration.signal else None,
         min_points=learned.min_points,
         scale=calibration.scale,
         smoothing=SMOOTHING,
@@ -49,7 +48,7 @@ def freeze(
         decision=at_operating_point(decision, about, names.classes, calibration.held_out),
         checks=with_chosen_checks(checks, parameters),
         genes=[_described(gene, training, fuzzy) for gene in genes],
-        selection=selection,
+        selection=learned.selection if about.training_run else None,  # A fold has no reviewer.
     )
     return sealed(file)
 
@@ -72,7 +71,7 @@ def sealed(file: schema.RuleFile) -> RuleSet:
 def without_calls(rules: RuleSet) -> RuleSet:
     """For rules in which validation found no signal. No probability reaches 1."""
     about = rules.file.about.updated(signal=False)
-    decision = rules.file.decision.updated(min_probability=1.0, class_min_probability=None)
+    decision = rules.file.decision.updated(min_probability=1.0, call_lead=None)
     return sealed(rules.file.updated(about=about, decision=decision))
 
 
@@ -85,20 +84,4 @@ def _described(gene: schema.Gene, training: TrainingSet, fuzzy: RuleList) -> sch
         aliases=list(note.aliases),
         terms=fuzzy.terms.get(gene.id, {}),
         reference=gene.id in training.reference_genes or None,
-    )
-
-
-def gene_selection(
-    split: Split, rules: RuleList, names: Names, n_jobs: int | None
-) -> schema.GeneSelection:
-    """FRF-fs's ranking, for a reviewer. It chooses no rule, as that makes them less steady."""
-    ranked = frf_fs(split.train, split.moments, np.random.default_rng(split.seed), n_jobs).by_gene
-    # A second line may use a screened gene that the forest never saw.
-    ranked |= {column: 0.0 for column in rules.columns.tolist() if column not in ranked}
-    return schema.GeneSelection(
-        offered=len(names.genes),
-        importance={
-            str(names.genes[column]): round(importance, 2) for column, importance in ranked.items()
-        },
-        subset=list(rules.terms),
     )

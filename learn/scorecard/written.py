@@ -7,6 +7,7 @@ import numpy as np
 from generules.learn.cohort.cohort import Cohort, TrainingSet
 from generules.learn.cohort.labels import class_key
 from generules.learn.parameters import Parameters
+from generules.learn.rounding import in_halves
 from generules.learn.scorecard.calibration import calibrate, evened, points_between
 from generules.learn.scorecard.learning import Learned, RuleList
 from generules.learn.scorecard.markers import MATCHED
@@ -121,14 +122,14 @@ def fit_written(
         baseline = np.array([even[name] for name in classes])
     else:  # Put each boundary about halfway between its classes.
         halfway = points_between(points, labels, 0.5)
-        baseline = np.round(halfway.max() - halfway, 2)
+        baseline = -in_halves(halfway)
     points += baseline[:, None]
     deciding = engine.trunks.descend(values).points[order]
     if primary == "fuzzy":
         lines = Totals(second, second) if engine.fuzzy.min_lead else None
         deciding = settle(Totals(points, points), lines, engine.fuzzy.min_lead).points
     worth = USUAL_SPREAD / max(float(deciding.std(axis=0).mean()), 1e-6)
-    calibration = calibrate(deciding * worth, labels, worth, in_folds=False)
+    calibration = calibrate(deciding * worth, labels, worth)
 
     terms = {gene: written.rules.gene_by_id[gene].terms for gene in named}
     starts = dict(zip(classes, baseline.tolist(), strict=True))
