@@ -116,7 +116,7 @@ def generated(seed):
         },
     }
     if by_housekeepers or rng.random() < 0.6:
-        document["format_version"] = pick([2, 3, 3])
+        document["format_version"] = pick([2, 3, 4, 4, 4])
         document["decision"]["class_min_probability"] = pick([None, {classes[1]: 0.97}])
         for key in pick([["tissue", "confirmation"]] * 3 + [["tissue"], []]):
             document["checks"][key] = {
@@ -125,7 +125,7 @@ def generated(seed):
             }
         for entry in document["genes"][1:]:
             entry["profile_only"] = bool(rng.random() < 0.3)
-    if document["format_version"] == 3:
+    if document["format_version"] >= 3:
         document["decision"]["min_lead"] = pick([0.5, 1, 4])
         document["decision"]["head_starts"] = {pick(classes): {pick(classes): pick([0.3, 1])}}
         for rule in document["fuzzy_rules"]:
@@ -141,6 +141,14 @@ def generated(seed):
             ]
             or None,
         }
+    if document["format_version"] == 4:
+        decision = document["decision"]
+        decision["call_lead"] = pick([None, *[{k: pick([0.5, 1, 3]) for k in classes}] * 3])
+        decision["baseline"] = {k: -pick([0, 0.5, 1]) for k in classes}
+        decision["head_starts"] = {a: {b: -pick([-0.5, 0, 1]) for b in classes} for a in classes}
+        if tissue := document["checks"].get("tissue"):
+            tissue["tumour_genes"] = rng.permutation(genes)[: pick([1, 2, 5])].tolist()
+            tissue["tumour_weight"] = pick([0, 0.3, 1])
     rules = RuleSet(document)
     values = rng.integers(-1, 27, (len(genes), 150)) / 2 * size
     if transform not in ("none", "rank"):

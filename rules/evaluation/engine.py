@@ -209,15 +209,15 @@ class Engine:
             no_markers = markers_off & ~missing
         shares = probabilities(points, decision.scale, decision.smoothing)
         needed = look_up(self.thresholds, leader)
-        called = self._suffices(points, leader) & ~markers_off
+        called = self.suffices(points, leader) & ~markers_off
         # Blame the evidence only where the missing genes could not have made up for it.
-        weak = ~self._suffices(hopeful, leader) & (decision.primary == "fuzzy" or ~missing)
+        weak = ~self.suffices(hopeful, leader) & (decision.primary == "fuzzy" or ~missing)
         reasons = (
             weak * WEAK_EVIDENCE.mask + no_markers * NO_MARKERS.mask + missing * MISSING_GENES.mask
         )
         return Verdict(tally, descent, leader, points, shares, needed, called, reasons)
 
-    def _suffices(self, points: Floats, leader: Ints) -> Bools:
+    def suffices(self, points: Floats, leader: Ints) -> Bools:
         """Whether (classes, samples) points favour each sample's leader enough for a call."""
         if self.call_leads is not None:
             return lead_of(points, leader) >= look_up(self.call_leads, leader)
@@ -226,12 +226,13 @@ class Engine:
 
 
 def candidates(shares: Floats, codes: Ints, min_probability: Floats | float) -> Bools:
-    """Mark the fewest of (classes, samples) that together reach the probability of a call.
+    """Mark the fewest of (classes, samples) that together reach `min_probability`.
 
-    None is marked unless the checks are passed, or if that takes all of the classes.
+    One alone would read as a call, so there are at least two. None is marked unless the checks
+    are passed, or if that takes all of the classes.
     """
     ordered = -np.sort(-shares, axis=0)
-    last = (np.cumsum(ordered, axis=0) < min_probability).sum(axis=0).clip(max=len(shares) - 1)
+    last = (np.cumsum(ordered, axis=0) < min_probability).sum(axis=0).clip(1, len(shares) - 1)
     marked = shares >= ordered[last, np.arange(len(last))]  # Classes that tie stay together.
     fit = (codes & WEAK_EVIDENCE.mask > 0) & (codes & _UNFIT == 0)
     return marked & fit & (marked.sum(axis=0) <= min(MOST_CANDIDATES, len(shares) - 1))

@@ -167,11 +167,12 @@ function otherClass(values, host) {
 const further = new Set([...checks.confirmation?.genes ?? [], ...checks.mixtures?.flatMap(({ limits }) => Object.keys(limits)) ?? []]);
 const extremes = (list, v) => list.filter((g) => v(g) < g.possible.low || v(g) > g.possible.high);
 const listed = (key) => checks[key].genes.map((id) => geneById.get(id));
+const tumourGenes = (key) => checks[key].tumour_genes?.map((id) => geneById.get(id)) ?? [];
 const middle = (gene) => sum(classes.map((name) => gene.by_class[name].median)) / classes.length;
 
 const lacksMost = (list, { lacking }) => 2 * lacking(list).length > list.length;
 
-/** Whether the sample's correlation with its nearest class is under a check's limit. */
+/** Whether the sample's score against its nearest class is under a check's limit. */
 function unlike(key, origin, measures) {
   const { v, nearest } = measures;
   if (lacksMost(listed(key), measures)) return false;
@@ -185,7 +186,9 @@ function unlike(key, origin, measures) {
   const moment = (p, q) => total(p, q) - (total(p, "one") * total(q, "one")) / total("one", "one");
   const varies = ["a", "b"].every((p) => moment(p, p) > 1e-9 * total(p, p));
   const r = varies ? moment("a", "b") / (Math.sqrt(moment("a", "a")) * Math.sqrt(moment("b", "b"))) : 0;
-  return r < checks[key].min_correlation[nearest];
+  const under = tumourGenes(key).filter((g) => v(g) !== undefined).map((g) => (g.by_class[nearest].median - v(g)) / g.spread);
+  const shortfall = Math.max(sum(under) / (under.length || 1), 0);
+  return r - (checks[key].tumour_weight ?? 0) * shortfall * (1 - r * r) < checks[key].min_correlation[nearest];
 }
 
 /** The genes to add, if a sample lacks most of a check's genes that no deciding rule names. */
@@ -194,11 +197,18 @@ function lacksControls(list, measures, tooFew = false) {
   return (tooFew || lacksMost(controls, measures)) && measures.lacking(genes.filter((gene) => controls.includes(gene)));
 }
 
+/** Whether too few markers of another class have a value for it to show in the nearest class. */
+function couldHide({ nearest, v }) {
+  const pairs = checks.mixtures?.filter(({ host }) => host === nearest).map(({ limits }) => Object.keys(limits)) ?? [];
+  return pairs.some((ids) => count(ids, (id) => v({ id }) !== undefined) < Math.max(ids.length / 2, 2));
+}
+
 /** Step 9. Each gives false if the sample has the genes for a check, and else those that it lacks. */
 const NEEDS = {
   "ranges_not_checked": (measures) => lacksControls(genes.filter((gene) => !gene.profile_only), measures, measures.n < 5),
-  "tissue_not_checked": (measures) => lacksControls(listed("tissue"), measures),
-  "class_not_checked": (measures) => lacksControls(genes.filter(({ id }) => further.has(id)), measures),
+  "tissue_not_checked": (measures) =>
+    lacksControls([...new Set([...listed("tissue"), ...tumourGenes("tissue")])], measures, lacksMost(tumourGenes("tissue"), measures)),
+  "class_not_checked": (measures) => lacksControls(genes.filter(({ id }) => further.has(id)), measures, couldHide(measures)),
   "tumour_content_needed": ({ tumourContent }) => Number.isNaN(tumourContent) && [],
 };
 
@@ -266,13 +276,15 @@ function decide(values, fuzzy, trunk) {
   const { leader, points } = byTrunk ? trunk : fuzzy;
   const shares = probabilitiesOf(points);
   const leaders = (table, otherwise) => entry(table, classes[leader]) ?? otherwise;
-  const strong = (p) => p[leader] >= leaders(decision.class_min_probability, decision.min_probability);
+  const strong = (s) => decision.call_lead
+    ? s.every((other, c) => c === leader || s[leader] - other >= leaders(decision.call_lead))
+    : probabilitiesOf(s)[leader] >= leaders(decision.class_min_probability, decision.min_probability);
   const needed = leaders(decision.min_points, -Infinity);
   const applies = byTrunk
-    ? [!trunk.blocked && !strong(shares), !trunk.blocked && trunk.answer === null, trunk.blocked]
-    : [!strong(probabilitiesOf(fuzzy.hopeful)), fuzzy.hopeful[leader] < needed, absent.length > 0];
+    ? [!trunk.blocked && !strong(points), !trunk.blocked && trunk.answer === null, trunk.blocked]
+    : [!strong(fuzzy.hopeful), fuzzy.hopeful[leader] < needed, absent.length > 0];
   const reasons = [reason("weak_evidence"), reason("no_markers"), reason("missing_genes", absent)];
-  const called = strong(shares) && (byTrunk ? trunk.answer !== null : points[leader] >= needed);
+  const called = strong(points) && (byTrunk ? trunk.answer !== null : points[leader] >= needed);
   return { called, leader, shares, reasons: reasons.filter((_, k) => applies[k]) };
 }
 

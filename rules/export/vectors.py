@@ -1,16 +1,19 @@
 """Conformance vectors: made-up samples with the results that every evaluator must give."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from generules.rules.arrays import Floats
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.evaluation.arithmetic import lead_of
 from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN
+from generules.rules.evaluation.codes import REJECTED
 from generules.rules.evaluation.engine import PURE
+from generules.rules.evaluation.measures import FEWEST
 from generules.rules.evaluation.samples import Profiles, as_given, class_medians
 from generules.rules.evaluation.transforms import (
     LAST_CT,
@@ -30,7 +33,7 @@ BOUNDARY_TOLERANCE = 1e-12  # relative, in the user's unit; only for an inexact 
 Expected = dict[str, Any]
 
 N_DRAWN = 3000  # enough to meet the rare outcomes
-N_STEPS = 40  # in each round of the search for a limit on a correlation
+N_STEPS = 40  # in each round of the search for a call lead, or a limit on a correlation
 PER_OUTCOME = 3  # More add little but size.
 
 
@@ -119,7 +122,12 @@ class Cases:
         for name, values in zip(self._rules.classes, self._typical, strict=True):
             yield self._case(f"typical of {name}", values)
         # These cases keep no more of the profile's many genes than the checks need.
-        halves = (rows[: (len(rows) + 1) // 2] for rows in self._layout.controls.values())
+        needed = dict(self._layout.controls)
+        if tissue := self._layout.correlation_checks.get("tissue"):
+            needed["the tissue's shortfall"] = tissue.tumour_rows
+        mixtures = self._rules.file.checks.mixtures or ()
+        pairs = [np.array(list(map(self._rules.genes.index, pair.limits))) for pair in mixtures]
+        halves = (rows[: max((len(rows) + 1) // 2, FEWEST)] for rows in (*needed.values(), *pairs))
         profile = np.setdiff1d(
             np.arange(len(self._genes)), np.concatenate([self._essential, *halves])
         )
@@ -133,12 +141,13 @@ class Cases:
             self._missing(),
         ):
             yield replace(case, raw=_with(case.raw, profile, np.nan))
-        for key, rows in self._layout.controls.items():
-            for n in (len(rows) // 2, len(rows) // 2 + 1):
+        for key, rows in needed.items():
+            for n in (len(rows) // 2, len(rows) // 2 + 1) if len(rows) else ():
                 few = _with(self._typical[0], rows[:n], np.nan)
                 yield self._case(f"{n} of the genes that {key} relies on are missing", few)
         for key in self._layout.correlation_checks:
             yield from self._correlation_boundaries(key)
+        yield from self._call_leads()
         yield from self._mixtures()
         if least := self._rules.file.checks.min_tumour_content:
             typical = self._case("another tumour content, or none", self._typical[0])
@@ -289,21 +298,37 @@ class Cases:
             )
         yield Case("every gene is missing", np.full(len(base), np.nan))
 
+    def _crossing(
+        self, note: str, c: int, way: Floats, fails: Callable[[Floats, Ints], Bools]
+    ) -> Iterator[Case]:
+        """Move a class's typical sample along a way, to just each side of where it fails a test."""
+        amounts, note = np.linspace(0, 1, N_STEPS), f"{note} of {self._rules.classes[c]}"
+        for _ in range(3):  # Each round looks closer at the step where it starts to fail.
+            raw = as_given(self._typical[c, :, None] + np.outer(way, amounts), self._rules.file)
+            values = self._rules.engine.to_unit(raw, raw, np.full(N_STEPS, USUAL_LIBRARY_SIZE))
+            first = max(int(fails(values, np.full(N_STEPS, c)).argmax()), 1)
+            amounts = np.linspace(amounts[first - 1], amounts[first], N_STEPS)
+        yield Case(f"{note}, near the limit", raw[:, first - 1])
+        yield Case(f"{note}, past the limit", raw[:, first])
+
+    def _call_leads(self) -> Iterator[Case]:
+        """Each class, blended with the one before it until its lead is too small for a call."""
+        engine, typical = self._rules.engine, self._typical
+
+        def too_small(values: Floats, classes: Ints) -> Bools:
+            return ~engine.suffices(engine.decide(values).points, classes)
+
+        for c in range(len(typical)) if engine.call_leads is not None else ():
+            yield from self._crossing("call lead", c, typical[c - 1] - typical[c], too_small)
+
     def _correlation_boundaries(self, key: str) -> Iterator[Case]:
-        """Each class with its correlation just to each side of the limit, and with few genes."""
+        """Each class with its score just to each side of the limit, and with few genes."""
         test, rng = self._layout.correlation_checks[key], np.random.default_rng(0)
         free = np.setdiff1d(test.rows, self._essential)
         for c, base in enumerate(self._typical):
-            note, noise = f"{key} of {self._rules.classes[c]}", np.zeros(len(base))
-            noise[free] = rng.normal(size=len(free)) * self._spread[free]
-            amounts = np.linspace(0, 50, N_STEPS)
-            for _ in range(3):  # Each round looks closer at the step where it starts to fail.
-                raw = as_given(base[:, None] + np.outer(noise, amounts), self._rules.file)
-                values = self._rules.engine.to_unit(raw, raw, np.full(N_STEPS, USUAL_LIBRARY_SIZE))
-                first = max(int(test.fails(values, np.full(N_STEPS, c)).argmax()), 1)
-                amounts = np.linspace(amounts[first - 1], amounts[first], N_STEPS)
-            yield Case(f"{note}, near the limit", raw[:, first - 1])
-            yield Case(f"{note}, past the limit", raw[:, first])
+            noise = _with(np.zeros(len(base)), free, rng.normal(size=len(free)))
+            noise[np.setdiff1d(test.tumour_rows, self._essential)] = -1
+            yield from self._crossing(key, c, 50 * noise * self._spread, test.fails)
         spare = np.concatenate([free, np.intersect1d(test.rows, self._essential)])
         for n in (len(spare) // 2, len(spare) // 2 + 1):
             yield self._case(f"{n} {key} genes are missing", _with(base, spare[:n], np.nan))
@@ -320,9 +345,8 @@ class Cases:
                 values = _with(base, rows, limits + np.where(np.arange(len(rows)) < n, step, -step))
                 note = f"{n} markers of {example.other} in {example.host}"
                 yield self._case(note, values)
-                yield self._case(
-                    f"{note}, and half missing", _with(values, rows[len(rows) // 2 :], np.nan)
-                )
+                for kept in ((len(rows) + 1) // 2, (len(rows) - 1) // 2):
+                    yield self._case(f"{note}, {kept} measured", _with(values, rows[kept:], np.nan))
 
     def _drawn(self) -> Iterator[Case]:
         """Draw many samples, and keep a few of each outcome, exact ties among them."""
@@ -346,6 +370,12 @@ class Cases:
         for outcome in np.unique(outcomes, axis=0):
             for s in np.flatnonzero((outcomes == outcome).all(axis=1))[:PER_OUTCOME]:
                 yield Case("a tie in points" if tied[s] else "drawn at random", raw[:, s])
+        if (leads := self._rules.engine.call_leads) is not None:
+            leader, whole = evaluation.verdict.leader, ~np.isnan(raw).any(axis=0)
+            exact = lead_of(evaluation.verdict.points, leader) == leads[leader]
+            exact &= whole & (evaluation.status != REJECTED)
+            for c, s in dict(zip(leader[exact], np.flatnonzero(exact), strict=True)).items():
+                yield Case(f"call lead of {self._rules.classes[c]}, at the limit", raw[:, s])
 
 
 def _with(values: Floats, where: int | np.ndarray, new: float | Floats) -> Floats:

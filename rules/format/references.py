@@ -44,6 +44,8 @@ def _per_class_tables(file: RuleFile) -> Iterator[tuple[str, list[str]]]:
     yield "$.decision.baseline", list(file.decision.baseline)
     if file.decision.min_points:
         yield "$.decision.min_points", list(file.decision.min_points)
+    if file.decision.call_lead is not None:
+        yield "$.decision.call_lead", list(file.decision.call_lead)
     if file.about.prevalence is not None:
         yield "$.about.prevalence", list(file.about.prevalence)
     for key, correlation in file.checks.correlation_checks.items():
@@ -88,11 +90,14 @@ def _gene_mentions(file: RuleFile) -> Iterator[str]:
             gene = quoted(rule.if_[0].gene)
             yield f"$.trunk_rules[{i}].if[0].gene: unknown gene {gene}; it is not in $.genes"
     for key, correlation in file.checks.correlation_checks.items():
-        listed = [(f"$.checks.{key}.genes[{i}]", gene) for i, gene in enumerate(correlation.genes)]
-        yield from _repeats(listed)
-        for path, gene in listed:
-            if gene not in terms:
-                yield f"{path}: unknown gene {quoted(gene)}; it is not in $.genes"
+        if key != "tissue" and (correlation.tumour_genes or correlation.tumour_weight):
+            yield f"$.checks.{key}: only the tissue check has tumour_genes and a tumour_weight"
+        for part in ("genes", "tumour_genes"):
+            ids = enumerate(getattr(correlation, part) or ())
+            yield from _repeats(listed := [(f"$.checks.{key}.{part}[{i}]", g) for i, g in ids])
+            for path, gene in listed:
+                if gene not in terms:
+                    yield f"{path}: unknown gene {quoted(gene)}; it is not in $.genes"
     mixtures = {
         f"$.checks.mixtures[{i}]": mixture for i, mixture in enumerate(file.checks.mixtures or ())
     }
@@ -121,8 +126,17 @@ def _version(file: RuleFile) -> Iterator[str]:
         if getattr(file.checks, key):
             yield f"$.checks.{key}: this key needs format_version 3"
     if file.format_version < 4:
-        keys = "measurement", "library_genes"
-        later = [f"$.input.{key}" for key in keys if getattr(file.input, key) is not None]
+        later = [
+            f"$.{path}.{key}"
+            for path, record, keys in (
+                ("input", file.input, ("measurement", "library_genes")),
+                ("decision", file.decision, ("call_lead",)),
+                ("checks.tissue", file.checks.tissue, ("tumour_genes", "tumour_weight")),
+                ("selection", file.selection, ("screened", "ranked")),
+            )
+            for key in keys
+            if record and getattr(record, key) not in (None, 0)
+        ]
         later += [f"$.genes[{i}].positive" for i, gene in enumerate(file.genes) if gene.positive]
         yield from (f"{path}: this key needs format_version 4" for path in later)
     if len(profile_only) == len(file.genes):

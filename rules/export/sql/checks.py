@@ -52,12 +52,14 @@ def measures(layout: Layout) -> dict[str, str]:
         apart, cap = f"ABS(a.v - m.median{c}) / m.spread", f"{DISTANCE_CAP:g}"
         capped = case([("m.ranged = 0", "NULL"), (f"{apart} > {cap}", cap)], apart)
         columns[f"distance{c}"] = f"SUM({capped})"
-    columns |= {f"n_{key}": count_of(f"m.in_{key} = 1") for key in layout.correlation_checks}
+    for key in layout.correlation_checks:
+        columns[f"n_{key}"] = count_of(f"m.in_{key} = 1")
+        columns[f"n_tumour_{key}"] = count_of(f"m.tumour_{key} = 1")
     return columns | {f"n_for_{key}": count_of(f"m.for_{key} = 1") for key in layout.controls}
 
 
 def add_correlation(query: Query, layout: Layout, key: str) -> None:
-    """Give each sample the column `r_<key>`: its correlation with the class `nearest`."""
+    """Give each sample `r_<key>` and `shortfall_<key>`, both against the class `nearest`."""
     samples, classes = query.last, range(len(layout.file.classes))
     origin = "m.middle" if FROM_MIDDLE[key] else "0"
     median = by_index("d.nearest", [f"m.median{c}" for c in classes])
@@ -68,6 +70,7 @@ def add_correlation(query: Query, layout: Layout, key: str) -> None:
         ),
         "a": _flushed(f"a.v - {origin}"),
         "b": _flushed(f"{median} - {origin}"),
+        "gap": case([(f"m.tumour_{key} = 1", _flushed(f"({median} - a.v) / m.spread"))]),
     }
     source = f"{samples} d JOIN gr_values a ON a.sample = d.sample JOIN gr_genes m ON m.g = a.g"
     query.step(f"gr_{key}_terms", select(terms, source))
@@ -77,33 +80,37 @@ def add_correlation(query: Query, layout: Layout, key: str) -> None:
 
     varies = " AND ".join(f"{moment(x, x)} > {num(FLAT)} * SUM(w * {x} * {x})" for x in "ab")
     pearson = f"{moment('a', 'b')} / (SQRT{moment('a', 'a')} * SQRT{moment('b', 'b')})"
-    columns = {"sample": "sample", "r": case([(varies, pearson)])}
+    columns = {"sample": "sample", "r": case([(varies, pearson)], "0"), "gap": "AVG(gap)"}
     query.step(f"gr_{key}_sums", select(columns, f"{query.last} GROUP BY sample"))
     joined = f"{samples} d JOIN {query.last} c ON c.sample = d.sample"
-    query.step(f"gr_{key}", select({"d.*": "d.*", f"r_{key}": "COALESCE(c.r, 0)"}, joined))
+    found = {f"r_{key}": "c.r", f"shortfall_{key}": case([("c.gap > 0", "c.gap")], "0")}
+    query.step(f"gr_{key}", select({"d.*": "d.*"} | found, joined))
 
 
 def add_mixture(query: Query, test: MixtureTest) -> None:
-    """Give each sample the column `n_others`: how many classes show beside the class `nearest`."""
-    samples = query.last
+    """Add `n_others`, the classes that show beside `nearest`, and `n_hidden`, that could not."""
+    samples, sizes = query.last, test.listed.sum(axis=1)
     rows = [
-        f"({host}, {other}, {test.rows[other, k, host]}, {num(test.limits[other, k, host])})"
+        f"({host}, {other}, {sizes[other, host]}, {test.rows[other, k, host]}, "
+        f"{num(test.limits[other, k, host])})"
         for other, k, host in np.argwhere(test.listed)
     ]
-    rows += [f"({host}, -1, {BLANK}, {num(0)})" for host in range(len(test.rows))]
-    query.step("gr_mixtures (host, other, g, highest)", "  VALUES\n    " + ",\n    ".join(rows))
+    rows += [f"({host}, -1, 0, {BLANK}, {num(0)})" for host in range(len(test.rows))]
+    query.step("gr_mixtures (host, other, n, g, highest)", "  VALUES\n    " + ",\n    ".join(rows))
     counts = {"n_over": count_of("a.v > x.highest"), "n_measured": count_of("a.v IS NOT NULL")}
     source = (
         f"{samples} d JOIN gr_values a ON a.sample = d.sample\n"
         "  JOIN gr_mixtures x ON x.g = a.g AND x.host = d.nearest GROUP BY d.sample, x.other"
     )
-    query.step("gr_other_markers", select({"sample": "d.sample"} | counts, source))
+    query.step("gr_other_markers", select({"sample": "d.sample", "n": "MAX(x.n)"} | counts, source))
     shown = count_of(f"n_over >= {FEWEST} AND {ONE_IN} * n_over > n_measured")
-    query.step(
-        "gr_others", select({"sample": "sample", "n": shown}, f"{query.last} GROUP BY sample")
-    )
+    seen = count_of(f"n_measured >= {FEWEST} AND 2 * n_measured >= n")
+    columns = {"sample": "sample", "shown": shown, "seen": seen}
+    query.step("gr_others", select(columns, f"{query.last} GROUP BY sample"))
     joined = f"{samples} d JOIN {query.last} c ON c.sample = d.sample"
-    query.step("gr_mixed", select({"d.*": "d.*", "n_others": "c.n"}, joined))
+    pairs = by_index("d.nearest", list(map(str, np.count_nonzero(sizes, axis=0))))
+    columns = {"d.*": "d.*", "n_others": "c.shown", "n_hidden": f"{pairs} - c.seen"}
+    query.step("gr_mixed", select(columns, joined))
 
 
 def _flushed(x: str) -> str:
@@ -143,13 +150,17 @@ def _unlike_every_class(layout: Layout) -> str:
 def _unlike(key: str, layout: Layout) -> str:
     test = layout.correlation_checks[key]
     limit = by_index("nearest", list(map(num, test.limits)))
-    return f"2 * n_{key} >= {len(test.rows)} AND r_{key} < {limit}"
+    score = f"r_{key} - {num(test.tumour_weight)} * shortfall_{key} * (1 - r_{key} * r_{key})"
+    return f"2 * n_{key} >= {len(test.rows)} AND {score} < {limit}"
 
 
 def unmet(need: Need, layout: Layout) -> str:
     if need is TUMOUR_CONTENT:
         return "tumour_content IS NULL"
-    return f"2 * n_for_{need.key} < {len(layout.controls[need.key])} OR n < {need.fewest_ranged}"
+    lacks = f"2 * n_for_{need.key} < {len(layout.controls[need.key])} OR n < {need.fewest_ranged}"
+    if test := layout.correlation_checks.get(need.key):
+        lacks += f" OR 2 * n_tumour_{need.key} < {len(test.tumour_rows)}"
+    return f"{lacks} OR n_hidden > 0" if layout.mixture and need.key == "confirmation" else lacks
 
 
 CHECKS: dict[str, Callable[[Layout], str]] = {

@@ -105,11 +105,23 @@ def _softmax(query: Query, rules: RuleSet, points: str, top: str, stem: str) -> 
     )
 
 
+def _falls_short(rules: RuleSet, points: str, shares: str) -> str:
+    """Whether the columns of points, or of their probabilities, are too weak for a call."""
+    engine, columns = rules.engine, per_class(rules, points)
+    if engine.call_leads is None:
+        tests = [f"{shares}{c} < {num(least)}" for c, least in enumerate(engine.thresholds)]
+    else:
+        tests = [
+            " OR ".join(f"{own} - {other} < {num(lead)}" for other in columns if other != own)
+            for own, lead in zip(columns, engine.call_leads, strict=True)
+        ]
+    return by_index(f"{rules.file.decision.primary}_leader", tests)
+
+
 def _decide(query: Query, rules: RuleSet) -> None:
     primary = rules.file.decision.primary
-    threshold = by_index(f"{primary}_leader", list(map(num, rules.engine.thresholds)))
     _softmax(query, rules, primary, f"{primary}_top", "share")
-    weak = f"{by_index(f'{primary}_leader', per_class(rules, 'share'))} < {threshold}"
+    weak = _falls_short(rules, primary, "share")
     if primary == "trunk":
         on = "trunk_top > 0"
         reasons = {
@@ -118,13 +130,14 @@ def _decide(query: Query, rules: RuleSet) -> None:
             "missing_genes": "blocked",
         }
     else:
-        _softmax(query, rules, "hopeful", "fuzzy_hope", "hope")
+        if rules.engine.call_leads is None:
+            _softmax(query, rules, "hopeful", "fuzzy_hope", "hope")
         needed = by_index(
             "fuzzy_leader", [num(max(n, -VALUE_LIMIT)) for n in rules.engine.min_points]
         )
         on = f"fuzzy_top >= {needed}"
         reasons = {
-            "weak_evidence": f"{by_index('fuzzy_leader', per_class(rules, 'hope'))} < {threshold}",
+            "weak_evidence": _falls_short(rules, "hopeful", "hope"),
             "no_markers": f"fuzzy_hope < {needed}",
             "missing_genes": f"n_deciding < {len(rules.deciding_genes)}",
         }

@@ -49,7 +49,8 @@ def _genes(query: Query, rules: RuleSet) -> None:
     layout, rows = rules.engine.layout, []
     roles = {"deciding": layout.deciding, "is_reference": layout.reference, "ranged": layout.ranged}
     roles["positive"] = np.flatnonzero(layout.positive)
-    roles |= {f"in_{key}": test.rows for key, test in layout.correlation_checks.items()}
+    for key, test in layout.correlation_checks.items():
+        roles |= {f"in_{key}": test.rows, f"tumour_{key}": test.tumour_rows}
     roles |= {f"for_{key}": controls for key, controls in layout.controls.items()}
     for g, gene in enumerate(rules.file.genes):
         medians = [gene.by_class[name].median for name in rules.classes]

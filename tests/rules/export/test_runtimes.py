@@ -236,6 +236,15 @@ def test_the_vectors_catch_a_changed_limit_on_a_correlation(step):
     assert engines.failures(cases, engines.in_onnx(RuleSet(document), cases))
 
 
+@pytest.mark.parametrize("step", [-0.002, 0.002])
+def test_the_vectors_catch_each_changed_call_lead(step):
+    rules, cases = example("none")
+    for name in rules.classes:
+        document = copy.deepcopy(rules.document)
+        document["decision"]["call_lead"][name] += step
+        assert engines.failures(cases, engines.in_python(RuleSet(document), cases))
+
+
 def test_the_vectors_cover_every_status_and_reason():
     cases = [case for kind in ("none", "log2-cpm", "delta-ct", "rank") for case in example(kind)[1]]
     cases += vectors(RuleSet(small_document() | {"format_version": 2}))
