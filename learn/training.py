@@ -14,7 +14,12 @@ from generules.learn.cohort.cohort import TrainingSet
 from generules.learn.cohort.frames import labelled_frame
 from generules.learn.cohort.splits import Splits
 from generules.learn.damc.divide import damc_file
-from generules.learn.estimators import DamcClassifier, FuzzyRandomForest
+from generules.learn.estimators import (
+    DamcClassifier,
+    DecisionTrunk,
+    FuzzyGeneSelector,
+    FuzzyRandomForest,
+)
 from generules.learn.listener import Listener
 from generules.learn.parameters import OPTIONS, Parameters
 from generules.learn.run import TrainingRun
@@ -169,20 +174,30 @@ def _rules_on_fold(
 
 def on_fold(method: str, run: TrainingRun) -> OnFold:
     """How one of the methods that `validate` offers learns and classifies in a fold."""
-    if method == "forest":
-        return partial(_estimator_on_fold, FuzzyRandomForest(random_state=run.parameters.seed))
-    if method == "damc":
-        return partial(_estimator_on_fold, DamcClassifier())
+    seed, max_genes = run.parameters.seed, run.parameters.max_genes
+    forest = FuzzyRandomForest(random_state=seed)
+    steps = {
+        "forest": [forest],
+        "frf-fs": [FuzzyGeneSelector(max_genes=max_genes, random_state=seed), forest],
+        "original trunk": [DecisionTrunk(procedure="original")],
+        "damc": [DamcClassifier()],
+    }
+    if method in steps:
+        return partial(_estimator_on_fold, steps[method])
     return partial(_rules_on_fold, run.parameters, run.about)
 
 
-def _estimator_on_fold(
-    estimator: FuzzyRandomForest | DamcClassifier, training: TrainingSet, held_out: Ints
-) -> FoldResult:
-    """An estimator has no checks and no indeterminate zone, so every sample counts as called."""
-    labels, rows = training.cohort.labels, training.rows
-    fitted = clone(estimator).fit(training.to_unit(rows, training.columns), labels[rows])
-    shares = fitted.predict_proba(training.to_unit(held_out, training.columns))
+def _estimator_on_fold(steps: list[Any], training: TrainingSet, held_out: Ints) -> FoldResult:
+    """Each estimator reads the genes that the one before it kept, and the last one classifies.
+
+    It has no checks and no indeterminate zone, so every sample counts as called.
+    """
+    cohort, rows, kept = training.cohort, training.rows, training.columns
+    for step in steps:
+        read = kept
+        fitted = clone(step).fit(training.to_unit(rows, read), cohort.labels[rows])
+        kept = read[fitted.genes_]
+    shares = fitted.predict_proba(training.to_unit(held_out, read))
     called = np.full(len(held_out), CALLED), np.zeros(shares.shape, bool)
-    genes = [str(training.names.genes[column]) for column in fitted.genes_]
-    return FoldResult(Predictions(labels[held_out], shares.argmax(axis=1), shares, *called), genes)
+    predictions = Predictions(cohort.labels[held_out], shares.argmax(axis=1), shares, *called)
+    return FoldResult(predictions, [cohort.genes[column] for column in kept])

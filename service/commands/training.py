@@ -19,10 +19,12 @@ _OF_SCORING = "label_column", "classes", "jobs"
 _OF_FUZZY_RULES = "max_genes", "include"
 _OF_RULES = "primary", "sensitivity", "prevalence", "rules", "decline", "min_tumour_content"
 _NOT_USED_BY = {
-    "rules": (),
+    "rules": ("procedure",),
     "trunk": _OF_FUZZY_RULES,
-    "forest": (*_OF_FUZZY_RULES, *_OF_RULES),
-    "damc": (*_OF_FUZZY_RULES, *_OF_RULES),
+    "original trunk": (*_OF_FUZZY_RULES, *_OF_RULES),
+    "forest": ("procedure", *_OF_FUZZY_RULES, *_OF_RULES),
+    "frf-fs": ("procedure", "include", *_OF_RULES),
+    "damc": ("procedure", *_OF_FUZZY_RULES, *_OF_RULES),
 }
 
 
@@ -53,8 +55,13 @@ def validate(
     expression: o.Expression,
     labels: o.Labels = None,
     method: Annotated[
-        Literal["rules", "forest", "trunk", "damc"], Option(help="The classifier to validate.")
+        Literal["rules", "forest", "frf-fs", "trunk", "damc"],
+        Option(help="The classifier to validate."),
     ] = "rules",
+    procedure: Annotated[
+        Literal["robust", "original"],
+        Option(help="With --method trunk: 'original' is the authors', on untransformed values."),
+    ] = "robust",
     model: Annotated[
         Path | None,
         Option("--model", metavar="MODEL", help="Score this frozen model instead of training."),
@@ -105,17 +112,20 @@ def validate(
         inputs = [*expression, *(labels or ()), parameters["genes"], parameters["panel"]]
         check_writable(out / "samples.tsv", folder=False, inputs=filter(None, inputs))
     if model:
-        unused = "method", *(name for name in parameters if name not in _OF_SCORING)
+        unused = "method", "procedure", *(name for name in parameters if name not in _OF_SCORING)
         o.refuse_flags(context, unused, "--model scores the rules as they were saved")
         files = CohortFiles(expression, labels, parameters, reading)
         study = score_from_files(model, files, save_as, replace)
         metrics = study.held_out.metrics
     else:
         o.refuse_flags(context, ["save_as", "replace"], "Metrics are saved only with a --model")
-        o.refuse_flags(
-            context, _NOT_USED_BY[method], f"--method {method} has no use for some options"
-        )
-        parameters |= {"primary": "trunk"} if method == "trunk" else {}
+        original = (method, procedure) == ("trunk", "original")
+        chosen = "original trunk" if original else method
+        flag = "--procedure original" if original else f"--method {method}"
+        o.refuse_flags(context, _NOT_USED_BY[chosen], f"{flag} has no use for some options")
+        parameters |= {"primary": "trunk"} if chosen == "trunk" else {}
+        if original and parameters["transform"] == "auto" and not parameters["portable"]:
+            parameters |= {"transform": "none"}
         files = CohortFiles(expression, labels, parameters, reading)
         run = files.run(tables := files.labelled())
         if split:
@@ -128,7 +138,7 @@ def validate(
             study = Study.cross_validated(run, scheme, tables)
             metrics = study.held_out.metrics
         else:
-            metrics = cv.cross_validate(run, scheme, method, on_fold(method, run)).metrics
+            metrics = cv.cross_validate(run, scheme, chosen, on_fold(chosen, run)).metrics
     if out:
         from generules.service.reports.dossier import write_dossier
 

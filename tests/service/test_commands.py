@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.cohorts import load
+from generules.learn import DecisionTrunk
 from generules.rules import RuleSet
 from tests.support import cli, shared, synthetic, write_cohort
 
@@ -130,6 +131,8 @@ def test_a_panel_limits_every_gene_of_the_model(tmp_path):
         ([], 40),
         (["--leave-one-out", "--method", "damc"], 40),
         (["--split", "--method", "forest"], 10),
+        (["--split", "--method", "frf-fs"], 10),
+        (["--split", "--method", "trunk", "--procedure", "original"], 10),
     ],
 )
 def test_validate(tmp_path, flags, samples):
@@ -148,6 +151,11 @@ def test_validate(tmp_path, flags, samples):
     [
         ("validate COHORT --model MODEL --seed=1", "--seed"),
         ("validate COHORT --name=x", "--name"),
+        ("validate COHORT --procedure=original", "--procedure"),
+        ("validate COHORT --model MODEL --procedure=original", "--procedure"),
+        ("validate COHORT --method=frf-fs --procedure=original", "--procedure"),
+        ("validate COHORT --method=frf-fs --include=GENE1", "--include"),
+        ("validate COHORT --method=trunk --procedure=original --decline=A", "--decline"),
         ("train COHORT --out OUT --no-validate --scheduler=x", "--scheduler"),
         ("train COHORT --out OUT --portable --transform=log2", "--transform"),
         ("panel COHORT --out OUT --sizes=12 --no-validate", "--no-validate"),
@@ -218,3 +226,24 @@ def test_an_option_that_a_method_does_not_use_is_an_error(tmp_path, method):
     assert (
         "--max-genes, --primary" in cli(*command, "--max-genes=3", "--primary=trunk", expect=2).err
     )
+
+
+def test_the_papers_forest_reads_only_the_wrappers_genes(tmp_path):
+    options = "--method=frf-fs", "--max-genes=1", "--repeats=1", "--json"
+    metrics = json.loads(cli("validate", *write_cohort(tmp_path, *synthetic()), *options).out)
+    assert metrics["method"] == "frf-fs"
+    assert sum(metrics["gene_selection"].values()) == pytest.approx(1)
+
+
+def test_the_authors_trunk_is_validated_on_untransformed_values(tmp_path):
+    logged, labels = synthetic(shift=1.2, per_class=12)
+    values = (2**logged).round(3)
+    options = "--method=trunk", "--procedure=original", "--leave-one-out", "--json"
+    metrics = json.loads(cli("validate", *write_cohort(tmp_path, values, labels), *options).out)
+    trunks = [
+        DecisionTrunk(procedure="original").fit(values.drop(s), labels.drop(s))
+        for s in values.index
+    ]
+    led = [t.predict(values.loc[[s]])[0] for t, s in zip(trunks, values.index, strict=True)]
+    assert metrics["accuracy"] == pytest.approx((labels == led).mean(), abs=1e-3)
+    assert set(metrics["gene_selection"]) == {gene for trunk in trunks for gene in trunk.genes_}

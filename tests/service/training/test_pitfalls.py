@@ -259,7 +259,7 @@ def test_rules_json_gives_back_no_patients_value(tmp_path):
     assert (tmp_path / "m/damc.json").stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("method", ["rules", "forest", "trunk", "damc"])
+@pytest.mark.parametrize("method", ["rules", "forest", "frf-fs", "trunk", "damc"])
 def test_noise_scores_at_chance(tmp_path, method):
     scores = []
     for seed in range(4):
