@@ -126,12 +126,14 @@ def lead_needed(rules: RuleSet, evaluation: Evaluation, sample: int) -> float | 
     """The lead at which the rules would call the leader, with every other class's points fixed."""
     decision, (leader, *others) = rules.file.decision, evaluation.verdict.order(sample)
     points = evaluation.verdict.points[others, sample]
+    floor = rules.engine.min_points[leader] if decision.primary == "fuzzy" else 0.0
+    if decision.call_lead:
+        return float(max(decision.call_lead[rules.classes[leader]], floor - points[0]))
     even = decision.smoothing / len(rules.classes)
     odds_against = (1 - decision.smoothing) / (rules.engine.thresholds[leader] - even) - 1
     if odds_against <= 0 or decision.scale == 0:
         return None
     rivals = np.exp(decision.scale * (points - points[0])).sum()
-    floor = rules.engine.min_points[leader] if decision.primary == "fuzzy" else 0.0
     return float(max(math.log(rivals / odds_against) / decision.scale, floor - points[0]))
 
 

@@ -50,7 +50,7 @@ class Result(Record):
     warnings: list[ResultWarning]
     """Of the model, the sample's file, its run, its patient and the cross-check."""
     candidates: list[str] | None = Field(None, exclude_if=lambda value: value is None)
-    """With no call: two or three classes that together pass the threshold, the likeliest first."""
+    """With no call: two or three classes that together are probable, the likeliest first."""
     explanation: Explanation | None = Field(None, exclude_if=lambda value: value is None)
     """Present if it was asked for, unless the sample is rejected."""
 
@@ -197,11 +197,12 @@ class Workings:
 
     @cached_property
     def first_line(self) -> dict[str, float]:
-        """Each class's total, with a missing gene at its least favourable for the leader."""
+        """Each class's score, with a missing gene at its least favourable for the leader."""
         bounds = self._rules.engine.fuzzy.bounds(self._values)
         least, most = (totals[: len(self.ranked), 0] for totals in bounds)
         leads = np.arange(len(least)) == self._evaluation.verdict.fuzzy.leader[self._s]
-        return self._by_class(np.where(leads, least, most))
+        raised = max(0.0, *self._rules.file.decision.baseline.values())  # as in `Decision.need`
+        return self._by_class(np.where(leads, least, most) - raised)
 
     @property
     def parted(self) -> list[str]:

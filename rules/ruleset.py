@@ -99,6 +99,11 @@ class RuleSet:
         """Each fuzzy rule's strength at each class's medians, as (rules, classes)."""
         return self.engine.fuzzy.firing(class_medians(self.file))
 
+    def rivals(self, name: str) -> list[str]:
+        """The classes with which one has a second line."""
+        lines = self.engine.fuzzy.lines[self.classes.index(name)]
+        return [rival for rival, line in zip(self.classes, lines, strict=True) if line >= 0]
+
     def classify(
         self,
         samples: "pd.DataFrame",

@@ -19,19 +19,16 @@ COLUMNS = ("sample", "status", "call", "probability", "trunk", "damc", "reasons"
 def rules_in_words(rules: RuleSet) -> str:
     file, genes = rules.file, rules.gene_by_id
     lines = [f"First line (unit: {file.input.unit})", _scorecard(rules, False)]
-    decision = file.decision
-    if starts := [f"{c} {wording.number(n)}" for c, n in decision.baseline.items() if n]:
-        lines.append(f"  Starting points: {', '.join(starts)}.")
-    if decision.min_lead:
-        lead = wording.counted(decision.min_lead, "point")
+    lines += [f"  {name} needs {wording.needs(file, name)}." for name in file.classes]
+    if any(rule.against for rule in file.fuzzy_rules):
+        lead = wording.counted(file.decision.min_lead or 0, "point")
         lines += ["", f"Second line, between classes that are less than {lead} from the lead"]
         lines.append(_scorecard(rules, True))
-    if starts := [
-        f"{name} {wording.number(n)} against {rival}"
-        for name, rivals in (decision.head_starts or {}).items()
-        for rival, n in rivals.items()
-    ]:
-        lines.append(f"  Starting points: {', '.join(starts)}.")
+        for name in filter(rules.rivals, file.classes):
+            needs = (f"{wording.needs(file, name, c)} against {c}" for c in rules.rivals(name))
+            lines.append(f"  {name} needs {', '.join(needs)}.")
+    if file.decision.primary == "fuzzy" and (needed := wording.call_needs(file)):
+        lines += ["", f"A score is the points earned less those needed. A call needs {needed}."]
     for trunk in group_trunks(file.trunk_rules):
         lines += ["", f"Trunk for {trunk[0].trunk}" if trunk[0].trunk else "Trunk"]
         lines += [
@@ -44,7 +41,7 @@ def rules_in_words(rules: RuleSet) -> str:
         top = sorted(importance, key=lambda gene: -importance[gene])[:8]
         lines += [
             "",
-            f"FRF-fs preselected {len(importance)} of {selection.offered:,} genes.",
+            f"FRF-fs's filter kept {len(importance)} of {selection.offered:,} genes.",
             "  Top ranked: " + ", ".join(f"{labels.get(g, g)} ({importance[g]:g})" for g in top),
             "  In the rules: " + ", ".join(labels.get(g, g) for g in selection.subset),
         ]
@@ -58,7 +55,7 @@ def _scorecard(rules: RuleSet, second: bool) -> str:
         if bool(rule.against) != second:
             continue
         tests = [(rules.gene_by_id[test.gene], test) for test in rule.if_]
-        marker = " and ".join(f"{g.title} {t.is_} ({wording.midpoint(g, t)})" for g, t in tests)
+        marker = " and ".join(f"{g.title} {t.is_} ({wording.midpoint(g, t.is_)})" for g, t in tests)
         zone = "; ".join(wording.grey_zone(*test) for test in tests)
         points, rivals = f"+{wording.number(rule.weight)}", ", ".join(rule.against or ())
         counts = wording.counts(rule, rules.file)

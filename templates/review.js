@@ -22,14 +22,16 @@ function typed() {
   return { raw, librarySize, toUnit: TRANSFORMS[input.transform ?? "none"](raw, librarySize) };
 }
 
-/** Each class's total as the scorecard gives it, and the lead once any second line is counted. */
+/** Each class's score as the scorecard gives it, and the lead once any second line is counted. */
 function totals({ fired, points }) {
   const second = new Set(model.fuzzy_rules.filter((rule) => rule.against).map((rule) => rule.id));
-  const first = (name) => decision.baseline[name] + sum(fired.filter(({ id, then }) => then === name && !second.has(id)).map((rule) => rule.points));
+  const raised = Math.max(0, ...Object.values(decision.baseline)); // The sheet shows no negative need.
+  const first = (name) => decision.baseline[name] - raised + sum(fired.filter(({ id, then }) => then === name && !second.has(id)).map((rule) => rule.points));
   const ranked = classes.toSorted((a, b) => points[b] - points[a]);
-  const parted = fired.some(({ id }) => second.has(id))
-    ? ` With the second line, ${ranked[0]} leads ${ranked[1]} by ${(points[ranked[0]] - points[ranked[1]]).toFixed(2)}.` : "";
-  return `First line: ${ranked.map((name) => `${name} ${first(name).toFixed(2)}`).join(" · ")}.${parted}`;
+  const lead = `${ranked[0]} leads ${ranked[1]} by ${(points[ranked[0]] - points[ranked[1]]).toFixed(2)}`;
+  const needed = decision.call_lead && decision.primary !== "trunk" ? `, and a call needs ${decision.call_lead[ranked[0]]}` : "";
+  const outcome = fired.some(({ id }) => second.has(id)) ? ` With the second line, ${lead}${needed}.` : needed && ` ${lead}${needed}.`;
+  return `First line: ${ranked.map((name) => `${name} ${first(name).toFixed(2)}`).join(" · ")}.${outcome}`;
 }
 
 function show(verdict, result = { reasons: [], fired: [], trunkFired: [], checks: {} }) {

@@ -291,9 +291,9 @@ CHECKS = (
         title="tissue",
         headline="the tissue is unlike the samples that the model was trained on: check the "
         "specimen",
-        message="The tissue is unlike the training samples. It may be of another organ or type, "
-        "hold little tumour, or have been measured or processed in another way. "
-        "Check the specimen, and classify it by another method.",
+        message="The tissue is unlike the training samples. It may be normal tissue, be of "
+        "another organ or type, hold little tumour, or have been measured or processed in another "
+        "way. Check the specimen, and classify it by another method.",
     ),
     Check(
         name="class_not_confirmed",

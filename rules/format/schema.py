@@ -340,8 +340,18 @@ class Decision(Record):
     """For a call of these classes, it stands in for `min_probability`."""
 
     def threshold(self, name: str) -> float:
-        """The probability that a call of a class needs."""
+        """The probability that a call of a class needs, if there is no `call_lead`."""
         return (self.class_min_probability or {}).get(name, self.min_probability)
+
+    def need(self, name: str, rival: str | None = None) -> float:
+        """The points that a class needs in the first line, or in its second against a rival.
+
+        Where one would be negative, all of that line's are raised alike, which changes no lead.
+        """
+        starts, second = self.baseline, self.head_starts or {}
+        if rival is not None:
+            starts = {a: second.get(a, {}).get(b, 0.0) for a, b in ((name, rival), (rival, name))}
+        return round(max(0.0, *starts.values()) - starts[name], 9)
 
 
 class CentroidCorrelation(Record):

@@ -34,13 +34,14 @@ _SETTINGS = {
     },
     "decision": {
         "primary": "The choice of the rules that make the call",
-        "baseline": "The starting points",
+        "baseline": "The first line's baseline (minus the points needed)",
         "min_lead": "The lead at which the first line decides",
-        "head_starts": "The second lines' starting points",
-        "min_points": "The points needed for a call",
+        "head_starts": "The second lines' baseline (minus the points needed)",
+        "call_lead": "The lead needed for a call",
+        "min_points": "The least first-line score for a call",
         "scale": "The log-odds of one point",
         "doubt": "The share of probability spread evenly",
-        "min_probability": "The probability needed for a call",
+        "min_probability": "The probability needed for a short list or, with no call lead, a call",
         "class_min_probability": "The probability that single classes need for a call",
     },
 }
@@ -89,6 +90,8 @@ def _correlation_checks(old: RuleSet, new: RuleSet) -> Iterator[str]:
         if was.genes != now.genes:
             kept = len(set(was.genes) & set(now.genes))
             yield f"The {key} check reads {len(now.genes)} genes, {kept} of them as before."
+        if (was.tumour_genes, was.tumour_weight) != (now.tumour_genes, now.tumour_weight):
+            yield f"The {key} check's tumour genes, or their weight, changed."
         if was.min_correlation != now.min_correlation:
             limits = _shown(was.min_correlation), _shown(now.min_correlation)
             yield f"The {key} check's limits changed from {limits[0]} to {limits[1]}."

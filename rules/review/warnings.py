@@ -8,7 +8,6 @@ from itertools import combinations
 import numpy as np
 
 from generules.rules.arrays import Floats
-from generules.rules.evaluation.arithmetic import probabilities
 from generules.rules.format.schema import FuzzyRule, Rule, RuleFile, TrunkRule
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
@@ -133,8 +132,7 @@ def never_called(rules: RuleSet) -> list[str]:
     if not rules.file.about.signal:  # Its own warning says that it calls nothing.
         return []
     leads, possible = _by_trunk(rules) if decision.primary == "trunk" else _by_fuzzy_rules(rules)
-    best = probabilities(-leads.T, decision.scale, decision.smoothing).diagonal()
-    reached = possible & (best >= rules.engine.thresholds)
+    reached = possible & rules.engine.suffices(-leads.T, np.arange(len(leads)))
     return [name for name, can in zip(rules.classes, reached, strict=True) if not can]
 
 

@@ -17,6 +17,7 @@ from generules.rules.format.schema import (
     Input,
     Rule,
     RuleFile,
+    Term,
     TrunkRule,
 )
 from generules.rules.format.validation import Estimate, Proportion
@@ -105,9 +106,9 @@ def ramp(gene: Gene, condition: Condition) -> str:
     return f"from {a} to {d}, fully from {b} to {c}"
 
 
-def midpoint(gene: Gene, condition: Condition) -> str:
+def midpoint(gene: Gene, term: Term) -> str:
     """Where a term holds by half or more."""
-    a, b, c, d = (None if x is None else Decimal(number(x)) for x in gene.terms[condition.is_])
+    a, b, c, d = (None if x is None else Decimal(number(x)) for x in gene.terms[term])
     sides = (("over", a, b), ("under", c, d))
     return " and ".join(
         f"{word} {number(float((start + end) / 2))}"
@@ -245,11 +246,28 @@ def prevalence(file: RuleFile) -> str:
     return listed(parts)
 
 
-def thresholds(file: RuleFile) -> str:
-    """The probability that a call needs."""
-    by_class = file.decision.class_min_probability or {}
+def needs(file: RuleFile, name: str, rival: str | None = None) -> str:
+    """Such as "4 of 8": the points that a class needs in a line, and those that it can earn."""
+    own = (rule for rule in file.fuzzy_rules if rule.then == name)
+    most = round(sum(rule.weight for rule in own if rival in (rule.against or (None,))), 9)
+    need = file.decision.need(name, rival)
+    return f"{number(need)} of {number(most)}" if need <= most > 0 else number(need)
+
+
+def call_needs(file: RuleFile) -> str:
+    """The lead or the probability that a call needs. It is empty if the model makes no calls."""
+    decision = file.decision
+    if decision.call_lead:
+        alike = defaultdict(list)
+        for name in file.classes:
+            alike[counted(decision.call_lead[name], "point")].append(name)
+        leads = [f"{lead} for {listed(names, 'or')}" for lead, names in alike.items()]
+        return f"a lead of {', and of '.join(leads if len(alike) > 1 else alike)}"
+    if decision.min_probability >= 1:
+        return ""
+    by_class = decision.class_min_probability or {}
     others = [f"{exactly(p, 4)} for {name}" for name, p in by_class.items()]
-    usual = exactly(file.decision.min_probability, 6)
+    usual = f"a probability of {exactly(decision.min_probability, 6)}"
     return f"{usual} ({listed(others)})" if others else usual
 
 
@@ -271,11 +289,11 @@ def exactly(share: float, digits: int = 3) -> str:
 
 
 def plain_lead(file: RuleFile) -> str:
-    """The lead over a single rival that a call needs, if that is the same for every class."""
+    """Where one probability decides every call: the lead over a single rival that gives it."""
     decision = file.decision
     share = (decision.min_probability - decision.smoothing / len(file.classes)) / (
         1 - decision.smoothing
     )
-    if decision.class_min_probability or not decision.scale or share >= 1:
+    if decision.call_lead or decision.class_min_probability or not decision.scale or share >= 1:
         return ""
     return f"{math.ceil(10 * math.log(share / (1 - share)) / decision.scale) / 10:g}"

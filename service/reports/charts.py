@@ -76,14 +76,16 @@ def trade_chart(metrics: ClassMetrics, file: RuleFile) -> str:
             ("Missed", "False calls", "No call"), curves, LINES, strict=True
         ):
             axes.plot(x, y, dash, color=colour, label=label, clip_on=False)
-        for threshold in sorted(set(map(file.decision.threshold, file.classes))):
+        decision = file.decision
+        worth = {1 / (1 + np.exp(-decision.scale * n)) for n in (decision.call_lead or {}).values()}
+        for threshold in sorted(worth or set(map(decision.threshold, file.classes))):
             axes.axvline(min(threshold, x[-1]), color="#999", linewidth=1)
         axes.set_xscale("logit")
         axes.minorticks_off()
         axes.set_xticks(ticks := [0.5, 0.8, 0.95, 0.99], [f"{tick:.0%}" for tick in ticks])
         axes.set_yscale("function", functions=(lambda y: np.sqrt(np.maximum(y, 0)), np.square))
         axes.set_yticks(ticks := [0, 0.02, 0.1, 0.25, 0.5, 1], [f"{tick:.0%}" for tick in ticks])
-        axes.set(xlabel="Probability needed for a call", ylim=(0, 1))
+        axes.set(xlabel="Threshold on the probability", ylim=(0, 1))
         axes.legend(frameon=False, loc="upper left")
 
     return _image(draw, 2.9, 2.5, left=0.16)

@@ -10,13 +10,12 @@ from generules.rules.format.schema import FuzzyRule, Gene, RuleFile
 from generules.rules.result import Reading, Workings
 from generules.rules.text.wording import adding_up, listed
 
-# An explanation of two lines has at most 20 genes. An older or a portable model's may have more,
-# and then the first page has room for only some.
+# The first page has room for 20 genes. Of a longer explanation it shows only the weightiest.
 MOST_ROWS, ROWS_OF_MANY = 20, 12
 MOST_NAMED = 4  # in one sentence
 # A gene that meets its term by this much, or fails it by as much, is not borderline.
 CLEARLY = 2 / 3
-_OPPOSITE = {"high": "low", "low": "high", "medium": "not medium"}
+_OPPOSITE = {"high": "low", "low": "high"}
 
 # Positions run from 0 to WIDTH. The classes' names stand to the left of START.
 WIDTH, START = 240, 66
@@ -27,7 +26,7 @@ LONGEST_NAME = 12
 class Row:
     reading: Reading
     rule: FuzzyRule  # the weightiest that names the gene, in this comparison
-    level: str  # high, low, borderline or missing
+    level: str  # such as high, not high, borderline or missing
     points: float  # as they are shown
 
     @property
@@ -105,7 +104,8 @@ def _level(reading: Reading, rule: FuzzyRule) -> str:
     rise = 1.0 if a is None or b is None else (reading.value - a) / (b - a)
     fall = 1.0 if c is None or d is None else (d - reading.value) / (d - c)
     degree = min(rise, fall)
-    return term if degree >= CLEARLY else _OPPOSITE[term] if degree <= 1 - CLEARLY else "borderline"
+    opposite = f"not {term}" if "medium" in reading.gene.terms else _OPPOSITE[term]
+    return term if degree >= CLEARLY else opposite if degree <= 1 - CLEARLY else "borderline"
 
 
 def _levels(rows: Iterable[Row]) -> str:
@@ -139,11 +139,17 @@ class Gauge:
 
     @classmethod
     def of(
-        cls, gene: Gene, classes: Sequence[str], value: float = math.nan, cuts: Sequence[float] = ()
+        cls,
+        gene: Gene,
+        classes: Sequence[str],
+        rules: Sequence[FuzzyRule] = (),
+        value: float = math.nan,
+        cuts: Sequence[float] = (),
     ) -> Self:
-        """With a trunk level's `cuts`, the one band lies between them."""
+        """It shades the grey zones of the `rules`, or the band between a trunk level's `cuts`."""
         summaries = {name: gene.by_class[name] for name in classes}
-        sides = {tuple(c[k : k + 2]) for c in gene.terms.values() for k in (0, 2)}
+        terms = (gene.terms[t.is_] for rule in rules for t in rule.if_ if t.gene == gene.id)
+        sides = {tuple(corners[k : k + 2]) for corners in terms for k in (0, 2)}
         sides = {(min(cuts), max(cuts))} if cuts else sides
         ramps = sorted((a, b) for a, b in sides if a is not None and b is not None)
         shown = [

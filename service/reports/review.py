@@ -37,7 +37,6 @@ def review_page(model: Model) -> str:
             for trunk in group_trunks(file.trunk_rules)
         ],
         ranking=[(k, gene) for k, gene in ranking if k <= RANKED_SHOWN or gene in in_rules],
-        in_rules=in_rules,
         expects=expected_scale(file),
         base_rate=base_rate,
         weakness=weakness,

@@ -98,10 +98,10 @@ def test_the_points_can_be_checked_with_a_pencil(browser, reports):
         name = re.match(r". carcinoma", text)[0]
         first, second = (
             sum(float(a) * int(b) for a, b in re.findall(r"([\d.]+) × (\d+)", line))
-            + float(re.search(r"starts at ([\d.]*\d)", line + "starts at 0")[1])
+            - float(re.search(r"needs ([\d.]*\d)", line + "needs 0")[1])
             for line in text.partition("Second line")[::2]
         )
-        shown = float(re.search(rf"{name} ([\d.]*\d)", totals)[1])
+        shown = float(re.search(rf"{name} (-?[\d.]*\d)", totals)[1])
         assert first == pytest.approx(shown, abs=0.07)
         sums.append(first + second)
     lead = float(page.inner_text(".total .number"))

@@ -172,6 +172,29 @@ def test_a_slip_in_a_deciding_trunk_can_put_a_class_out_of_reach():
     assert "pos can never be called." in points_to_check(saved(document))
 
 
+@pytest.mark.parametrize(("lead", "named"), [(3.5, False), (4, True)])
+def test_a_call_lead_can_put_a_class_out_of_reach(lead, named):
+    document = small_document() | {"format_version": 4}
+    document["decision"] |= {"baseline": {"neg": -2, "pos": -2.5}}
+    document["decision"]["call_lead"] = {"neg": 4.5, "pos": lead}
+    found = [text for text in points_to_check(saved(document)) if "never be called" in text]
+    assert found == ["pos can never be called."] * named
+
+
+def test_a_gene_is_followed_from_the_filter_to_its_rule(browser, model, tmp_path):
+    page, document = review(browser, model, tmp_path / "review.html"), rule_file(model)
+    selection, gene = document["selection"], document["fuzzy_rules"][0]["if"][0]["gene"]
+    stages = [selection["offered"], selection["screened"]]
+    stages += [len(selection[key]) for key in ("importance", "ranked", "subset")]
+    assert list(map(int, re.findall(r"\d+", page.inner_text("#selection + p")))) == stages
+    row = page.locator("#selection + p + table tr", has=page.get_by_text(gene, exact=True))
+    terms, rank, _, offered, *_ = row.locator("td").all_inner_texts()
+    assert [part.split()[0] for part in terms.split(";")] == [*gene_of(document, gene)["terms"]]
+    assert (int(rank), offered) == ([*selection["importance"]].index(gene) + 1, "yes")
+    row.get_by_role("link", name="F1", exact=True).click()
+    assert gene in page.inner_text(":target")
+
+
 def test_diff_gives_no_counts_for_an_edited_rule(model, edited):
     said = cli("diff", model, edited).out.split("\n")
     assert [("Right in" in line) for line in said if "F1:" in line] == [True, False]
@@ -243,7 +266,8 @@ def test_diff_says_what_changed_in_words():
     document = small_document()
     document["genes"][1]["terms"]["high"][1] = 8.5
     document["trunk_rules"][0]["if"][0]["value"] = 7.5
-    document["decision"]["min_probability"] = 0.9
+    document["decision"] |= {"min_probability": 0.9, "call_lead": {"neg": 2, "pos": 3}}
+    document["format_version"] = 4
     del document["fuzzy_rules"][5]
     said = diff_from_small(document)
     for wanted in (
@@ -251,7 +275,8 @@ def test_diff_says_what_changed_in_words():
         "now: If GATA3 is high (from 4, fully at 8.5)",
         "Removed F6",
         "now: If ESR1 is at most 7.5",
-        "needed for a call changed from 0.8 to 0.9",
+        "a call changed from 0.8 to 0.9",
+        'The lead needed for a call changed from nothing to {"neg": 2.0, "pos": 3.0}',
     ):
         assert wanted in said
     assert "F1" not in said
