@@ -247,7 +247,9 @@ def test_the_vectors_catch_each_changed_call_lead(step):
 
 def test_the_vectors_cover_every_status_and_reason():
     cases = [case for kind in ("none", "log2-cpm", "delta-ct", "rank") for case in example(kind)[1]]
-    cases += vectors(RuleSet(small_document() | {"format_version": 2}))
+    document = small_document() | {"format_version": 2}
+    document["decision"]["min_points"] = {"neg": 3, "pos": 3}
+    cases += vectors(RuleSet(document))
     assert {case["expected"]["status"] for case in cases} == set(engines.STATUSES)
     cases += vectors(RuleSet.load(next(ROOT.glob("tests/released/format2*"))))
     metadata = onnx.load(exported(small_document(), "onnx")).metadata_props
