@@ -32,10 +32,6 @@ from benchmarks.cohorts import (
 from benchmarks.peers import of_equal_size
 from generules import learn
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest
-from generules.learn.validation.metrics import Predictions
-from generules.rules import RuleSet
-from generules.rules.evaluation.codes import CALLED
-from generules.rules.explanation import Explainer
 
 
 def figs(seed: int) -> BaseEstimator:
@@ -97,69 +93,29 @@ def draw_chart(accuracy: pd.Series, genes: pd.Series, path: str) -> None:
     figure.savefig(path, dpi=110)
 
 
-def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> tuple[pd.Series, pd.DataFrame]:
-    """Return each method's score, and a row for each held-out result of the saved rules."""
+def score_cohort(name: str, methods: dict[str, Maker], seed: int) -> pd.Series:
+    """Return each method's score, and the number of its genes."""
     raw, labels = load(name)
     values, truth = on_log_scale(raw), pd.factorize(labels["label"], sort=True)[0]
-    matrix, leaders, held, n_rules, lasting = values.to_numpy(), {}, [], [], []
+    matrix, leaders = values.to_numpy(), {}
     used: dict[str, list[int]] = {}
     for split, (train, test) in given_folds(labels):
         rules = trained(raw.iloc[train], labels["label"], seed=seed)
-        held.append(outcomes(rules, raw.iloc[test], truth[test]))
-        n_rules.append(len(rules.file.fuzzy_rules))
-        lasting += still_true(rules, raw.iloc[test], truth[test])
-        found = {"rules": held[-1]["leader"]}
+        found = {"rules": evaluated(rules, raw.iloc[test]).verdict.leader}
         used.setdefault("rules", []).append(len(rules.deciding_genes))
         peers = {method: make(seed) for method, make in methods.items()}
-        peers |= of_equal_size(n_rules[-1], len(rules.classes)) if methods else {}
+        peers |= of_equal_size(len(rules.file.fuzzy_rules), len(rules.classes)) if methods else {}
         with warnings.catch_warnings(action="ignore"):
             for method, peer in peers.items():
                 found[method] = peer.fit(matrix[train], truth[train]).predict(matrix[test])
                 used.setdefault(method, []).append(genes_used(peer, matrix.shape[1]))
         for method, classes in found.items():
             leaders.setdefault((method, split), np.empty(len(truth), int))[test] = classes
-    scores, results = mean_accuracy(leaders, truth), pd.concat(held)
-    calls = results[results["called"]]
+    scores = mean_accuracy(leaders, truth)
     scores["classes"] = truth.max() + 1
-    scores["most rules a class"] = max(n_rules) / scores["classes"]
-    scores["explained by: median"], scores["most"] = calls["genes"].median(), calls["genes"].max()
-    scores["called"], scores["by line 1"] = (
-        100 * len(calls) / len(results),
-        100 * calls["line 1"].mean(),
-    )
-    scores["still true"], scores["of rules"] = 100 * np.mean(lasting), len(lasting)
     for method, counts in used.items():
         scores[f"genes of {method}"] = np.mean(counts)
-    return scores, results
-
-
-def outcomes(rules: RuleSet, samples: pd.DataFrame, truth: np.ndarray) -> pd.DataFrame:
-    found, explain, each = evaluated(rules, samples), Explainer(rules).explain, range(len(truth))
-    held, explanations = Predictions.of(found, truth), [explain(found, s) for s in each]
-    return pd.DataFrame(
-        {
-            "leader": held.leader,
-            "right": held.right,
-            "probability": held.leading_probability,
-            "called": held.status == CALLED,
-            "narrowed": held.candidates.any(axis=1),
-            "narrowed rightly": held.candidates[each, truth],
-            "genes": [len(explanation.genes) for explanation in explanations],
-            "line 1": [explanation.line == 1 for explanation in explanations],
-        }
-    )
-
-
-def still_true(rules: RuleSet, samples: pd.DataFrame, truth: np.ndarray) -> list[bool]:
-    """For each rule, whether it matches its class 1.5 times as often as its rivals in one fold."""
-    matches = rules.engine.fuzzy.firing(evaluated(rules, samples).values) >= 0.5
-    names, verdicts = np.array(rules.classes)[truth], []
-    for rule, matched in zip(rules.file.fuzzy_rules, matches, strict=True):
-        own = names == rule.then
-        rivals = np.isin(names, rule.against) if rule.against else ~own
-        if own.any() and rivals.any():
-            verdicts.append(0 < matched[own].mean() >= 1.5 * matched[rivals].mean())
-    return verdicts
+    return scores
 
 
 def shared_genes(name: str) -> float:
@@ -168,19 +124,6 @@ def shared_genes(name: str) -> float:
     files = (trained(values, labels["label"], seed=seed).file for seed in SEEDS)
     genes = [{t.gene for r in file.fuzzy_rules if not r.against for t in r.if_} for file in files]
     return np.mean([200 * len(a & b) / (len(a) + len(b)) for a, b in combinations(genes, 2)])
-
-
-def call_figures(held: pd.DataFrame) -> dict[str, float]:
-    calls, gaps = held[held["called"]], held["probability"] - held["right"]
-    tenths = (held["probability"] * 10).astype(int).to_numpy()
-    return {
-        "called": 100 * held["called"].mean(),
-        "right when called": 100 * calls["right"].mean(),
-        "by line 1": 100 * calls["line 1"].mean(),
-        "narrowed": 100 * held["narrowed"].mean(),
-        "rightly": 100 * held["narrowed rightly"].sum() / held["narrowed"].sum(),
-        "calibration error": gaps.groupby(tenths).sum().abs().sum() / len(held),
-    }
 
 
 def shuffled_labels(seed: int) -> float:
@@ -210,9 +153,9 @@ def main() -> None:
         parallel(delayed(score_cohort)(name, {} if seed else methods, seed) for name in cohorts)
         for seed in SEEDS
     ]
-    tables = [pd.DataFrame([scores for scores, _ in run], cohorts) for run in runs]
-    by_cohort = pd.concat(tables).groupby(level=0, sort=False)
-    table = by_cohort.mean().assign(**by_cohort.max()[["most rules a class", "most"]])
+    table = (
+        pd.concat(pd.DataFrame(run, cohorts) for run in runs).groupby(level=0, sort=False).mean()
+    )
     table["shared by two seeds"] = parallel(map(delayed(shared_genes), cohorts))
     sizes = table.filter(like="genes of ").rename(columns=lambda c: c.removeprefix("genes of "))
     accuracy, two_classes = table[sizes.columns], table["classes"] == 2
@@ -225,14 +168,6 @@ def main() -> None:
         genes=sizes["rules"]
     )
     print_table(pd.concat([table, table.mean().to_frame("mean").T]))
-    lasting = np.average(table["still true"], weights=table["of rules"])
-    print(f"Still true, of all rules: {lasting:.1f}%")
-    by_seed = pd.DataFrame(
-        [call_figures(pd.concat(held for _, held in run)) for run in runs], SEEDS
-    )
-    by_seed["balanced accuracy"] = [own["rules"].mean() for own in tables]
-    by_seed.loc["mean"] = by_seed.mean()
-    print_table(by_seed, digits=3)
     if options.large:
         return
     chance = np.mean(parallel(delayed(shuffled_labels)(seed) for seed in range(10)))

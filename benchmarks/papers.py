@@ -12,7 +12,7 @@ from benchmarks.cohorts import load, on_log_scale, print_table
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyGeneSelector, FuzzyRandomForest
 from generules.learn.cohort.examples import Examples
 from generules.learn.cohort.screening import class_moments
-from generules.learn.cohort.splits import generator
+from generules.learn.cohort.splits import first_seed
 from generules.learn.fuzzy.forest import frf_learning
 from generules.learn.fuzzy.frf_fs import frf_fs
 from generules.learn.fuzzy.partition import Partitions
@@ -53,7 +53,7 @@ def forest_table(name: str) -> tuple[pd.DataFrame, str]:
     on_all, on_selected, genes = PUBLISHED[name]
     examples = Examples.of(matrix, truth, 2)
     (moments,) = class_moments([examples])
-    partitions = frf_fs(examples, moments, generator(0)).partitions  # those of the selector
+    partitions = frf_fs(examples, moments, first_seed(0)).partitions  # those of the selector
     selector = FuzzyGeneSelector(max_genes=len(genes), random_state=0)
     fitted = clone(selector).fit(matrix, truth)
     ranking, subset = fitted.ranking_, fitted.genes_

@@ -1,5 +1,6 @@
 """What each stage of FRF-fs adds to the rules, and how steady the chosen genes are."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -17,24 +18,35 @@ from benchmarks.cohorts import (
     print_table,
 )
 from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import class_moments, screen
-from generules.learn.fuzzy.frf_fs import frf_fs
-from generules.learn.scorecard.lines import Limits, Scorecard, learn_lines
+from generules.learn.cohort.screening import class_moments
+from generules.learn.fuzzy.frf_fs import Ranking, frf_fs
+from generules.learn.fuzzy.partition import ofp_class
+from generules.learn.scorecard.lines import Scorecard, learn_lines
+from generules.learn.scorecard.markers import RANKED_GENES, Candidates, Markers
+from generules.rules.format.schema import MAX_RULE_GENES
 
-TOP_RANKED = 20  # genes a class
+NO_GENES = np.zeros(0, np.int64)
 
 
 def variants(examples: Examples, seed: int) -> dict[str, Scorecard]:
-    """They differ only in the genes that the first line is chosen from."""
-    (moments,), n = class_moments([examples]), examples.n_classes
-    ranked = frf_fs(examples, moments, np.random.default_rng(seed)).partitions.genes
-    offered = {
-        "the filter": ranked,
-        "the top of the ranking": ranked[: TOP_RANKED * n],
-        "a t-score screen": screen(moments, len(ranked)),
+    """They differ only in how each class's candidate genes are found."""
+    (moments,) = class_moments([examples])
+    ranking = frf_fs(examples, moments, seed)
+    by_chance = np.random.default_rng(seed).random(ranking.by_class.shape)
+    screened = ofp_class(examples, moments, np.random.default_rng(seed), None, moments.screened)
+    t_scores = np.abs(moments.contrasts()[:, screened.genes])
+    rankings = {
+        "the filter and the ranking": ranking,
+        f"any {RANKED_GENES} of the filter's": replace(ranking, by_class=by_chance),
+        "t-scores alone": Ranking(screened, t_scores.max(axis=0), t_scores),
     }
-    limits = Limits.of(n, None, np.zeros(0, np.int64), False)
-    return {key: learn_lines(examples, moments, genes, limits) for key, genes in offered.items()}
+    offered = {key: Markers.ranked(ranked, NO_GENES) for key, ranked in rankings.items()}
+    return {
+        key: learn_lines(
+            Candidates.of(markers, examples, False), examples, MAX_RULE_GENES, NO_GENES
+        )
+        for key, markers in offered.items()
+    }
 
 
 def first_line_accuracy(name: str, seed: int) -> pd.Series:

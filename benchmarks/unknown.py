@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from benchmarks.cohorts import LABORATORY_PAIRS, load, on_log_scale, print_table, trained
+from benchmarks.cohorts import load, on_log_scale, print_table, trained
 from generules.learn.cohort.frames import labelled_frame
 from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters
@@ -24,6 +24,9 @@ from generules.rules import RuleSet
 CHOSEN_ON = {"tcga_sites", "srbct", "breast_subtypes", "breast_pam50", "breast_er_vdx"}
 ORGANS = ["tcga_sites", "carcinoma_sites"]
 MANY_CLASSES = [*ORGANS, "srbct", "breast_subtypes", "breast_pam50", "lung_types", "all_subtypes"]
+ER_STUDIES = ["breast_er_vdx", "breast_er_tcga", "breast_er_expo", "breast_er_nki"]
+SHIFTS = (-4, -2, -1, -0.5, 0, 0.5, 1, 2, 4)  # in log2
+SCALINGS = (np.log10(2), np.log(2), 0.85, 1.15, 1 / np.log(2), 2)
 HOSTS = {"liver": ["LIHC"], "kidney": ["KIRC", "KIRP"], "lung": ["LUAD", "LUSC"]}
 MOST_LEFT_OUT, N_SILENT, N_RANDOM, PANEL = 60, 1500, 1000, 12
 
@@ -96,28 +99,50 @@ def declined_normals(cohort: str, half: int) -> Shares:
     return {"known": called(rules, values[held_out]), "normal tissue, declined": unseen}
 
 
-def small_panel(cohort: str, other: str) -> Shares:
-    """Wrong calls, of all samples."""
-    (values, labels), (others, truth) = load(cohort), load(other)
-    values, listener = on_log_scale(values), Listener()
-    parameters = Parameters(
-        panel=values.columns.intersection(others.columns),
-        panel_size=PANEL,
-        no_validate=True,
-        jobs=1,
-    )
+def panel_of(values: pd.DataFrame, labels: pd.Series, genes: pd.Index) -> RuleSet:
+    parameters = Parameters(panel=genes, panel_size=PANEL, no_validate=True, jobs=1)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        table = labelled_frame(values, labels["label"], None, [])
-        rules = fit_model(TrainingRun.of([table], parameters, listener)).rules
+        table = labelled_frame(values, labels[values.index], None, [])
+        return fit_model(TrainingRun.of([table], parameters, Listener())).rules
 
-    def wrong(samples: pd.DataFrame, classes: pd.Series) -> float:
-        calls = rules.classify(samples[rules.genes])["call"]
-        return 100 * (calls.notna() & (calls != classes)).mean()
 
-    return {
-        "a panel, another laboratory: wrong": wrong(on_log_scale(others), truth["label"]),
-        "a panel, natural logarithms: wrong": wrong(values * np.log(2), labels["label"]),
-    }
+def wrong(rules: RuleSet, samples: pd.DataFrame, classes: pd.Series) -> float:
+    """Wrong calls, of all samples."""
+    calls = rules.classify(samples[rules.genes])["call"]
+    return 100 * (calls.notna() & (calls != classes[samples.index])).mean()
+
+
+def panel_elsewhere(cohort: str, other: str) -> Shares:
+    """Both studies are logged, and then both are unlogged, with counts as counts per million."""
+    (values, labels), (others, truth) = load(cohort), load(other)
+    values, others, shares = on_log_scale(values), on_log_scale(others), {}
+    for scale, (here, there) in {
+        "logged": (values, others),
+        "unlogged": (2**values, 2**others),
+    }.items():
+        rules = panel_of(here, labels["label"], values.columns.intersection(others.columns))
+        shares[f"a panel, another study, {scale}: wrong"] = wrong(rules, there, truth["label"])
+    return shares
+
+
+def panel_shifted(cohort: str) -> Shares:
+    """Each sample is held out once. Unchanged, it shows the panel's own errors."""
+    values, labels = load(cohort)
+    values, rows = on_log_scale(values), []
+    for _, held in values.groupby(
+        labels["fold1"] if "fold1" in labels else np.arange(len(values)) % 5
+    ):
+        rules = panel_of(values.drop(held.index), labels["label"], values.columns)
+        changed = {f"shifted by {by:+g}": held + by for by in SHIFTS}
+        changed |= {f"scaled by {by:.2f}": held * by for by in SCALINGS}
+        rows.append(
+            {
+                f"a panel, {how}: wrong": wrong(rules, x, labels["label"])
+                for how, x in changed.items()
+            }
+        )
+        rows[-1]["known"] = called(rules, held)
+    return pd.DataFrame(rows).mean().to_dict()
 
 
 def foreign_tissue(cohort: str) -> Shares:
@@ -142,7 +167,8 @@ def trials() -> Iterator[partial[Shares]]:
         yield partial(mixtures, cohort)
     yield from left_out_trials()
     yield from (partial(declined_normals, "tcga_sites", half) for half in (0, 1))
-    yield from (partial(small_panel, *pair) for pair in LABORATORY_PAIRS)
+    yield from (partial(panel_elsewhere, *pair) for pair in permutations(ER_STUDIES, 2))
+    yield from (partial(panel_shifted, cohort) for cohort in ER_STUDIES)
     yield partial(foreign_tissue, "srbct")
 
 

@@ -227,7 +227,9 @@ class FuzzyGeneSelector(SelectorMixin, GeneEstimator):
         budget = 6 * examples.n_classes if self.max_genes is None else self.max_genes
         check_count("max_genes", budget)
         (moments,) = class_moments([examples], self.n_jobs)
-        ranking = frf_fs(examples, moments, first_seed(self.random_state), self.n_jobs, self.n_estimators)
+        ranking = frf_fs(
+            examples, moments, first_seed(self.random_state), self.n_jobs, n_trees=self.n_estimators
+        )
         candidates = ranking.partitions.take(slice(CANDIDATES_PER_GENE * budget))
         error = leave_one_out_error(
             candidates.memberships(examples.values(candidates.genes)), examples

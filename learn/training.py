@@ -92,7 +92,7 @@ def fit_model(run: TrainingRun) -> Model:
     check_markers(rules, run)
     may_be_unreachable = about.prevalence or about.sensitivity or parameters.rules
     for name in never_called(rules) if may_be_unreachable else ():
-        listener.warn(f"No sample can reach the probability that a call of {quoted(name)} needs.")
+        listener.warn(f"No sample can reach the lead that a call of {quoted(name)} needs.")
     if len(rules.engine.layout.ranged) < MIN_GENES:
         listener.warn(f"The checks on a sample need {MIN_GENES} genes, so no sample gets a call.")
     if scheme is None:
@@ -125,9 +125,7 @@ def check_markers(rules: RuleSet, run: TrainingRun) -> None:
             f"The cohort is too weak for marker rules: no gene gives a lasting rule {true}."
         )
     elif len(rules.classes) > 2 and (unmarked := [c for c in rules.classes if c not in marked]):
-        run.listener.warn(
-            f"The first line has no marker for {listing(unmarked)}, and is reached only where no other class is."
-        )
+        run.listener.warn(f"The first line has no marker for {listing(unmarked)}.")
 
 
 def learn_rules(

@@ -17,9 +17,9 @@ from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
 from generules.learn.scorecard.calibration import at_operating_point, fit_scale, lead_for
-from generules.learn.scorecard.checks import DISTANCE_MARGIN, distances
-from generules.learn.scorecard.tissue import fit_limits
+from generules.learn.scorecard.checks import farthest_usual
 from generules.learn.scorecard.rule_file import sealed, with_chosen_checks, without_calls
+from generules.learn.scorecard.tissue import fit_limits
 from generules.learn.scorecard.written import with_evidence
 from generules.learn.validation.metrics import Predictions, summarise
 from generules.rules.arrays import Floats, Ints
@@ -193,15 +193,10 @@ def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -
     scale = decision.scale * trust ** (len(labels) / (len(labels) + PARENT_WEIGHT))
     decision = _at_scale(decision, file.classes, float(f"{scale:.2g}"))
 
-    apart = distances([file.genes[g] for g in layout.ranged], held_out[layout.ranged])
-    farthest = round(DISTANCE_MARGIN * float(np.percentile(apart, 95)), 2)
+    farthest = farthest_usual([file.genes[g] for g in layout.ranged], held_out[layout.ranged])
     limits: dict[str, object] = {"max_distance": max(file.checks.max_distance, farthest)}
     for key, test in layout.correlation_checks.items():
-        scores = test.score(held_out, labels)
-        # Originals need not show every class. One that they lack is taken to be like the others.
-        unseen = np.setdiff1d(np.arange(len(file.classes)), labels)
-        scores = np.r_[scores, np.full(len(unseen), scores.mean())]
-        lowest = fit_limits(scores, np.r_[labels, unseen], len(test.rows))
+        lowest = fit_limits(test.score(held_out, labels), labels, len(file.classes), len(test.rows))
         by_class = dict(zip(file.classes, lowest.tolist(), strict=True))
         limits[key] = file.checks.correlation_checks[key].updated(min_correlation=by_class)
     return file.updated(

@@ -11,8 +11,8 @@ from generules.learn.rounding import round_like
 from generules.learn.scorecard.calibration import evened
 from generules.learn.scorecard.checks import as_the_unit_allows, range_limits
 from generules.learn.scorecard.mixtures import FEWEST_MARKERS
-from generules.learn.scorecard.tissue import MIN_TISSUE_GENES
 from generules.learn.scorecard.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
+from generules.learn.scorecard.tissue import MIN_TISSUE_GENES
 from generules.learn.trunks.rules import exclusive
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.format.schema import (

@@ -8,8 +8,8 @@ import numpy as np
 from generules.learn.cohort.cohort import Cohort, TrainingSet
 from generules.learn.cohort.screening import Moments, class_moments
 from generules.learn.scorecard.checks import control_genes
-from generules.learn.scorecard.tissue import MIN_TISSUE_GENES, tissue_genes
 from generules.learn.scorecard.learning import CONTROL_GENES, Learned
+from generules.learn.scorecard.tissue import MIN_TISSUE_GENES, tissue_genes
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.transforms import TRANSFORMS
 from generules.rules.genes.matching import GeneNote

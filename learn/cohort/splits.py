@@ -48,7 +48,11 @@ class Splits:
 
     @classmethod
     def of(
-        cls, examples: Examples, patients: Ints | None, random_state: RandomState, n_jobs: int | None
+        cls,
+        examples: Examples,
+        patients: Ints | None,
+        random_state: RandomState,
+        n_jobs: int | None,
     ) -> Self:
         """`patients` has one entry for each row of the examples' matrix."""
         seed, order = first_seed(random_state), np.argsort(examples.rows)

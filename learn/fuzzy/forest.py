@@ -37,7 +37,6 @@ class Trees(NamedTuple):
     gene: Ints  # position among the partitions; -1 at a leaf
     first_child: Ints  # the node has one child per term of its gene
     depth: Ints
-    gain: Floats
     share: Floats  # the part of its parent's measured weight that reached the node
     classes: Floats  # (trees, nodes, classes): the class shares at the node
     size: Ints  # (trees,): the number of nodes
@@ -49,7 +48,6 @@ class Trees(NamedTuple):
             gene=np.full(shape, -1),
             first_child=np.zeros(shape, np.int64),
             depth=np.zeros(shape, np.int64),
-            gain=np.zeros(shape),
             share=np.zeros(shape),
             classes=np.zeros((*shape, n_classes)),
             size=np.ones(n_trees, np.int64),
@@ -103,7 +101,7 @@ def grow_trees(
             if gene[node] >= 0:
                 first, last = trees.size[t], trees.size[t] + n_terms[gene[node]]
                 trees.first_child[t, node], trees.size[t] = first, last
-                parent[first:last], trees.gain[t, node] = node, best
+                parent[first:last] = node
                 trees.depth[t, first:last] = trees.depth[t, node] + 1
                 terms, shares = memberships[gene[node]], trees.share[t, first:last]
                 _measured_shares(chi[node], terms, shares)

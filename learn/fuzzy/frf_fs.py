@@ -44,8 +44,8 @@ def frf_fs(
     moments: Moments,
     seed: int,
     n_jobs: int | None = None,
-    n_trees: int = RANKING_TREES,
     included: Sequence[int] = (),
+    n_trees: int = RANKING_TREES,
 ) -> Ranking:
     """Run the filter and the ranking. A wrapper then picks from the result."""
     rng = np.random.default_rng(seed)
@@ -74,8 +74,8 @@ def gains_by_class(ensemble: Ensemble) -> Floats:
 def imp_frf(ensemble: Ensemble, gains: Floats) -> Floats:
     """Algorithm 4, IMPFRF: each gene's importance in each tree, as (trees, genes).
 
-    The ensemble already holds what Algorithm 3, INFFRF, collects: the gene, gain and depth of
-    each split, and each tree's out-of-bag accuracy.
+    The ensemble already holds what Algorithm 3, INFFRF, collects: the gene and depth of each
+    split, and each tree's out-of-bag accuracy. `gains` has each split's gain, or one class's part.
     """
     trees = ensemble.trees
     tree, node = np.nonzero(trees.gene >= 0)

@@ -18,6 +18,7 @@ from generules.learn.cohort.screening import Moments
 from generules.learn.kernels import blocks, kernel, map_threads
 from generules.learn.rounding import round_like
 from generules.rules.arrays import Floats, Ints
+from generules.rules.format.schema import Term
 
 MAX_SAMPLES = 300  # More would only refine the ramps, whose centres come from all the samples.
 MIN_CUT_GAP = 3.0  # in standard deviations within a class: a medium term must be clearly its own
@@ -59,11 +60,11 @@ class Partitions:
         """Return the partitions at the given positions."""
         return type(self)(self.genes[positions], self.ramps[positions])
 
-    def terms(self, position: int) -> dict[str, Corners]:
+    def terms(self, position: int) -> dict[Term, Corners]:
         """Return one gene's trapezoids by name. The outer ones reach to infinity."""
         ramps = self.ramps[position, : self.n_terms[position] - 1].ravel().tolist()
         edges = [-np.inf, -np.inf, *ramps, np.inf, np.inf]
-        names = ["low", "high"] if len(ramps) == 2 else ["low", "medium", "high"]
+        names: list[Term] = ["low", "high"] if len(ramps) == 2 else ["low", "medium", "high"]
         corners = zip(edges[::2], edges[1::2], edges[2::2], edges[3::2], strict=False)
         return dict(zip(names, corners, strict=True))
 

@@ -17,7 +17,7 @@ SMOOTHING = 0.002  # keeps every probability away from 0 and 1
 MAX_SCALE = 4.0  # log-odds a point; bounds the confidence where no held-out sample is wrong
 # The lead that a call needs is worth these odds against the next class. Higher odds give fewer and
 # surer calls. Odds that are fitted to a few dozen samples are mostly noise.
-CALL_ODDS = 3.0
+CALL_ODDS = 2.5
 LEAST_ODDS = 2.0  # However common its class is, a call must be this much likelier than the next.
 MIN_PROBABILITY = 0.8  # that the two or three classes which remain in a no-call must reach together
 
@@ -138,12 +138,13 @@ def _prevalence_points(
         return {}
     commonest, scale = max(prevalence.values()), max(decision.scale, SMALLEST)
     return {
-        name: round(4 * math.log(share / commonest) / scale) / 4 for name, share in prevalence.items()
+        name: round(4 * math.log(share / commonest) / scale) / 4
+        for name, share in prevalence.items()
     }
 
 
 def _shifted(decision: Decision, by: Mapping[str, float]) -> Decision:
-    """`min_points` moves with the baseline, so that a class's markers must be as clear as before."""
+    """`min_points` moves with the baseline, so a class's markers must be as clear as before."""
     if not by:
         return decision
     moved = {

@@ -8,15 +8,14 @@ from generules.learn.cohort.cohort import TrainingSet, inspected
 from generules.learn.cohort.quality import MAX_MISSING
 from generules.learn.cohort.screening import Moments, strongest
 from generules.learn.cohort.splits import Splits
-from generules.learn.rounding import round_like
-from generules.learn.scorecard.mixtures import fit_mixtures
-from generules.learn.scorecard.tissue import fit_tissue, tissue_genes
 from generules.learn.scorecard.learning import RuleList
-from generules.learn.scorecard.summaries import EXPECTED_MARGIN, summarise_genes
+from generules.learn.scorecard.mixtures import fit_mixtures
+from generules.learn.scorecard.summaries import summarise_genes
+from generules.learn.scorecard.tissue import fit_tissue, tissue_genes
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.measures import class_distance
-from generules.rules.format.schema import Checks, Gene, Range
+from generules.rules.evaluation.measures import FEWEST, class_distance
+from generules.rules.format.schema import SMALLEST, Checks, Gene, Range
 
 # More genes make the checks steadier, and the model longer to measure. Low genes are noisier.
 HIGH_CHECK_GENES = 16
@@ -24,11 +23,13 @@ LOW_CHECK_GENES = 8
 # Shares of the genes. Lower limits notice smaller shifts, and reject more unusual tumours.
 MAX_ONE_SIDED = 0.3
 MAX_UNUSUAL = 0.25
-PANEL_MARGIN = 0.2  # in spreads, beyond the usual range of a small panel's control genes
 FEWEST_READS = 3  # that a gene must be expected to have, before a count of 0 is beyond chance
 RARE = 0.001  # the share of training values at or under 0 that may be stray ones
 MAX_DISTANCE = 1.5  # in spreads; a lower limit rejects true samples from a study's later batches
-DISTANCE_MARGIN = 1.15  # Training samples lie nearer their own medians than new ones will.
+# The limit also lies this far past this percentile of the training samples, which are nearer their
+# own medians than new ones will be.
+DISTANCE_MARGIN, USUAL_PERCENTILE = 1.15, 95
+MANY_NEGATIVE = 0.15  # of a sample's values; log ratios have more, and other units fewer
 HOUSEKEEPER_MARGIN = 1.0  # doublings past its expected range; an invalid one shifts every gene
 N_SCRAMBLED = 1000  # enough for a steady 1st percentile
 
@@ -58,16 +59,14 @@ def fit_checks(
         # With so few to show a shift, their ranges are narrower, and half of them suffice.
         for k in controls:
             genes[k] = _narrowed(genes[k])
-        share = max(len(controls) / 2 - 0.5, 1.5) / len(ranged)
+        share = (max(len(controls) / 2, FEWEST) - 0.5) / len(ranged)
         checks = checks.updated(max_one_sided=round(min(checks.max_one_sided, share), 3))
     return genes, checks.updated(tissue=tissue, mixtures=mixtures)
 
 
 def _narrowed(gene: Gene) -> Gene:
-    ends = np.array([gene.expected.low, gene.expected.high])
-    inward = min((EXPECTED_MARGIN - PANEL_MARGIN) * gene.spread, np.ptp(ends) / 2)
-    ends += [inward, -inward]
-    low, high = np.sort(round_like(ends, np.array(gene.spread))).tolist()
+    usual = gene.by_class.values()
+    low, high = min(summary.low for summary in usual), max(summary.high for summary in usual)
     return gene.updated(expected=Range(low=low, high=high))
 
 
@@ -130,14 +129,13 @@ def excluding_zero(genes: list[Gene], training: TrainingSet) -> list[Gene]:
 
 def range_limits(genes: Sequence[Gene], raw: Floats, values: Floats) -> Checks:
     """Set the limits from the (genes, samples) training values, before and after the transform."""
-    usual = np.percentile(distances(genes, values), 95)
     return Checks(
         max_missing=MAX_MISSING,
         max_one_sided=MAX_ONE_SIDED,
         max_unusual=MAX_UNUSUAL,
         min_negative=_min_negative(values) if np.array_equal(raw, values, equal_nan=True) else 0.0,
-        max_negative=1.0 if (raw < 0).any() else 0.15,
-        max_distance=round(max(MAX_DISTANCE, DISTANCE_MARGIN * usual), 2),
+        max_negative=1.0 if (raw < 0).any() else MANY_NEGATIVE,
+        max_distance=max(MAX_DISTANCE, farthest_usual(genes, values)),
     )
 
 
@@ -145,7 +143,6 @@ def portable_limits(
     genes: Sequence[Gene], ranks: Floats, scrambled: Floats, min_negative: float
 ) -> tuple[list[Gene], Checks]:
     """Another platform may put a gene at any rank, so reject only what looks scrambled."""
-    usual = np.percentile(distances(genes, ranks), 97)
     random = np.percentile(distances(genes, scrambled), 1)
     any_rank = Range(low=0, high=100)
     opened = [gene.updated(expected=any_rank, possible=any_rank) for gene in genes]
@@ -153,7 +150,7 @@ def portable_limits(
         max_missing=MAX_MISSING,
         max_one_sided=1.0,
         max_unusual=1.0,
-        max_distance=round(max(DISTANCE_MARGIN * usual, random, 0.01), 2),
+        max_distance=max(farthest_usual(genes, ranks), round(random, 2), SMALLEST),
         min_negative=min_negative,
     )
 
@@ -169,7 +166,7 @@ def _min_negative(values: Floats) -> float:
     """Ask for some negative values if nearly all training samples had many."""
     measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
     negative = (values < 0).sum(axis=0) / measured
-    return 0.01 if np.percentile(negative, 5) >= 0.15 else 0.0
+    return RARE if np.percentile(negative, 100 - USUAL_PERCENTILE) >= MANY_NEGATIVE else 0.0
 
 
 def _scrambled(training: TrainingSet, columns: Ints) -> Floats:
@@ -178,6 +175,12 @@ def _scrambled(training: TrainingSet, columns: Ints) -> Floats:
     rows = rng.choice(training.rows, N_SCRAMBLED)
     drawn = values[rows, rng.integers(values.shape[1], size=(len(columns), N_SCRAMBLED))]
     return training.transform.apply(drawn, drawn[np.isin(columns, training.reference)], None)
+
+
+def farthest_usual(genes: Sequence[Gene], values: Floats) -> float:
+    """The distance from the nearest class that samples like these hardly ever pass."""
+    usual = np.percentile(distances(genes, values), USUAL_PERCENTILE)
+    return round(DISTANCE_MARGIN * float(usual), 2)
 
 
 def distances(genes: Sequence[Gene], values: Floats) -> Floats:

@@ -14,6 +14,7 @@ from generules.learn.fuzzy.frf_fs import Ranking, frf_fs
 from generules.learn.fuzzy.partition import Partitions
 from generules.learn.kernels import map_sharing_threads
 from generules.learn.parameters import Parameters
+from generules.learn.rounding import in_halves
 from generules.learn.scorecard.calibration import UNCALIBRATED, Calibration, calibrate, call_leads
 from generules.learn.scorecard.lines import Scorecard, learn_lines
 from generules.learn.scorecard.markers import MATCHED, Candidates, Markers
@@ -21,10 +22,21 @@ from generules.learn.trunks.growth import TrunkOptions
 from generules.learn.trunks.rules import fit_trunks
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.fuzzy import FuzzyRules, Tally, Totals, settle
-from generules.rules.format.schema import MAX_RULE_GENES, SMALLEST, Condition, Evidence, FuzzyRule, GeneSelection, Term
+from generules.rules.format.schema import (
+    MAX_RULE_GENES,
+    SMALLEST,
+    Condition,
+    Evidence,
+    FuzzyRule,
+    GeneSelection,
+    Term,
+)
 
 # A shift of every value shows only in genes that no class moves. More would cost accuracy.
 CONTROL_GENES = 4
+# A portable model's tissue check is lenient, so a call also needs a score of this share of what the
+# class needs. Less gives more calls in another laboratory, and many more on another organ.
+PORTABLE_SURPLUS = 0.4
 
 
 @dataclass(frozen=True)
@@ -39,7 +51,14 @@ class RuleList:
     head_starts: dict[str, dict[str, float]] | None = None
 
     @classmethod
-    def of(cls, card: Scorecard, partitions: Partitions, min_lead: float, examples: Examples, names: Names) -> Self:
+    def of(
+        cls,
+        card: Scorecard,
+        partitions: Partitions,
+        min_lead: float,
+        examples: Examples,
+        names: Names,
+    ) -> Self:
         """Line by line and class by class, with the most points first."""
         markers = card.markers
         classes = np.array(names.classes, object)
@@ -105,16 +124,15 @@ class Learned:
 def learn_scorecard(
     training: TrainingSet, splits: Splits, parameters: Parameters, n_jobs: int | None
 ) -> Learned:
-    """Choose the two lines of rules, and calibrate them on inner folds."""
+    """Run FRF-fs, whose wrapper chooses the two lines of rules, and calibrate on inner folds."""
     included = np.flatnonzero(np.isin(training.columns, training.cohort.included))
     places = places_for_rules(training, parameters.panel_size)
     max_genes = min(parameters.max_genes or MAX_RULE_GENES, places)
-    examples, names = splits.whole.train, training.names
+    examples, names, portable = splits.whole.train, training.names, training.transform.portable
 
     def learn(split: Split, threads: int) -> tuple[Ranking, Scorecard]:
-        ranking = frf_fs(split.train, split.moments, split.seed, threads, included=included.tolist())
-        markers = Markers.ranked(ranking, included)
-        candidates = Candidates.of(markers, split.train, training.transform.portable)
+        ranking = frf_fs(split.train, split.moments, split.seed, threads, included.tolist())
+        candidates = Candidates.of(Markers.ranked(ranking, included), split.train, portable)
         return ranking, learn_lines(candidates, split.train, max_genes, included)
 
     (ranking, card), *in_folds = map_sharing_threads(learn, [splits.whole, *splits.folds], n_jobs)
@@ -125,6 +143,7 @@ def learn_scorecard(
             for fold, (_, fold_card) in zip(splits.folds, in_folds, strict=True)
         ]
         first, second = (np.concatenate(line, axis=-1) for line in zip(*totals, strict=True))
+        # The scale depends on which line decides, so it is first fitted with both lines counted.
         scale = calibrate(_points(first, second, np.inf), splits.labels, card.worth).scale
         # The first line decides alone where it already has the lead that any call needs.
         min_lead = call_leads(scale, np.diff(examples.class_starts)).max()
@@ -135,7 +154,11 @@ def learn_scorecard(
         points = _points(first, second * close[..., None], min_lead * card.worth)
         calibration = calibrate(points, splits.labels, card.worth)
     rules = RuleList.of(card, ranking.partitions, float(min_lead), examples, names)
-    return Learned(rules, calibration, {}, _selection(ranking, splits.whole, included, rules, names))
+    surplus = dict(
+        zip(names.classes, in_halves(PORTABLE_SURPLUS * card.needs).tolist(), strict=True)
+    )
+    selection = _selection(ranking, splits.whole, included, rules, names)
+    return Learned(rules, calibration, surplus if portable else {}, selection)
 
 
 def _selection(

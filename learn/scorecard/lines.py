@@ -121,7 +121,8 @@ def _in_whole_points(
     first line has one figure for all rivals, in which the most confusable ones count most.
     """
     markers, confusion = search.candidates.markers.take(search.chosen), search.confusion
-    worth = float(np.median(search.weights[search.weights > 0] if search.weights.any() else 1)) / TYPICAL_POINTS
+    counting = search.weights[search.weights > 0]
+    worth = float(np.median(counting)) / TYPICAL_POINTS if len(counting) else 1.0
     needed = np.isin(markers.genes, included)
     needed[search.weights.argmax()] = True
     points = np.round(search.weights / worth).clip(needed, MOST_POINTS)

@@ -16,9 +16,9 @@ RANKED_GENES = 200
 MATCHED = 0.5  # A sample matches a rule that fires this strongly on it.
 TYPICAL = 0.6  # Most of a rule's class must meet it this fully.
 LIKELIHOOD_RATIO = 2.0  # A rule must match its class this many times as often as its rivals.
-# New samples meet a rule less neatly than those that chose it. So in a cohort of the reference size
-# a strength's variance is taken to double, and to grow by a fixed amount. A smaller cohort gets more
-# of that allowance, and a larger one less. More makes the points more alike, and fit less closely.
+# New samples meet a rule less neatly than those that chose it. So a strength's variance is taken to
+# double, and to grow by a fixed amount, in a cohort of the reference size. A smaller cohort gets
+# more of that allowance. More of it makes the points more alike, and their fit less close.
 REFERENCE_SIZE, CHANCE_VARIANCE = 100, 0.1
 # A gene's rank may be off by this much in another laboratory. Allowing for that makes a portable
 # model favour genes whose classes lie far apart.

@@ -17,6 +17,7 @@ MIN_TISSUE_GENES = 10  # A correlation over fewer says too little, so the model 
 # A sample may fall this far under its class's usual correlation, in Fisher's z. Less gives fewer
 # calls on unknown samples, and fewer on known ones.
 TOLERANCE = 0.21
+PRIOR_SAMPLES = 5  # A class's usual correlation is drawn towards the cohort's as if by so many.
 # An unrelated profile hardly ever correlates by this many standard errors. No limit is under that,
 # and a check on few genes allows its own class as much.
 CHANCE = 2.5
@@ -25,7 +26,7 @@ CHANCE = 2.5
 PORTABLE_SHARE = 0.6
 # A sample loses this much of Fisher's z for each spread by which its tumour genes fall short. More
 # stops more normal tissue, and more tumours that grow slowly.
-TUMOUR_WEIGHT = 0.3
+TUMOUR_WEIGHT = 0.27
 DISORDER_GENES = 2000  # the most variable; enough to hold the tumour genes, and quick to factor
 SAMPLES_PER_PATTERN = 10  # A cohort can show about one shared pattern for so many samples.
 
@@ -40,7 +41,8 @@ def fit_tissue(training: TrainingSet, splits: Splits, allowed: Bools) -> Centroi
     portable, names = training.transform.portable, training.names
     rising = tumour_genes(splits.whole, allowed & (not portable))
     held_out = [_scores(own, rising, fold) for own, fold in zip(picked, splits.folds, strict=True)]
-    limits = fit_limits(np.concatenate(held_out), splits.labels, len(genes), portable)
+    scores = np.concatenate(held_out)
+    limits = fit_limits(scores, splits.labels, len(names.classes), len(genes), portable)
     return CentroidCorrelation(
         genes=[str(names.genes[g]) for g in genes],
         min_correlation=dict(zip(names.classes, limits.tolist(), strict=True)),
@@ -79,22 +81,24 @@ def tumour_genes(split: Split, allowed: Bools) -> Ints:
     variances, patterns = np.linalg.eigh(residuals.T @ residuals)
     unshared = slice(len(examples) - len(examples) // SAMPLES_PER_PATTERN)
     disorder = np.log(np.maximum(patterns[:, unshared] ** 2 @ variances[unshared], SMALLEST))
-    disorder -= _class_means(disorder, examples.labels)[examples.labels]
+    disorder -= (np.bincount(examples.labels, disorder) / np.bincount(examples.labels))[
+        examples.labels
+    ]
     return np.sort(genes[strongest(residuals @ disorder, FURTHER_GENES)])
 
 
-def fit_limits(scores: Floats, labels: Ints, n_genes: int, portable: bool = False) -> Floats:
-    """From the scores of held-out samples of every class, return each class's limit."""
-    usual = _class_means(np.arctanh(scores.clip(SMALLEST - 1, 1 - SMALLEST)), labels)
+def fit_limits(
+    scores: Floats, labels: Ints, n_classes: int, n_genes: int, portable: bool = False
+) -> Floats:
+    """From the scores of held-out samples, return each class's limit."""
+    z = np.arctanh(scores.clip(SMALLEST - 1, 1 - SMALLEST))
+    totals, sizes = (np.bincount(labels, weights, n_classes) for weights in (z, None))
+    usual = (totals + PRIOR_SAMPLES * z.mean()) / (sizes + PRIOR_SAMPLES)
     by_chance = CHANCE / np.sqrt(n_genes)
     limits = np.tanh(usual - max(TOLERANCE, by_chance))
     if portable:
         limits = np.minimum(limits, PORTABLE_SHARE * np.tanh(usual))
     return np.floor(1e4 * np.maximum(limits, np.tanh(by_chance))) / 1e4
-
-
-def _class_means(values: Floats, labels: Ints) -> Floats:
-    return np.bincount(labels, values) / np.maximum(np.bincount(labels), 1)
 
 
 def _scores(genes: Ints, rising: Ints, fold: Split) -> Floats:
@@ -103,5 +107,7 @@ def _scores(genes: Ints, rising: Ints, fold: Split) -> Floats:
     means, _, spread = class_summaries(train.values(both), train, fold.moments.typical_spread)
     rows, tumour_rows = np.split(np.arange(len(both)), [len(genes)])
     no_limits = np.zeros(0)
-    test = CorrelationTest.on("tissue", rows, tumour_rows, means.T, spread, no_limits, TUMOUR_WEIGHT)
+    test = CorrelationTest.on(
+        "tissue", rows, tumour_rows, means.T, spread, no_limits, TUMOUR_WEIGHT
+    )
     return test.score(fold.held_out.values(both), fold.held_out.labels)

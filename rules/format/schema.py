@@ -13,6 +13,7 @@ FORMAT_VERSION: Final = 4
 LARGEST = 1e15
 SMALLEST = 1e-12
 MAX_RULE_GENES = 200  # that training may be asked for; their rules must fit the limits below
+HIGHEST_SCALE = 1e3
 
 MAX_NAME = 500  # characters
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
@@ -330,7 +331,7 @@ class Decision(Record):
     """The lead over every other class at which each is called. Without it, probabilities decide."""
     min_points: dict[Name, Number] = {}
     """The fuzzy points below which a class's markers count as off, so that it is not called."""
-    scale: Annotated[float, Field(ge=0, le=1e3)]
+    scale: Annotated[float, Field(ge=0, le=HIGHEST_SCALE)]
     """The log-odds that a lead of one point is worth."""
     smoothing: Annotated[float, Field(ge=1e-6, le=0.5, alias="doubt")]
     """The share of probability that is spread evenly over the classes."""
