@@ -11,11 +11,8 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.cohorts import load, on_log_scale, print_table
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyGeneSelector, FuzzyRandomForest
 from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import class_moments
-from generules.learn.cohort.splits import first_seed
 from generules.learn.fuzzy.forest import frf_learning
-from generules.learn.fuzzy.frf_fs import frf_fs
-from generules.learn.fuzzy.partition import Partitions
+from generules.learn.fuzzy.partition import MAX_CUTS, Partitions
 
 # Cadenas et al. (2013): right and AUC with all genes and with the selected ones, and those genes
 # as rows counted from 1.
@@ -52,11 +49,13 @@ def forest_table(name: str) -> tuple[pd.DataFrame, str]:
     truth = pd.factorize(labels["label"], sort=True)[0]
     on_all, on_selected, genes = PUBLISHED[name]
     examples = Examples.of(matrix, truth, 2)
-    (moments,) = class_moments([examples])
-    partitions = frf_fs(examples, moments, first_seed(0)).partitions  # those of the selector
     selector = FuzzyGeneSelector(max_genes=len(genes), random_state=0)
     fitted = clone(selector).fit(matrix, truth)
     ranking, subset = fitted.ranking_, fitted.genes_
+    ramps = np.full((len(ranking), MAX_CUTS, 2), np.nan)
+    for own, terms in zip(ramps, fitted.partitions_.values(), strict=True):
+        own[: len(terms) - 1] = [corners[:2] for corners in terms.values()][1:]
+    partitions = Partitions(np.array(ranking), ramps)
     selected = partitions.take(np.flatnonzero(np.isin(partitions.genes, subset)))
 
     def metrics(shares: np.ndarray) -> tuple[int, float]:

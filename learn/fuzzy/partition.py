@@ -93,9 +93,9 @@ def ofp_class(
     examples = examples.take(examples.at_most(max(MAX_SAMPLES // examples.n_classes, 10)))
     proposals = propose_cuts(examples.values(screened), examples, rng, n_jobs)
     # If nothing varies, one gene keeps the later steps defined.
-    cut_genes = screened[proposals.gene] if len(proposals.gene) else screened[:1]
-    genes = np.union1d(cut_genes, np.array(included, np.int64))
-    gene_of = np.searchsorted(genes, screened[proposals.gene])
+    kept, gene_of = np.unique(proposals.gene if len(proposals.gene) else [0], return_inverse=True)
+    genes = np.r_[screened[kept], np.setdiff1d(included, screened[kept])].astype(np.int64)
+    gene_of = gene_of[: len(proposals.gene)]
     means = np.sort(moments.means[:, genes].T, axis=1)
     within = np.maximum(moments.spread[genes], 1e-6 * (1 + np.abs(means).max(axis=1)))[:, None]
     values = examples.values(genes)
@@ -105,7 +105,7 @@ def ofp_class(
     weights = examples.balanced_weights * ~np.isnan(values)
     standard = np.nan_to_num(values) / within
     placing, held_out = weights * (1 - held_out), weights * held_out
-    seeds, labels = rng.integers(2**31) + genes, (examples.labels, examples.n_classes)
+    seeds, labels = rng.integers(2**31, size=len(genes)), (examples.labels, examples.n_classes)
     ramps = np.full((len(genes), MAX_CUTS, 2), np.nan)
 
     def optimise(block: slice) -> None:

@@ -57,6 +57,11 @@ def call_leads(scale: float, sizes: Ints) -> Floats:
     return lead_for(np.maximum(CALL_ODDS * np.sqrt(rarity), LEAST_ODDS), scale)
 
 
+def first_line_lead(scale: float, sizes: Ints) -> float:
+    """The first line decides alone with twice the usual lead, if that is enough for any class."""
+    return float(max(lead_for(np.array(CALL_ODDS**2), scale), *call_leads(scale, sizes)))
+
+
 def lead_for(odds: Floats, scale: float) -> Floats:
     return np.maximum(in_halves(np.log(odds) / max(scale, SMALLEST)), 0.5)
 

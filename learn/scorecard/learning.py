@@ -15,7 +15,12 @@ from generules.learn.fuzzy.partition import Partitions
 from generules.learn.kernels import map_sharing_threads
 from generules.learn.parameters import Parameters
 from generules.learn.rounding import in_halves
-from generules.learn.scorecard.calibration import UNCALIBRATED, Calibration, calibrate, call_leads
+from generules.learn.scorecard.calibration import (
+    UNCALIBRATED,
+    Calibration,
+    calibrate,
+    first_line_lead,
+)
 from generules.learn.scorecard.lines import Scorecard, learn_lines
 from generules.learn.scorecard.markers import MATCHED, Candidates, Markers
 from generules.learn.trunks.growth import TrunkOptions
@@ -145,15 +150,14 @@ def learn_scorecard(
         first, second = (np.concatenate(line, axis=-1) for line in zip(*totals, strict=True))
         # The scale depends on which line decides, so it is first fitted with both lines counted.
         scale = calibrate(_points(first, second, np.inf), splits.labels, card.worth).scale
-        # The first line decides alone where it already has the lead that any call needs.
-        min_lead = call_leads(scale, np.diff(examples.class_starts)).max()
+        min_lead = first_line_lead(scale, np.diff(examples.class_starts))
         # Two classes keep their second line only if they both remained in some sample.
         everyone = np.hstack([first / card.worth, card.totals(examples)[0]])
         remaining = everyone > everyone.max(axis=0) - min_lead
         card = card.with_lines(close := remaining @ remaining.T, included)
         points = _points(first, second * close[..., None], min_lead * card.worth)
         calibration = calibrate(points, splits.labels, card.worth)
-    rules = RuleList.of(card, ranking.partitions, float(min_lead), examples, names)
+    rules = RuleList.of(card, ranking.partitions, min_lead, examples, names)
     surplus = dict(
         zip(names.classes, in_halves(PORTABLE_SURPLUS * card.needs).tolist(), strict=True)
     )

@@ -83,9 +83,10 @@ def learn_lines(
         n_rules = np.bincount(markers.classes[search.chosen], minlength=examples.n_classes)
         confusion = search.confusion.sum(axis=1)[by_rows]
         for c in by_rows[np.argsort(-confusion.round(9), kind="stable")]:
-            if n_rules[c] <= turn:
-                add_best(c[None], turn < FIRST_LINE)
-        if len(search.chosen) > n_rules.sum():
+            added = n_rules[c] <= turn and add_best(c[None], turn < FIRST_LINE)
+            if added and examples.n_classes == 2:  # With more, one rule hardly moves the others.
+                search.refit()
+        if examples.n_classes > 2 and len(search.chosen) > n_rules.sum():
             search.refit()
         if turn == FIRST_LINE - 1:  # The first line must still be able to decide alone.
             search.least = search.weights

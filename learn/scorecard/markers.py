@@ -14,12 +14,12 @@ from generules.rules.format.schema import SMALLEST
 # faint genes that help on large cohorts, and that mislead on small ones.
 RANKED_GENES = 200
 MATCHED = 0.5  # A sample matches a rule that fires this strongly on it.
-TYPICAL = 0.6  # Most of a rule's class must meet it this fully.
+TYPICAL = 0.6  # Most of a rule's class must meet it this fully, and most rivals fail it so.
 LIKELIHOOD_RATIO = 2.0  # A rule must match its class this many times as often as its rivals.
 # New samples meet a rule less neatly than those that chose it. So a strength's variance is taken to
 # double, and to grow by a fixed amount, in a cohort of the reference size. A smaller cohort gets
 # more of that allowance. More of it makes the points more alike, and their fit less close.
-REFERENCE_SIZE, CHANCE_VARIANCE = 100, 0.1
+REFERENCE_SIZE, CHANCE_VARIANCE = 150, 0.1
 # A gene's rank may be off by this much in another laboratory. Allowing for that makes a portable
 # model favour genes whose classes lie far apart.
 RANK_NOISE = 10.0
@@ -66,6 +66,7 @@ class Candidates:
 
     markers: Markers
     strengths: Floats  # (markers, examples); a missing value has its class's mean
+    residuals: Floats  # from the class's mean, and scaled so that their products are correlations
     means: Floats  # (markers, classes)
     variance: Floats  # of a strength within the classes
     noise: Floats  # the further variance that is expected in new samples
@@ -80,24 +81,32 @@ class Candidates:
         def class_means(values: np.ndarray) -> Floats:
             return np.add.reduceat(values, starts[:-1], axis=1, dtype=float) / sizes
 
-        matched = class_means(strengths >= MATCHED)
+        matched, failed = class_means(strengths >= MATCHED), class_means(strengths <= 1 - TYPICAL)
         typical = class_means(strengths >= TYPICAL)[own] > 0.5
-        # The other classes count both by their samples and as equals, whichever is stricter.
+
+        def holds(rivals_matched: Floats, rivals_failed: Floats) -> Bools:
+            rare = matched[own] >= LIKELIHOOD_RATIO * rivals_matched
+            return typical & rare & (rivals_failed > 0.5)
+
+        # A rule of the first line must hold whether the other classes count as equals or by size.
         others = np.arange(len(sizes)) != markers.classes[:, None]
-        elsewhere = np.maximum(
-            *(np.average(matched, 1, weights) for weights in (others, others * sizes))
+        as_equals, by_size = (
+            holds(np.average(matched, 1, weights), np.average(failed, 1, weights))
+            for weights in (others, others * sizes)
         )
-        most_allowed = np.where(typical, matched[own] / LIKELIHOOD_RATIO, -1.0)
+        against_each = holds(matched.T, failed.T).T
 
         missing = np.isnan(strengths)
         means = class_means(np.nan_to_num(strengths)) / (1 - class_means(missing)).clip(SMALLEST)
         expected = np.repeat(means, sizes, axis=1)
         strengths = np.where(missing, expected, strengths)
-        variance = class_means((strengths - expected) ** 2).mean(axis=1)
+        residuals = strengths - expected
+        variance = class_means(residuals**2).mean(axis=1)
+        residuals /= np.linalg.norm(residuals, axis=1, keepdims=True) + SMALLEST
         noise = REFERENCE_SIZE / len(examples) * (variance + CHANCE_VARIANCE)
         noise += (portable * RANK_NOISE / np.diff(markers.ramps)[:, 0]) ** 2
-        against = matched <= most_allowed[:, None]
-        return cls(markers, strengths, means, variance, noise, elsewhere <= most_allowed, against)
+        against_all = as_equals & by_size
+        return cls(markers, strengths, residuals, means, variance, noise, against_all, against_each)
 
     @property
     def gaps(self) -> Floats:

@@ -51,6 +51,7 @@ class Search:
         variance = (candidates.variance + candidates.noise)[:, None]
         self._squares = gaps**2 / 4 + variance
         self._separation = gaps**2 / variance
+        self._novelty = np.ones(len(gaps))
         self._preference = np.where((candidates.markers.signs < 0), ABSENCE, 1.0)
 
     @property
@@ -76,7 +77,9 @@ class Search:
         curvature = (self._squares[offered] * confusion).sum(axis=1) + TINY
         # Of two markers that add about as much, the one that is stronger by itself should win.
         separation = np.average(self._separation[offered], 1, confusion + TINY)
-        gains = slope**2 / curvature * separation * self._preference[offered]
+        gains = (
+            slope**2 / curvature * separation * self._preference[offered] * self._novelty[offered]
+        )
         best = gains.argmax()
         return Step(offered[best], rivals[best], gains[best]) if gains[best] > 0 else None
 
@@ -85,6 +88,11 @@ class Search:
         self.chosen = np.append(self.chosen, step.marker)
         self.rivals = np.vstack([self.rivals, step.rivals])
         self.weights = np.append(self.weights, 0.0)
+        # A gene that nearly repeats a chosen one errs with it too, so it adds next to nothing.
+        classes, residuals = self.candidates.markers.classes, self.candidates.residuals
+        beside = (classes == classes[step.marker]) | (len(step.rivals) == 2)
+        unshared = 1 - (residuals[beside] @ residuals[step.marker]) ** 2
+        self._novelty[beside] = np.minimum(self._novelty[beside], unshared)
 
     def refit(self) -> None:
         """Take one step of Newton's method, with no weight under its least."""

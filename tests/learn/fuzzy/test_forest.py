@@ -4,7 +4,7 @@ import pytest
 
 from generules.learn import FuzzyRandomForest
 from generules.learn.fuzzy.forest import Ensemble, Trees, grow_trees, information_gain
-from generules.learn.fuzzy.frf_fs import Deltas, imp_frf, owa_rank, wrapper_method
+from generules.learn.fuzzy.frf_fs import Deltas, gains_by_class, imp_frf, owa_rank, wrapper_method
 from generules.learn.fuzzy.imprecise import class_shares, similarity
 from generules.learn.fuzzy.partition import Partitions
 from tests.support import synthetic
@@ -140,9 +140,17 @@ def test_out_of_bag_accuracy_is_not_the_training_accuracy():
 
 def test_importance_falls_with_depth_and_with_the_trees_accuracy():
     trees = Trees.empty(1, 2)
-    trees.gene[0, :3], trees.depth[0, :3], trees.gain[0, :3] = [2, 0, 0], [0, 1, 1], [0.4, 0.1, 0.3]
+    trees.gene[0, :3], trees.depth[0, :3] = [2, 0, 0], [0, 1, 1]
     forest = Ensemble(trees, np.full(3, 2), np.array([0.8]), np.zeros((1, 1), bool))
-    assert imp_frf(forest)[0] == pytest.approx([0.8 * 0.3 / 0.4, 0, 0.8])
+    assert imp_frf(forest, np.array([0.4, 0.1, 0.3]))[0] == pytest.approx([0.8 * 0.3 / 0.4, 0, 0.8])
+
+
+def test_a_splits_gain_is_shared_among_the_classes_that_it_moves():
+    trees = Trees.empty(1, 3)
+    trees.gene[0, 0], trees.first_child[0, 0], trees.share[0, 1:3] = 0, 1, 0.5
+    trees.classes[0, :3] = [0.25, 0.25, 0.5], [0.5, 0, 0.5], [0, 0.5, 0.5]
+    forest = Ensemble(trees, np.array([2]), np.ones(1), np.zeros((1, 1), bool))
+    assert gains_by_class(forest)[:, 0] == pytest.approx([np.log(2) / 4] * 2 + [0], abs=1e-9)
 
 
 def test_owa_weighs_each_trees_genes_by_their_place():

@@ -7,8 +7,8 @@ from generules.learn import FuzzyGeneSelector
 from generules.learn.cohort.examples import Examples
 from generules.learn.cohort.screening import class_moments
 from generules.learn.fuzzy.partition import (
-    MAX_HALF_WIDTH,
-    MIN_HALF_WIDTH,
+    MAX_MARGIN,
+    MIN_MARGIN,
     CutProblem,
     Partitions,
     centred_cuts,
@@ -23,13 +23,14 @@ from tests.support import synthetic
 THREE_TERMS = Partitions(np.array([0]), np.array([[[1.0, 3.0], [5.0, 9.0]]]))
 
 
-def problem(values, labels, cuts, min_gap=1.0):
+def problem(values, labels, cuts):
+    """The classes lie 2 to either side of each cut."""
     weights = np.full(len(values), 1 / len(values))
     labels = np.array(labels)
     return CutProblem(
         np.array(values, float),
         np.array(cuts, float),
-        min_gap,
+        np.add.outer(cuts, [-2.0, 2.0]),
         labels,
         int(labels.max()) + 1,
         weights,
@@ -74,11 +75,16 @@ def test_a_cut_moves_to_the_midpoint_of_the_means_beside_it():
     assert np.array_equal(cuts, [[np.nan, 7.0]], equal_nan=True)
 
 
+def test_the_widest_gap_between_classes_always_has_a_cut():
+    cuts = centred_cuts(np.array([[0.0, 4.0, 10.0]]), np.array([0]), np.array([1.0]))
+    assert cuts.tolist() == [[2, 7]]
+
+
 def test_decoding_narrows_ramps_that_would_overlap():
-    two = problem([0], [0], cuts=[0, 3])
-    assert decode(np.array([2.0, 1.25]), two).tolist() == [[-1.5, 1.5], [1.75, 4.25]]
-    assert decode(np.array([2.0, -1.25]), two).tolist() == [[-2, 2]]
-    assert len(decode(np.array([2.0, 2.0]), two._replace(min_gap=3.5))) == 0
+    two = problem([0], [0], cuts=[0, 5])
+    assert decode(np.array([1.0, 0.5]), two).tolist() == [[-3, 2.5], [2.5, 7.5]]
+    assert decode(np.array([1.0, -0.5]), two).tolist() == [[-3, 3]]
+    assert len(decode(np.array([1.0, 1.0]), problem([0], [0], cuts=[0, 2]))) == 0
 
 
 def test_fitness_is_the_information_about_held_out_classes():
@@ -88,10 +94,10 @@ def test_fitness_is_the_information_about_held_out_classes():
 
 
 def test_evolution_keeps_the_useful_cut_and_narrows_its_ramp():
-    ramps = evolve(problem([-1.3] * 10 + [1.3] * 10, [0] * 10 + [1] * 10, [0, 2], min_gap=5.0), 0)
+    ramps = evolve(problem([-2] * 10 + [2] * 10, [0] * 10 + [1] * 10, [0, 2]), 0)
     assert len(ramps) == 1
     assert ramps.mean() == pytest.approx(0)
-    assert MIN_HALF_WIDTH <= ramps[0, 1] < (MIN_HALF_WIDTH + MAX_HALF_WIDTH) / 2
+    assert MIN_MARGIN <= ramps[0, 1] - 2 < (MIN_MARGIN + MAX_MARGIN) / 2
 
 
 def test_three_clear_levels_get_three_terms():

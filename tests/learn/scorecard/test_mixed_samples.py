@@ -1,13 +1,22 @@
 """Mixtures, classes that are never called, tumour content, and runs that have gone astray."""
 
 import json
+import re
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.cohorts import load, trained
-from benchmarks.unknown import mixed, mixtures, small_panel, with_silent_genes
+from benchmarks.unknown import (
+    ER_STUDIES,
+    mixed,
+    mixtures,
+    panel_elsewhere,
+    panel_shifted,
+    with_silent_genes,
+)
 from generules.learn import train
 from generules.rules import RuleSet
 from tests import engines
@@ -164,6 +173,7 @@ def test_a_metastasis_is_not_called_as_its_host_organs_cancer():
     shared("cohorts/tcga_sites_normal")
     shares = mixtures("tcga_sites")
     assert shares["a metastasis, as cancer of the liver"] < 10 < 70 < shares["known"]
+    assert shares["normal tissue"] < 15
 
 
 def test_silent_genes_change_nothing_in_the_tissue_check():
@@ -178,6 +188,17 @@ def test_silent_genes_change_nothing_in_the_tissue_check():
     assert np.isclose(plain, padded, atol=0.02)
 
 
-def test_a_small_panel_notices_a_shift():
-    shared("cohorts/breast_er_expo")
-    assert max(small_panel("breast_er_vdx", "breast_er_expo").values()) <= 3
+@pytest.mark.parametrize("pair", [*permutations(ER_STUDIES, 2)], ids="-".join)
+def test_a_small_panel_makes_few_wrong_calls_in_another_study(pair):
+    shared(f"cohorts/{pair[1]}")
+    assert max(panel_elsewhere(*pair).values()) <= 3
+
+
+@pytest.mark.parametrize("study", ER_STUDIES)
+def test_a_small_panel_notices_a_shift_or_a_scaling(study):
+    shared(f"cohorts/{study}")
+    shares = panel_shifted(study)
+    # Within half a doubling, the errors are the panel's own.
+    changed = [n for how, n in shares.items() if not re.search(r"known|by [+-]0(\.5)?:", how)]
+    assert len(changed) == 12
+    assert max(changed) <= 3

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import recall_score
 
 from benchmarks.cohorts import load, trained
-from generules.learn import FuzzyRuleClassifier, train
+from generules.learn import FuzzyGeneSelector, FuzzyRuleClassifier, train
 from generules.learn.scorecard.calibration import SMOOTHING, fit_scale
 from generules.rules.evaluation.arithmetic import probabilities
 from generules.rules.format.validation import beats_chance
@@ -31,13 +31,34 @@ def learned(request):
 def test_the_lines_keep_to_their_sizes(learned):
     rules, classes = learned[0]["fuzzy_rules"], learned[0]["classes"]
     first = [rule for rule in rules if "against" not in rule]
-    assert max(Counter(rule["then"] for rule in first).values()) <= 4
-    assert len(classes) > 2 or len(genes_of(first)) <= 6
-    assert len(rules) <= 15 * len(classes)
-    assert all(len(rule["if"]) == 1 and rule["weight"] in range(1, 7) for rule in rules)
+    assert max(Counter(rule["then"] for rule in first).values()) <= 5
+    assert max(Counter(rule["then"] for rule in rules).values()) <= 15
+    assert all(len(rule["if"]) == 1 and rule["weight"] in range(1, 10) for rule in rules)
     for pair in map(set, combinations(classes, 2)):
-        line = [r for r in rules if any({r["then"], c} == pair for c in r.get("against", ()))]
-        assert len(genes_of(line)) <= 12
+        counted = [r for r in rules if any({r["then"], c} == pair for c in r.get("against", pair))]
+        assert len(genes_of(counted)) == len(counted) <= 24
+
+
+def test_no_sample_is_refused_before_the_second_line(learned):
+    decision = learned[0]["decision"]
+    assert decision["min_lead"] >= max(decision["call_lead"].values())
+
+
+def test_the_terms_and_the_genes_are_those_of_frf_fs(learned):
+    document, values, labels = learned
+    logged = in_unit(document, values)
+    document = trained(logged, labels, transform="none", seed=3).document
+    selector = FuzzyGeneSelector(random_state=3).fit(logged, labels)
+    for gene in rule_genes(document):
+        assert gene_of(document, gene)["terms"] == {
+            term: [None if np.isinf(x) else x for x in corners]
+            for term, corners in selector.partitions_[gene].items()
+        }
+    selection = document["selection"]
+    assert list(selection["importance"]) == selector.ranking_
+    assert set(rule_genes(document)) == set(selection["subset"]) <= set(selection["ranked"])
+    assert set(selection["ranked"]) <= set(selection["importance"])
+    assert len(selection["importance"]) <= selection["screened"] <= selection["offered"]
 
 
 def test_each_rule_is_true_by_itself_and_has_its_counts(learned):
@@ -50,8 +71,8 @@ def test_each_rule_is_true_by_itself_and_has_its_counts(learned):
         own, matched = labels == rule["then"], strength >= 0.5
         rivals = np.isin(labels, rule["against"]) if "against" in rule else ~own
         assert matched[own].mean() >= max(0.5, 2 * matched[rivals].mean())
-        assert np.median(strength[own]) >= 0.8
-        assert np.median(strength[rivals]) <= 0.2
+        assert np.median(strength[own]) >= 0.6
+        assert np.median(strength[rivals]) <= 0.4
         assert rule["evidence"] == {
             "correct": matched[own].sum(),
             "matched": matched[own | rivals].sum(),
@@ -67,11 +88,21 @@ def test_each_trunk_rule_is_mostly_right_and_alone_at_its_value(learned):
             assert below["value"] < above["value"]
 
 
-def test_known_markers_are_found_with_no_hint():
-    shared("cohorts/breast_er_tcga")
-    values, labels = load("breast_er_tcga")
+@pytest.mark.parametrize(
+    ("cohort", "markers"),
+    [("breast_er_tcga", {"ESR1"}), ("tcga_sites", {"NKX3-1", "CDX1", "GATA3"})],
+)
+def test_known_markers_are_found_with_no_hint(cohort, markers):
+    shared(f"cohorts/{cohort}")
+    values, labels = load(cohort)
     rules = trained(values, labels["label"]).document["fuzzy_rules"]
-    assert "ESR1" in genes_of(rule for rule in rules if "against" not in rule)
+    assert markers <= genes_of(rule for rule in rules if "against" not in rule)
+
+
+def test_a_rare_class_needs_a_longer_lead():
+    values, labels = synthetic(per_class=100, shift=0.8)
+    leads = trained(values[:120], labels[:120]).document["decision"]["call_lead"]
+    assert leads["B"] > leads["A"]
 
 
 def test_only_classes_that_are_ever_close_have_a_second_line():

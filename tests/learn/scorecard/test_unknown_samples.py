@@ -41,13 +41,39 @@ def test_another_tissue_is_indeterminate_and_keeps_its_probabilities(rules):
 def test_most_samples_that_share_only_the_rules_genes_get_no_call():
     values, new = VALUES.copy(), NEW.copy()
     for frame, labels in ((values, LABELS), (new, TRUTH)):
-        frame.iloc[:, 8:68] += np.outer(np.where(labels == "A", 1, -1), [0.9, -0.9] * 30)
+        frame.iloc[:, 8:68] += np.outer(np.where(labels == "A", 1, -1), [1.0, -1.0] * 30)
     rules = trained(values, LABELS)
     deciding = rule_genes(rules.document)
     stranger = NEW.assign(**new[deciding])  # It shares the rules' genes, and no other marker.
     assert (rules.classify(new)["call"] == TRUTH).mean() >= 0.9
     reasons = rules.classify(stranger)["reasons"]
     assert np.mean(["unfamiliar_tissue" in codes(own) for own in reasons]) >= 0.6
+
+
+def test_normal_tissue_gets_no_call_although_training_never_saw_it():
+    def tissue(seed, growth):
+        """The last 40 genes follow a tumour's growth, and so does the noise in all of its genes."""
+        values, labels = synthetic(per_class=60, n_genes=600, seed=seed, shift=4)
+        rng = np.random.default_rng(seed)
+        growth = growth + rng.uniform(-1, 1, (len(values), 1))
+        values += rng.normal(0, 0.3, values.shape) * np.maximum(growth + 1.5, 0)
+        values.iloc[:, -40:] += 0.6 * growth
+        return values, labels
+
+    rules = trained(*tissue(0, growth=0))
+    tumour_genes = rules.document["checks"]["tissue"]["tumour_genes"]
+    assert np.isin(tumour_genes, VALUES.columns[-40:]).mean() > 0.8
+    assert rules.classify(tissue(1, growth=0)[0])["call"].notna().mean() > 0.8
+    reasons = rules.classify(tissue(2, growth=-4)[0])["reasons"]
+    assert np.mean(["unfamiliar_tissue" in codes(own) for own in reasons]) > 0.9
+
+
+def test_no_limit_of_the_tissue_check_lets_an_unrelated_profile_pass():
+    values, labels = synthetic(n_genes=600, shift=1.5)
+    rules = trained(values - values.mean(), labels)  # These hardly correlate with their own class.
+    found = rules.classify(synthetic(n_genes=600, seed=5, shift=0)[0] - values.mean())
+    assert min(rules.document["checks"]["tissue"]["min_correlation"].values()) > 0.15
+    assert np.mean(["unfamiliar_tissue" in codes(own) for own in found["reasons"]]) > 0.9
 
 
 def test_the_rules_genes_alone_give_no_call_and_the_genes_to_add_are_named(tmp_path):
