@@ -117,7 +117,7 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
         rules.json.
     partitions_ : gene to term to trapezoid, with None for an open side.
     reference_genes_ : the genes that ranks are taken among. Empty unless portable.
-    min_probability_ : the probability below which a result should count as indeterminate.
+    min_probability_ : a cautious limit under which to doubt a result. It is 1 with no signal.
     """
 
     def __init__(

@@ -15,9 +15,12 @@ from generules.rules.format.validation import beats_chance
 
 SMOOTHING = 0.002  # keeps every probability away from 0 and 1
 MAX_SCALE = 4.0  # log-odds a point; bounds the confidence where no held-out sample is wrong
+# An inner fold learns from fewer samples than the final rules do, so its points mean less. The
+# scale is raised by this factor, without which the probabilities are too low.
+FOLD_HANDICAP = 1.2
 # The lead that a call needs is worth these odds against the next class. Higher odds give fewer and
 # surer calls. Odds that are fitted to a few dozen samples are mostly noise.
-CALL_ODDS = 2.5
+CALL_ODDS = 3.0
 LEAST_ODDS = 2.0  # However common its class is, a call must be this much likelier than the next.
 MIN_PROBABILITY = 0.8  # that the two or three classes which remain in a no-call must reach together
 
@@ -37,9 +40,9 @@ class Calibration:
 UNCALIBRATED = Calibration(0.01)
 
 
-def calibrate(points: Floats, labels: Ints, worth: float) -> Calibration:
+def calibrate(points: Floats, labels: Ints, worth: float, handicap: float = FOLD_HANDICAP) -> Calibration:
     """Fit to held-out (classes, samples) points. One of the final rules' is worth `worth`."""
-    scale = float(f"{min(worth * fit_scale(points, labels), HIGHEST_SCALE):.2g}")
+    scale = float(f"{min(handicap * worth * fit_scale(points, labels), HIGHEST_SCALE):.2g}")
     sizes = np.bincount(labels)
     recalls = np.bincount(labels, points.argmax(axis=0) == labels)[sizes > 0] / sizes[sizes > 0]
     if not beats_chance(recalls.mean(), sizes[sizes > 0]):
@@ -55,11 +58,6 @@ def call_leads(scale: float, sizes: Ints) -> Floats:
     """
     rarity = np.exp(np.log(sizes).mean()) / sizes
     return lead_for(np.maximum(CALL_ODDS * np.sqrt(rarity), LEAST_ODDS), scale)
-
-
-def first_line_lead(scale: float, sizes: Ints) -> float:
-    """The first line decides alone with twice the usual lead, if that is enough for any class."""
-    return float(max(lead_for(np.array(CALL_ODDS**2), scale), *call_leads(scale, sizes)))
 
 
 def lead_for(odds: Floats, scale: float) -> Floats:

@@ -19,7 +19,7 @@ from generules.learn.scorecard.calibration import (
     UNCALIBRATED,
     Calibration,
     calibrate,
-    first_line_lead,
+    call_leads,
 )
 from generules.learn.scorecard.lines import Scorecard, learn_lines
 from generules.learn.scorecard.markers import MATCHED, Candidates, Markers
@@ -150,7 +150,8 @@ def learn_scorecard(
         first, second = (np.concatenate(line, axis=-1) for line in zip(*totals, strict=True))
         # The scale depends on which line decides, so it is first fitted with both lines counted.
         scale = calibrate(_points(first, second, np.inf), splits.labels, card.worth).scale
-        min_lead = first_line_lead(scale, np.diff(examples.class_starts))
+        # The first line decides alone where it already has the lead that any call needs.
+        min_lead = float(call_leads(scale, np.diff(examples.class_starts)).max())
         # Two classes keep their second line only if they both remained in some sample.
         everyone = np.hstack([first / card.worth, card.totals(examples)[0]])
         remaining = everyone > everyone.max(axis=0) - min_lead

@@ -19,7 +19,7 @@ MIXTURE_MARKERS, FEWEST_MARKERS = 14, 4
 MOST_GENES = 300  # in all, since the laboratory must measure them
 # A limit starts this many of the host's standard deviations over its mean, and goes this share of
 # the way on to the other class. Lower limits notice less of that class, and stop more pure samples.
-HOST_REACH, LIMIT_SHARE = 1.3, 0.2
+HOST_REACH, LIMIT_SHARE = 1.3, 0.15
 
 
 def fit_mixtures(training: TrainingSet, moments: Moments, allowed: Bools) -> list[Mixture] | None:

@@ -77,9 +77,8 @@ class Search:
         curvature = (self._squares[offered] * confusion).sum(axis=1) + TINY
         # Of two markers that add about as much, the one that is stronger by itself should win.
         separation = np.average(self._separation[offered], 1, confusion + TINY)
-        gains = (
-            slope**2 / curvature * separation * self._preference[offered] * self._novelty[offered]
-        )
+        merit = separation * self._preference[offered] * self._novelty[offered]
+        gains = slope**2 / curvature * merit
         best = gains.argmax()
         return Step(offered[best], rivals[best], gains[best]) if gains[best] > 0 else None
 

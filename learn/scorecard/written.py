@@ -129,7 +129,7 @@ def fit_written(
         lines = Totals(second, second) if engine.fuzzy.min_lead else None
         deciding = settle(Totals(points, points), lines, engine.fuzzy.min_lead).points
     worth = USUAL_SPREAD / max(float(deciding.std(axis=0).mean()), 1e-6)
-    calibration = calibrate(deciding * worth, labels, worth)
+    calibration = calibrate(deciding * worth, labels, worth, handicap=1.0)
 
     terms = {gene: written.rules.gene_by_id[gene].terms for gene in named}
     starts = dict(zip(classes, baseline.tolist(), strict=True))
