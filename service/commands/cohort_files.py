@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from generules.learn.cohort.labels import Labelled
+from generules.learn.dossier import Dossier
 from generules.learn.listener import Advance, Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
-from generules.learn.study import Study
 from generules.learn.training import fit_model
 from generules.rules.errors import InputError, quoted
 from generules.rules.evaluation.transforms import TRANSFORMS
@@ -112,12 +112,12 @@ def save_and_show(model: Model, out: Path, replace: bool) -> None:
 
 def score_from_files(
     model_path: Path, files: CohortFiles, save_as: str | None, replace: bool
-) -> Study:
+) -> Dossier:
     """Score a model, and keep the metrics in its folder if they are given a name."""
     in_folder, folder = rule_file(model_path).name == "rules.json", rule_file(model_path).parent
     model, classes = Model.load(folder if in_folder else model_path), files.parameters.classes
     if save_as is None:
-        return Study.frozen(model, files.labelled(model.rules), classes, Terminal())
+        return Dossier.frozen(model, files.labelled(model.rules), classes, Terminal())
     name = save_as.strip()
     if not (0 < len(name) <= MAX_NAME and name.isprintable()):
         raise InputError(f"--save-as: a name needs 1 to {MAX_NAME} printable characters.")
@@ -131,10 +131,12 @@ def score_from_files(
             f"--save-as: the model has metrics named {quoted(name)} already. Choose another name, "
             "or give --replace."
         )
-    study = Study.frozen(model, files.labelled(model.rules), classes, Terminal())
-    metrics = study.held_out.metrics.updated(cohort=name)
+    dossier = Dossier.frozen(model, files.labelled(model.rules), classes, Terminal())
+    metrics = dossier.held_out.metrics.updated(cohort=name)
     write_files({out: readable_json(as_document(metrics))})
     tell(f"Saved the metrics as {out}. Reports and the review of {folder} now show them.")
     if (folder / SIGNATURE).exists():
         warn(["The model's signature does not cover these metrics. Sign it again."])
-    return dataclasses.replace(study, held_out=dataclasses.replace(study.held_out, metrics=metrics))
+    return dataclasses.replace(
+        dossier, held_out=dataclasses.replace(dossier.held_out, metrics=metrics)
+    )

@@ -94,7 +94,7 @@ def validate(
     reading: Options,
 ) -> None:
     """Measure accuracy on samples that the model has not seen."""
-    from generules.learn.study import Study
+    from generules.learn.dossier import Dossier
     from generules.learn.training import on_fold
     from generules.learn.validation import cross_validation as cv
     from generules.service.commands.cohort_files import CohortFiles, score_from_files
@@ -115,8 +115,8 @@ def validate(
         unused = "method", "procedure", *(name for name in parameters if name not in _OF_SCORING)
         o.refuse_flags(context, unused, "--model scores the rules as they were saved")
         files = CohortFiles(expression, labels, parameters, reading)
-        study = score_from_files(model, files, save_as, replace)
-        metrics = study.held_out.metrics
+        dossier = score_from_files(model, files, save_as, replace)
+        metrics = dossier.held_out.metrics
     else:
         o.refuse_flags(context, ["save_as", "replace"], "Metrics are saved only with a --model")
         original = (method, procedure) == ("trunk", "original")
@@ -135,14 +135,14 @@ def validate(
         else:
             scheme = cv.repeated_folds(run.cohort, folds, repeats, run.parameters.seed)
         if out:
-            study = Study.cross_validated(run, scheme, tables)
-            metrics = study.held_out.metrics
+            dossier = Dossier.cross_validated(run, scheme, tables)
+            metrics = dossier.held_out.metrics
         else:
             metrics = cv.cross_validate(run, scheme, chosen, on_fold(chosen, run)).metrics
     if out:
         from generules.service.reports.dossier import write_dossier
 
-        write_dossier(study, out)
+        write_dossier(dossier, out)
     if as_json:
         print(metrics.model_dump_json(indent=2))
     else:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from generules.learn.study import Study
+from generules.learn.dossier import Dossier
 from generules.learn.validation.baselines import BASELINES, Score, samples_to_show
 from generules.learn.validation.metrics import proportion
 from generules.rules.arrays import Floats
@@ -23,43 +23,45 @@ SENSITIVITIES = 0.8, 0.9, 0.95
 THRESHOLDS = np.linspace(0.02, 0.98, 49)
 
 
-def write_dossier(study: Study, out: Path) -> None:
-    write_files({out / PAGE: dossier_page(study), out / TABLE: tsv(study.sample_rows())})
+def write_dossier(dossier: Dossier, out: Path) -> None:
+    write_files({out / PAGE: dossier_page(dossier), out / TABLE: tsv(dossier.sample_rows())})
     tell(f"Wrote {out / PAGE}, which names no sample, and {out / TABLE}, which does.")
 
 
-def dossier_page(study: Study) -> str:
-    file, points = study.model.rules.file, _components(study.profiles)
-    scatters = {"class": charts.scatter_chart(points, [file.classes[c] for c in study.truth])}
-    if study.batch:
-        scatters[study.batch] = charts.scatter_chart(points, study.groupings[study.batch])
+def dossier_page(dossier: Dossier) -> str:
+    file, points = dossier.model.rules.file, _components(dossier.profiles)
+    scatters = {"class": charts.scatter_chart(points, [file.classes[c] for c in dossier.truth])}
+    if dossier.batch:
+        scatters[dossier.batch] = charts.scatter_chart(points, dossier.groupings[dossier.batch])
     return render(
         "dossier.html",
-        study=study,
-        flow=_flow(study),
+        dossier=dossier,
+        flow=_flow(dossier),
         scatters=scatters,
-        heat_map=_heat_map(study),
-        methods=_scores("Method", "the rules", dict(study.methods)),
+        heat_map=_heat_map(dossier),
+        methods=_scores("Method", "the rules", dict(dossier.methods)),
         as_good={
-            n: s for n, s in study.methods.items() if n in BASELINES and s.difference + s.reach >= 0
+            n: s
+            for n, s in dossier.methods.items()
+            if n in BASELINES and s.difference + s.reach >= 0
         },
         curve=_scores(
-            "Training samples", "all of them", {str(n): s for n, s in study.curve.items()}
+            "Training samples", "all of them", {str(n): s for n, s in dossier.curve.items()}
         ),
-        points=[(size, score.accuracy) for size, score in study.curve.items()],
-        needed=_needed(study),
-        decision_curves=_decision_curves(study),
-        subgroups=_subgroups(study),
+        points=[(size, score.accuracy) for size, score in dossier.curve.items()],
+        needed=_needed(dossier),
+        decision_curves=_decision_curves(dossier),
+        subgroups=_subgroups(dossier),
         version=version("generules"),
         tables=tables,
         charts=charts,
     )
 
 
-def _flow(study: Study) -> list[tables.Row]:
-    read, kept, metrics = len(study.labels), len(study.places), study.held_out.metrics
-    causes = Counter(study.left_out.values()).most_common()
-    n_patients = kept if study.patients is None else len(np.unique(study.patients))
+def _flow(dossier: Dossier) -> list[tables.Row]:
+    read, kept, metrics = len(dossier.labels), len(dossier.places), dossier.held_out.metrics
+    causes = Counter(dossier.left_out.values()).most_common()
+    n_patients = kept if dossier.patients is None else len(np.unique(dossier.patients))
 
     def of_all(n: int) -> str:
         return wording.counted_share(proportion(np.arange(read) < n))
@@ -88,20 +90,20 @@ def _components(profiles: Floats) -> Floats:
     return np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
 
 
-def _heat_map(study: Study) -> str:
+def _heat_map(dossier: Dossier) -> str:
     """The first line's weightiest markers, which for an older model are not all."""
-    rules = study.model.rules
+    rules = dossier.model.rules
     first = [rule for rule in rules.file.fuzzy_rules if not rule.against]
     by_class = (
         sorted((r for r in first if r.then == c), key=lambda r: -r.weight) for c in rules.classes
     )
     genes = list(dict.fromkeys(rule.if_[0].gene for markers in by_class for rule in markers[:4]))
-    order = np.argsort(study.truth, kind="stable")
-    values = _centred(study.values[order][:, [rules.genes.index(gene) for gene in genes]])
+    order = np.argsort(dossier.truth, kind="stable")
+    values = _centred(dossier.values[order][:, [rules.genes.index(gene) for gene in genes]])
     return charts.heat_map(
         (values / (values.std(axis=0) + 1e-9)).T,
         [rules.gene_by_id[gene].label for gene in genes],
-        [rules.classes[c] for c in study.truth[order]],
+        [rules.classes[c] for c in dossier.truth[order]],
     )
 
 
@@ -123,10 +125,10 @@ def _scores(heading: str, reference: str, scores: dict[str, Score]) -> list[tabl
     ]
 
 
-def _needed(study: Study) -> list[tables.Row]:
+def _needed(dossier: Dossier) -> list[tables.Row]:
     """A sensitivity with no miss is taken to have had half of one."""
     rows: list[tables.Row] = [("Class", "Sensitivity", *(f"To show {s:g}" for s in SENSITIVITIES))]
-    for name, of_class in study.held_out.metrics.classes.items():
+    for name, of_class in dossier.held_out.metrics.classes.items():
         if seen := of_class.sensitivity:
             share = min(seen.value, 1 - 0.5 / (seen.of + 1))
             sizes = (samples_to_show(share, wanted) for wanted in SENSITIVITIES)
@@ -135,9 +137,9 @@ def _needed(study: Study) -> list[tables.Row]:
     return rows
 
 
-def _decision_curves(study: Study) -> dict[str, str]:
+def _decision_curves(dossier: Dossier) -> dict[str, str]:
     """Net benefit (Vickers and Elkin 2006), with the probabilities moved to the cohort's mix."""
-    file, predictions = study.model.rules.file, study.held_out.predictions
+    file, predictions = dossier.model.rules.file, dossier.held_out.predictions
     predictions = predictions.take(predictions.status != REJECTED)
     counts = np.bincount(predictions.truth, minlength=len(file.classes))
     mix = counts / max(counts.sum(), 1)
@@ -151,12 +153,12 @@ def _decision_curves(study: Study) -> dict[str, str]:
     return curves
 
 
-def _subgroups(study: Study) -> dict[str, list[tables.Row]]:
+def _subgroups(dossier: Dossier) -> dict[str, list[tables.Row]]:
     return {
         heading: [("Group", "Right", "Called", "Right when called")]
         + [
-            (group, *map(wording.counted_share, study.shares_of(np.array(cells) == group)))
+            (group, *map(wording.counted_share, dossier.shares_of(np.array(cells) == group)))
             for group in sorted(set(cells) - {""})
         ]
-        for heading, cells in study.groupings.items()
+        for heading, cells in dossier.groupings.items()
     }

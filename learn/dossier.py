@@ -51,7 +51,7 @@ NO_LABEL, OTHER_CLASS = "no label", "a label that is not one of the classes"
 
 
 @dataclass(frozen=True)
-class Study:
+class Dossier:
     """A row is a sample that was fit to be used, and its place is among all that were read."""
 
     model: Model
