@@ -9,6 +9,9 @@ _GENE = (
 _SAMPLE = r"(samples?|specimens?|arrays?|barcodes?)"
 _PATIENT = r"(patients?|subjects?|individuals?|donors?|cases?|participants?)"
 _ID = r"(ids?|identifiers?|names?|no|numbers?|barcodes?)?"
+# The table of subjects and the labels both know a patient under these headings.
+PATIENT_ID = r"patient(id|identifier|no|number)|mrn|medicalrecordnumber"
+PATIENT_NAME = r"patient(s|full)?name"
 
 _MEANINGS = {
     "symbol": r"(gene|hugo|hgnc|approved|externalgene)?symbols?|(external)?genenames?",
@@ -18,7 +21,7 @@ _MEANINGS = {
     "gene": _GENE + r"(accession)?(ids?(ref)?|identifiers?|names?|numbers?|uid)?|hybridizationref",
     "probe class": r"codeclass|classname",
     "sample": _SAMPLE + _ID,
-    "patient": _PATIENT + _ID,
+    "patient": rf"(bcr)?{_PATIENT}({_ID}|code)|(patient)?({PATIENT_ID})|{PATIENT_NAME}",
     "label": r"(class)?labels?|class",
     "sample detail": r"split|fold\d*|group|batch|study|cohort|sex|gender|subtype|diagnosis",
     "value": r"values?|counts?|rawcounts?|expression|signal|intensity|tpm|fpkm|log2|x|v\d",

@@ -17,7 +17,7 @@ from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.text.warnings import RunWarning
 from generules.rules.text.wording import counted
-from generules.rules.vocabulary import is_missing, plain
+from generules.rules.vocabulary import PATIENT_ID, PATIENT_NAME, is_missing, plain
 from generules.service.readers.dates import Dates
 from generules.service.readers.records import text_rows
 from generules.service.readers.rows import Row, sheet_names
@@ -47,8 +47,8 @@ _ID = r"(id|identifier|no|number)"
 _HEADINGS = {
     "sample": r"sample(id|name)?",
     "file": r"(file|plate)(name)?",
-    "patient_id": rf"patient{_ID}|mrn|medicalrecordnumber",
-    "patient_name": r"patient(s|full)?name",
+    "patient_id": PATIENT_ID,
+    "patient_name": PATIENT_NAME,
     "birth_date": r"birthdate|dateofbirth|dob|born",
     "sex": r"sex|gender",
     "specimen_id": rf"(specimen|accession){_ID}",

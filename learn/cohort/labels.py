@@ -15,7 +15,7 @@ from generules.rules.arrays import Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.schema import Measurement
-from generules.rules.vocabulary import meaning, plain
+from generules.rules.vocabulary import is_missing, meaning, plain
 
 Columns = Mapping[str, list[str]]  # a table of text, by heading
 
@@ -23,10 +23,18 @@ Columns = Mapping[str, list[str]]  # a table of text, by heading
 NO_LABEL = {"", "na", "n/a", "#na", "#n/a", "nan", "<na>", "null", "?", ".", "[not available]"}
 # Not "site" or "type", which are more often the class under another name.
 _BATCH = re.compile(
-    r"batch|(?<![a-z])(study|cohort|data ?set|series|run|plate|lab(oratory)?|cent(er|re)|platform)"
+    r"batch|(?<![a-z])(study|cohort|data ?set|series|run|plate|lab(oratory)?|cent(er|re)|platform"
+    r"|hospital|clinic|institut(e|ion)|library(?!.?size)|(library|lib)?prep(aration)?|lot"
+    r"|flow.?cell|lane|chip|code.?set|instrument|scanner|sequencer|operator"
+    r"|(scan|run|seq|hyb|extract|process|assay)[a-z]*.?(date|day|kit)"
+    r"|date.?(of.?)?(scan|seq|hyb|extract|process|assay)[a-z]*)"
     r"(?!(?!id)[a-z])",
     re.IGNORECASE,
 )
+# Samples that share one of these come from one patient, although the heading does not say so.
+_SPECIMEN = re.compile(r"specimen(id|identifier)|accession(id|identifier|no|number)")
+# A column such as "case" names nobody if it holds only these.
+_YES_OR_NO = {"", "0", "1", "y", "n", "yes", "no", "true", "false", "case", "control"}
 _MARKS = dict.fromkeys(("0", "0.0", "false", ""), False) | dict.fromkeys(("1", "1.0", "true"), True)
 _DESIGN = re.compile(r"split|fold\d*")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -46,7 +54,7 @@ _PLACEHOLDER = re.compile(
 @dataclass(frozen=True)
 class Label:
     name: str
-    patient: str = ""
+    patients: tuple[str, ...] = ()  # its id in each column that names patients, or "" if unknown
     split: str = ""
     batches: tuple[tuple[str, str], ...] = ()  # by heading: where or when it was measured
     details: tuple[tuple[str, str], ...] = ()  # by heading: all else that is known, such as the sex
@@ -70,20 +78,15 @@ def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
     columns = columns if column else _with_indicators_joined(columns)
     labels = columns[_label_column(columns, column)]
     absent = [""] * len(labels)
-    patients = next(
-        (c for h, c in columns.items() if meaning(h) == "patient" and c is not labels), absent
-    )
+    others = {heading: cells for heading, cells in columns.items() if cells is not labels}
+    patients = [list(map(_id, cells)) for h, cells in others.items() if names_patients(h)]
+    patients = [ids for ids in patients if not _YES_OR_NO.issuperset(ids)]
     splits = next((c for h, c in columns.items() if plain(h) == "split"), absent)
-    patients = ["" if patient.lower() in NO_LABEL else patient for patient in patients]
-    batches = {
-        h: c for h, c in columns.items() if _BATCH.search(_CAMEL.sub(" ", h)) and c is not labels
-    }
+    batches = {h: cells for h, cells in others.items() if _BATCH.search(_CAMEL.sub(" ", h))}
     details = {
-        h: c
-        for h, c in columns.items()
-        if c is not labels
-        and meaning(h) not in ("sample", "patient")
-        and not _DESIGN.fullmatch(plain(h))
+        h: cells
+        for h, cells in others.items()
+        if not (meaning(h) == "sample" or names_patients(h) or _DESIGN.fullmatch(plain(h)))
     }
 
     def label(k: int) -> Label:
@@ -91,11 +94,20 @@ def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
             (h, c[k].casefold()) for h, c in batches.items() if c[k].lower() not in NO_LABEL
         )
         known = ((h, c[k].casefold()) for h, c in details.items() if c[k].lower() not in NO_LABEL)
-        return Label(
-            " ".join(labels[k].split()), patients[k], splits[k], tuple(measured_in), tuple(known)
-        )
+        ids = tuple(column[k] for column in patients)
+        return Label(" ".join(labels[k].split()), ids, splits[k], tuple(measured_in), tuple(known))
 
     return [None if name.lower() in NO_LABEL else label(k) for k, name in enumerate(labels)]
+
+
+def names_patients(heading: str) -> bool:
+    return meaning(heading) == "patient" or bool(_SPECIMEN.fullmatch(plain(heading)))
+
+
+def _id(cell: str) -> str:
+    """A word such as "unknown" is nobody's id."""
+    unknown = is_missing(cell) or cell.lower() in NO_LABEL or _PLACEHOLDER.fullmatch(plain(cell))
+    return "" if unknown else " ".join(cell.casefold().split())
 
 
 def _with_indicators_joined(columns: Columns) -> Columns:
@@ -140,7 +152,8 @@ def _is_bookkeeping(heading: str, cells: list[str]) -> bool:
     row_numbers = heading == "column 1" and len(set(cells)) == len(cells)
     return (
         row_numbers
-        or meaning(heading) in ("sample", "patient")
+        or meaning(heading) == "sample"
+        or names_patients(heading)
         or plain(heading) in ("split", "batch")
     )
 

@@ -6,14 +6,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
-from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
-from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.engine import Evaluation
-from generules.rules.evaluation.samples import Profiles
+from generules.learn.cohort.labels import Label
+from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.transforms import HIGHEST_LOG
-from generules.rules.model import Model, gathered
 
 MIN_GENES = 20  # Profiles with fewer different values can be alike by chance.
 GENES_COMPARED = 2000  # enough for steady distances
@@ -22,9 +19,6 @@ MOST_REPLICATES = 12
 # their neighbours. In 18 public cohorts, a higher limit begins to join distinct patients.
 NEAR = 0.6
 NEAR_IF_MOST_OF_CLASS = 0.2  # On a panel of markers, a small class is itself a tight cluster.
-# A model has seen a sample that lies this much nearer a known one than those lie to their nearest.
-# That allows for a file that was rounded. On under six genes chance comes nearer, so it is less.
-NEAR_IF_SEEN, ENOUGH_GENES = 0.2, 6
 _TCGA_PATIENT = re.compile(r"TCGA[-._](\w\w)[-._]([0-9A-Z]{4})(?![0-9A-Z])", re.IGNORECASE)
 
 Groups = list[list[int]]  # of rows
@@ -46,9 +40,23 @@ def sharing(keys: Iterable[Hashable]) -> Groups:
     return [group for key, group in rows.items() if key is not None and len(group) > 1]
 
 
+def by_id(labels: Sequence[Label]) -> Groups:
+    """The rows that share an id. Two columns may both count from 1, so numbers keep to theirs."""
+    rows = defaultdict(list)
+    for row, label in enumerate(labels):
+        for column, patient in enumerate(label.patients):
+            rows[patient, column if patient.isdigit() else 0].append(row)
+    return [group for (patient, _), group in rows.items() if patient and len(set(group)) > 1]
+
+
+def barcode_in(name: str) -> str | None:
+    """The part of a TCGA barcode that names the patient."""
+    found = _TCGA_PATIENT.search(name.casefold())
+    return "-".join(["tcga", *found.groups()]) if found else None
+
+
 def by_barcode(samples: Sequence[str]) -> Groups:
-    barcodes = (_TCGA_PATIENT.search(name.upper()) for name in samples)
-    return sharing(barcode and barcode.groups() for barcode in barcodes)
+    return sharing(map(barcode_in, samples))
 
 
 def replicates(values: Floats, labels: Ints) -> Groups:
@@ -86,25 +94,3 @@ def _standardised(values: Floats) -> Floats:
     profiles = (profiles - profiles.mean(axis=0)).filled(0.0)
     spread = profiles.std(axis=0)
     return profiles / (spread + np.median(spread) + 1e-12)
-
-
-def seen_by(model: Model, tables: Sequence[Profiles], evaluation: Evaluation) -> Bools | None:
-    """The samples that a model was trained or bridged on. None if it lacks its private files."""
-    marks = []
-    for known in model.seen_samples:
-        raw = gathered(model.matcher_of(known), tables)
-        values = model.rules.engine.to_unit(raw, evaluation.raw, evaluation.library_size)
-        marks.append(_among(values.T, np.array(known.rows)))
-    return np.logical_or.reduce(marks) if marks else None
-
-
-def _among(values: Floats, rows: Floats) -> Bools:
-    centre, spread = rows.mean(axis=0), rows.std(axis=0) + 1e-9
-    values, rows = (values - centre) / spread, (rows - centre) / spread
-    apart = nan_euclidean_distances(rows)
-    np.fill_diagonal(apart, np.inf)
-    usual = min(np.median(apart.min(axis=1)), np.sqrt(rows.shape[1]))
-    measured = np.count_nonzero(~np.isnan(values), axis=1)
-    limit = usual * NEAR_IF_SEEN ** np.maximum(ENOUGH_GENES / np.maximum(measured, 1), 1)
-    nearest = nan_euclidean_distances(values.clip(-1e6, 1e6), rows).min(axis=1)
-    return nearest <= limit + 1e-5

@@ -1,6 +1,6 @@
 """Looking over a cohort for failed samples, and for what would flatter its validation."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from generules.learn.cohort.annotation import aliases_of, gene_notes
 from generules.learn.cohort.cohort import fewest_reads
-from generules.learn.cohort.labels import Labelled
+from generules.learn.cohort.labels import Label, Labelled
 from generules.learn.listener import Warn
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.errors import InputError, listing
@@ -22,7 +22,9 @@ MAX_MISSING = 0.34  # With over a third of the genes unknown, hardly any lead is
 
 GENES_INSPECTED = 2000  # enough for a sample's 99th percentile
 ONE_VALUE = 0.9  # of each class, since a label's copy may have a few slips
-GIVEN_AWAY = 0.85  # A lower share also stops at batches that merely lean towards a class.
+# The balanced accuracy with which batches alone tell a class. A lower one would also refuse batches
+# that merely lean towards a class, within which a signal can still be judged.
+GIVEN_AWAY = 0.85
 
 
 def housekeepers_of(parts: Sequence[Labelled], named: Sequence[str]) -> list[str]:
@@ -143,6 +145,19 @@ def label_columns(values: Floats, labels: Ints) -> Ints:
     return columns[np.fmax.reduce(typical) > np.fmin.reduce(typical)]
 
 
+def batch_columns(labels: Sequence[Label]) -> dict[str, list[str | None]]:
+    """Each sample's batch, by heading."""
+    known = [dict(label.batches) for label in labels]
+    headings = dict.fromkeys(heading for batches in known for heading in batches)
+    return {heading: [batches.get(heading) for batches in known] for heading in headings}
+
+
+def numbered(groupings: Iterable[Sequence[Hashable]]) -> list[Ints]:
+    """Number the batches of each grouping that has several. An unknown batch is -1."""
+    numbers = (pd.factorize(pd.Series(batches, dtype=object))[0] for batches in groupings)
+    return [batches for batches in numbers if np.ptp(batches)]
+
+
 def confounded(batches: Sequence[Hashable], labels: Ints, patients: Ints | None) -> list[int]:
     """Return the classes that a sample's batch gives away. A batch of None is unknown.
 
@@ -158,5 +173,5 @@ def confounded(batches: Sequence[Hashable], labels: Ints, patients: Ints | None)
     return [
         c
         for c, said in enumerate(guessed.T)
-        if min(said[labels == c].mean(), 1 - said[labels != c].mean()) >= GIVEN_AWAY
+        if (said[labels == c].mean() + 1 - said[labels != c].mean()) / 2 >= GIVEN_AWAY
     ]

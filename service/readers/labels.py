@@ -138,7 +138,9 @@ class LabelFile:
             matched = set(map(samples.find, columns[heading])) - {None}
             return len(matched), meaning(heading) == "sample"
 
-        names = columns.pop(max(columns, key=fit))
+        heading = max(columns, key=fit)
+        # Samples may be named by their patients' ids, which a model has to remember.
+        names = columns[heading] if meaning(heading) == "patient" else columns.pop(heading)
         with self.source.blamed():
             listed = labels_in(columns, column)
         labels: dict[str, Label] = {}
