@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from generules.learn.cohort.sampling import Sampling
 from generules.learn.rounding import in_halves
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.arithmetic import lead_of, probabilities
 from generules.rules.format.schema import HIGHEST_SCALE, SMALLEST, About, Decision
-from generules.rules.format.validation import beats_chance
 
 SMOOTHING = 0.002  # keeps every probability away from 0 and 1
 MAX_SCALE = 4.0  # log-odds a point; bounds the confidence where no held-out sample is wrong
@@ -37,12 +37,10 @@ class Calibration:
 UNCALIBRATED = Calibration(0.01)
 
 
-def calibrate(points: Floats, labels: Ints, worth: float) -> Calibration:
+def calibrate(points: Floats, labels: Ints, sampling: Sampling, worth: float) -> Calibration:
     """Fit to held-out (classes, samples) points. One of the final rules' is worth `worth`."""
     scale = float(f"{min(worth * fit_scale(points, labels), HIGHEST_SCALE):.2g}")
-    sizes = np.bincount(labels)
-    recalls = np.bincount(labels, points.argmax(axis=0) == labels)[sizes > 0] / sizes[sizes > 0]
-    if not beats_chance(recalls.mean(), sizes[sizes > 0]):
+    if not sampling.shows_signal(labels, points.argmax(axis=0)):
         return Calibration(scale)
     return Calibration(scale, True, (points / worth, labels))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from generules.learn.cohort.cohort import Names, TrainingSet
 from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.sampling import Sampling
 from generules.learn.cohort.splits import Split, Splits
 from generules.learn.fuzzy.frf_fs import Ranking, frf_fs
 from generules.learn.fuzzy.partition import Partitions
@@ -143,8 +144,9 @@ def learn_scorecard(
             for fold, (_, fold_card) in zip(splits.folds, in_folds, strict=True)
         ]
         first, second = (np.concatenate(line, axis=-1) for line in zip(*totals, strict=True))
+        sampling = _held_out(training, splits)
         # The scale depends on which line decides, so it is first fitted with both lines counted.
-        scale = calibrate(_points(first, second, np.inf), splits.labels, card.worth).scale
+        scale = calibrate(_points(first, second, np.inf), splits.labels, sampling, card.worth).scale
         # The first line decides alone where it already has the lead that any call needs.
         min_lead = call_leads(scale, np.diff(examples.class_starts)).max()
         # Two classes keep their second line only if they both remained in some sample.
@@ -152,13 +154,19 @@ def learn_scorecard(
         remaining = everyone > everyone.max(axis=0) - min_lead
         card = card.with_lines(close := remaining @ remaining.T, included)
         points = _points(first, second * close[..., None], min_lead * card.worth)
-        calibration = calibrate(points, splits.labels, card.worth)
+        calibration = calibrate(points, splits.labels, sampling, card.worth)
     rules = RuleList.of(card, ranking.partitions, float(min_lead), examples, names)
     surplus = dict(
         zip(names.classes, in_halves(PORTABLE_SURPLUS * card.needs).tolist(), strict=True)
     )
     selection = _selection(ranking, splits.whole, included, rules, names)
     return Learned(rules, calibration, surplus if portable else {}, selection)
+
+
+def _held_out(training: TrainingSet, splits: Splits) -> Sampling:
+    """The patients and batches of the held-out examples, fold after fold."""
+    rows = np.concatenate([fold.held_out.rows for fold in splits.folds])
+    return training.cohort.sampling(training.rows[rows])
 
 
 def _selection(
@@ -186,12 +194,12 @@ def _points(first: Floats, second: Floats, min_lead: float) -> Floats:
     return tally.points + SMALLEST * np.eye(len(first))[:, tally.leader]
 
 
-def calibrate_trunks(splits: Splits, names: Names, n_jobs: int | None) -> Calibration:
+def calibrate_trunks(training: TrainingSet, splits: Splits, n_jobs: int | None) -> Calibration:
     def held_out_points(fold: Split, threads: int) -> Floats:
-        trunks = fit_trunks(fold.train, names, TrunkOptions(), threads)
+        trunks = fit_trunks(fold.train, training.names, TrunkOptions(), threads)
         return trunks.descend(fold.held_out.values(trunks.columns)).points
 
     if not splits.folds:
         return UNCALIBRATED
     points = np.hstack(map_sharing_threads(held_out_points, splits.folds, n_jobs))
-    return calibrate(points, splits.labels, 1.0)
+    return calibrate(points, splits.labels, _held_out(training, splits), 1.0)

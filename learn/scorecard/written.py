@@ -129,7 +129,8 @@ def fit_written(
         lines = Totals(second, second) if engine.fuzzy.min_lead else None
         deciding = settle(Totals(points, points), lines, engine.fuzzy.min_lead).points
     worth = USUAL_SPREAD / max(float(deciding.std(axis=0).mean()), 1e-6)
-    calibration = calibrate(deciding * worth, labels, worth)
+    sampling = training.cohort.sampling(training.rows[examples.rows])
+    calibration = calibrate(deciding * worth, labels, sampling, worth)
 
     terms = {gene: written.rules.gene_by_id[gene].terms for gene in named}
     starts = dict(zip(classes, baseline.tolist(), strict=True))

@@ -1,7 +1,8 @@
 """The rules beside simpler methods, and beside themselves with fewer samples, on the same folds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from scipy.special import betaincinv
@@ -21,10 +22,11 @@ from generules.learn.validation.cross_validation import (
     on_folds,
     repeated_folds,
 )
+from generules.learn.validation.metrics import proportion
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.evaluation.damc import Neighbours
-from generules.rules.format.validation import Estimate
+from generules.rules.format.validation import Estimate, balanced_estimate
 
 SINGLE_GENE, CENTROIDS, LOGISTIC = BASELINES = (
     "The best single gene for each class",
@@ -35,6 +37,8 @@ SHRINKAGES = np.linspace(0, 0.9, 10)  # as shares of the one that would leave no
 
 SHARES, MOST_FOLDS = (0.3, 0.6), 10  # of the training samples. Each more costs a repeat's time.
 MOST_NEEDED = 5000
+
+Key = TypeVar("Key")
 
 
 def alternatives(training: TrainingSet, held_out: Ints) -> dict[str, Ints]:
@@ -114,24 +118,17 @@ class Score:
     reach: float  # half of the difference's 95% interval
 
     @classmethod
-    def beside(
-        cls, right: Bools, rules_right: Bools, truth: Ints, patients: Ints, repeats: int
-    ) -> Self:
-        """A patient's samples, in all repeats, are one observation."""
-        sizes = np.bincount(truth)
+    def beside(cls, right: Bools, rules_right: Bools, truth: Ints, patients: Ints) -> Self:
+        """A patient's samples are one observation."""
+        sizes, gains = np.bincount(truth), right.astype(float) - rules_right
         weights = 1 / sizes[truth] / np.count_nonzero(sizes)
-
-        def mean_and_reach(hits: np.ndarray) -> tuple[float, float]:
-            residuals = hits - (np.bincount(truth, hits) / np.maximum(sizes, 1))[truth]
-            # As if one more sample had gone the other way, so that no interval is empty.
-            variance = (np.bincount(patients, weights * residuals) ** 2).sum()
-            return float(weights @ hits), 1.96 * np.sqrt(variance + (repeats * weights.max()) ** 2)
-
-        value, reach = mean_and_reach(right.astype(float))
-        low, value, high = np.clip([value - reach, value, value + reach], 0, 1)
-        counts = int(right.sum()) // repeats, len(right) // repeats
-        gap = mean_and_reach(right.astype(float) - rules_right)
-        return cls(*counts, Estimate(value=value, low=low, high=high), *gap)
+        residuals = gains - (np.bincount(truth, gains) / np.maximum(sizes, 1))[truth]
+        variance = (np.bincount(patients, weights * residuals) ** 2).sum()
+        # As if one more patient had gone the other way, so that no interval is empty.
+        reach = 1.96 * np.sqrt(variance + np.bincount(patients, weights).max() ** 2)
+        recalls = [proportion(right[truth == c], patients[truth == c]) for c in np.unique(truth)]
+        accuracy = balanced_estimate(recalls)
+        return cls(int(right.sum()), len(right), accuracy, float(weights @ gains), reach)
 
 
 def with_alternatives(on_fold: OnFold, training: TrainingSet, held_out: Ints) -> FoldResult:
@@ -139,44 +136,41 @@ def with_alternatives(on_fold: OnFold, training: TrainingSet, held_out: Ints) ->
     return replace(result, others={**result.others, **alternatives(training, held_out)})
 
 
-def by_method(held_out: HeldOut, cohort: Cohort, repeats: int) -> dict[str, Score]:
-    """Samples that the rules rejected are left out for every method."""
-    predictions = held_out.predictions
-    if not (kept := predictions.status != REJECTED).any():
-        return {}
-    truth, patients = predictions.truth[kept], cohort.patient_numbers[held_out.rows[kept]]
-    answers = {"The rules that make the call": predictions.leader, **held_out.others}
+def by_method(held_out: HeldOut, cohort: Cohort) -> dict[str, Score]:
+    answers = {"The rules that make the call": held_out.predictions.leader, **held_out.others}
+    return _scores(answers, held_out, cohort)
+
+
+def _scores(answers: Mapping[Key, Ints], held_out: HeldOut, cohort: Cohort) -> dict[Key, Score]:
+    """Samples that the rules rejected are left out of every score."""
+    kept = held_out.predictions.status != REJECTED
+    rules, patients = held_out.predictions.take(kept), cohort.patient_numbers[held_out.rows[kept]]
     return {
-        name: Score.beside(
-            leaders[kept] == truth, predictions.right[kept], truth, patients, repeats
-        )
-        for name, leaders in answers.items()
+        key: Score.beside(leaders[kept] == rules.truth, rules.right, rules.truth, patients)
+        for key, leaders in answers.items()
+        if kept.any()
     }
 
 
 def learning_curve(
     run: TrainingRun, scheme: Scheme, on_fold: OnFold, held_out: HeldOut
 ) -> dict[int, Score]:
-    """By the mean number of training samples. Every size is scored on the same samples."""
+    """By the mean number of training samples. The largest is the validation itself."""
     cohort, folds = run.cohort, scheme.folds[: len(scheme.folds) // scheme.repeats]
-    rows = np.concatenate([held for _, held in folds])
-    shares, right = list(SHARES), held_out.predictions.right[: len(rows)]
+    largest = round(np.mean([len(trained) for trained, _ in folds]))
     if len(folds) > MOST_FOLDS:
-        folds, shares = repeated_folds(cohort, 5, 1, run.parameters.seed).folds, [*shares, 1.0]
-        rows = np.concatenate([held for _, held in folds])
+        folds = repeated_folds(cohort, 5, 1, run.parameters.seed).folds
     smaller = [
-        (_part(cohort, trained, s, run.parameters.seed), held)
-        for s in shares
+        (_part(cohort, trained, share, run.parameters.seed), held)
+        for share in SHARES
         for trained, held in folds
     ]
     results = on_folds(run, "Drawing the learning curve", on_fold, smaller)
-    hits = np.concatenate([result.predictions.right for result in results]).reshape(len(shares), -1)
-    sizes = np.reshape([len(trained) for trained, _ in smaller], (len(shares), -1)).mean(axis=1)
-    by_size = dict(zip(sizes.round().astype(int).tolist(), hits, strict=True))
-    right = hits[-1] if shares[-1] == 1 else right
-    by_size[round(np.mean([len(trained) for trained, _ in folds]))] = right
-    truth, patients = cohort.labels[rows], cohort.patient_numbers[rows]
-    return {n: Score.beside(each, right, truth, patients, 1) for n, each in by_size.items()}
+    leaders = np.concatenate([r.predictions.leader for r in results]).reshape(len(SHARES), -1)
+    order = np.argsort(np.concatenate([held for _, held in folds]))
+    sizes = np.reshape([len(trained) for trained, _ in smaller], (len(SHARES), -1)).mean(axis=1)
+    by_size = dict(zip(sizes.round().astype(int).tolist(), leaders[:, order], strict=True))
+    return _scores(by_size | {largest: held_out.predictions.leader}, held_out, cohort)
 
 
 def samples_to_show(sensitivity: float, wanted: float) -> int | None:

@@ -1,13 +1,16 @@
 """Summarising held-out predictions as the metrics of `validation.json`."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy.special import betaincinv
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from generules.learn.cohort.sampling import Sampling
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED
 from generules.rules.evaluation.engine import Evaluation
@@ -19,7 +22,6 @@ from generules.rules.format.validation import (
     InPopulation,
     Proportion,
     Validation,
-    beats_chance,
 )
 
 N_BINS = 10  # the usual number for the expected calibration error
@@ -36,6 +38,7 @@ class Predictions:
     probabilities: Floats  # (samples, classes)
     status: Ints
     candidates: Bools  # (samples, classes)
+    codes: Ints  # the bits of the reasons against a call
 
     @classmethod
     def of(cls, evaluation: Evaluation, truth: Ints) -> Self:
@@ -45,14 +48,31 @@ class Predictions:
             evaluation.verdict.probabilities.T,
             evaluation.status,
             evaluation.candidates.T,
+            evaluation.codes,
         )
 
-    def take(self, samples: Bools) -> Self:
+    def take(self, samples: Bools | Ints) -> Self:
         return type(self)(*(getattr(self, f.name)[samples] for f in fields(self)))
 
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def one_each(self, rows: Ints) -> Ints:
+        """The places of one prediction for each row, where repeats have given it several.
+
+        Each row takes the outcome that has so far been counted least, for how often it occurred.
+        So the totals are the means over the repeats, in whole samples.
+        """
+        outcomes = list(zip(self.truth, self.leader, self.status, strict=True))
+        owed, chosen = defaultdict[object, float](float), []
+        for row in np.unique(rows):
+            places = np.flatnonzero(rows == row)
+            for place in places:
+                owed[outcomes[place]] += 1 / len(places)
+            chosen.append(max(places, key=lambda place: owed[outcomes[place]]))
+            owed[outcomes[chosen[-1]]] -= 1
+        return np.array(chosen)
 
     def uncalled(self) -> Self:
         status = np.maximum(self.status, INDETERMINATE)
@@ -71,8 +91,8 @@ class Predictions:
 
     @property
     def candidates_right(self) -> Bools:
-        """For each sample that has candidates, whether its class is among them."""
-        return self.candidates[np.arange(len(self.truth)), self.truth][self.candidates.any(axis=1)]
+        """Whether a sample's class is among its candidates."""
+        return self.candidates[np.arange(len(self.truth)), self.truth]
 
     @property
     def leading_probability(self) -> Floats:
@@ -94,81 +114,97 @@ class Predictions:
         return float(sum(abs(gaps[members].sum()) for members in self.bins()) / len(gaps))
 
 
-def proportion(hits: Bools, repeats: int = 1) -> Proportion:
-    """A share with its Clopper–Pearson interval.
+def effective_size(patients: Ints) -> float:
+    """Kish's count of independent samples, as if a patient's samples were all alike.
 
-    Repeats see the same samples again, so they add no information and must not narrow it.
-    Both counts are rounded down, but a miss in any repeat stays in sight.
+    It is the number of patients if each has as many samples, and otherwise less.
     """
-    count, of = hits.sum() / repeats, len(hits) / repeats
+    sizes = np.bincount(patients)
+    return float(sizes.sum() ** 2 / (sizes @ sizes))
+
+
+def proportion(hits: Bools, patients: Ints) -> Proportion:
+    """A share of samples, with the Clopper–Pearson interval of the patients behind them."""
+    n = effective_size(patients)
+    right = hits.mean() * n
     return Proportion(
-        count=int(count),
-        of=max(int(of), int(count) + (count < of), 1),
+        count=int(hits.sum()),
+        of=len(hits),
+        patients=round(n, 2) if n < len(hits) else None,
         value=hits.mean(),
-        low=round(betaincinv(count, of - count + 1, 0.025), 4) if count > 0 else 0.0,
-        high=round(betaincinv(count + 1, of - count, 0.975), 4) if count < of else 1.0,
+        low=round(betaincinv(right, n - right + 1, 0.025), 4) if hits.any() else 0.0,
+        high=1.0 if hits.all() else round(betaincinv(right + 1, n - right, 0.975), 4),
     )
+
+
+def share_among(patients: Ints, hits: Bools, members: Bools) -> Proportion | None:
+    return proportion(hits[members], patients[members]) if members.any() else None
 
 
 def summarise(
     predictions: Predictions,
+    sampling: Sampling,
     classes: list[str],
     scheme: str,
     prevalence: Mapping[str, float] | None = None,
-    repeats: int = 1,
     method: str = "rules",
 ) -> Validation:
-    """Compute every figure from the pooled predictions of all repeats.
+    """Compute every figure from one prediction for each sample.
 
     A rejected sample has no leading class, so it counts only as one that was not called.
     """
-    everyone, predictions = predictions, predictions.take(predictions.status != REJECTED)
-    sizes = np.maximum(np.unique(predictions.truth, return_counts=True)[1] // repeats, 1)
-    every_class = len(sizes) == len(np.unique(everyone.truth))
+    everyone, kept = predictions, predictions.status != REJECTED
+    predictions, related = predictions.take(kept), sampling.take(kept)
+    share = partial(share_among, related.patients)
+    every_class = set(predictions.truth) == set(everyone.truth)
     shares = np.array([prevalence[name] for name in classes]) if prevalence else None
     by_class = {
-        name: _class_metrics(predictions, c, int(np.sum(everyone.truth == c)), repeats, shares)
+        name: _class_metrics(predictions, related.patients, c, sum(everyone.truth == c), shares)
         for c, name in enumerate(classes)
     }
     # The cohort is not that population, so its signal and calibration are judged without it.
     even = predictions if shares is None else predictions.without(shares)
+    above_chance = every_class and related.beats_chance(even.truth, even.leader)
+    signal = above_chance and related.shows_signal(even.truth, even.leader)
     areas = [metrics.auc for metrics in by_class.values() if metrics.auc is not None]
-    one_hot = np.eye(len(classes))
-    confusion = one_hot[predictions.truth].T @ one_hot[predictions.leader] / repeats
+    one_hot, narrowed = np.eye(len(classes)), predictions.candidates.sum(axis=1) > 0
+    confusion = one_hot[predictions.truth].T @ one_hot[predictions.leader]
     return Validation(
         method=method,
         design=scheme,
-        samples=len(everyone.truth) // repeats,
-        accuracy=predictions.right.mean() if len(sizes) else None,
+        samples=len(kept),
+        patients=len(np.unique(sampling.patients)),
+        accuracy=predictions.right.mean() if kept.any() else None,
         balanced_accuracy=predictions.balanced_accuracy if every_class else None,
-        signal=every_class and beats_chance(even.balanced_accuracy, sizes),
-        right=_if_any(predictions.right, repeats),
+        signal=signal,
+        batch_effect=(above_chance and not signal) or None,
+        right=proportion(predictions.right, related.patients) if kept.any() else None,
         auc=float(np.mean(areas)) if areas else None,
-        called=proportion(everyone.status == CALLED, repeats),
-        right_when_called=_if_any(predictions.right[predictions.status == CALLED], repeats),
-        candidates_right=_if_any(predictions.candidates_right, repeats),
-        rejected=int(np.ceil(np.sum(everyone.status == REJECTED) / repeats)),
-        calibration_error=even.calibration_error if len(sizes) else None,
+        called=proportion(everyone.status == CALLED, sampling.patients),
+        right_when_called=share(predictions.right, predictions.status == CALLED),
+        candidates_right=share(predictions.candidates_right, narrowed),
+        rejected=int(np.sum(~kept)),
+        calibration_error=even.calibration_error if kept.any() else None,
         calibration=[
             CalibrationBin(
                 probability=round(even.leading_probability[members].mean(), 3),
-                right=proportion(even.right[members], repeats),
+                right=proportion(even.right[members], related.patients[members]),
             )
             for members in even.bins()
         ],
         classes=by_class,
         confusion={
             name: dict(zip(classes, row, strict=True))
-            for name, row in zip(classes, confusion.round(2).tolist(), strict=True)
+            for name, row in zip(classes, confusion.tolist(), strict=True)
         },
     )
 
 
 def _class_metrics(
-    predictions: Predictions, c: int, size: int, repeats: int, prevalence: Floats | None
+    predictions: Predictions, patients: Ints, c: int, size: int, prevalence: Floats | None
 ) -> ClassMetrics:
     is_c, led_c = predictions.truth == c, predictions.leader == c
-    calls = led_c & (predictions.status == CALLED)
+    calls, share = led_c & (predictions.status == CALLED), partial(share_among, patients)
     high = predictions.leading_probability >= HIGH_PROBABILITY
     auc, roc = None, []
     if 0 < is_c.sum() < len(is_c):
@@ -176,21 +212,21 @@ def _class_metrics(
         false_rate, true_rate, _ = roc_curve(is_c, predictions.probabilities[:, c])
         roc = np.c_[ROC_GRID, np.interp(ROC_GRID, false_rate, true_rate)].round(3).tolist()
     return ClassMetrics(
-        samples=size // repeats,
-        sensitivity=_if_any(led_c[is_c], repeats),
-        specificity=_if_any(~led_c[~is_c], repeats),
-        positive_predictive_value=_if_any(is_c[led_c], repeats),
-        negative_predictive_value=_if_any(~is_c[~led_c], repeats),
+        samples=int(size),
+        sensitivity=share(led_c, is_c),
+        specificity=share(~led_c, ~is_c),
+        positive_predictive_value=share(is_c, led_c),
+        negative_predictive_value=share(~is_c, ~led_c),
         auc=auc,
         roc=roc,
-        calls=_if_any(is_c[calls], repeats),
-        moderate_calls=_if_any(is_c[calls & ~high], repeats),
-        high_calls=_if_any(is_c[calls & high], repeats),
-        missed=_if_any((~led_c & (predictions.status == CALLED))[is_c], repeats),
+        calls=share(is_c, calls),
+        moderate_calls=share(is_c, calls & ~high),
+        high_calls=share(is_c, calls & high),
+        missed=share(~led_c & (predictions.status == CALLED), is_c),
         trade=_trade(predictions, c) if roc else [],
         in_population=None
         if prevalence is None
-        else in_population(predictions.truth, c, led_c, calls, repeats, prevalence),
+        else in_population(predictions.truth, c, led_c, calls, patients, prevalence),
     )
 
 
@@ -202,17 +238,14 @@ def _trade(predictions: Predictions, c: int) -> list[list[float]]:
     return np.c_[THRESHOLDS, *(marks.mean(axis=1) for marks in parts)].round(3).tolist()
 
 
-def _if_any(hits: Bools, repeats: int) -> Proportion | None:
-    return proportion(hits, repeats) if len(hits) else None
-
-
 def in_population(
-    truth: Ints, c: int, led: Bools, called: Bools, repeats: int, prevalence: Floats
+    truth: Ints, c: int, led: Bools, called: Bools, patients: Ints, prevalence: Floats
 ) -> InPopulation | None:
     """`led` and `called` mark the samples that class c led in, and was called for."""
     sizes, is_c = np.bincount(truth, minlength=len(prevalence)), np.arange(len(prevalence)) == c
     if not sizes.all():
         return None
+    worth = np.array([effective_size(patients[truth == k]) for k in range(len(sizes))])
 
     def share(marked: Bools, right: Bools) -> Estimate | None:
         """Bayes' rule on each class's rate. The interval is from Jeffreys' draws of those."""
@@ -220,7 +253,7 @@ def in_population(
             return None
         hits = np.bincount(truth, marked, len(sizes))
         half = np.where(is_c, 0.5, 0.5 / (len(sizes) - 1))  # The other classes count as one.
-        shape = hits / repeats + half, (sizes - hits) / repeats + half
+        shape = worth * hits / sizes + half, worth * (1 - hits / sizes) + half
         rates = np.r_[[hits / sizes], np.random.default_rng(0).beta(*shape, (N_DRAWS, len(sizes)))]
         value, *draws = rates @ (prevalence * right) / np.maximum(rates @ prevalence, 1e-300)
         low, high = np.percentile(draws, [2.5, 97.5])

@@ -1,11 +1,12 @@
 """`validation.json`: how a model did on samples that it had not seen. It holds summaries only."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from generules.rules.arrays import Ints
-from generules.rules.format.schema import Count, Name, Record, Share, Text
+from generules.rules.format.schema import Count, Name, Positive, Record, Share, Text
 
 HIGH_PROBABILITY = 0.95  # Calls are counted separately below this probability, and from it up.
 SIGNAL_Z = 2.5  # not 2, because cross-validated accuracy varies more than independent trials do
@@ -28,10 +29,26 @@ class Estimate(Record):
 
 
 class Proportion(Estimate):
-    """A counted share, whose interval is exact. With repeats, counts are means, rounded down."""
+    """A share of samples, whose interval is exact and counts patients."""
 
     count: Count
     of: Count
+    patients: Positive | None = None
+    """The independent samples that these are worth, if a patient has several."""
+
+    @property
+    def size(self) -> float:
+        return self.patients or self.of
+
+
+def balanced_estimate(sensitivities: Sequence[Proportion]) -> Estimate:
+    """Their mean, with Agresti and Coull's interval, whose four added samples the classes share."""
+    added = 4 / len(sensitivities)
+    shares, n = np.array([[p.value, p.size] for p in sensitivities]).T
+    value, shares = shares.mean(), (shares * n + added / 2) / (n + added)
+    reach = 1.96 * np.sqrt((shares * (1 - shares) / (n + added)).sum()) / len(sensitivities)
+    low, high = np.clip(shares.mean() + np.array([-reach, reach]), 0, 1)
+    return Estimate(value=value, low=min(low, value), high=max(high, value))
 
 
 class InPopulation(Record):
@@ -63,6 +80,18 @@ class ClassMetrics(Record):
     """Rows of a threshold, with the shares missed, falsely called and not called at it."""
     in_population: InPopulation | None = None
 
+    @property
+    def auc_estimate(self) -> Estimate | None:
+        """Newcombe's (2006) score interval, which has a width even if the classes part fully."""
+        if self.auc is None or not (self.sensitivity and self.specificity):
+            return None
+        m, n = self.sensitivity.size, self.specificity.size
+        areas = np.append(np.linspace(0, 1, 1001), self.auc)
+        overlap = (1 - areas) / (2 - areas) + areas / (1 + areas)
+        variance = areas * (1 - areas) * (1 + ((m + n) / 2 - 1) * overlap) / (m * n)
+        plausible = areas[np.abs(areas - self.auc) <= 1.96 * np.sqrt(variance)]
+        return Estimate(value=self.auc, low=plausible.min(), high=plausible.max())
+
 
 class CalibrationBin(Record):
     probability: Share
@@ -71,20 +100,26 @@ class CalibrationBin(Record):
 
 class Validation(Record):
     format: Literal["generules-validation"] = "generules-validation"
-    format_version: Literal[1, 2, 3] = 3
+    format_version: Literal[1, 2, 3, 4] = 4
     fingerprint: Text | None = None
     """The rule file that these metrics are for. They are shown with no other."""
     method: Text
     design: Text
     samples: Count
+    """From version 4, each has one result. Before that, counts were means over the repeats."""
+    patients: Count | None = None
     seen: Count | None = None
-    """For a frozen model: the samples left out because it had seen them. Absent if unknown."""
+    """For a frozen model: the samples left out because it had seen their patients."""
+    unverified: Count | None = None
+    """For a frozen model: the samples scored although it may have seen their patients."""
     accuracy: Share | None = None
     """By the leading class, called or not. From version 3, rejected samples are left out."""
     balanced_accuracy: Share | None = None
     """Absent if every sample of a class was rejected."""
     signal: bool | None = None
     """False if that is no better than chance. Version 1 lacks it, and gets it as it is read."""
+    batch_effect: bool | None = None
+    """True if it is better than chance over the cohort, but not within its batches."""
     right: Proportion | None = None
     auc: Share | None = None
     called: Proportion
@@ -96,7 +131,7 @@ class Validation(Record):
     calibration: list[CalibrationBin]
     classes: dict[Name, ClassMetrics]
     confusion: dict[Name, dict[Name, float]]
-    """True class to leading class to samples, averaged over the repeats."""
+    """True class to leading class to samples."""
     gene_selection: dict[Name, Share] = {}
     """The share of the folds that selected each gene."""
     leave_one_study_out: "Validation | None" = None
@@ -116,16 +151,27 @@ class Validation(Record):
 
     @property
     def balanced(self) -> Estimate | None:
-        """With Agresti and Coull's interval, whose four added samples the classes share."""
-        if self.balanced_accuracy is None:
+        sensitivities = [c.sensitivity for c in self.classes.values() if c.sensitivity]
+        return None if self.balanced_accuracy is None else balanced_estimate(sensitivities)
+
+    @property
+    def auc_estimate(self) -> Estimate | None:
+        """The mean of the classes' areas, between the means of their bounds."""
+        areas = list(filter(None, (c.auc_estimate for c in self.classes.values())))
+        if self.auc is None or not areas:
             return None
-        sensitivities = [
-            metrics.sensitivity for metrics in self.classes.values() if metrics.sensitivity
-        ]
-        added = 4 / len(sensitivities)
-        shares, n = np.array([[p.value, p.of] for p in sensitivities]).T
-        shares = (shares * n + added / 2) / (n + added)
-        reach = 1.96 * np.sqrt((shares * (1 - shares) / (n + added)).sum()) / len(sensitivities)
-        low, high = np.clip(shares.mean() + np.array([-reach, reach]), 0, 1)
-        value = self.balanced_accuracy
-        return Estimate(value=value, low=min(low, value), high=max(high, value))
+        low, high = np.mean([[area.low, area.high] for area in areas], axis=0)
+        return Estimate(value=self.auc, low=low, high=high)
+
+    @property
+    def calibration_estimate(self) -> Estimate | None:
+        """From the bins' intervals. Chance alone adds error, so each bin's least is taken."""
+        if (value := self.calibration_error) is None:
+            return None
+        bins = [[b.right.of, b.probability, b.right.low, b.right.high] for b in self.calibration]
+        sizes, stated, low, high = np.array(bins).T
+        weights, gaps = sizes / sizes.sum(), np.array([low - stated, stated - high])
+        least = weights @ gaps.max(axis=0).clip(0)
+        seen = np.abs(stated - [b.right.value for b in self.calibration])
+        reach = np.linalg.norm(weights * (np.abs(gaps).max(axis=0) - seen))
+        return Estimate(value=value, low=min(least, value), high=min(value + float(reach), 1))

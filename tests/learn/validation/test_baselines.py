@@ -18,14 +18,14 @@ def test_the_baselines_are_fair():
     assert (baselines.single_genes(known, labels, new) == truth).mean() > 0.55
 
 
-def test_repeats_do_not_narrow_a_paired_interval():
+def test_a_patients_copies_do_not_narrow_a_paired_interval():
     truth, ours, theirs = np.arange(100) % 2, np.arange(100) >= 10, np.arange(100) >= 20
     once, twice = (
-        Score.beside(*(np.tile(own, n) for own in (theirs, ours, truth, np.arange(100))), n)
+        Score.beside(*(np.tile(own, n) for own in (theirs, ours, truth, np.arange(100))))
         for n in (1, 2)
     )
     assert (once.difference, once.reach) == pytest.approx((-0.1, 0.062), abs=0.001)
-    assert twice.reach == pytest.approx(once.reach)
+    assert (twice.reach, twice.accuracy) == (pytest.approx(once.reach), once.accuracy)
 
 
 def test_the_samples_that_show_a_sensitivity():

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from generules.learn.cohort.cohort import Cohort
+from generules.learn.cohort.sampling import Sampling
 from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
@@ -75,8 +76,9 @@ def test_metrics_of_a_small_case():
         probabilities=np.column_stack([1 - second, second]),
         status=np.array([0, 0, 1, 1, 0, 2]),
         candidates=np.zeros((6, 2), bool),
+        codes=np.zeros(6, int),
     )
-    metrics = summarise(found, ["A", "B"], "a test")
+    metrics = summarise(found, Sampling(np.arange(6)), ["A", "B"], "a test")
     assert (metrics.accuracy, metrics.balanced_accuracy) == pytest.approx((3 / 5, 7 / 12))
     assert metrics.confusion == {"A": {"A": 2, "B": 1}, "B": {"A": 1, "B": 1}}  # One is rejected.
     assert metrics.auc == pytest.approx(5 / 6)
@@ -85,15 +87,20 @@ def test_metrics_of_a_small_case():
     assert (metrics.classes["B"].sensitivity.count, metrics.classes["B"].calls.of) == (1, 1)
 
 
-def test_intervals_are_exact_and_repeats_do_not_narrow_them():
-    hits = np.arange(20) < 17
+def test_intervals_are_exact_and_a_patients_copies_do_not_narrow_them():
+    hits, patients = np.arange(20) < 17, np.arange(20)
     exact = binomtest(17, 20).proportion_ci()
-    assert (proportion(hits).low, proportion(hits).high) == pytest.approx(exact, abs=1e-4)
-    assert proportion(np.tile(hits, 3), repeats=3) == proportion(hits)
+    for copies in (1, 3):
+        share = proportion(np.tile(hits, copies), np.tile(patients, copies))
+        assert (share.count, share.of) == (17 * copies, 20 * copies)
+        assert (share.low, share.high) == pytest.approx(exact, abs=1e-4)
 
 
-@pytest.mark.parametrize(("calls", "repeats", "shown"), [(111, 2, 55), (109, 2, 54), (167, 3, 55)])
-def test_a_count_over_repeats_is_the_same_wherever_it_is_shown(calls, repeats, shown):
-    called = np.arange(63 * repeats) < calls
-    right = proportion(called[called], repeats)
-    assert (proportion(called, repeats).count, right.of, right.count) == (shown, shown, shown)
+@pytest.mark.parametrize("repeats", [1, 2, 3, 50])
+def test_one_result_for_each_sample_keeps_the_means_over_the_repeats(repeats):
+    rows = np.tile(np.arange(60), repeats)
+    status = (np.random.default_rng(0).random(len(rows)) < rows / 60).astype(int)
+    found = Predictions(rows % 2, rows % 2, None, status, None, None)
+    counted = found.one_each(rows)
+    assert rows[counted].tolist() == list(range(60))
+    assert status[counted].sum() == pytest.approx(status.sum() / repeats, abs=1)
