@@ -22,7 +22,13 @@ from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.explanation import Explainer, Explanation
 from generules.rules.format import documents
 from generules.rules.format.migration import migrated_validation
-from generules.rules.format.private import BridgingFile, DamcFile, SampleRows
+from generules.rules.format.private import (
+    BridgingFile,
+    DamcFile,
+    PatientDigests,
+    PatientsFile,
+    SampleRows,
+)
 from generules.rules.format.schema import Evidence, ResultWarning, Rule
 from generules.rules.format.validation import Validation
 from generules.rules.format.writing import check_writable, locked, write_files
@@ -32,7 +38,7 @@ from generules.rules.text import warnings
 
 MAX_PRIVATE_BYTES = 500_000_000  # Such a file holds training rows, so it grows with the cohort.
 EVIDENCE = "evidence"  # the folder of the metrics from other cohorts
-PRIVATE = "damc.json", "bridging.json"  # They hold patients' values.
+PRIVATE = "damc.json", "bridging.json", "patients.json"  # They hold patients' values or digests.
 SIGNATURE = "rules.json.sig"
 
 
@@ -69,6 +75,7 @@ class Model:
         validation: Validation | None = None,
         cohorts: Sequence[Validation] = (),
         bridging: BridgingFile | None = None,
+        patients: Sequence[PatientDigests] = (),
     ) -> None:
         self.rules = rules
         self.name = rules.file.about.name
@@ -83,6 +90,7 @@ class Model:
         self.other_cohorts = sorted(current, key=lambda metrics: (-metrics.samples, metrics.cohort))
         self.stale_cohorts = [f.cohort for f in cohorts if f.fingerprint != rules.fingerprint]
         self.damc, self.bridging = Neighbours(damc) if damc else None, bridging
+        self.patients = list(patients) or [PatientDigests()]  # of each cohort that it has seen
         self._damc_matcher = damc and self.matcher_of(damc)
 
     @classmethod
@@ -100,7 +108,8 @@ class Model:
             return documents.loaded(schema, beside[name], str(path / name))
 
         damc, bridging = read("damc.json", DamcFile), read("bridging.json", BridgingFile)
-        for name, file in zip(PRIVATE, (damc, bridging), strict=True):
+        patients = read("patients.json", PatientsFile)
+        for name, file in zip(PRIVATE, (damc, bridging, patients), strict=True):
             if file and file.training_run != rules.file.about.training_run:
                 raise InputError(
                     f"{path / name}: $.training_run: it comes from another training run than "
@@ -114,7 +123,8 @@ class Model:
         validation = read("validation.json", Validation)
         evidence = (read(name, Validation) for name in beside if name.startswith(EVIDENCE))
         cohorts = [metrics for metrics in evidence if metrics and metrics.cohort]
-        return cls(rules, damc, validation and migrated_validation(validation), cohorts, bridging)
+        validation = validation and migrated_validation(validation)
+        return cls(rules, damc, validation, cohorts, bridging, patients.cohorts if patients else ())
 
     @property
     def seen_samples(self) -> list[SampleRows]:
@@ -122,6 +132,10 @@ class Model:
         if self.bridging:
             return self.bridging.samples
         return [self.damc.training_rows] if self.damc else []
+
+    @property
+    def knows_ids(self) -> bool:
+        return any(cohort.digests for cohort in self.patients)
 
     @cached_property
     def damc_only(self) -> Bools:
@@ -158,9 +172,13 @@ class Model:
 
     def files_in(self, out: Path) -> dict[Path, str | None]:
         """What its folder is to hold. None stands for a file that it must not have."""
+        patients = PatientsFile(
+            training_run=str(self.rules.file.about.training_run), cohorts=self.patients
+        )
         parts = {
             "damc.json": self.damc.file if self.damc else None,
             "bridging.json": self.bridging,
+            "patients.json": patients if self.knows_ids else None,
             "validation.json": self.validation,
         } | {evidence_file(str(scored.cohort)): scored for scored in self.other_cohorts}
         files: dict[Path, str | None] = dict.fromkeys([out / SIGNATURE, *evidence_files(out)])

@@ -1,7 +1,8 @@
 """The files of a model that hold patients' values, without names, and stay in the laboratory.
 
 `damc.json` has DAMC-MC's training rows. `bridging.json` has the samples that a bridged model has
-seen, so that validation can leave them out.
+seen, so that validation can leave them out. `patients.json` has digests of the ids of the
+patients that a model has seen, for the same purpose.
 """
 
 from typing import Annotated, Literal, Self
@@ -61,3 +62,20 @@ class BridgingFile(Record):
     training_run: Text
     samples: list[SampleRows]
     """The bridging samples, and then those that the parent had seen."""
+
+
+class PatientDigests(Record):
+    """One cohort's ids, each alone, with its class and with its study."""
+
+    salt: Text = ""
+    complete: bool = False
+    """True if every sample of the cohort had an id."""
+    digests: list[Text] = []
+
+
+class PatientsFile(Record):
+    format: Literal["generules-patients"] = "generules-patients"
+    format_version: Literal[4] = 4
+    training_run: Text
+    cohorts: list[PatientDigests] = Field(min_length=1)
+    """The model's own, and then its parent's."""

@@ -1,0 +1,96 @@
+"""Telling the patients that a model was trained or bridged on, by their ids and their values."""
+
+import hashlib
+import hmac
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics.pairwise import nan_euclidean_distances
+
+from generules.learn.cohort.labels import Label, class_key
+from generules.learn.cohort.patients import barcode_in
+from generules.rules.arrays import Bools, Floats
+from generules.rules.evaluation.engine import Evaluation
+from generules.rules.evaluation.samples import Profiles
+from generules.rules.format.private import PatientDigests
+from generules.rules.model import Model, gathered
+from generules.rules.vocabulary import plain
+
+# A model has seen a sample that lies this much nearer a known one than those lie to their nearest.
+# That allows for a file that was rounded. On under six genes chance comes nearer, so it is less.
+NEAR_IF_SEEN, ENOUGH_GENES = 0.2, 6
+# An id such as P1 or 017, which another study may well give to another patient.
+_SERIAL = re.compile(r"\D*0*\d{1,4}\D?")
+# If more of the samples with such a known id have another class now, they are other people.
+# A lower share would let a few corrected labels pass training patients off as new.
+RELABELLED = 0.2
+
+
+class Matches(NamedTuple):
+    same: Bools  # the samples of patients that the model has seen
+    unsure: Bools  # those for which the ids cannot settle it
+
+
+def _ids(name: str, label: Label) -> set[str]:
+    ids = {barcode_in(patient) or patient for patient in label.patients}
+    return {*ids, barcode_in(name) or ""} - {""}
+
+
+def _study(label: Label) -> str:
+    return next((cell for heading, cell in label.batches if plain(heading) == "study"), "")
+
+
+def _digest(salt: str, *parts: str) -> str:
+    return hmac.digest(salt.encode(), "\n".join(parts).encode(), "sha256").hex()[:32]
+
+
+def digests_of(names: Sequence[str], labels: Sequence[Label], values: Floats) -> PatientDigests:
+    """The salt comes from a sample's values, so it is private, and the same in every run."""
+    salt, digests = hashlib.sha256(values[:1].tobytes()).hexdigest()[:32], set[str]()
+    ids = list(map(_ids, names, labels))
+    for own, label in zip(ids, labels, strict=True):
+        for detail in (), ("class", class_key(label.name)), ("study", _study(label)):
+            digests.update(_digest(salt, patient, *detail) for patient in own)
+    return PatientDigests(salt=salt, complete=all(ids), digests=sorted(digests))
+
+
+def seen_by_id(known: PatientDigests, names: Sequence[str], labels: Sequence[Label]) -> Matches:
+    """A barcode or a long id is enough. A serial id is too, unless its study or classes differ."""
+    digests = set(known.digests)
+
+    def is_known(ids: set[str], *detail: str) -> bool:
+        return any(_digest(known.salt, patient, *detail) in digests for patient in ids)
+
+    named, certain, serial, same_class, same_study = np.zeros((5, len(labels)), bool)
+    for k, (name, label) in enumerate(zip(names, labels, strict=True)):
+        ids = _ids(name, label)
+        short = set(filter(_SERIAL.fullmatch, ids))
+        named[k], certain[k], serial[k] = bool(ids), is_known(ids - short), is_known(short)
+        same_class[k] = is_known(short, "class", class_key(label.name))
+        same_study[k] = not _study(label) or is_known(short, "study", _study(label))
+    likely = serial & same_study
+    coincidence = np.sum(likely & ~same_class) > max(RELABELLED * likely.sum(), 1)
+    return Matches(certain | (likely & (not coincidence)), serial | ~named | (not known.complete))
+
+
+def seen_by_values(model: Model, tables: Sequence[Profiles], evaluation: Evaluation) -> Bools:
+    marks = np.zeros(len(evaluation.status), bool)
+    for known in model.seen_samples:
+        raw = gathered(model.matcher_of(known), tables)
+        values = model.rules.engine.to_unit(raw, evaluation.raw, evaluation.library_size)
+        marks |= _among(values.T, np.array(known.rows))
+    return marks
+
+
+def _among(values: Floats, rows: Floats) -> Bools:
+    centre, spread = rows.mean(axis=0), rows.std(axis=0) + 1e-9
+    values, rows = (values - centre) / spread, (rows - centre) / spread
+    apart = nan_euclidean_distances(rows)
+    np.fill_diagonal(apart, np.inf)
+    usual = min(np.median(apart.min(axis=1)), np.sqrt(rows.shape[1]))
+    measured = np.count_nonzero(~np.isnan(values), axis=1)
+    limit = usual * NEAR_IF_SEEN ** np.maximum(ENOUGH_GENES / np.maximum(measured, 1), 1)
+    nearest = nan_euclidean_distances(values.clip(-1e6, 1e6), rows).min(axis=1)
+    return nearest <= limit + 1e-5
