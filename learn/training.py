@@ -96,7 +96,7 @@ def fit_model(run: TrainingRun) -> Model:
     if len(rules.engine.layout.ranged) < MIN_GENES:
         listener.warn(f"The checks on a sample need {MIN_GENES} genes, so no sample gets a call.")
     if scheme is None:
-        return Model(rules, damc)
+        return Model(rules, damc, patients=[cohort.patient_digests])
     held_out = cross_validate(run, scheme, "rules", on_fold("rules", run), needs_signal=True)
     if n := int(suspect_labels(held_out).sum()):
         listener.tell(
@@ -105,7 +105,8 @@ def fit_model(run: TrainingRun) -> Model:
         )
     metrics = held_out.metrics
     rules = rules if metrics.signal else without_calls(rules)
-    return Model(rules, damc, metrics.updated(fingerprint=rules.fingerprint))
+    metrics = metrics.updated(fingerprint=rules.fingerprint)
+    return Model(rules, damc, metrics, patients=[cohort.patient_digests])
 
 
 def check_markers(rules: RuleSet, run: TrainingRun) -> None:
@@ -151,7 +152,7 @@ def learn_rules(
             splits = split(training)
         trunks = fit_trunks(training.examples, training.names, TrunkOptions(), n_jobs)
         if parameters.primary == "trunk":
-            learned = replace(learned, calibration=calibrate_trunks(splits, training.names, n_jobs))
+            learned = replace(learned, calibration=calibrate_trunks(training, splits, n_jobs))
     genes, checks = fit_checks(training, learned.rules, trunks, splits)
     return freeze(training, parameters, about, learned, trunks, genes, checks), training
 
@@ -196,6 +197,6 @@ def _estimator_on_fold(steps: list[Any], training: TrainingSet, held_out: Ints) 
         fitted = clone(step).fit(training.to_unit(rows, read), cohort.labels[rows])
         kept = read[fitted.genes_]
     shares = fitted.predict_proba(training.to_unit(held_out, read))
-    called = np.full(len(held_out), CALLED), np.zeros(shares.shape, bool)
+    called = np.full(len(held_out), CALLED), np.zeros(shares.shape, bool), np.zeros_like(held_out)
     predictions = Predictions(cohort.labels[held_out], shares.argmax(axis=1), shares, *called)
     return FoldResult(predictions, [cohort.genes[column] for column in kept])

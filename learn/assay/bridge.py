@@ -54,7 +54,9 @@ class Bridge:
         if metrics:
             rules = rules if metrics.signal else without_calls(rules)
             metrics = metrics.updated(fingerprint=rules.fingerprint)
-        return Model(rules, None, metrics, bridging=self._seen(rules.file, values))
+        seen = self._seen(rules.file, values)
+        patients = [run.cohort.patient_digests, *self.parent.patients]
+        return Model(rules, None, metrics, bridging=seen, patients=patients)
 
     def _seen(self, file: RuleFile, values: Floats) -> BridgingFile:
         genes, known = file.genes[:KNOWN_BY], np.ma.masked_invalid(values[:KNOWN_BY])
@@ -172,8 +174,13 @@ class Bridge:
             )
             parts.append(Predictions.of(evaluation, cohort.labels[held]))
         scheme = f"holding out the bridging samples in {len(parts)} folds"
+        order = np.concatenate([held for _, held in self._folds(rows)])
         summary = partial(
-            summarise, classes=cohort.classes, scheme=scheme, prevalence=self.run.about.prevalence
+            summarise,
+            sampling=cohort.sampling(order),
+            classes=cohort.classes,
+            scheme=scheme,
+            prevalence=self.run.about.prevalence,
         )
         metrics = summary(pooled := Predictions.pooled(parts))
         signal = metrics.signal or (metrics.balanced_accuracy or 0) >= CLEARLY_RIGHT

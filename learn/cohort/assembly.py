@@ -30,13 +30,16 @@ from generules.learn.cohort.labels import (
     warn_of_unlabelled,
 )
 from generules.learn.cohort.quality import (
+    batch_columns,
     confounded,
     housekeepers_of,
     label_columns,
     library_sizes,
     mixed_scales,
+    numbered,
     without_failures,
 )
+from generules.learn.cohort.seen import digests_of
 from generules.learn.cohort.transforms import chosen_transform, measurement_of
 from generules.learn.kernels import blocks
 from generules.learn.listener import Listener, Warn
@@ -97,7 +100,8 @@ def assemble(
     ]
     eligible = _eligible(genes, notes, parameters.panel, [*housekeepers, *leaks, *excluded], warn)
     included = _included(parameters.include, notes, genes, eligible)
-    confounding = _confounding(members, labels, classes, patients, parameters.accept_confounding)
+    accepted = parameters.accept_confounding
+    confounding, batches = _confounding(members, labels, classes, patients, accepted)
     for warning in confounding:
         warn(warning.message)
     sizes = ", ".join(f"{n} {c}" for c, n in zip(classes, np.bincount(labels), strict=True))
@@ -120,6 +124,8 @@ def assemble(
         studies=files if len(parts) > 1 and np.bincount(files).min() >= MIN_STUDY else None,
         marked_train=np.array([m.label.split.lower() in ("train", "training") for m in members]),
         has_panel=parameters.panel is not None,
+        batches=batches,
+        patient_digests=digests_of([m.name for m in members], [m.label for m in members], values),
         notes=notes,
         warnings=confounding,
         reference=[genes.index(gene) for gene in housekeepers],
@@ -159,7 +165,7 @@ def _members(
 
 def _patients(members: list[_Member], replicates: grouping.Groups, warn: Warn) -> Ints | None:
     names = np.array([member.name for member in members], object)
-    groups = grouping.sharing(member.label.patient.casefold() or None for member in members)
+    groups = grouping.by_id([member.label for member in members])
     for evidence, further in {
         "a TCGA barcode": grouping.by_barcode(names.tolist()),
         "nearly the same values": replicates,
@@ -178,18 +184,24 @@ def _patients(members: list[_Member], replicates: grouping.Groups, warn: Warn) -
 
 def _confounding(
     members: list[_Member], labels: Ints, classes: list[str], patients: Ints | None, accepted: bool
-) -> list[ResultWarning]:
-    """These warnings are saved with the model, so they name no file, batch or sample."""
-    by_member = [dict(member.label.batches) for member in members]
+) -> tuple[list[ResultWarning], list[Ints]]:
+    """These warnings are saved with the model, so they name no file, batch or sample.
+
+    Also returns the groupings that mix the classes, within which a signal can be judged.
+    """
     groupings: dict[str, Sequence[Hashable]] = {"file": [member.file for member in members]}
-    for heading in dict.fromkeys(heading for batches in by_member for heading in batches):
-        groupings[f"batch (the column {quoted(heading)})"] = [b.get(heading) for b in by_member]
+    for heading, batches in batch_columns([member.label for member in members]).items():
+        groupings[f"batch (the column {quoted(heading)})"] = batches
+    given_away = {
+        what: revealed
+        for what, batches in groupings.items()
+        if len(classes) > 1 and (revealed := confounded(batches, labels, patients))
+    }
     confounding = [
         f"{what} and class are confounded: they cannot be told apart for "
         f"{listing(classes[c] for c in revealed)}. Rules may learn how the samples were "
         "measured, not the tumours, and validation cannot show that."
-        for what, batches in groupings.items()
-        if len(classes) > 1 and (revealed := confounded(batches, labels, patients))
+        for what, revealed in given_away.items()
     ]
     if confounding and not accepted:
         raise InputError(
@@ -200,7 +212,7 @@ def _confounding(
     return [
         ResultWarning(code="confounded", message=f"In the training cohort, {warning} {advice}")
         for warning in confounding
-    ]
+    ], numbered(batches for what, batches in groupings.items() if what not in given_away)
 
 
 def _shared_genes(parts: Sequence[Labelled], policy: str, warn: Warn) -> list[str]:

@@ -9,11 +9,13 @@ from typing import Self
 import numpy as np
 
 from generules.learn.cohort.examples import Examples, Matrix, gather
+from generules.learn.cohort.sampling import Sampling
 from generules.learn.kernels import blocks
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import ranks_among
 from generules.rules.evaluation.samples import WHOLE_LIBRARY, Profiles
 from generules.rules.evaluation.transforms import TRANSFORMS, Housekeeping, Transform, transform_of
+from generules.rules.format.private import PatientDigests
 from generules.rules.format.schema import SMALLEST, Input, Measurement, ResultWarning, TransformName
 from generules.rules.genes.matching import GeneNote
 from generules.rules.text.wording import is_control_probe
@@ -46,6 +48,8 @@ class Cohort:
     studies: Ints | None = None  # each sample's, if there are several
     marked_train: Bools | None = None  # by the labels' `split` column
     has_panel: bool = False
+    batches: Sequence[Ints] = ()  # each sample's, for each kind within which a signal is judged
+    patient_digests: PatientDigests = field(default_factory=PatientDigests)
     notes: Mapping[str, GeneNote] = field(default_factory=dict)
     warnings: Sequence[ResultWarning] = ()  # those that stay with its model
     reference: Sequence[int] = ()  # the columns of the reference genes, where they are given
@@ -63,7 +67,7 @@ class Cohort:
         digest = hashlib.sha256()
         for rows in blocks(len(self.values), 64):
             digest.update(np.ascontiguousarray(self.values[rows]).data)
-        arrays = self.labels, self.eligible, self.patients, self.library_size
+        arrays = self.labels, self.eligible, self.patients, self.library_size, *self.batches
         lists = [np.asarray(array).tolist() for array in arrays]
         rest = self.genes, self.classes, self.transform, self.has_panel, lists
         digest.update(
@@ -75,6 +79,9 @@ class Cohort:
     def patient_numbers(self) -> Ints:
         """Where no patient has several samples, each sample counts as one."""
         return np.arange(len(self.labels)) if self.patients is None else self.patients
+
+    def sampling(self, rows: Ints) -> Sampling:
+        return Sampling(self.patient_numbers, self.batches).take(rows)
 
     def profiles(self, rows: Ints, genes: list[str]) -> Profiles:
         """Some genes of some samples, as a user would send them."""

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.model_selection import LeaveOneGroupOut
 
@@ -44,6 +45,10 @@ class Scheme:
     folds: list[Fold]
     description: str
     repeats: int = 1
+
+    @property
+    def is_split(self) -> bool:
+        return len(self.folds) == 1
 
 
 def repeated_folds(cohort: Cohort, n_folds: int = 5, repeats: int = 2, seed: int = 0) -> Scheme:
@@ -105,11 +110,12 @@ class FoldResult:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The metrics, and the predictions behind them. With repeats, a row comes several times."""
+    """The metrics, and the predictions behind them: one for each row, in the rows' order."""
 
     metrics: Validation
     rows: Ints
     predictions: Predictions
+    mean_probabilities: Floats  # (rows, classes), over the repeats
     others: Mapping[str, Ints] = field(default_factory=dict)
 
 
@@ -160,24 +166,28 @@ def _validate(
     run: TrainingRun, scheme: Scheme, method: str, on_fold: OnFold, needs_signal: bool
 ) -> HeldOut:
     results = on_folds(run, f"Validating by {scheme.description}", on_fold, scheme.folds)
-    pooled = Predictions.pooled([result.predictions for result in results])
+    repeated = Predictions.pooled([result.predictions for result in results])
+    rows = np.concatenate([held for _, held in scheme.folds])
+    counted = repeated.one_each(rows)
+    pooled = repeated.take(counted)
     chosen = Counter(gene for result in results for gene in result.genes)
     selection = {gene: round(count / len(results), 3) for gene, count in chosen.most_common(500)}
     origin = {"rules_from": "author"} if run.parameters.rules else {"gene_selection": selection}
     summary = partial(
         summarise,
+        sampling=run.cohort.sampling(rows[counted]),
         classes=run.cohort.classes,
         scheme=scheme.description,
         prevalence=run.about.prevalence,
-        repeats=scheme.repeats,
         method=method,
     )
     metrics = summary(pooled)
     if needs_signal and not metrics.signal:
         metrics = summary(pooled := pooled.uncalled())
     others = {key: np.concatenate([r.others[key] for r in results]) for key in results[0].others}
-    rows = np.concatenate([held for _, held in scheme.folds])
-    return HeldOut(metrics.updated(**origin), rows, pooled, others)
+    others = {key: answers[counted] for key, answers in others.items()}
+    means = pd.DataFrame(repeated.probabilities).groupby(rows).mean().to_numpy()
+    return HeldOut(metrics.updated(**origin), rows[counted], pooled, means, others)
 
 
 @contextmanager
@@ -234,20 +244,8 @@ def _on_cluster(
                 losses = 0
 
 
-def by_sample(held_out: HeldOut) -> tuple[Ints, Floats, Ints]:
-    """Each distinct row, with its (rows, classes) mean probabilities and its least status."""
-    rows, place = np.unique(held_out.rows, return_inverse=True)
-    predictions = held_out.predictions
-    shares = np.zeros((len(rows), predictions.probabilities.shape[1]))
-    status = np.zeros(len(rows), int)
-    np.add.at(shares, place, predictions.probabilities)
-    np.maximum.at(status, place, predictions.status)
-    return rows, shares / np.bincount(place)[:, None], status
-
-
 def suspect_labels(held_out: HeldOut) -> Bools:
-    """For each distinct row. A model with no signal contradicts nothing."""
-    rows, shares, status = by_sample(held_out)
-    truth = held_out.predictions.truth[np.unique(held_out.rows, return_index=True)[1]]
-    contradicted = shares.max(axis=1) >= ODDS * shares[np.arange(len(rows)), truth]
-    return contradicted & (status != REJECTED) & bool(held_out.metrics.signal)
+    """For each row. A model with no signal contradicts nothing."""
+    shares, predictions = held_out.mean_probabilities, held_out.predictions
+    contradicted = shares.max(axis=1) >= ODDS * shares[np.arange(len(shares)), predictions.truth]
+    return contradicted & (predictions.status != REJECTED) & bool(held_out.metrics.signal)
