@@ -71,7 +71,7 @@ def validation_in_words(metrics: Validation) -> str:
         aligned(tables.confusion(metrics), "  "),
     ]
     if metrics.signal is False and metrics.balanced_accuracy is not None:
-        parts.append("  That is not clearly better than chance.")
+        parts.append(f"  {tables.no_signal(metrics)}")
     if chosen := list(metrics.gene_selection.items())[:10]:
         parts.append("  Selected in the folds: " + ", ".join(f"{g} {s:.0%}" for g, s in chosen))
     if metrics.leave_one_study_out:

@@ -9,19 +9,41 @@ Row = tuple[str, ...]
 Share = Callable[[Estimate | None], str]
 
 
+def samples(metrics: Validation) -> str:
+    several = metrics.patients and metrics.patients < metrics.samples
+    return f"{metrics.samples} samples" + (f" of {metrics.patients} patients" if several else "")
+
+
+def doubt(metrics: Validation) -> str:
+    """What a frozen model could not rule out. Before version 4 it knew no patient's id."""
+    unsure = metrics.samples if metrics.unverified is None else metrics.unverified
+    if not (metrics.frozen and unsure):
+        return ""
+    return (
+        f"For {unsure} of the {metrics.samples} samples, it is not known whether the model was "
+        "trained or bridged on their patients. The test is fair only if it was not."
+    )
+
+
+def no_signal(metrics: Validation) -> str:
+    if metrics.batch_effect:
+        return "Within batches, that is not clearly better than chance: it may be a batch effect."
+    return "That is not clearly better than chance."
+
+
 def scheme(metrics: Validation) -> str:
     if metrics.frozen:
-        scored = f"The finished model was scored on {metrics.samples} samples, with no learning."
-        if metrics.seen is None:
-            return f"{scored} That is a fair test only if none of them was used in training."
-        return f"{scored} Left out, because it was trained or bridged on them: {metrics.seen}."
+        scored = f"The finished model was scored on {samples(metrics)}, with no learning."
+        if metrics.seen is not None:
+            scored += f" Left out, because it was trained or bridged on them: {metrics.seen}."
+        return f"{scored} {doubt(metrics)}".strip()
     repeated = {
         None: "Every learned step was repeated without the held-out samples.",
         "author": "Only the calibration and the checks were repeated without the held-out samples: "
         "the rules were given, and not chosen inside the folds.",
         "parent": "Each was classified by a bridge that was built without it.",
     }
-    text = f"By {metrics.design}, on {metrics.samples} samples. {repeated[metrics.rules_from]}"
+    text = f"By {metrics.design}, on {samples(metrics)}. {repeated[metrics.rules_from]}"
     if metrics.truth:
         text += (
             " Their true classes are not known, so 'right' means that the parent had the same "
@@ -51,13 +73,22 @@ def balanced(metrics: Validation) -> str:
     return "n/a" if metrics.balanced_accuracy is None else f"{metrics.balanced_accuracy:.1%}"
 
 
+def balanced_share(estimate: Estimate | None) -> str:
+    return f"{estimate.value:.1%} ({wording.interval(estimate)})" if estimate else "n/a"
+
+
+def decimal(estimate: Estimate | None) -> str:
+    return (
+        f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})" if estimate else "n/a"
+    )
+
+
 def overall(metrics: Validation, share: Share = wording.share) -> list[Row]:
-    both, error = metrics.balanced, metrics.calibration_error
     rows: list[Row] = [
         ("Accuracy", share(metrics.right)),
-        ("Balanced accuracy", f"{balanced(metrics)} ({wording.interval(both)})" if both else "n/a"),
-        ("AUC", "n/a" if metrics.auc is None else f"{metrics.auc:.3f}"),
-        ("Calibration error", "n/a" if error is None else f"{error:.3f}"),
+        ("Balanced accuracy", balanced_share(metrics.balanced)),
+        ("AUC", decimal(metrics.auc_estimate)),
+        ("Calibration error", decimal(metrics.calibration_estimate)),
         ("Called", share(metrics.called)),
         ("Right when called", share(metrics.right_when_called)),
     ]
