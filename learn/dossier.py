@@ -17,37 +17,37 @@ from generules.learn.cohort.labels import (
     class_key,
     warn_of_unlabelled,
 )
-from generules.learn.cohort.patients import (
-    by_barcode,
-    number_patients,
-    replicates,
-    seen_by,
-    sharing,
-)
+from generules.learn.cohort.patients import Groups, by_barcode, by_id, number_patients, replicates
+from generules.learn.cohort.quality import batch_columns, numbered
+from generules.learn.cohort.sampling import Sampling
+from generules.learn.cohort.seen import seen_by_id, seen_by_values
 from generules.learn.listener import Listener, Warn
 from generules.learn.run import TrainingRun
-from generules.learn.training import fit_model, on_fold
+from generules.learn.scorecard.rule_file import without_calls
+from generules.learn.training import fit_model, learn_rules, on_fold
 from generules.learn.validation.baselines import Score, by_method, learning_curve, with_alternatives
 from generules.learn.validation.cross_validation import (
     HeldOut,
     Scheme,
-    by_sample,
     cross_validate,
     suspect_labels,
 )
-from generules.learn.validation.metrics import Predictions, proportion, summarise
+from generules.learn.validation.metrics import Predictions, share_among, summarise
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.errors import InputError, listing
-from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
+from generules.rules.evaluation.checks import CODES, cause
+from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES, Code
 from generules.rules.evaluation.engine import PURE, Evaluation
 from generules.rules.format.validation import FROZEN, Proportion
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 from generules.rules.text.wording import counted
 
-SMALLEST_GROUP, MOST_GROUPS = 10, 12  # Fewer samples give too wide an interval, and may be known.
+SMALLEST_GROUP, MOST_GROUPS = 10, 12  # Fewer patients give a wide interval, and may be known.
 PLOTTED_GENES = 2000  # the most variable, for the principal components
 NO_LABEL, OTHER_CLASS = "no label", "a label that is not one of the classes"
+SEEN_VALUES = "having been used to train or bridge the model"
+SEEN_PATIENT = "being of a patient that the model was trained or bridged on"
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class Dossier:
     tables: Sequence[Labelled]
     places: Ints  # of each row, as are the next four
     truth: Ints
-    patients: Ints | None
+    patients: Ints
     profiles: Floats  # (rows, genes) in the model's unit, of many genes
     values: Floats  # the same, of the model's genes
     held_out: HeldOut
-    repeats: int = 1
+    scheme: Scheme | None = None  # None for a frozen model
     failed: Mapping[int, str] = field(default_factory=dict)  # the cause, by place
     unused: Mapping[int, str] = field(default_factory=dict)  # likewise, but for those unlabelled
     replicates: Sequence[Sequence[int]] = ()  # rows
@@ -72,9 +72,10 @@ class Dossier:
     @classmethod
     def cross_validated(cls, run: TrainingRun, scheme: Scheme, tables: Sequence[Labelled]) -> Self:
         cohort, rules_on_fold = run.cohort, on_fold("rules", run)
-        held_out = cross_validate(run, scheme, "rules", partial(with_alternatives, rules_on_fold))
+        with_baselines = partial(with_alternatives, rules_on_fold)
+        held_out = cross_validate(run, scheme, "rules", with_baselines, not scheme.is_split)
         curve = learning_curve(run, scheme, rules_on_fold, held_out)
-        model = fit_model(replace(run, parameters=run.parameters.updated(no_validate=True)))
+        model = Model(_validated_rules(run, scheme, bool(held_out.metrics.signal)))
         rows = np.arange(len(cohort.labels))
         whole = TrainingSet.of(cohort, rows)
         blocks = (whole.to_unit(rows, whole.columns[b]) for b in whole.examples.matrix.gene_blocks)
@@ -86,14 +87,14 @@ class Dossier:
             tables,
             cohort.places,
             cohort.labels,
-            cohort.patients,
+            cohort.patient_numbers,
             whole.to_unit(rows, variable),
             model.rules.engine.assess([cohort.profiles(rows, model.rules.genes)]).values.T,
             held_out,
-            scheme.repeats,
+            scheme,
             cohort.failed,
             replicates=cohort.replicates,
-            methods=by_method(held_out, cohort, scheme.repeats),
+            methods=by_method(held_out, cohort),
             curve=curve,
         )
 
@@ -101,7 +102,7 @@ class Dossier:
     def frozen(
         cls, model: Model, tables: Sequence[Labelled], classes: Sequence[str], listener: Listener
     ) -> Self:
-        """Score a finished model on those samples of its classes that it has not seen."""
+        """Score a finished model on the samples of its classes whose patients it has not seen."""
         rules, profiles = model.rules, [table.profiles for table in tables]
         labels = [label for table in tables for label in table.labels]
         assessment = model.assess(profiles, PURE)
@@ -110,31 +111,40 @@ class Dossier:
             listener.warn(warning.message)
         warn_of_unlabelled(tables, listener.warn)
         truth = _true_classes(labels, rules.classes, classes, listener.warn)
-        seen = seen_by(model, profiles, evaluation)
-        scored = _unseen(truth >= 0, seen, names, listener.warn)
+        known = np.flatnonzero(truth >= 0)
+        known_labels = list(filter(None, compress(labels, truth >= 0)))
+        known_names = list(compress(names, truth >= 0))
+        groups = [*by_id(known_labels), *by_barcode(known_names)]
+        by_values = seen_by_values(model, profiles, evaluation)[known]
+        seen, unsure = _seen(model, known_names, known_labels, by_values, groups, listener.warn)
+        places = known[~seen]
         matching = dict.fromkeys(chain.from_iterable(evaluation.match_warnings))
-        for message in (*_rejections(rules, evaluation, scored), *matching):
+        for message in (*_rejections(rules, evaluation, places), *matching):
             listener.warn(message)
-        predictions, about = Predictions.of(evaluation, truth).take(scored), rules.file.about
-        metrics = summarise(predictions, rules.classes, FROZEN, about.prevalence)
-        n_seen = None if seen is None else int(np.sum(seen & (truth >= 0)))
-        metrics = metrics.updated(fingerprint=rules.fingerprint, seen=n_seen)
-
-        places, values = np.flatnonzero(scored), evaluation.values.T[scored]
-        ids = (label.patient.casefold() or None for label in compress(labels, scored) if label)
-        copies = replicates(values, truth[scored])
-        groups = [*sharing(ids), *by_barcode(list(compress(names, scored))), *copies]
-        used = [] if seen is None else np.flatnonzero(seen).tolist()
+        values = evaluation.values.T[places]
+        copies = replicates(values, truth[places])
+        groups += [np.flatnonzero(~seen)[rows].tolist() for rows in copies]
+        batches = numbered(batch_columns(known_labels).values())
+        sampling = Sampling(_patients(len(known), groups), batches).take(~seen)
+        predictions = Predictions.of(evaluation, truth).take(places)
+        metrics = summarise(
+            predictions, sampling, rules.classes, FROZEN, rules.file.about.prevalence
+        ).updated(
+            fingerprint=rules.fingerprint,
+            seen=int(seen.sum()) if model.seen_samples or model.knows_ids else None,
+            unverified=int(unsure.sum()),
+        )
+        causes = np.where(by_values, SEEN_VALUES, SEEN_PATIENT)
         return cls(
             model,
             tables,
             places,
-            truth[scored],
-            number_patients(len(places), groups),
+            truth[places],
+            sampling.patients,
             values,
             values,
-            HeldOut(metrics, np.arange(len(places)), predictions),
-            unused=dict.fromkeys(used, "having been used to train or bridge the model"),
+            HeldOut(metrics, np.arange(len(places)), predictions, predictions.probabilities),
+            unused=dict(zip(known[seen].tolist(), causes[seen].tolist(), strict=True)),
             replicates=copies,
         )
 
@@ -153,12 +163,21 @@ class Dossier:
         }
 
     @cached_property
+    def rejected(self) -> dict[int, Code]:
+        """The check that failed, by place."""
+        found, places = self.held_out.predictions, self.places[self.held_out.rows].tolist()
+        return {
+            places[k]: cause(name for name, code in CODES.items() if found.codes[k] & code.mask)
+            for k in np.flatnonzero(found.status == REJECTED)
+        }
+
+    @cached_property
     def findings(self) -> dict[str, set[int]]:
         """The places of each kind, the gravest first."""
-        rows, _, status = by_sample(self.held_out)
+        suspects = self.held_out.rows[suspect_labels(self.held_out)]
         return {
-            "failed_sample": {*self.failed, *self.places[rows[status == REJECTED]].tolist()},
-            "suspect_label": set(self.places[rows[suspect_labels(self.held_out)]].tolist()),
+            "failed_sample": {*self.failed, *self.rejected},
+            "suspect_label": set(self.places[suspects].tolist()),
             "replicate": {int(self.places[row]) for group in self.replicates for row in group},
         }
 
@@ -167,16 +186,16 @@ class Dossier:
         names = [name for table in self.tables for name in table.profiles.samples]
         classes, details = self.model.rules.classes, dict(self.left_out)
         results: dict[int, list[str | float]] = {}
-        for row, shares, status in zip(*by_sample(self.held_out), strict=True):
-            top: list[str | float] = [classes[shares.argmax()], round(float(shares.max()), 4)]
-            results[self.places[row]] = [
-                *(["", ""] if status == REJECTED else top),
-                STATUSES[status],
-            ]
+        found = self.held_out.predictions
+        for k, place in enumerate(self.places[self.held_out.rows]):
+            top = [classes[found.leader[k]], round(float(found.leading_probability[k]), 4)]
+            shown = ["", ""] if place in self.rejected else top
+            results[place] = [*shown, STATUSES[found.status[k]]]
         for group in self.replicates:
             for row in group:
                 others = (names[self.places[other]] for other in group if other != row)
                 details[self.places[row]] = f"nearly the same values as {', '.join(others)}"
+        details |= {place: code.name for place, code in self.rejected.items()}
         table: list[list[str | float]] = [
             ["sample", "label", "top_class", "probability", "status", "finding", "detail"]
         ]
@@ -190,7 +209,8 @@ class Dossier:
         """Each row's group. One that is too small to name, or has no entry, is left empty."""
         labels = (self.labels[place] for place in self.places)
         cells = [dict(label.details).get(heading, "") if label else "" for label in labels]
-        large = {cell for cell, n in Counter(cells).most_common(MOST_GROUPS) if n >= SMALLEST_GROUP}
+        sizes = Counter(cell for cell, _ in dict.fromkeys(zip(cells, self.patients, strict=True)))
+        large = {cell for cell, n in sizes.most_common(MOST_GROUPS) if n >= SMALLEST_GROUP}
         return [cell if cell in large else "" for cell in cells]
 
     @cached_property
@@ -211,10 +231,24 @@ class Dossier:
 
     def shares_of(self, members: Bools) -> list[Proportion | None]:
         """For some rows: the shares that are right, called, and right when called."""
-        predictions = self.held_out.predictions.take(members[self.held_out.rows])
+        predictions, members = self.held_out.predictions, members[self.held_out.rows]
         called = predictions.status == CALLED
-        hits = predictions.right[predictions.status != REJECTED], called, predictions.right[called]
-        return [proportion(each, self.repeats) if len(each) else None for each in hits]
+        share = partial(share_among, self.patients[self.held_out.rows])
+        return [
+            share(predictions.right, members & (predictions.status != REJECTED)),
+            share(called, members),
+            share(predictions.right, members & called),
+        ]
+
+
+def _validated_rules(run: TrainingRun, scheme: Scheme, signal: bool) -> RuleSet:
+    """The rules that a split tested, or else those that `train` gives."""
+    if scheme.is_split:
+        training = TrainingSet.of(run.cohort, scheme.folds[0][0])
+        about = run.about.updated(training_run=run.digest)
+        return learn_rules(training, run.parameters, about, run.parameters.jobs)[0]
+    rules = fit_model(replace(run, parameters=run.parameters.updated(no_validate=True))).rules
+    return rules if signal else without_calls(rules)
 
 
 def _true_classes(
@@ -239,29 +273,49 @@ def _true_classes(
     return truth
 
 
-def _unseen(labelled: Bools, seen: Bools | None, names: Sequence[str], warn: Warn) -> Bools:
-    if seen is None:
+def _patients(n_samples: int, groups: Groups) -> Ints:
+    patients = number_patients(n_samples, groups)
+    return np.arange(n_samples) if patients is None else patients
+
+
+def _seen(
+    model: Model,
+    names: list[str],
+    labels: list[Label],
+    by_values: Bools,
+    groups: Groups,
+    warn: Warn,
+) -> tuple[Bools, Bools]:
+    """The samples of patients that a model has seen, and those of the rest that may be."""
+    if not model.seen_samples:
         warn(
-            "Samples that the model was trained or bridged on cannot be told without its folder's "
-            "damc.json or bridging.json. Leave them out yourself."
+            "Samples that the model was trained or bridged on cannot be told by their values "
+            "without its folder's damc.json or bridging.json. Leave them out yourself."
         )
-        return labelled
-    left_out = list(compress(names, labelled & seen))
-    if len(left_out) == labelled.sum():
+    by_ids, unsure = np.any([seen_by_id(ids, names, labels) for ids in model.patients], axis=0)
+    patients = _patients(len(names), groups)
+    seen = np.isin(patients, patients[by_values | by_ids])
+    remedy = "If they are other people with the same ids, name their study in a column 'study'."
+    if seen.all():
+        advice = "" if by_values.all() else f" {remedy}"
         raise InputError(
-            f"The model was trained or bridged on all {len(left_out)} of these samples, so they "
-            "cannot test it. Give other samples."
+            f"The model was trained or bridged on all {len(seen)} of these samples, or on their "
+            f"patients, so they cannot test it. Give other samples.{advice}"
         )
-    if left_out:
-        warn(
-            "Left out, because the model was trained or bridged on them: "
-            f"{counted(len(left_out), 'sample')}, {listing(left_out, 10)}."
-        )
-    return labelled & ~seen
+    for marked, whom, advice in (
+        (by_values, "them", ""),
+        (seen & ~by_values, "patients with their ids", f" {remedy}"),
+    ):
+        if left_out := list(compress(names, marked)):
+            warn(
+                f"Left out, because the model was trained or bridged on {whom}: "
+                f"{counted(len(left_out), 'sample')}, {listing(left_out, 10)}.{advice}"
+            )
+    return seen, unsure & ~seen
 
 
-def _rejections(rules: RuleSet, evaluation: Evaluation, scored: Bools) -> Iterator[str]:
-    rejected = scored & (evaluation.status == REJECTED)
+def _rejections(rules: RuleSet, evaluation: Evaluation, scored: Ints) -> Iterator[str]:
+    rejected = scored[evaluation.status[scored] == REJECTED]
     for code, count in Counter(evaluation.codes[rejected].tolist()).most_common():
         reason = rules.reasons.of_sample(evaluation, int(np.argmax(evaluation.codes == code)))[0]
         samples = "sample is" if count == 1 else "samples are"

@@ -14,7 +14,7 @@ from generules.service.terminal import say
 
 Flags = dict[str, Any]  # training's parameters
 
-_OF_A_SAVED_MODEL = "name", "intended_use", "specimen", "platform", "class_name", "no_validate"
+_DESCRIBING = "name", "intended_use", "specimen", "platform", "class_name"
 _OF_SCORING = "label_column", "classes", "jobs"
 _OF_FUZZY_RULES = "max_genes", "include"
 _OF_RULES = "primary", "sensitivity", "prevalence", "rules", "decline", "min_tumour_content"
@@ -49,7 +49,7 @@ def _named(parameters: Flags, out: Path) -> Flags:
     return parameters | {"name": parameters["name"] or out.resolve().name}
 
 
-@partial(o.with_flags, unused=_OF_A_SAVED_MODEL, because="This command writes no model")
+@partial(o.with_flags, unused=["no_validate"], because="This command always validates")
 def validate(
     context: Context,
     expression: o.Expression,
@@ -86,7 +86,7 @@ def validate(
     ] = False,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Also write a dossier here: validation.html and samples.tsv."),
+        Option(metavar="DIR", help="Also write a dossier here: a page, samples.tsv and the rules."),
     ] = None,
     as_json: o.AsJson = False,
     *,
@@ -111,6 +111,8 @@ def validate(
         check_writable(out, folder=True)
         inputs = [*expression, *(labels or ()), parameters["genes"], parameters["panel"]]
         check_writable(out / "samples.tsv", folder=False, inputs=filter(None, inputs))
+    else:
+        o.refuse_flags(context, _DESCRIBING, "Without --out, this command writes no model")
     if model:
         unused = "method", "procedure", *(name for name in parameters if name not in _OF_SCORING)
         o.refuse_flags(context, unused, "--model scores the rules as they were saved")
@@ -138,7 +140,11 @@ def validate(
             dossier = Dossier.cross_validated(run, scheme, tables)
             metrics = dossier.held_out.metrics
         else:
-            metrics = cv.cross_validate(run, scheme, chosen, on_fold(chosen, run)).metrics
+            # As in training, rules make no calls unless their folds find a signal.
+            needs_signal = chosen in ("rules", "trunk") and not split
+            metrics = cv.cross_validate(
+                run, scheme, chosen, on_fold(chosen, run), needs_signal
+            ).metrics
     if out:
         from generules.service.reports.dossier import write_dossier
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from generules.learn.dossier import Dossier
 from generules.learn.validation.baselines import BASELINES, Score, samples_to_show
-from generules.learn.validation.metrics import proportion
 from generules.rules.arrays import Floats
 from generules.rules.evaluation.codes import REJECTED
+from generules.rules.format.documents import readable_json
 from generules.rules.format.writing import write_files
+from generules.rules.review.warnings import weakness
 from generules.rules.text import metrics as tables
 from generules.rules.text import wording
 from generules.service.reports import charts
@@ -19,12 +20,15 @@ from generules.service.reports.pages import render
 from generules.service.terminal import tell, tsv
 
 PAGE, TABLE = "validation.html", "samples.tsv"
+RULES = "validated_rules.json"  # Not rules.json, which may be a model's in the same folder.
 SENSITIVITIES = 0.8, 0.9, 0.95
 THRESHOLDS = np.linspace(0.02, 0.98, 49)
 
 
 def write_dossier(dossier: Dossier, out: Path) -> None:
-    write_files({out / PAGE: dossier_page(dossier), out / TABLE: tsv(dossier.sample_rows())})
+    page, table = dossier_page(dossier), tsv(dossier.sample_rows())
+    rules = readable_json(dossier.model.rules.document)
+    write_files({out / PAGE: page, out / TABLE: table, out / RULES: rules})
     tell(f"Wrote {out / PAGE}, which names no sample, and {out / TABLE}, which does.")
 
 
@@ -52,6 +56,8 @@ def dossier_page(dossier: Dossier) -> str:
         needed=_needed(dossier),
         decision_curves=_decision_curves(dossier),
         subgroups=_subgroups(dossier),
+        rules_file=RULES,
+        weakness=weakness,
         version=version("generules"),
         tables=tables,
         charts=charts,
@@ -61,18 +67,24 @@ def dossier_page(dossier: Dossier) -> str:
 def _flow(dossier: Dossier) -> list[tables.Row]:
     read, kept, metrics = len(dossier.labels), len(dossier.places), dossier.held_out.metrics
     causes = Counter(dossier.left_out.values()).most_common()
-    n_patients = kept if dossier.patients is None else len(np.unique(dossier.patients))
-
-    def of_all(n: int) -> str:
-        return wording.counted_share(proportion(np.arange(read) < n))
-
-    return [
+    patients = wording.counted(len(np.unique(dossier.patients)), "patient")
+    rows: list[tables.Row] = [
         ("Step", "Samples"),
-        ("Read", f"{read:,}"),
-        *((f"Left out for {cause}", of_all(n)) for cause, n in causes),
-        ("Kept", f"{of_all(kept)}, from {wording.counted(n_patients, 'patient')}"),
-        ("Validated, each without its own patient’s samples in training", f"{metrics.samples:,}"),
-        ("Of those, rejected by the checks", f"{metrics.rejected:,}"),
+        ("Read", str(read)),
+        *((f"Left out for {cause}", f"{n} of {read}") for cause, n in causes),
+        ("Kept", f"{kept} of {read}, from {patients}"),
+    ]
+    if kept > metrics.samples:
+        rows.append(("Trained on, and not tested", str(kept - metrics.samples)))
+    unseen = "" if tables.doubt(metrics) else ", each without its own patient’s samples in training"
+    rows += [
+        (f"Validated{unseen}", tables.samples(metrics)),
+        ("Of those, rejected by the checks", str(metrics.rejected)),
+    ]
+    for code, n in Counter(dossier.rejected.values()).most_common():
+        rows.append((f"Rejected as {code.name}: {code.headline.partition(':')[0]}", str(n)))
+    return [
+        *rows,
         ("Called", wording.counted_share(metrics.called)),
         ("Right when called", wording.counted_share(metrics.right_when_called)),
     ]
@@ -118,7 +130,7 @@ def _scores(heading: str, reference: str, scores: dict[str, Score]) -> list[tabl
         (
             name,
             f"{s.right} of {s.of}",
-            wording.share(s.accuracy),
+            tables.balanced_share(s.accuracy),
             "" if name == baseline else difference(s),
         )
         for name, s in scores.items()
@@ -130,7 +142,7 @@ def _needed(dossier: Dossier) -> list[tables.Row]:
     rows: list[tables.Row] = [("Class", "Sensitivity", *(f"To show {s:g}" for s in SENSITIVITIES))]
     for name, of_class in dossier.held_out.metrics.classes.items():
         if seen := of_class.sensitivity:
-            share = min(seen.value, 1 - 0.5 / (seen.of + 1))
+            share = min(seen.value, 1 - 0.5 / (seen.size + 1))
             sizes = (samples_to_show(share, wanted) for wanted in SENSITIVITIES)
             cells = (f"{n:,}" if n else "out of reach" for n in sizes)
             rows.append((name, wording.counted_share(seen), *cells))
