@@ -105,9 +105,10 @@ def names_patients(heading: str) -> bool:
 
 
 def _id(cell: str) -> str:
-    """A word such as "unknown" is nobody's id."""
+    """A word such as "unknown" is nobody's id. A spreadsheet may have dropped leading zeros."""
     unknown = is_missing(cell) or cell.lower() in NO_LABEL or _PLACEHOLDER.fullmatch(plain(cell))
-    return "" if unknown else " ".join(cell.casefold().split())
+    text = " ".join(normalize("NFKC", cell).casefold().split())
+    return "" if unknown else re.sub(r"^0+(?=\d+$)", "", text)
 
 
 def _with_indicators_joined(columns: Columns) -> Columns:

@@ -28,6 +28,7 @@ def serial(n, first=1):
     [
         ({"case": serial(24, 100), "patient": serial(12) * 2}, 12),
         ({"MRN": serial(12) * 2}, 12),
+        ({"MRN": [f"{k:0{width}}" for width in (1, 8) for k in range(12)]}, 12),
         ({"Medical record number": serial(12) * 2}, 12),
         ({"Patient's name": serial(12) * 2}, 12),
         ({"specimen_id": serial(12) * 2}, 12),
