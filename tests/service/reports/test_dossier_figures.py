@@ -49,7 +49,9 @@ def test_its_counts_are_those_of_its_table(repeated):
 def test_a_figure_has_one_interval(repeated):
     metrics, text, _ = repeated
     balanced = re.search(r"Balanced accuracy (\d[^)]*\))", text)[1]
-    assert text.count(balanced) == 3  # Also among the baselines, and on the learning curve.
+    row = f"{metrics['right']['count']} of {metrics['right']['of']} {balanced}"
+    assert f"The rules that make the call {row}" in text
+    assert f"{row} From " in text  # The learning curve's last row.
     areas = re.findall(r"AUC (\S+) \((\S+) to (\S+)\)", text)
     errors = re.findall(r"Calibration error (\S+) \((\S+) to (\S+)\)", text)
     assert len(areas) == 3
