@@ -14,7 +14,7 @@ from generules.service.terminal import say
 
 Flags = dict[str, Any]  # training's parameters
 
-_OF_A_SAVED_MODEL = "name", "intended_use", "specimen", "platform", "class_name", "no_validate"
+_DESCRIBING = "name", "intended_use", "specimen", "platform", "class_name"
 _OF_SCORING = "label_column", "classes", "jobs"
 _OF_FUZZY_RULES = "max_genes", "include"
 _OF_RULES = "primary", "sensitivity", "prevalence", "rules", "decline", "min_tumour_content"
@@ -49,7 +49,7 @@ def _named(parameters: Flags, out: Path) -> Flags:
     return parameters | {"name": parameters["name"] or out.resolve().name}
 
 
-@partial(o.with_flags, unused=_OF_A_SAVED_MODEL, because="This command writes no model")
+@partial(o.with_flags, unused=["no_validate"], because="This command always validates")
 def validate(
     context: Context,
     expression: o.Expression,
@@ -86,7 +86,7 @@ def validate(
     ] = False,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Also write a dossier here: validation.html and samples.tsv."),
+        Option(metavar="DIR", help="Also write a dossier here: a page, samples.tsv and the rules."),
     ] = None,
     as_json: o.AsJson = False,
     *,
@@ -94,7 +94,7 @@ def validate(
     reading: Options,
 ) -> None:
     """Measure accuracy on samples that the model has not seen."""
-    from generules.learn.study import Study
+    from generules.learn.dossier import Dossier
     from generules.learn.training import on_fold
     from generules.learn.validation import cross_validation as cv
     from generules.service.commands.cohort_files import CohortFiles, score_from_files
@@ -111,12 +111,14 @@ def validate(
         check_writable(out, folder=True)
         inputs = [*expression, *(labels or ()), parameters["genes"], parameters["panel"]]
         check_writable(out / "samples.tsv", folder=False, inputs=filter(None, inputs))
+    else:
+        o.refuse_flags(context, _DESCRIBING, "Without --out, this command writes no model")
     if model:
         unused = "method", "procedure", *(name for name in parameters if name not in _OF_SCORING)
         o.refuse_flags(context, unused, "--model scores the rules as they were saved")
         files = CohortFiles(expression, labels, parameters, reading)
-        study = score_from_files(model, files, save_as, replace)
-        metrics = study.held_out.metrics
+        dossier = score_from_files(model, files, save_as, replace)
+        metrics = dossier.held_out.metrics
     else:
         o.refuse_flags(context, ["save_as", "replace"], "Metrics are saved only with a --model")
         original = (method, procedure) == ("trunk", "original")
@@ -135,14 +137,18 @@ def validate(
         else:
             scheme = cv.repeated_folds(run.cohort, folds, repeats, run.parameters.seed)
         if out:
-            study = Study.cross_validated(run, scheme, tables)
-            metrics = study.held_out.metrics
+            dossier = Dossier.cross_validated(run, scheme, tables)
+            metrics = dossier.held_out.metrics
         else:
-            metrics = cv.cross_validate(run, scheme, chosen, on_fold(chosen, run)).metrics
+            # As in training, rules make no calls unless their folds find a signal.
+            needs_signal = chosen in ("rules", "trunk") and not split
+            metrics = cv.cross_validate(
+                run, scheme, chosen, on_fold(chosen, run), needs_signal
+            ).metrics
     if out:
         from generules.service.reports.dossier import write_dossier
 
-        write_dossier(study, out)
+        write_dossier(dossier, out)
     if as_json:
         print(metrics.model_dump_json(indent=2))
     else:
