@@ -50,6 +50,7 @@ class Label:
     split: str = ""
     batches: tuple[tuple[str, str], ...] = ()  # by heading: where or when it was measured
     details: tuple[tuple[str, str], ...] = ()  # by heading: all else that is known, such as the sex
+    study: str = ""
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
         (c for h, c in columns.items() if meaning(h) == "patient" and c is not labels), absent
     )
     splits = next((c for h, c in columns.items() if plain(h) == "split"), absent)
+    studies = next(
+        (c for h, c in columns.items() if plain(h) == "study" and c is not labels), absent
+    )
     patients = ["" if patient.lower() in NO_LABEL else patient for patient in patients]
     batches = {
         h: c for h, c in columns.items() if _BATCH.search(_CAMEL.sub(" ", h)) and c is not labels
@@ -91,8 +95,14 @@ def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
             (h, c[k].casefold()) for h, c in batches.items() if c[k].lower() not in NO_LABEL
         )
         known = ((h, c[k].casefold()) for h, c in details.items() if c[k].lower() not in NO_LABEL)
+        study = "" if studies[k].lower() in NO_LABEL else " ".join(studies[k].split())
         return Label(
-            " ".join(labels[k].split()), patients[k], splits[k], tuple(measured_in), tuple(known)
+            " ".join(labels[k].split()),
+            patients[k],
+            splits[k],
+            tuple(measured_in),
+            tuple(known),
+            study,
         )
 
     return [None if name.lower() in NO_LABEL else label(k) for k, name in enumerate(labels)]
@@ -141,7 +151,7 @@ def _is_bookkeeping(heading: str, cells: list[str]) -> bool:
     return (
         row_numbers
         or meaning(heading) in ("sample", "patient")
-        or plain(heading) in ("split", "batch")
+        or plain(heading) in ("split", "batch", "study")
     )
 
 
