@@ -10,6 +10,9 @@ from generules.rules.format.schema import Count, Name, Record, Share, Text
 HIGH_PROBABILITY = 0.95  # Calls are counted separately below this probability, and from it up.
 SIGNAL_Z = 2.5  # not 2, because cross-validated accuracy varies more than independent trials do
 FROZEN = "a frozen model scored on the given cohort"  # the one scheme in which nothing is learned
+BY_STUDY = "leaving one study out at a time"
+# A portable model must call this share of the studies that it did not see, and this share rightly.
+LEAST_CALLED, LEAST_RIGHT = 0.25, 0.8
 
 
 def beats_chance(balanced_accuracy: float, class_sizes: Ints) -> bool:
@@ -101,6 +104,14 @@ class Validation(Record):
     """The share of the folds that selected each gene."""
     leave_one_study_out: "Validation | None" = None
     """The same metrics with each study held out in turn, if the cohort has several."""
+    studies: "list[Validation] | None" = None
+    """Those for each study alone."""
+    first_study: "Validation | None" = None
+    """Cross-validation on the model's own platform alone, if other studies were aligned with it."""
+    study: Name | None = None
+    """The study that these metrics are of."""
+    bridging_samples: Count | None = None
+    """Those of that study's samples that the model was bridged on, which are not tested."""
     rules_from: Literal["author", "parent"] | None = None
     """Present if the rules were not learned in the folds."""
     truth: Literal["parent"] | None = None
@@ -113,6 +124,13 @@ class Validation(Record):
     @property
     def frozen(self) -> bool:
         return self.design == FROZEN
+
+    @property
+    def fails_across_studies(self) -> bool:
+        if not (across := self.leave_one_study_out):
+            return False
+        right = across.right_when_called.value if across.right_when_called else 0.0
+        return not across.signal or across.called.value < LEAST_CALLED or right < LEAST_RIGHT
 
     @property
     def balanced(self) -> Estimate | None:
