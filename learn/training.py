@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from generules.learn.across_studies import in_new_laboratory, with_studies
 from generules.learn.assay.panels import on_panel, with_room
 from generules.learn.cohort.cohort import TrainingSet
 from generules.learn.cohort.frames import labelled_frame
-from generules.learn.cohort.splits import Splits
+from generules.learn.cohort.splits import Splits, kept_together
 from generules.learn.damc.divide import damc_file
 from generules.learn.estimators import (
     DamcClassifier,
@@ -31,7 +32,9 @@ from generules.learn.trunks.growth import TrunkOptions
 from generules.learn.trunks.rules import fit_trunks
 from generules.learn.validation.cross_validation import (
     FoldResult,
+    HeldOut,
     OnFold,
+    Scheme,
     cross_validate,
     repeated_folds,
     suspect_labels,
@@ -46,6 +49,7 @@ from generules.rules.format.schema import About
 from generules.rules.model import Model
 from generules.rules.review.warnings import never_called
 from generules.rules.ruleset import RuleSet
+from generules.rules.text.warnings import FAILS_ACROSS_STUDIES
 
 
 def train(X: pd.DataFrame, y: Any = None, **parameters: Any) -> Model:
@@ -55,8 +59,8 @@ def train(X: pd.DataFrame, y: Any = None, **parameters: Any) -> Model:
     ----------
     X : (n_samples, n_genes) raw values, with NaN for missing. A column named `library_size` is
         no gene.
-    y : each sample's class, or a table like a label file, which may have a `patient` column too.
-        It is matched to X by name, or by position if either has no names.
+    y : each sample's class, or a table like a label file, which may have `patient` and `study`
+        columns too. It is matched to X by name, or by position if either has no names.
     **parameters : the command's options, as `generules.learn.parameters` declares them. `genes` is
         a table, `panel` a list, and `rules` a file or a RuleSet. `class_name`, `sensitivity` and
         `prevalence` are mappings from classes.
@@ -85,7 +89,8 @@ def fit_model(run: TrainingRun) -> Model:
     cohort, parameters, listener = run.cohort, run.parameters, run.listener
     scheme = None if parameters.no_validate else repeated_folds(cohort, seed=parameters.seed)
     with listener.step("Learning the rules (the first run also compiles its kernels)"):
-        about = run.about.updated(training_run=run.digest)
+        studies = None if cohort.studies is None else [each.study for each in cohort.platforms]
+        about = run.about.updated(training_run=run.digest, studies=studies)
         whole = TrainingSet.of(cohort, np.arange(len(cohort.labels)))
         rules, training = learn_rules(whole, parameters, about, parameters.jobs)
         damc = damc_file(training, run.digest, parameters.jobs)
@@ -97,15 +102,31 @@ def fit_model(run: TrainingRun) -> Model:
         listener.warn(f"The checks on a sample need {MIN_GENES} genes, so no sample gets a call.")
     if scheme is None:
         return Model(rules, damc)
-    held_out = cross_validate(run, scheme, "rules", on_fold("rules", run), needs_signal=True)
+    held_out = validated(run, scheme, "rules", on_fold("rules", run), needs_signal=True)
     if n := int(suspect_labels(held_out).sum()):
         listener.tell(
             f"Suspect labels: {n}, which held-out predictions firmly contradict. To name them, run "
             "generules validate `out=DIR` on the same files."
         )
     metrics = held_out.metrics
-    rules = rules if metrics.signal else without_calls(rules)
+    if not metrics.signal:
+        rules = without_calls(rules)
+    elif parameters.portable and metrics.fails_across_studies:
+        rules = without_calls(rules, FAILS_ACROSS_STUDIES)
     return Model(rules, damc, metrics.updated(fingerprint=rules.fingerprint))
+
+
+def validated(
+    run: TrainingRun, scheme: Scheme, method: str, in_fold: OnFold, needs_signal: bool = False
+) -> HeldOut:
+    """Validate by a scheme and, if the cohort has several studies, by leaving each one out."""
+    held_out = cross_validate(run, scheme, method, in_fold, needs_signal)
+    if run.cohort.studies is None:
+        return held_out
+    on_study = partial(_rules_on_study, run.parameters, run.about)
+    if method not in ("rules", "trunk"):
+        on_study = partial(_estimator_on_study, in_fold)
+    return replace(held_out, metrics=with_studies(run, held_out, scheme, on_study))
 
 
 def check_markers(rules: RuleSet, run: TrainingRun) -> None:
@@ -137,7 +158,9 @@ def learn_rules(
     """
 
     def split(training: TrainingSet) -> Splits:
-        return Splits.of(training.examples, training.patients, parameters.seed, n_jobs)
+        labels = training.cohort.labels[training.rows]
+        groups = kept_together(labels, training.patients, training.studies)
+        return Splits.of(training.examples, groups, parameters.seed, n_jobs)
 
     if size := parameters.panel_size:
         training = with_room(training, size)
@@ -160,7 +183,7 @@ def _rules_on_fold(
     parameters: Parameters, about: About, training: TrainingSet, held_out: Ints
 ) -> FoldResult:
     (rules, _), cohort = learn_rules(training, parameters, about), training.cohort
-    evaluation = rules.engine.assess([cohort.profiles(held_out, rules.genes)], PURE)
+    evaluation = rules.engine.assess([training.profiles(held_out, rules.genes)], PURE)
     if parameters.primary == "fuzzy":
         other = {"The trunk": evaluation.verdict.trunk.points.argmax(axis=0)}
     else:
@@ -168,6 +191,20 @@ def _rules_on_fold(
     return FoldResult(
         Predictions.of(evaluation, cohort.labels[held_out]), rules.deciding_genes, other
     )
+
+
+def _rules_on_study(
+    parameters: Parameters, about: About, training: TrainingSet, known: Ints, tested: Ints
+) -> Predictions:
+    rules, _ = learn_rules(training, parameters, about)
+    return in_new_laboratory(rules, parameters, about, training.cohort, known, tested)
+
+
+def _estimator_on_study(
+    in_fold: OnFold, training: TrainingSet, known: Ints, tested: Ints
+) -> Predictions:
+    """An estimator has no thresholds to move, so the new study is moved to its unit."""
+    return in_fold(training.aligning(known) if len(known) else training, tested).predictions
 
 
 def on_fold(method: str, run: TrainingRun) -> OnFold:

@@ -79,7 +79,8 @@ class RuleSet:
     def warnings(self) -> list[ResultWarning]:
         """What goes with every result of these rules, in every runtime."""
         about = self.file.about
-        no_signal = [] if about.signal else [warnings.NO_SIGNAL]
+        explained = any(warning.code == "no_signal" for warning in about.warnings or ())
+        no_signal = [] if about.signal or explained else [warnings.NO_SIGNAL]
         edited = [warnings.EDITED] if self.edited else []
         return [*no_signal, *(about.warnings or ()), *edited]
 

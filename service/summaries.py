@@ -75,7 +75,9 @@ def validation_in_words(metrics: Validation) -> str:
     if chosen := list(metrics.gene_selection.items())[:10]:
         parts.append("  Selected in the folds: " + ", ".join(f"{g} {s:.0%}" for g, s in chosen))
     if metrics.leave_one_study_out:
-        parts.append(validation_in_words(metrics.leave_one_study_out))
+        parts.append(
+            f"By study. {tables.BY_STUDY_MEANS}\n" + aligned(tables.by_study(metrics), "  ")
+        )
     return "\n\n".join(parts)
 
 

@@ -1,15 +1,16 @@
 """The steps of bridging: map the genes, then set the scale and the limits on held-out samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from generules.learn.assay.gene_map import GeneMap, moved_file
+from generules.learn.assay.moving import class_profiles, moved_file
 from generules.learn.cohort.assembly import assemble
 from generules.learn.cohort.cohort import TrainingSet
+from generules.learn.cohort.gene_map import GeneMap
 from generules.learn.cohort.labels import MIN_CLASS, Labelled, class_key
 from generules.learn.cohort.splits import Fold
 from generules.learn.cohort.transforms import assay_of
@@ -25,6 +26,8 @@ from generules.learn.validation.metrics import Predictions, summarise
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.engine import PURE, Engine
+from generules.rules.evaluation.measures import CorrelationTest
+from generules.rules.evaluation.samples import class_medians
 from generules.rules.format.private import BridgingFile, SampleRows
 from generules.rules.format.schema import About, Decision, Gene, Parent, RuleFile
 from generules.rules.format.validation import Validation
@@ -33,7 +36,12 @@ from generules.rules.ruleset import RuleSet
 
 N_FOLDS = 10  # With up to so many samples, each is held out alone.
 PARENT_WEIGHT = 30  # The parent's scale counts as this many bridging samples.
-CLEARLY_RIGHT = 0.9  # A handful of samples fail the usual test of a signal even if all are right.
+# A handful of samples fail the usual test of a signal even if most are right, so this accuracy
+# passes too. More silences many sound bridges, and less lets through more that are unsound.
+CLEARLY_RIGHT = 0.8
+# A few samples may overstate the usual correlation, so it is lowered by this many standard errors.
+# More gives more calls, on unknown tissues too.
+DOUBT = 1.5
 KNOWN_BY = 40  # genes, whose values are kept so that validation can tell a bridging sample
 NOT_MEASURED = "it is not measured, or is a housekeeper now"
 
@@ -85,20 +93,25 @@ class Bridge:
         kept = [g for g, gene in enumerate(parent.genes) if gene not in lost]
         file = moved_file(parent, training, lines, new, lost)
         file = file.updated(checks=with_chosen_checks(file.checks, self.run.parameters))
+        housekeepers, labels = training.to_unit(rows, training.reference).T, cohort.labels[rows]
+        values, medians = np.r_[new[kept], housekeepers], class_medians(file)
         # Each sample as it would have come out, had the lines been drawn without it.
-        held_out = np.empty_like(new)
+        held_out, checks = values.copy(), file.checks.correlation_checks
+        scores = {key: np.empty(len(rows)) for key in checks}
         for train, held in self._folds(rows):
-            held_out[:, held] = lines.there(
-                self._map(new[:, train], rows[train]).back(new[:, held])
-            )
-        housekeepers = training.to_unit(rows, training.reference).T
-        values, held_out = (np.r_[part[kept], housekeepers] for part in (new, held_out))
-        return recalibrated(file, held_out, cohort.labels[rows], self.run.about), values, lost
+            without = self._map(new[:, train], rows[train])
+            held_out[: len(kept), held] = lines.there(without.back(new[:, held]))[kept]
+            # A sample would correlate with its own share in a centroid, so those are moved too.
+            medians[: len(kept)] = without.there(class_medians(parent.file))[kept]
+            for key, check in checks.items():
+                test = CorrelationTest.of(key, check, file, medians)
+                scores[key][held] = test.score(values[:, held], labels[held])
+        return recalibrated(file, held_out, scores, labels, self.run.about), values, lost
 
     def _map(self, new: Floats, rows: Ints) -> GeneMap:
         file = self.parent.rules.file
         if self.originals is None:
-            return GeneMap.by_classes(file.genes, file.classes, new, self.run.cohort.labels[rows])
+            return GeneMap.by_classes(*class_profiles(file), [new], self.run.cohort.labels[rows])
         return GeneMap.by_originals(file.genes, self.originals[:, rows], new)
 
     def _lost(self, lines: GeneMap, final: bool) -> dict[str, str]:
@@ -185,8 +198,13 @@ class Bridge:
         )
 
 
-def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -> RuleFile:
-    """Lower the parent's confidence and loosen its limits, as far as held-out values call for."""
+def recalibrated(
+    file: RuleFile, held_out: Floats, scores: Mapping[str, Floats], labels: Ints, about: About
+) -> RuleFile:
+    """Lower the parent's confidence and loosen its limits, as far as held-out values call for.
+
+    `scores` has the held-out samples' correlations, for each of the checks that take one.
+    """
     engine, decision = Engine(file), file.decision
     points, layout = engine.decide(held_out).points, engine.layout
     trust = min(fit_scale(points * decision.scale, labels), 1.0)
@@ -196,7 +214,9 @@ def recalibrated(file: RuleFile, held_out: Floats, labels: Ints, about: About) -
     farthest = farthest_usual([file.genes[g] for g in layout.ranged], held_out[layout.ranged])
     limits: dict[str, object] = {"max_distance": max(file.checks.max_distance, farthest)}
     for key, test in layout.correlation_checks.items():
-        lowest = fit_limits(test.score(held_out, labels), labels, len(file.classes), len(test.rows))
+        z = np.arctanh(scores[key].clip(-0.999, 0.999))
+        least = np.tanh(z - DOUBT * z.std() / np.sqrt(len(z)))
+        lowest = fit_limits(least, labels, len(file.classes), len(test.rows))
         by_class = dict(zip(file.classes, lowest.tolist(), strict=True))
         limits[key] = file.checks.correlation_checks[key].updated(min_correlation=by_class)
     return file.updated(

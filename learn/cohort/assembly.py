@@ -1,8 +1,9 @@
 """Assembling labelled tables into one cohort, without what would spoil or flatter its model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Hashable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -29,15 +30,14 @@ from generules.learn.cohort.labels import (
     one_spelling,
     warn_of_unlabelled,
 )
-from generules.learn.cohort.quality import (
-    confounded,
-    housekeepers_of,
-    label_columns,
-    library_sizes,
-    mixed_scales,
-    without_failures,
+from generules.learn.cohort.quality import confounded, label_columns, library_sizes, mixed_scales
+from generules.learn.cohort.studies import (
+    Source,
+    checked_for_alignment,
+    number_studies,
+    replicates_among,
+    sources_of,
 )
-from generules.learn.cohort.transforms import chosen_transform, measurement_of
 from generules.learn.kernels import blocks
 from generules.learn.listener import Listener, Warn
 from generules.learn.parameters import Parameters
@@ -48,8 +48,6 @@ from generules.rules.format.schema import MAX_NAME, ResultWarning
 from generules.rules.genes.matching import GeneNote, combine
 from generules.rules.vocabulary import is_date
 
-MIN_STUDY = 5  # Smaller files are parts of one cohort, not studies.
-
 
 @dataclass(frozen=True)
 class _Member:
@@ -57,6 +55,8 @@ class _Member:
     file: int
     row: int
     label: Label
+    place: int  # among all the rows of the tables
+    study: int
 
 
 def assemble(
@@ -64,30 +64,41 @@ def assemble(
 ) -> Cohort:
     """Join the tables, ordering the samples by their values and the genes by their names.
 
-    Unless rules are `to_learn` from it, its classes may be of any number and size.
+    Unless rules are `to_learn` from it, its classes may be of any number and size, and it
+    is one study.
     """
     warn = listener.warn
     warn_of_unlabelled(parts, warn)
     parts = under_shared_ids(parts, warn)
-    measurement = None if parameters.portable else measurement_of(parts)
-    transform, why = chosen_transform(parts, parameters, warn)
-    kind = TRANSFORMS[transform]
-    housekeepers = (
-        housekeepers_of(parts, parameters.housekeeping) if kind.needs_housekeepers else []
-    )
-    parts, failed = without_failures(parts, kind, housekeepers, warn)
-    members, labels, classes = _members(parts, parameters, warn)
-    genes = _shared_genes(parts, kind.duplicates, warn)
-    library = _library_sizes(parts, members) if kind.needs_library_size else None
-    values = _matrix(parts, members, genes, kind.duplicates)
+    by_place, names = number_studies(parts)
+    if not to_learn:
+        by_place, names = np.zeros_like(by_place), []
+    sources = sources_of(parts, by_place, names, parameters, warn)
+    failed = {place: cause for source in sources for place, cause in source.failed.items()}
+    members, labels, classes = _members(parts, by_place, failed, parameters, warn)
+    present = sorted({member.study for member in members}) or [0]
+    members = [replace(member, study=present.index(member.study)) for member in members]
+    sources = [sources[study] for study in present]
+    first, kinds = sources[0].platform, [TRANSFORMS[s.platform.transform] for s in sources]
+    housekeepers = _housekeepers(sources)
+    genes = _shared_genes(parts, sources, kinds[0].duplicates, warn)
+    if lacking := set(housekeepers).difference(genes):
+        raise InputError(f"`housekeeping`: not every study has {listing(sorted(lacking))}.")
+    counts = any(kind.needs_library_size for kind in kinds)
+    library = _library_sizes(parts, members) if counts else None
+    values = _matrix(parts, members, genes, [kind.duplicates for kind in kinds])
     rearrange(values, order := by_content(values, labels))
     members, labels = [members[k] for k in order], labels[order]
-    replicates = grouping.replicates(values, labels) if members else []
+    studies = np.array([member.study for member in members], np.int64)
+    replicates = replicates_among(values, labels, studies) if members else []
     patients = _patients(members, replicates, warn)
     if to_learn:
         check_sizes(classes, labels, patients, warn)
-    if not kind.portable and (mixed := mixed_scales(values, [m.name for m in members])):
-        raise InputError(mixed)
+    for study in () if parameters.portable else range(len(sources)):
+        rows = np.flatnonzero(studies == study)
+        own = values if len(sources) == 1 else values[rows]
+        if mixed := mixed_scales(own, [members[row].name for row in rows]):
+            raise InputError(mixed)
     notes = _notes(parts, genes, annotation_table(parameters.genes))
     leaks = [genes[g] for g in label_columns(values, labels)] if to_learn else []
     if leaks:
@@ -102,45 +113,57 @@ def assemble(
         warn(warning.message)
     sizes = ", ".join(f"{n} {c}" for c, n in zip(classes, np.bincount(labels), strict=True))
     listener.tell(f"{len(labels):,} samples ({sizes}) and {len(eligible):,} genes.")
-    listener.tell(f"Transform: {transform}, because {why}.")
+    for source in sources:
+        whose = f" of {quoted(source.platform.study)}" if len(sources) > 1 else ""
+        listener.tell(f"Transform{whose}: {source.platform.transform}, because {source.why}.")
     if housekeepers:
         listener.tell(f"Housekeepers: {listing(housekeepers, 30)}.")
-    files = np.array([member.file for member in members])
-    stated = (part.profiles.library_size for part in parts)
-    starts = np.cumsum([0, *(len(part.labels) for part in parts)])
-    return Cohort(
+    cohort = Cohort(
         values,
         genes,
         labels,
         classes,
         eligible,
         patients,
-        transform,
+        first.transform,
         library_size=None if library is None else library[order],
-        studies=files if len(parts) > 1 and np.bincount(files).min() >= MIN_STUDY else None,
+        studies=studies if len(sources) > 1 else None,
+        platforms=[source.platform for source in sources],
         marked_train=np.array([m.label.split.lower() in ("train", "training") for m in members]),
         has_panel=parameters.panel is not None,
         notes=notes,
         warnings=confounding,
         reference=[genes.index(gene) for gene in housekeepers],
         included=included,
-        places=starts[files] + [member.row for member in members],
+        places=np.array([member.place for member in members]),
         failed=failed,
         replicates=replicates,
-        measurement=measurement,
-        sizes_stated=any(np.isfinite(sizes).any() for sizes in stated if sizes is not None),
+        measurement=first.measurement,
+        sizes_stated=first.sizes_stated,
     )
+    return checked_for_alignment(cohort, listener)
+
+
+def _housekeepers(sources: list[Source]) -> list[str]:
+    named = {tuple(source.housekeepers) for source in sources if source.housekeepers}
+    if len(named) > 1:
+        raise InputError("The studies' housekeepers differ. Name them with `housekeeping=A,B,C`.")
+    return list(min(named, default=()))
 
 
 def _members(
-    parts: Sequence[Labelled], parameters: Parameters, warn: Warn
+    parts: Sequence[Labelled],
+    studies: Ints,
+    failed: Container[int],
+    parameters: Parameters,
+    warn: Warn,
 ) -> tuple[list[_Member], Ints, list[str]]:
     """The samples to train on, in the order of the files."""
+    rows = ((f, row) for f, part in enumerate(parts) for row in range(len(part.labels)))
     members = [
-        _Member(name, f, row, label)
-        for f, part in enumerate(parts)
-        for row, (name, label) in enumerate(zip(part.profiles.samples, part.labels, strict=True))
-        if label
+        _Member(parts[f].profiles.samples[row], f, row, label, place, int(studies[place]))
+        for place, (f, row) in enumerate(rows)
+        if (label := parts[f].labels[row]) and place not in failed
     ]
     spelling = one_spelling([member.label.name for member in members], warn)
     present = sorted(set(spelling.values()))
@@ -159,7 +182,9 @@ def _members(
 
 def _patients(members: list[_Member], replicates: grouping.Groups, warn: Warn) -> Ints | None:
     names = np.array([member.name for member in members], object)
-    groups = grouping.sharing(member.label.patient.casefold() or None for member in members)
+    # An id names a patient only within its own study.
+    ids = ((m.study, m.label.patient.casefold()) if m.label.patient else None for m in members)
+    groups = grouping.sharing(ids)
     for evidence, further in {
         "a TCGA barcode": grouping.by_barcode(names.tolist()),
         "nearly the same values": replicates,
@@ -203,22 +228,26 @@ def _confounding(
     ]
 
 
-def _shared_genes(parts: Sequence[Labelled], policy: str, warn: Warn) -> list[str]:
+def _shared_genes(
+    parts: Sequence[Labelled], sources: list[Source], policy: str, warn: Warn
+) -> list[str]:
     first = Counter(parts[0].profiles.genes)
     shared = set(first).intersection(*(part.profiles.genes for part in parts[1:]))
+    shared = shared.difference(*(source.unmeasured for source in sources))
     if not shared:
         raise InputError("The expression files have no gene in common. Use one kind of identifier.")
     if len(shared) < max(len(set(part.profiles.genes)) for part in parts):
-        warn(f"Only the {len(shared):,} genes that every file has are used.")
+        each = "study" if len(sources) > 1 else "file"
+        warn(f"Only the {len(shared):,} genes that every {each} has are used.")
     if repeated := [gene for gene, n in first.items() if n > 1 and gene and not is_date(gene)]:
         warn(f"{len(repeated)} repeated genes are combined by their {policy}: {listing(repeated)}.")
     return sorted(shared)
 
 
 def _matrix(
-    parts: Sequence[Labelled], members: list[_Member], genes: list[str], policy: str
+    parts: Sequence[Labelled], members: list[_Member], genes: list[str], policies: Sequence[str]
 ) -> Floats:
-    """The members' values, with one column for each gene."""
+    """The members' values, with one column for each gene. Each study has a policy on repeats."""
     shape, table = (len(members), len(genes)), parts[0].profiles.values
     # Rows only move up, so a table that nobody else holds can become the matrix.
     reusable = len(parts) == 1 and parts[0].disposable and table.flags.writeable
@@ -233,8 +262,9 @@ def _matrix(
         for block in blocks(len(moves), 64):
             to, rows = moves[block, 0], part.profiles.values[moves[block, 1]]
             values[to] = rows[:, firsts]
-            for g, copies in repeated:
-                values[to, g] = combine(rows[:, copies].T, policy)
+            own = np.array([policies[members[k].study] for k in to])
+            for (g, copies), policy in product(repeated, set(own)):
+                values[to[own == policy], g] = combine(rows[:, copies][own == policy].T, policy)
     return values
 
 

@@ -2,19 +2,34 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from generules.learn.cohort.alignment import lines_between, share_a_scale
 from generules.learn.cohort.examples import Examples, Matrix, gather
+from generules.learn.cohort.gene_map import GeneMap
 from generules.learn.kernels import blocks
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import ranks_among
 from generules.rules.evaluation.samples import WHOLE_LIBRARY, Profiles
-from generules.rules.evaluation.transforms import TRANSFORMS, Housekeeping, Transform, transform_of
-from generules.rules.format.schema import SMALLEST, Input, Measurement, ResultWarning, TransformName
+from generules.rules.evaluation.transforms import (
+    TRANSFORMS,
+    USUAL_LIBRARY_SIZE,
+    Housekeeping,
+    Transform,
+    transform_of,
+)
+from generules.rules.format.schema import (
+    SMALLEST,
+    UNITS,
+    Input,
+    Measurement,
+    ResultWarning,
+    TransformName,
+)
 from generules.rules.genes.matching import GeneNote
 from generules.rules.text.wording import is_control_probe
 
@@ -27,6 +42,7 @@ LOWEST_PERCENTILE = 0.5  # of the detected values: about the limit of detection
 USUAL_REACH = 2.5  # standard deviations: the training range, without any one patient's value
 LEVEL_MARGIN = 4.0  # doublings past the training range: 16 times more or less RNA
 MAX_INSPECTED = 2_000_000  # values; enough for steady percentiles, and quick to sort
+GENES_COMPARED = 2000  # enough to tell whether two studies share a scale
 
 N_REFERENCE = 100  # More give finer ranks, and more genes that every laboratory must measure.
 EXPRESSED_RANK = 40  # Lower genes are mostly background, which differs most between platforms.
@@ -34,7 +50,19 @@ EXPRESSED_SHARE = 0.05  # of the samples; low, so that the markers of a rare cla
 
 
 @dataclass(frozen=True)
+class Platform:
+    """How one study was measured."""
+
+    study: str  # its name, which is never a file's
+    transform: TransformName
+    measurement: Measurement | None
+    sizes_stated: bool
+
+
+@dataclass(frozen=True)
 class Cohort:
+    """With several studies, its transform and measurement are those of the first."""
+
     values: Floats  # (samples, genes) raw values; NaN is missing
     genes: list[str]
     labels: Ints
@@ -44,6 +72,7 @@ class Cohort:
     transform: TransformName = "none"
     library_size: Floats | None = None  # for counts
     studies: Ints | None = None  # each sample's, if there are several
+    platforms: Sequence[Platform] = ()  # each study's, in the user's order
     marked_train: Bools | None = None  # by the labels' `split` column
     has_panel: bool = False
     notes: Mapping[str, GeneNote] = field(default_factory=dict)
@@ -69,7 +98,20 @@ class Cohort:
         digest.update(
             repr((*rest, *self.reference, *self.settings.items(), *self.included)).encode()
         )
+        if self.studies is not None:
+            digest.update(repr((self.studies.tolist(), self.platforms)).encode())
         return digest.hexdigest()
+
+    def measured_as(self, study: int) -> Self:
+        """The same matrix, to be read as one study was measured."""
+        platform = self.platforms[study]
+        return replace(
+            self,
+            transform=platform.transform,
+            measurement=platform.measurement,
+            sizes_stated=platform.sizes_stated,
+            settings=self.settings if study == 0 else {},
+        )
 
     @property
     def patient_numbers(self) -> Ints:
@@ -99,11 +141,26 @@ class TrainingSet:
     transform: Transform
     columns: Ints  # those of the cohort that are learned from
     reference: Ints  # those of the reference genes, if the transform has any
+    # For each study on another scale: a set in its own unit, and the lines from this unit to that.
+    aligned: Mapping[int, tuple["TrainingSet", GeneMap]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cohort: Cohort, rows: Ints) -> Self:
+    def of(cls, cohort: Cohort, rows: Ints) -> "TrainingSet":
+        """Fit the unit of the first study among the rows, and align the others with it."""
+        if cohort.studies is None or TRANSFORMS[cohort.transform].portable:
+            return cls._as_measured(cohort, rows)
+        studies = cohort.studies[rows]
+        alike = np.isin(studies, like_the_first(cohort, rows))
+        training = cls._as_measured(cohort.measured_as(studies.min()), rows[alike])
+        for study in np.unique(studies[~alike]):
+            training = training.aligning(rows[studies == study])
+        return replace(training, rows=rows)
+
+    @classmethod
+    def _as_measured(cls, cohort: Cohort, rows: Ints) -> Self:
         transform = transform_of(fit_input(cohort, rows))
-        columns, reference = cohort.eligible, np.array(cohort.reference, np.int64)
+        given = cohort.reference if UNITS[cohort.transform].needs_reference else ()
+        columns, reference = cohort.eligible, np.array(given, np.int64)
         if transform.portable and not cohort.reference:
             positions, expressed = pick_reference(cohort.values, rows, columns)
             reference = columns[positions]
@@ -112,18 +169,74 @@ class TrainingSet:
             columns = columns if cohort.has_panel else columns[expressed]
         return cls(cohort, rows, transform, columns, reference)
 
+    def aligning(self, known: Ints) -> Self:
+        """Learn to read another study in this unit, from some of its labelled rows."""
+        assert self.cohort.studies is not None
+        study = int(self.cohort.studies[known[0]])
+        other = TrainingSet._as_measured(self.cohort.measured_as(study), known)
+        pair = self.beside(other, np.arange(len(self.cohort.genes)))
+        lines = {study: (other, lines_between(*pair))} if pair else {}
+        return replace(self, aligned={**self.aligned, **lines})
+
+    def beside(self, other: "TrainingSet", columns: Ints) -> list[Examples]:
+        """Both sets' examples of the classes that they share, or nothing if they share none."""
+        labels = self.cohort.labels
+        shared = np.intersect1d(labels[self.rows], labels[other.rows])
+        sets = (replace(s, rows=s.rows[np.isin(labels[s.rows], shared)]) for s in (self, other))
+        return [each.examples_of(columns, shared) for each in sets if len(shared)]
+
+    def is_native(self, rows: Ints) -> Bools:
+        """Marks the rows whose raw values are on this set's own scale."""
+        studies = self.cohort.studies
+        return (
+            np.ones(len(rows), bool)
+            if studies is None
+            else ~np.isin(studies[rows], [*self.aligned])
+        )
+
+    @property
+    def native_rows(self) -> Ints:
+        """Whatever is learned of raw values is learned from these."""
+        return self.rows[self.is_native(self.rows)]
+
     def to_unit(self, rows: Ints, columns: Ints) -> Floats:
         """Return any (rows, columns) part of the cohort in this set's unit."""
+        if not self.aligned or self.cohort.studies is None:
+            return self._transformed(rows, columns)
+        part, native = np.empty((len(rows), len(columns))), self.is_native(rows)
+        part[native] = self._transformed(rows[native], columns)
+        for study, (other, lines) in self.aligned.items():
+            members = self.cohort.studies[rows] == study
+            moved = lines.back(other.to_unit(rows[members], columns).T, columns)
+            part[members] = moved.T.clip(self.transform.lowest)
+        return part
+
+    def _transformed(self, rows: Ints, columns: Ints) -> Floats:
         values, sizes = self.cohort.values, self.cohort.library_size
         raw, reference = (gather(values, rows, genes).T for genes in (columns, self.reference))
         return self.transform.apply(raw, reference, None if sizes is None else sizes[rows]).T
 
-    def examples_of(self, columns: Ints) -> Examples:
+    def profiles(self, rows: Ints, genes: list[str]) -> Profiles:
+        """A model's genes in some samples, as this set's platform would have measured them."""
+        profiles, foreign = self.cohort.profiles(rows, genes), ~self.is_native(rows)
+        if foreign.any():
+            columns = np.array(list(map(self.cohort.genes.index, genes)))
+            reference = np.flatnonzero(np.isin(columns, self.reference))
+            values = self.to_unit(rows[foreign], columns).T
+            profiles.values[foreign] = self.transform.undo(values, reference).T
+            if profiles.library_size is not None:
+                profiles.library_size[foreign] = USUAL_LIBRARY_SIZE
+        return profiles
+
+    def examples_of(self, columns: Ints, classes: Ints | None = None) -> Examples:
+        """If the rows have only some `classes`, those are numbered afresh."""
+
         def read(rows: Ints, genes: Ints) -> Floats:
             return self.to_unit(self.rows[rows], columns[genes])
 
-        matrix, labels = Matrix(len(self.rows), len(columns), read), self.cohort.labels[self.rows]
-        return Examples.of(matrix, labels, len(self.cohort.classes))
+        classes = np.arange(len(self.cohort.classes)) if classes is None else classes
+        labels = classes.searchsorted(self.cohort.labels[self.rows])
+        return Examples.of(Matrix(len(self.rows), len(columns), read), labels, len(classes))
 
     @cached_property
     def examples(self) -> Examples:
@@ -148,13 +261,38 @@ class TrainingSet:
         if not self.transform.needs_library_size:
             return fit
         cohort, reads = self.cohort, np.zeros((len(self.cohort.classes), len(self.columns)))
-        for row in self.rows:
+        for row in self.native_rows:
             reads[cohort.labels[row]] += np.nan_to_num(cohort.values[row, self.columns] - SILENT)
         return fit & (reads > 0).any(axis=0)
 
     @property
     def patients(self) -> Ints | None:
         return None if self.cohort.patients is None else self.cohort.patients[self.rows]
+
+    @property
+    def studies(self) -> Ints | None:
+        return None if self.cohort.studies is None else self.cohort.studies[self.rows]
+
+
+def like_the_first(cohort: Cohort, rows: Ints) -> list[int]:
+    """The first study among the rows, and those that are on its scale as they were measured."""
+    assert cohort.studies is not None
+    studies = cohort.studies[rows]
+    first, *others = np.unique(studies).tolist()
+    cohort, alike = cohort.measured_as(first), [first]
+    pool = TrainingSet.of(replace(cohort, studies=None), rows[studies == first])
+    columns = cohort.eligible[:: 1 + len(cohort.eligible) // GENES_COMPARED]
+    # A study gets a second turn, since it may share no class with those that came before it.
+    for study in others * 2:
+        platform = cohort.platforms[study]
+        named = {cohort.platforms[k].measurement for k in (*alike, study)} - {None}
+        if study in alike or platform.transform != cohort.transform or len(named) > 1:
+            continue
+        pair = pool.beside(replace(pool, rows=rows[studies == study]), columns)
+        if pair and share_a_scale(*pair):
+            alike.append(study)
+            pool = replace(pool, rows=rows[np.isin(studies, alike)])
+    return alike
 
 
 def fit_input(cohort: Cohort, rows: Ints) -> Input:

@@ -9,12 +9,15 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import check_random_state
 
 from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.patients import number_patients, sharing
 from generules.learn.cohort.screening import Moments, class_moments
 from generules.rules.arrays import Ints
 
 Fold = tuple[Ints, Ints]  # the positions to train on, and those held out
 
 N_FOLDS = 5  # More folds learn on more of the cohort, and each costs one more fit.
+
+FEWEST_STUDIES = 3  # With two, a fold by study would learn from one, and see no others agree.
 
 RandomState = int | np.random.RandomState | None
 
@@ -31,6 +34,21 @@ def stratified_folds(labels: Ints, patients: Ints | None, n_folds: int, seed: in
     )
     folds = splitter.split(labels, labels, units if grouped else None)
     return [(train, held_out) for train, held_out in folds if len(held_out)]
+
+
+def kept_together(labels: Ints, patients: Ints | None, studies: Ints | None) -> Ints | None:
+    """The groups that inner folds keep whole: studies if each class has enough, or else patients.
+
+    Two studies that share a patient count as one.
+    """
+    if studies is None:
+        return patients
+    groups = number_patients(
+        len(labels), sharing(studies) + sharing([] if patients is None else patients)
+    )
+    if groups is None or min(len(set(groups[labels == c])) for c in set(labels)) < FEWEST_STUDIES:
+        return patients
+    return groups
 
 
 @dataclass(frozen=True)

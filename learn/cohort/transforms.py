@@ -16,7 +16,7 @@ from generules.rules.genes.hgnc import are_genes
 
 # Doublings between shallow and deep samples. Less would ask of intensities that vary in brightness.
 DEPTH_SPREAD, MOST_COMPARED = 1.3, 500
-_ONE_MEASUREMENT = "Give files of one measurement, or use `portable`."
+_ONE_MEASUREMENT = "Give one study's files in one measurement, or use `portable`."
 _ASK = {
     "delta-ct": "These look like Ct values, in which a higher number means less expression. If "
     "they are, give `transform=delta-ct`{housekeeping}. If they are log-scale expression, give "
@@ -79,6 +79,18 @@ def chosen_transform(
             "'high' in a rule means less expressed."
         )
     return chosen, "you chose it"
+
+
+def suits(transform: str, parts: Sequence[Labelled]) -> bool:
+    """Whether a study's values are of the kind that a transform is for."""
+    if transform == "auto":
+        return False
+    if assay := assay_of(parts):
+        return transform in (assay, "none" if assay == "delta-ct" else "log2")
+    detected = {_detected(part)[0] for part in parts}
+    # Estimated counts look like TPM, unless their file says what it holds.
+    estimated = "log2" in detected and not any(part.holds for part in parts)
+    return transform in detected or (transform == "log2-cpm" and estimated)
 
 
 def assay_of(parts: Sequence[Labelled]) -> str | None:

@@ -72,14 +72,14 @@ def _narrowed(gene: Gene) -> Gene:
 
 def _ranges(training: TrainingSet, columns: Ints, moments: Moments) -> tuple[list[Gene], Checks]:
     genes = summarise_genes(training, columns, moments.typical_spread)
-    raw = training.cohort.values[np.ix_(training.rows, columns)].T
+    raw = training.cohort.values[np.ix_(training.native_rows, columns)].T
     values = training.to_unit(training.rows, columns).T
     if training.transform.portable:
         # Where genes have no usual order, only their signs tell log ratios from Ct values.
         signs = _min_negative(raw) if _reversible(moments) else 0.0
         return portable_limits(genes, values, _scrambled(training, columns), signs)
     genes = as_the_unit_allows(genes, training)
-    return genes, range_limits(genes, raw, values)
+    return genes, range_limits(genes, raw, values, training.is_native(training.rows))
 
 
 def as_the_unit_allows(genes: list[Gene], training: TrainingSet) -> list[Gene]:
@@ -117,7 +117,7 @@ def excluding_zero(genes: list[Gene], training: TrainingSet) -> list[Gene]:
     Those are the genes that stay clear of 0, and all unlogged ones on a platform that hardly ever
     reaches it. A shallow library lacks many genes, so counts are judged at the least depth.
     """
-    transform, values = training.transform, inspected(training.cohort.values, training.rows)
+    transform, values = training.transform, inspected(training.cohort.values, training.native_rows)
     if transform.settings.floor and np.mean(values <= 0) <= RARE:
         return [gene.updated(positive=True) for gene in genes]
     if not transform.inexact and np.mean(values < 0) > RARE:  # A log ratio may well be 0.
@@ -127,13 +127,19 @@ def excluding_zero(genes: list[Gene], training: TrainingSet) -> list[Gene]:
     return [gene.updated(positive=True) if gene.expected.low > zero else gene for gene in genes]
 
 
-def range_limits(genes: Sequence[Gene], raw: Floats, values: Floats) -> Checks:
-    """Set the limits from the (genes, samples) training values, before and after the transform."""
+def range_limits(
+    genes: Sequence[Gene], raw: Floats, values: Floats, native: Bools | slice = slice(None)
+) -> Checks:
+    """Set the limits from the (genes, samples) training values, before and after the transform.
+
+    `raw` has only the `native` samples, which were measured on the model's own platform.
+    """
+    untransformed = np.array_equal(raw, values[:, native], equal_nan=True)
     return Checks(
         max_missing=MAX_MISSING,
         max_one_sided=MAX_ONE_SIDED,
         max_unusual=MAX_UNUSUAL,
-        min_negative=_min_negative(values) if np.array_equal(raw, values, equal_nan=True) else 0.0,
+        min_negative=_min_negative(raw) if untransformed else 0.0,
         max_negative=1.0 if (raw < 0).any() else MANY_NEGATIVE,
         max_distance=max(MAX_DISTANCE, farthest_usual(genes, values)),
     )

@@ -132,7 +132,8 @@ def learn_scorecard(
 
     def learn(split: Split, threads: int) -> tuple[Ranking, Scorecard]:
         ranking = frf_fs(split.train, split.moments, split.seed, threads, included.tolist())
-        candidates = Candidates.of(Markers.ranked(ranking, included), split.train, portable)
+        markers = Markers.ranked(ranking, included)
+        candidates = Candidates.of(markers, split.train, portable, training.studies)
         return ranking, learn_lines(candidates, split.train, max_genes, included)
 
     (ranking, card), *in_folds = map_sharing_threads(learn, [splits.whole, *splits.folds], n_jobs)

@@ -23,6 +23,9 @@ REFERENCE_SIZE, CHANCE_VARIANCE = 100, 0.1
 # A gene's rank may be off by this much in another laboratory. Allowing for that makes a portable
 # model favour genes whose classes lie far apart.
 RANK_NOISE = 10.0
+# The variance of a marker's gap between studies counts as this much noise. More favours the markers
+# that hold in every study, over those that are strongest in some.
+STUDY_NOISE = 4.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,10 @@ class Candidates:
     marks_against: Bools  # (markers, classes): the same, with one class as the rival
 
     @classmethod
-    def of(cls, markers: Markers, examples: Examples, portable: bool) -> Self:
+    def of(
+        cls, markers: Markers, examples: Examples, portable: bool, studies: Ints | None = None
+    ) -> Self:
+        """`studies` has one entry for each row of the examples' matrix."""
         starts, sizes = examples.class_starts, np.diff(examples.class_starts)
         strengths, own = markers.strengths(examples), (np.arange(len(markers)), markers.classes)
 
@@ -96,6 +102,9 @@ class Candidates:
         variance = class_means((strengths - expected) ** 2).mean(axis=1)
         noise = REFERENCE_SIZE / len(examples) * (variance + CHANCE_VARIANCE)
         noise += (portable * RANK_NOISE / np.diff(markers.ramps)[:, 0]) ** 2
+        if studies is not None:
+            residuals, by_example = strengths - expected, studies[examples.rows]
+            noise += STUDY_NOISE * _between_studies(markers, residuals, examples.labels, by_example)
         against = matched <= most_allowed[:, None]
         return cls(markers, strengths, means, variance, noise, elsewhere <= most_allowed, against)
 
@@ -108,3 +117,19 @@ class Candidates:
     def halfway(self) -> Floats:
         """The strength midway between each marker's class and each other class."""
         return self.means + self.gaps / 2
+
+
+def _between_studies(markers: Markers, residuals: Floats, labels: Ints, studies: Ints) -> Floats:
+    """How much more than by chance the gap between a marker's class and the rest varies by study.
+
+    `residuals` has the (markers, examples) strengths less their classes' means.
+    """
+    in_study = np.eye(studies.max() + 1)[studies]
+    members = markers.classes[:, None] == labels
+    inside, outside = members @ in_study, ~members @ in_study
+    compared = (inside > 0) & (outside > 0)
+    inside, outside = inside.clip(1), outside.clip(1)
+    gaps = (residuals * members) @ in_study / inside - (residuals * ~members) @ in_study / outside
+    chance = residuals.var(axis=1, keepdims=True) * (1 / inside + 1 / outside)
+    excess = ((gaps**2 - chance) * compared).sum(axis=1)
+    return excess.clip(0) / (compared.sum(axis=1) - 1).clip(1)

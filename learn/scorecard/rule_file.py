@@ -68,9 +68,10 @@ def sealed(file: schema.RuleFile) -> RuleSet:
     return RuleSet(document)
 
 
-def without_calls(rules: RuleSet) -> RuleSet:
-    """For rules in which validation found no signal. No probability reaches 1."""
-    about = rules.file.about.updated(signal=False)
+def without_calls(rules: RuleSet, *why: schema.ResultWarning) -> RuleSet:
+    """For rules that failed in validation. No probability reaches 1."""
+    warnings = [*why, *(rules.file.about.warnings or ())]
+    about = rules.file.about.updated(signal=False, warnings=warnings or None)
     decision = rules.file.decision.updated(min_probability=1.0, call_lead=None)
     return sealed(rules.file.updated(about=about, decision=decision))
 

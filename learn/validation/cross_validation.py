@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -60,14 +60,6 @@ def repeated_folds(cohort: Cohort, n_folds: int = 5, repeats: int = 2, seed: int
 def leave_one_out(cohort: Cohort) -> Scheme:
     units = cohort.patient_numbers
     return _scheme(cohort, list(LeaveOneGroupOut().split(units, groups=units)), "leave-one-out")
-
-
-def leave_study_out(cohort: Cohort) -> Scheme:
-    assert cohort.studies is not None
-    folds = list(LeaveOneGroupOut().split(cohort.labels, groups=cohort.studies))
-    if (patients := cohort.patients) is not None:  # A patient may be in two studies.
-        folds = [(rows[~np.isin(patients[rows], patients[held])], held) for rows, held in folds]
-    return _scheme(cohort, folds, "leaving one study out at a time")
 
 
 def given_split(cohort: Cohort) -> Scheme:
@@ -132,51 +124,34 @@ def on_folds(
     return [results[k] for k in sorted(results)]
 
 
-def cross_validate(
-    run: TrainingRun, scheme: Scheme, method: str, on_fold: OnFold, needs_signal: bool = False
-) -> HeldOut:
-    """Validate by a scheme and, if the cohort has several studies, by leaving each one out.
-
-    `needs_signal` says that the model will make no calls unless the scheme finds a signal.
-    """
-    held_out = _validate(run, scheme, method, on_fold, needs_signal)
-    if run.cohort.studies is None:
-        return held_out
-    try:
-        by_study = leave_study_out(run.cohort)
-    except InputError as error:
-        run.listener.warn(f"Studies cannot be left out in turn. {error}")
-        return held_out
-    further = _validate(run, by_study, method, on_fold, False).metrics
-    return replace(held_out, metrics=held_out.metrics.updated(leave_one_study_out=further))
-
-
 def _run_fold(work: Callable[[TrainingSet, Ints], T], cohort: Cohort, fold: Fold) -> T:
     rows, held_out = fold
     return work(TrainingSet.of(cohort, rows), held_out)
 
 
-def _validate(
-    run: TrainingRun, scheme: Scheme, method: str, on_fold: OnFold, needs_signal: bool
+def summary_of(
+    run: TrainingRun, predictions: Predictions, rows: Ints, scheme: Scheme, method: str
+) -> Validation:
+    """The metrics of the predictions for some of the cohort's rows."""
+    classes, prevalence = run.cohort.classes, run.about.prevalence
+    return summarise(predictions, classes, scheme.description, prevalence, scheme.repeats, method)
+
+
+def cross_validate(
+    run: TrainingRun, scheme: Scheme, method: str, on_fold: OnFold, needs_signal: bool = False
 ) -> HeldOut:
+    """`needs_signal` says that the model will make no calls unless the scheme finds a signal."""
     results = on_folds(run, f"Validating by {scheme.description}", on_fold, scheme.folds)
     pooled = Predictions.pooled([result.predictions for result in results])
     chosen = Counter(gene for result in results for gene in result.genes)
     selection = {gene: round(count / len(results), 3) for gene, count in chosen.most_common(500)}
     origin = {"rules_from": "author"} if run.parameters.rules else {"gene_selection": selection}
-    summary = partial(
-        summarise,
-        classes=run.cohort.classes,
-        scheme=scheme.description,
-        prevalence=run.about.prevalence,
-        repeats=scheme.repeats,
-        method=method,
-    )
+    rows = np.concatenate([held for _, held in scheme.folds])
+    summary = partial(summary_of, run, rows=rows, scheme=scheme, method=method)
     metrics = summary(pooled)
     if needs_signal and not metrics.signal:
         metrics = summary(pooled := pooled.uncalled())
     others = {key: np.concatenate([r.others[key] for r in results]) for key in results[0].others}
-    rows = np.concatenate([held for _, held in scheme.folds])
     return HeldOut(metrics.updated(**origin), rows, pooled, others)
 
 

@@ -145,8 +145,10 @@ class About(Record):
     """The full names that pages give the classes."""
     training_samples: dict[Name, Count] = {}
     """The number of training samples in each class."""
+    studies: list[Name] | None = None
+    """Those that it was trained on, if several. Unless portable, it is for the first's platform."""
     signal: bool = True
-    """False if the rules did no better than chance on held-out training samples."""
+    """False if the rules failed on held-out training samples, so that they make no calls."""
     warnings: list[ResultWarning] | None = None
     """What training found that every reader of a result should know."""
     prevalence: dict[Name, Annotated[float, Field(gt=0, lt=1)]] | None = None

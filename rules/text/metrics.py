@@ -2,11 +2,23 @@
 
 from collections.abc import Callable
 
-from generules.rules.format.validation import Estimate, Proportion, Validation
+from generules.rules.format.schema import RuleFile
+from generules.rules.format.validation import BY_STUDY, Estimate, Proportion, Validation
 from generules.rules.text import wording
 
 Row = tuple[str, ...]
 Share = Callable[[Estimate | None], str]
+
+UNTRIED = (
+    "This portable model was never tried in another laboratory, so it has no track record there."
+)
+
+
+def fitting_its_use(metrics: Validation | None, file: RuleFile) -> Validation | None:
+    """Other laboratories' samples test a portable model, and its own platform's any other."""
+    if metrics and file.input.transform == "rank":
+        return metrics.leave_one_study_out
+    return metrics and (metrics.first_study or metrics)
 
 
 def scheme(metrics: Validation) -> str:
@@ -36,6 +48,10 @@ def source(metrics: Validation) -> str:
         return f"On the cohort “{metrics.cohort}”"
     if metrics.frozen:
         return "On a cohort scored after training"
+    if metrics.design == BY_STUDY:
+        return "In studies that were left out of training in turn"
+    if metrics.study:
+        return "In validation on its own platform"
     return "On held-out bridging samples" if metrics.rules_from == "parent" else "In validation"
 
 
@@ -87,6 +103,34 @@ def by_class(metrics: Validation, share: Share = wording.share) -> list[Row]:
     if any(of_class.missed for of_class in metrics.classes.values()):
         return rows
     return [row[:-1] for row in rows]
+
+
+BY_STUDY_MEANS = (
+    "Each study was left out of training in turn. Unless the model is portable, it was then "
+    "bridged on a few of that study’s samples, if there were enough, and tested on the rest. A "
+    "bridge that is refused counts as rejecting them all."
+)
+
+
+def by_study(metrics: Validation, share: Share = wording.share) -> list[Row]:
+    """With a header, and the studies together. Before version 4, only that last row was saved."""
+    rows: list[Row] = [
+        (
+            "Study",
+            "Bridged on",
+            "Tested",
+            "Rejected",
+            "Balanced accuracy",
+            "Called",
+            "Right when called",
+        )
+    ]
+    for each in filter(None, [*(metrics.studies or ()), metrics.leave_one_study_out]):
+        bridged = str(each.bridging_samples or "none") if each.study else ""
+        counts = bridged, str(each.samples), str(each.rejected)
+        shares = balanced(each), share(each.called), share(each.right_when_called)
+        rows.append((each.study or "All together", *counts, *shares))
+    return rows
 
 
 def _misses(missed: Proportion | None) -> str:

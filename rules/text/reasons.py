@@ -21,9 +21,7 @@ _NAMING_MASK = sum(code.mask for code in CODES.values() if CLASS in code.message
 
 _LIBRARY = CODES["library_size_needed"]
 _WEAK = "The evidence does not favour one class strongly enough."
-_NO_SIGNAL = (
-    "This model did no better than chance on its own training cohort, so it makes no calls."
-)
+_NO_SIGNAL = "This model failed on held-out samples of its training cohort, so it makes no calls."
 _OTHER_LABORATORY = (
     "For another laboratory's samples, bridge the model, or train one with `portable`."
 )

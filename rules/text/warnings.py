@@ -34,6 +34,11 @@ NO_SIGNAL_IN_VALIDATION = ResultWarning(
     message="No signal: in validation this model did no better than chance. Do not rely on its "
     "calls or its probabilities, and train it again.",
 )
+FAILS_ACROSS_STUDIES = ResultWarning(
+    code="no_signal",
+    message="This portable model failed on the studies that were left out of its training in turn, "
+    "so it makes no calls. Train an ordinary model on them, and bridge it to each laboratory.",
+)
 EDITED = ResultWarning(
     code="edited_rules",
     message="The rules were edited after training, so their probabilities may be off, and the "

@@ -219,6 +219,10 @@ def origin_and_operating_point(file: RuleFile) -> list[str]:
             f"This model was bridged from {parent.name} ({parent.fingerprint[:8]}) on "
             f"{counted(parent.bridging_samples, 'sample')}."
         )
+    if studies := about.studies:
+        platform = f", and is for the platform of the first, “{studies[0]}”"
+        portable = file.input.transform == "rank"
+        lines.append(f"It was trained on {len(studies)} studies{'' if portable else platform}.")
     if declined := file.checks.declined:
         lines.append(f"It never calls {listed(list(map(file.full_name, declined)), 'or')}.")
     if least := file.checks.min_tumour_content:

@@ -95,7 +95,7 @@ def validate(
 ) -> None:
     """Measure accuracy on samples that the model has not seen."""
     from generules.learn.study import Study
-    from generules.learn.training import on_fold
+    from generules.learn.training import on_fold, validated
     from generules.learn.validation import cross_validation as cv
     from generules.service.commands.cohort_files import CohortFiles, score_from_files
     from generules.service.summaries import validation_in_words
@@ -138,7 +138,7 @@ def validate(
             study = Study.cross_validated(run, scheme, tables)
             metrics = study.held_out.metrics
         else:
-            metrics = cv.cross_validate(run, scheme, chosen, on_fold(chosen, run)).metrics
+            metrics = validated(run, scheme, chosen, on_fold(chosen, run)).metrics
     if out:
         from generules.service.reports.dossier import write_dossier
 

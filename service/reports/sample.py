@@ -20,7 +20,7 @@ from generules.rules.format.validation import HIGH_PROBABILITY, Validation
 from generules.rules.model import Assessment, Model
 from generules.rules.result import Result, Workings, results
 from generules.rules.text import wording
-from generules.rules.text.metrics import source
+from generules.rules.text.metrics import UNTRIED, fitting_its_use, source
 from generules.rules.text.reasons import GENES_FOLLOW, Reason, by_question, genes_in_words
 from generules.rules.text.wording import listed, origin_and_operating_point
 from generules.service.reports.evidence import Evidence
@@ -260,8 +260,10 @@ def track_record(model: Model, result: Result) -> str:
     sentences = [_of_result(metrics, model, result) for metrics in shown]
     if more > 0:
         sentences.append(f"The model’s review has {wording.counted(more, 'smaller cohort')}.")
-    if model.validation:
-        sentences.append(_of_result(model.validation, model, result))
+    if own := fitting_its_use(model.validation, model.rules.file):
+        sentences.append(_of_result(own, model, result))
+    elif model.rules.engine.transform.portable and not shown:
+        return UNTRIED
     none = "No validation applies to such a result, so it has no track record."
     return " ".join(filter(None, sentences)) or none
 

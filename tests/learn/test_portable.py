@@ -118,7 +118,6 @@ def test_a_file_is_told_how_many_genes_it_lacks(folder, rules, tmp_path):
 def test_studies_in_different_units_train_together_and_are_left_out_in_turn(tmp_path):
     first = write_cohort(tmp_path / "1", *synthetic(per_class=30, n_genes=400))
     second = write_cohort(tmp_path / "2", 2 ** SAMPLES.iloc[:, :300], LABELS)
-    assert "portable" in cli("validate", *first, *second, expect=2).err
     metrics = json.loads(
         cli("validate", *first, *second, "--portable", "--json", "--repeats", 1).out
     )

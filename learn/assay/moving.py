@@ -1,12 +1,12 @@
-"""A straight line for each gene, and moving a parent's rule file along those into the new unit."""
+"""Moving a parent's rule file into a new unit, along a straight line for each gene."""
 
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from generules.learn.cohort.cohort import USUAL_REACH, TrainingSet
+from generules.learn.cohort.gene_map import GeneMap
 from generules.learn.rounding import round_like
 from generules.learn.scorecard.calibration import evened
 from generules.learn.scorecard.checks import as_the_unit_allows, range_limits
@@ -14,7 +14,7 @@ from generules.learn.scorecard.mixtures import FEWEST_MARKERS
 from generules.learn.scorecard.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
 from generules.learn.scorecard.tissue import MIN_TISSUE_GENES
 from generules.learn.trunks.rules import exclusive
-from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.arrays import Floats
 from generules.rules.format.schema import (
     FORMAT_VERSION,
     SMALLEST,
@@ -27,109 +27,18 @@ from generules.rules.format.schema import (
 )
 from generules.rules.ruleset import RuleSet
 
-# A marker is given up if it follows the parent's by less than this correlation, and falls short
-# of what was expected by this many standard errors. Fewer drop good markers by chance.
-WEAK, SHORTFALL = 0.2, 3.0
-PAIRED = 0.8  # the correlation expected of one gene on two platforms
-TAILS = 1.5  # how much less certain an expression's spread is than a normal distribution's
-
 OPEN_RANGE = 4.0  # spreads beyond the classes, for a portable parent, whose ranges are open
 STEADIEST = 0.25  # doublings. A few samples may well understate a housekeeper's spread.
 
 
-@dataclass(frozen=True)
-class GeneMap:
-    """Each array has an entry for each gene."""
-
-    offset: Floats
-    slope: Floats  # above 0
-    error: Floats  # of the offset
-    flat: Bools  # The new platform gives it one value, or none.
-    contrary: Bools  # It does not follow the classes, or the originals.
-
-    def there(self, old: Floats) -> Floats:
-        return self.offset[:, None] + self.slope[:, None] * old
-
-    def back(self, new: Floats) -> Floats:
-        return (new - self.offset[:, None]) / self.slope[:, None]
-
-    @classmethod
-    def by_classes(cls, genes: list[Gene], classes: list[str], new: Floats, labels: Ints) -> Self:
-        """Match each gene's mean and spread, with the classes weighted equally."""
-        summaries = np.array(
-            [[[s.low, s.median, s.high] for c in classes for s in [g.by_class[c]]] for g in genes]
-        )
-        # Pearson and Tukey's mean and deviation, from the 5th, 50th and 95th percentiles.
-        means, within = summaries @ [0.185, 0.63, 0.185], summaries @ [-1, 0, 1] / 3.25
-        noise = np.maximum((within**2).mean(axis=1), np.array([g.spread for g in genes]) ** 2 / 16)
-        total = np.sqrt(means.var(axis=1) + noise)
-        weights = ~np.isnan(new) / 1.0
-        weights /= np.maximum(weights @ (labels[:, None] == labels), 1)
-        pair = _Pair.of(means[:, labels], new, weights)
-        slope = _slopes(pair.new_spread / total, TAILS / (2 * np.maximum(pair.n - 1, 1)))
-        return cls(
-            pair.new_mean - slope * pair.old_mean,
-            slope,
-            slope * np.sqrt(noise / pair.n),
-            pair.new_spread == 0,
-            pair.falls_short_of(means.std(axis=1) / total),
-        )
-
-    @classmethod
-    def by_originals(cls, genes: list[Gene], old: Floats, new: Floats) -> Self:
-        """Match each gene's spread over the same samples, and take the median offset."""
-        pair = _Pair.of(old, new, ~np.isnan(old + new) / 1.0)
-        ratio = pair.new_spread / np.where(pair.old_spread > 0, pair.old_spread, np.inf)
-        slope = _slopes(ratio, TAILS * (1 - pair.r.clip(0) ** 2) / np.maximum(pair.n - 2, 1))
-        gaps = np.ma.masked_invalid(new - slope[:, None] * old)
-        varied = pair.old_spread > np.array([gene.spread for gene in genes])
-        return cls(
-            np.ma.median(gaps, axis=1).filled(0.0),
-            slope,
-            gaps.std(axis=1).filled(0.0) / np.sqrt(pair.n),
-            (pair.new_spread == 0) & varied | (gaps.count(axis=1) == 0),
-            pair.falls_short_of(np.where(varied, PAIRED, 0.0)),
-        )
-
-
-@dataclass(frozen=True)
-class _Pair:
-    n: Floats
-    old_mean: Floats
-    new_mean: Floats
-    old_spread: Floats
-    new_spread: Floats
-    r: Floats
-
-    @classmethod
-    def of(cls, old: Floats, new: Floats, weights: Floats) -> Self:
-        """From (genes, samples) values. A missing one has a weight of 0."""
-        n = np.maximum(np.count_nonzero(weights, axis=1), 1) / 1.0
-        weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
-        both = np.nan_to_num([old, new])
-        means = (both * weights).sum(axis=2)
-        apart = both - means[..., None]
-        spreads = np.sqrt((apart**2 * weights).sum(axis=2))
-        spreads[spreads <= 1e-9 * np.abs(means)] = 0.0
-        covariance = (apart.prod(axis=0) * weights).sum(axis=1)
-        r = covariance / np.where(spreads.all(axis=0), spreads.prod(axis=0), np.inf)
-        spreads *= np.sqrt(n / np.maximum(n - 1, 1))
-        return cls(n, means[0], means[1], spreads[0], spreads[1], r.clip(-0.999, 0.999))
-
-    def falls_short_of(self, expected: Floats) -> Bools:
-        gap = np.arctanh(expected.clip(0, 0.99)) - np.arctanh(self.r)
-        return (self.r < WEAK) & (gap * np.sqrt(np.maximum(self.n - 3, 0)) > SHORTFALL)
-
-
-def _slopes(ratios: Floats, variance: Floats) -> Floats:
-    """Draw each gene's ratio of spreads towards the common one, as far as it may be chance."""
-    known = ratios > 0
-    if not known.any():
-        return np.ones(len(ratios))
-    logs = np.log(np.where(known, ratios, 1.0))
-    common = np.median(logs[known])
-    real = max(np.mean((logs - common)[known] ** 2 - variance[known]), 1e-3)
-    return np.exp(common + known * (logs - common) * real / (real + variance))
+def class_profiles(file: RuleFile) -> tuple[Floats, Floats]:
+    """A model's (genes, classes) means, and each gene's variance within the classes."""
+    by_class = ([gene.by_class[name] for name in file.classes] for gene in file.genes)
+    summaries = np.array([[[s.low, s.median, s.high] for s in row] for row in by_class])
+    # Pearson and Tukey's mean and deviation, from the 5th, 50th and 95th percentiles.
+    means, within = summaries @ [0.185, 0.63, 0.185], summaries @ [-1, 0, 1] / 3.25
+    least = np.array([gene.spread for gene in file.genes]) ** 2 / 16
+    return means, np.maximum((within**2).mean(axis=1), least)
 
 
 @dataclass(frozen=True)
@@ -209,6 +118,7 @@ def _gene(gene: Gene, line: Line, seen: Floats, open_ranges: bool) -> Gene:
         terms={term: _trapezoid(corners, line) for term, corners in gene.terms.items()},
         by_class={name: _summary(summary, line) for name, summary in gene.by_class.items()},
         reference=None,
+        positive=None,  # What a 0 means is for the new platform to say.
         **_ranges(np.r_[ends, _usual(seen)], line.spread),
     )
 

@@ -1,0 +1,114 @@
+"""A straight line for each gene between two platforms. It aligns studies, and bridges models."""
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from typing import Self
+
+import numpy as np
+
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.format.schema import Gene
+
+# A marker is given up if it follows the parent's by less than this correlation, and falls short
+# of what was expected by this many standard errors. Fewer drop good markers by chance.
+WEAK, SHORTFALL = 0.2, 3.0
+PAIRED = 0.8  # the correlation expected of one gene on two platforms
+TAILS = 1.5  # how much less certain an expression's spread is than a normal distribution's
+
+
+@dataclass(frozen=True)
+class GeneMap:
+    """Each array has an entry for each gene."""
+
+    offset: Floats
+    slope: Floats  # above 0
+    error: Floats  # of the offset
+    flat: Bools  # The new platform gives it one value, or none.
+    contrary: Bools  # It does not follow the classes, or the originals.
+
+    def there(self, old: Floats) -> Floats:
+        return self.offset[:, None] + self.slope[:, None] * old
+
+    def back(self, new: Floats, genes: Ints | slice = slice(None)) -> Floats:
+        return (new - self.offset[genes, None]) / self.slope[genes, None]
+
+    @classmethod
+    def by_classes(cls, means: Floats, noise: Floats, new: Iterable[Floats], labels: Ints) -> Self:
+        """Match each gene's mean and spread, with the classes weighted equally.
+
+        The old platform has these (genes, classes) means, and this variance within the classes.
+        `new` yields the (genes, samples) values in blocks of genes, which need not be held at once.
+        """
+        in_class, pairs, start = np.eye(means.shape[1])[labels], [], 0
+        for block in new:
+            weights = ~np.isnan(block) / 1.0
+            weights /= np.maximum(weights @ in_class, 1)[:, labels]
+            pairs.append(
+                astuple(_Pair.of(means[start : start + len(block), labels], block, weights))
+            )
+            start += len(block)
+        pair, total = _Pair(*np.hstack(pairs)), np.sqrt(means.var(axis=1) + noise)
+        slope = _slopes(pair.new_spread / total, TAILS / (2 * np.maximum(pair.n - 1, 1)))
+        return cls(
+            pair.new_mean - slope * pair.old_mean,
+            slope,
+            slope * np.sqrt(noise / pair.n),
+            pair.new_spread == 0,
+            pair.falls_short_of(means.std(axis=1) / total),
+        )
+
+    @classmethod
+    def by_originals(cls, genes: list[Gene], old: Floats, new: Floats) -> Self:
+        """Match each gene's spread over the same samples, and take the median offset."""
+        pair = _Pair.of(old, new, ~np.isnan(old + new) / 1.0)
+        ratio = pair.new_spread / np.where(pair.old_spread > 0, pair.old_spread, np.inf)
+        slope = _slopes(ratio, TAILS * (1 - pair.r.clip(0) ** 2) / np.maximum(pair.n - 2, 1))
+        gaps = np.ma.masked_invalid(new - slope[:, None] * old)
+        varied = pair.old_spread > np.array([gene.spread for gene in genes])
+        return cls(
+            np.ma.median(gaps, axis=1).filled(0.0),
+            slope,
+            gaps.std(axis=1).filled(0.0) / np.sqrt(pair.n),
+            (pair.new_spread == 0) & varied | (gaps.count(axis=1) == 0),
+            pair.falls_short_of(np.where(varied, PAIRED, 0.0)),
+        )
+
+
+@dataclass(frozen=True)
+class _Pair:
+    n: Floats
+    old_mean: Floats
+    new_mean: Floats
+    old_spread: Floats
+    new_spread: Floats
+    r: Floats
+
+    @classmethod
+    def of(cls, old: Floats, new: Floats, weights: Floats) -> Self:
+        """From (genes, samples) values. A missing one has a weight of 0."""
+        n = np.maximum(np.count_nonzero(weights, axis=1), 1) / 1.0
+        weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        both = np.nan_to_num([old, new])
+        means = (both * weights).sum(axis=2)
+        apart = both - means[..., None]
+        spreads = np.sqrt((apart**2 * weights).sum(axis=2))
+        spreads[spreads <= 1e-9 * np.abs(means)] = 0.0
+        covariance = (apart.prod(axis=0) * weights).sum(axis=1)
+        r = covariance / np.where(spreads.all(axis=0), spreads.prod(axis=0), np.inf)
+        spreads *= np.sqrt(n / np.maximum(n - 1, 1))
+        return cls(n, means[0], means[1], spreads[0], spreads[1], r.clip(-0.999, 0.999))
+
+    def falls_short_of(self, expected: Floats) -> Bools:
+        gap = np.arctanh(expected.clip(0, 0.99)) - np.arctanh(self.r)
+        return (self.r < WEAK) & (gap * np.sqrt(np.maximum(self.n - 3, 0)) > SHORTFALL)
+
+
+def _slopes(ratios: Floats, variance: Floats) -> Floats:
+    """Draw each gene's ratio of spreads towards the common one, as far as it may be chance."""
+    known = ratios > 0
+    if not known.any():
+        return np.ones(len(ratios))
+    logs = np.log(np.where(known, ratios, 1.0))
+    common = np.median(logs[known])
+    real = max(np.mean((logs - common)[known] ** 2 - variance[known]), 1e-3)
+    return np.exp(common + known * (logs - common) * real / (real + variance))
