@@ -26,13 +26,12 @@ from generules.learn.cohort.patients import (
 )
 from generules.learn.listener import Listener, Warn
 from generules.learn.run import TrainingRun
-from generules.learn.training import fit_model, on_fold
+from generules.learn.training import fit_model, on_fold, validated
 from generules.learn.validation.baselines import Score, by_method, learning_curve, with_alternatives
 from generules.learn.validation.cross_validation import (
     HeldOut,
     Scheme,
     by_sample,
-    cross_validate,
     suspect_labels,
 )
 from generules.learn.validation.metrics import Predictions, proportion, summarise
@@ -72,7 +71,7 @@ class Study:
     @classmethod
     def cross_validated(cls, run: TrainingRun, scheme: Scheme, tables: Sequence[Labelled]) -> Self:
         cohort, rules_on_fold = run.cohort, on_fold("rules", run)
-        held_out = cross_validate(run, scheme, "rules", partial(with_alternatives, rules_on_fold))
+        held_out = validated(run, scheme, "rules", partial(with_alternatives, rules_on_fold))
         curve = learning_curve(run, scheme, rules_on_fold, held_out)
         model = fit_model(replace(run, parameters=run.parameters.updated(no_validate=True)))
         rows = np.arange(len(cohort.labels))
@@ -88,7 +87,7 @@ class Study:
             cohort.labels,
             cohort.patients,
             whole.to_unit(rows, variable),
-            model.rules.engine.assess([cohort.profiles(rows, model.rules.genes)]).values.T,
+            model.rules.engine.assess([whole.profiles(rows, model.rules.genes)]).values.T,
             held_out,
             scheme.repeats,
             cohort.failed,
