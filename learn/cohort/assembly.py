@@ -35,7 +35,7 @@ from generules.learn.cohort.studies import (
     Source,
     checked_for_alignment,
     number_studies,
-    replicates_among,
+    replicates_across,
     sources_of,
 )
 from generules.learn.kernels import blocks
@@ -86,11 +86,17 @@ def assemble(
         raise InputError(f"`housekeeping`: not every study has {listing(sorted(lacking))}.")
     counts = any(kind.needs_library_size for kind in kinds)
     library = _library_sizes(parts, members) if counts else None
-    values = _matrix(parts, members, genes, [kind.duplicates for kind in kinds])
+    policies = [kind.duplicates for kind in kinds]
+    within = _replicates_within(parts, members, labels, policies) if len(sources) > 1 else []
+    values = _matrix(parts, members, genes, policies)
     rearrange(values, order := by_content(values, labels))
     members, labels = [members[k] for k in order], labels[order]
-    studies = np.array([member.study for member in members], np.int64)
-    replicates = replicates_among(values, labels, studies) if members else []
+    studies, row_of = np.array([member.study for member in members], np.int64), np.argsort(order)
+    if len(sources) > 1:
+        replicates = replicates_across(values, labels, studies)
+        replicates += [row_of[group].tolist() for group in within]
+    else:
+        replicates = grouping.replicates(values, labels) if members else []
     patients = _patients(members, replicates, warn)
     if to_learn:
         check_sizes(classes, labels, patients, warn)
@@ -180,6 +186,20 @@ def _members(
     return members, np.array([number[spelling[m.label.name]] for m in members], np.int64), classes
 
 
+def _replicates_within(
+    parts: Sequence[Labelled], members: list[_Member], labels: Ints, policies: Sequence[str]
+) -> grouping.Groups:
+    """Look in each study alone, on all of its own genes. Groups hold positions among `members`."""
+    kept, groups = [replace(part, disposable=False) for part in parts], []
+    for study in range(len(policies)):
+        rows = np.flatnonzero([member.study == study for member in members])
+        own = [members[row] for row in rows]
+        genes = set.intersection(*({*parts[f].profiles.genes} for f in {m.file for m in own}))
+        values = _matrix(kept, own, sorted(genes), policies)
+        groups += [rows[group].tolist() for group in grouping.replicates(values, labels[rows])]
+    return groups
+
+
 def _patients(members: list[_Member], replicates: grouping.Groups, warn: Warn) -> Ints | None:
     names = np.array([member.name for member in members], object)
     # An id names a patient only within its own study.
@@ -252,8 +272,8 @@ def _matrix(
     # Rows only move up, so a table that nobody else holds can become the matrix.
     reusable = len(parts) == 1 and parts[0].disposable and table.flags.writeable
     values = table[: shape[0], : shape[1]] if reusable else np.empty(shape)
-    for f, part in enumerate(parts):
-        columns = defaultdict(list)
+    for f in {member.file for member in members}:
+        part, columns = parts[f], defaultdict(list)
         for column, gene in enumerate(part.profiles.genes):
             columns[gene].append(column)
         firsts = np.array([columns[gene][0] for gene in genes])

@@ -105,24 +105,12 @@ def _source(
     )
 
 
-def replicates_among(values: Floats, labels: Ints, studies: Ints) -> Groups:
-    """Look within each study, since all of one platform's samples look alike beside another's.
-
-    The pooled samples only show the profiles that two studies both have.
-    """
-    pooled, sizes = replicates(values, labels), np.bincount(studies)
-    if len(sizes) == 1:
-        return pooled
-    groups = [
-        rows
-        for rows in pooled
-        if np.ptp(studies[rows])
-        and (2 * np.bincount(studies[rows], minlength=len(sizes)) <= sizes).all()
-    ]
-    for study in range(len(sizes)):
-        rows = np.flatnonzero(studies == study)
-        groups += [rows[group].tolist() for group in replicates(values[rows], labels[rows])]
-    return groups
+def replicates_across(values: Floats, labels: Ints, studies: Ints) -> Groups:
+    """The profiles that several studies have. Within one, pooling can make any two look alike."""
+    groups, sizes = replicates(values, labels), np.bincount(studies)
+    shares = (np.bincount(studies[rows], minlength=len(sizes)) / sizes for rows in groups)
+    # Most of a small study is no set of replicates, but a cluster of its platform.
+    return [g for g, s in zip(groups, shares, strict=True) if np.ptp(studies[g]) and s.max() <= 0.5]
 
 
 def checked_for_alignment(cohort: Cohort, listener: Listener) -> Cohort:

@@ -48,7 +48,7 @@ def source(metrics: Validation) -> str:
         return f"On the cohort “{metrics.cohort}”"
     if metrics.frozen:
         return "On a cohort scored after training"
-    if metrics.design == BY_STUDY:
+    if metrics.design.startswith(BY_STUDY):
         return "In studies that were left out of training in turn"
     if metrics.study:
         return "In validation on its own platform"

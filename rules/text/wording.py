@@ -220,9 +220,9 @@ def origin_and_operating_point(file: RuleFile) -> list[str]:
             f"{counted(parent.bridging_samples, 'sample')}."
         )
     if studies := about.studies:
-        platform = f", and is for the platform of the first, “{studies[0]}”"
-        portable = file.input.transform == "rank"
-        lines.append(f"It was trained on {len(studies)} studies{'' if portable else platform}.")
+        lines.append(f"This model was trained on {len(studies)} studies.")
+        if file.input.transform != "rank":
+            lines.append(f"It is for the platform of the first, “{studies[0]}”.")
     if declined := file.checks.declined:
         lines.append(f"It never calls {listed(list(map(file.full_name, declined)), 'or')}.")
     if least := file.checks.min_tumour_content:

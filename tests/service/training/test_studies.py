@@ -2,14 +2,16 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from generules.learn import train
+from generules.learn.cohort.splits import kept_together
 from generules.rules import RuleSet
-from tests.support import HOUSEKEEPERS, cli, rule_file, rule_genes, synthetic, write_cohort
+from tests.support import HOUSEKEEPERS, ROOT, cli, rule_file, rule_genes, synthetic, write_cohort
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -163,3 +165,28 @@ def test_a_portable_model_quotes_only_other_studies(tmp_path):
     cli("train", *files[:3], "--portable", "--out", tmp_path / "one")
     page = report_of(tmp_path / "one", tmp_path / "b")
     assert "never tried in another laboratory" in page and "were right in" not in page
+
+
+def test_studies_may_name_different_measurements_and_the_first_is_stored(tmp_path):
+    files = as_files(tmp_path, study(1, lambda v: 2**v), study(2, lambda v: 2**v / 3))
+    files[0] = files[0].rename(tmp_path / "tpm.tsv")
+    files[3] = files[3].rename(tmp_path / "fpkm.tsv")
+    cli("train", *files, "--no-validate", "--out", tmp_path / "model")
+    assert rule_file(tmp_path / "model")["input"]["measurement"] == "TPM"
+    assert share_right(RuleSet.load(tmp_path / "model"), 2**NEW) >= 0.9
+
+
+def test_inner_folds_keep_studies_whole_if_there_are_three():
+    labels, studies = np.arange(12) % 2, np.arange(12) // 4
+    assert kept_together(labels, None, studies).tolist() == studies.tolist()
+    patients = np.r_[np.arange(11), 0]  # One patient joins the last study to the first.
+    assert kept_together(labels, patients, studies).tolist() == patients.tolist()
+
+
+def test_an_older_models_pooled_figure_is_still_shown(tmp_path):
+    model = shutil.copytree(ROOT / "tests/released/format3-portable", tmp_path / "model")
+    metrics = json.loads((model / "validation.json").read_text())
+    metrics["leave_one_study_out"] = metrics | {"design": "leaving one study out at a time"}
+    (model / "validation.json").write_text(json.dumps(metrics))
+    cli("review", model, "--out", tmp_path / "review.html")
+    assert '<th scope="row">All together</th>' in (tmp_path / "review.html").read_text()
