@@ -173,9 +173,11 @@ def test_of_several_measurements_the_models_own_is_read(models):
         (TRAINING, ("fpkm.tsv", "tpm.tsv"), "fpkm.tsv holds FPKM, and tpm.tsv holds TPM"),
     ],
 )
-def test_training_never_mixes_measurements(first, names, said, flags, order):
+def test_one_study_never_mixes_measurements(first, names, said, flags, order):
     files = [matrix(first[::2], names[0]), matrix(TRAINING[1::2], names[1])][::order]
-    assert said in cli("train", *files, *labels(), *flags, "--out", scratch(), expect=2).err
+    table = pd.read_csv(labels()[1], sep="\t", index_col=0).assign(study="one")
+    known = "--labels", file_of(text_of(table))
+    assert said in cli("train", *files, *known, *flags, "--out", scratch(), expect=2).err
 
 
 def test_a_portable_model_may_mix_them_and_estimated_counts_may_join_whole_ones():
