@@ -23,13 +23,11 @@ from generules.learn.cohort.sampling import Sampling
 from generules.learn.cohort.seen import seen_by_id, seen_by_values
 from generules.learn.listener import Listener, Warn
 from generules.learn.run import TrainingRun
-from generules.learn.scorecard.rule_file import without_calls
-from generules.learn.training import fit_model, learn_rules, on_fold
+from generules.learn.training import as_validated, fit_model, learn_rules, on_fold, validated
 from generules.learn.validation.baselines import Score, by_method, learning_curve, with_alternatives
 from generules.learn.validation.cross_validation import (
     HeldOut,
     Scheme,
-    cross_validate,
     suspect_labels,
 )
 from generules.learn.validation.metrics import Predictions, share_among, summarise
@@ -38,7 +36,7 @@ from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.checks import CODES, cause
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES, Code
 from generules.rules.evaluation.engine import PURE, Evaluation
-from generules.rules.format.validation import FROZEN, Proportion
+from generules.rules.format.validation import FROZEN, Proportion, Validation
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 from generules.rules.text.wording import counted
@@ -73,9 +71,9 @@ class Dossier:
     def cross_validated(cls, run: TrainingRun, scheme: Scheme, tables: Sequence[Labelled]) -> Self:
         cohort, rules_on_fold = run.cohort, on_fold("rules", run)
         with_baselines = partial(with_alternatives, rules_on_fold)
-        held_out = cross_validate(run, scheme, "rules", with_baselines, not scheme.is_split)
+        held_out = validated(run, scheme, "rules", with_baselines, not scheme.is_split)
         curve = learning_curve(run, scheme, rules_on_fold, held_out)
-        model = Model(_validated_rules(run, scheme, bool(held_out.metrics.signal)))
+        model = Model(_validated_rules(run, scheme, held_out.metrics))
         rows = np.arange(len(cohort.labels))
         whole = TrainingSet.of(cohort, rows)
         blocks = (whole.to_unit(rows, whole.columns[b]) for b in whole.examples.matrix.gene_blocks)
@@ -89,7 +87,7 @@ class Dossier:
             cohort.labels,
             cohort.patient_numbers,
             whole.to_unit(rows, variable),
-            model.rules.engine.assess([cohort.profiles(rows, model.rules.genes)]).values.T,
+            model.rules.engine.assess([whole.profiles(rows, model.rules.genes)]).values.T,
             held_out,
             scheme,
             cohort.failed,
@@ -114,7 +112,8 @@ class Dossier:
         known = np.flatnonzero(truth >= 0)
         known_labels = list(filter(None, compress(labels, truth >= 0)))
         known_names = list(compress(names, truth >= 0))
-        groups = [*by_id(known_labels), *by_barcode(known_names)]
+        studies = [label.study for label in known_labels]
+        groups = [*by_id(known_labels, studies), *by_barcode(known_names)]
         by_values = seen_by_values(model, profiles, evaluation)[known]
         seen, unsure = _seen(model, known_names, known_labels, by_values, groups, listener.warn)
         places = known[~seen]
@@ -241,14 +240,14 @@ class Dossier:
         ]
 
 
-def _validated_rules(run: TrainingRun, scheme: Scheme, signal: bool) -> RuleSet:
+def _validated_rules(run: TrainingRun, scheme: Scheme, metrics: Validation) -> RuleSet:
     """The rules that a split tested, or else those that `train` gives."""
     if scheme.is_split:
         training = TrainingSet.of(run.cohort, scheme.folds[0][0])
         about = run.about.updated(training_run=run.digest)
         return learn_rules(training, run.parameters, about, run.parameters.jobs)[0]
     rules = fit_model(replace(run, parameters=run.parameters.updated(no_validate=True))).rules
-    return rules if signal else without_calls(rules)
+    return as_validated(rules, metrics)
 
 
 def _true_classes(

@@ -58,6 +58,7 @@ class Label:
     split: str = ""
     batches: tuple[tuple[str, str], ...] = ()  # by heading: where or when it was measured
     details: tuple[tuple[str, str], ...] = ()  # by heading: all else that is known, such as the sex
+    study: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
     patients = [list(map(_id, cells)) for h, cells in others.items() if names_patients(h)]
     patients = [ids for ids in patients if not _YES_OR_NO.issuperset(ids)]
     splits = next((c for h, c in columns.items() if plain(h) == "split"), absent)
+    studies = next((cells for h, cells in others.items() if plain(h) == "study"), absent)
     batches = {h: cells for h, cells in others.items() if _BATCH.search(_CAMEL.sub(" ", h))}
     details = {
         h: cells
@@ -94,8 +96,9 @@ def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
             (h, c[k].casefold()) for h, c in batches.items() if c[k].lower() not in NO_LABEL
         )
         known = ((h, c[k].casefold()) for h, c in details.items() if c[k].lower() not in NO_LABEL)
-        ids = tuple(column[k] for column in patients)
-        return Label(" ".join(labels[k].split()), ids, splits[k], tuple(measured_in), tuple(known))
+        ids, name = tuple(column[k] for column in patients), " ".join(labels[k].split())
+        study = "" if studies[k].lower() in NO_LABEL else " ".join(studies[k].split())
+        return Label(name, ids, splits[k], tuple(measured_in), tuple(known), study)
 
     return [None if name.lower() in NO_LABEL else label(k) for k, name in enumerate(labels)]
 
@@ -155,7 +158,7 @@ def _is_bookkeeping(heading: str, cells: list[str]) -> bool:
         row_numbers
         or meaning(heading) == "sample"
         or names_patients(heading)
-        or plain(heading) in ("split", "batch")
+        or plain(heading) in ("split", "batch", "study")
     )
 
 

@@ -19,6 +19,8 @@ MOST_REPLICATES = 12
 # their neighbours. In 18 public cohorts, a higher limit begins to join distinct patients.
 NEAR = 0.6
 NEAR_IF_MOST_OF_CLASS = 0.2  # On a panel of markers, a small class is itself a tight cluster.
+# An id such as P1 or 017, which another study may well give to another patient.
+SERIAL_ID = re.compile(r"\D*0*\d{1,4}\D?")
 _TCGA_PATIENT = re.compile(r"TCGA[-._](\w\w)[-._]([0-9A-Z]{4})(?![0-9A-Z])", re.IGNORECASE)
 
 Groups = list[list[int]]  # of rows
@@ -40,12 +42,13 @@ def sharing(keys: Iterable[Hashable]) -> Groups:
     return [group for key, group in rows.items() if key is not None and len(group) > 1]
 
 
-def by_id(labels: Sequence[Label]) -> Groups:
-    """The rows that share an id. Two columns may both count from 1, so numbers keep to theirs."""
+def by_id(labels: Sequence[Label], studies: Sequence[Hashable]) -> Groups:
+    """The rows that share an id. A serial id keeps to its study, and a number to its column too."""
     rows = defaultdict(list)
-    for row, label in enumerate(labels):
+    for row, (label, study) in enumerate(zip(labels, studies, strict=True)):
         for column, patient in enumerate(label.patients):
-            rows[patient, column if patient.isdigit() else 0].append(row)
+            scope = study if SERIAL_ID.fullmatch(patient) else None, column * patient.isdigit()
+            rows[patient, scope].append(row)
     return [group for (patient, _), group in rows.items() if patient and len(set(group)) > 1]
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,19 +9,16 @@ import numpy as np
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from generules.learn.cohort.labels import Label, class_key
-from generules.learn.cohort.patients import barcode_in
+from generules.learn.cohort.patients import SERIAL_ID, barcode_in
 from generules.rules.arrays import Bools, Floats
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.private import PatientDigests
 from generules.rules.model import Model, gathered
-from generules.rules.vocabulary import plain
 
 # A model has seen a sample that lies this much nearer a known one than those lie to their nearest.
 # That allows for a file that was rounded. On under six genes chance comes nearer, so it is less.
 NEAR_IF_SEEN, ENOUGH_GENES = 0.2, 6
-# An id such as P1 or 017, which another study may well give to another patient.
-_SERIAL = re.compile(r"\D*0*\d{1,4}\D?")
 # If more of the samples with such a known id have another class now, they are other people.
 # A lower share would let a few corrected labels pass training patients off as new.
 RELABELLED = 0.2
@@ -38,10 +34,6 @@ def _ids(name: str, label: Label) -> set[str]:
     return {*ids, barcode_in(name) or ""} - {""}
 
 
-def _study(label: Label) -> str:
-    return next((cell for heading, cell in label.batches if plain(heading) == "study"), "")
-
-
 def _digest(salt: str, *parts: str) -> str:
     return hmac.digest(salt.encode(), "\n".join(parts).encode(), "sha256").hex()[:32]
 
@@ -51,7 +43,7 @@ def digests_of(names: Sequence[str], labels: Sequence[Label], values: Floats) ->
     salt, digests = hashlib.sha256(values[:1].tobytes()).hexdigest()[:32], set[str]()
     ids = list(map(_ids, names, labels))
     for own, label in zip(ids, labels, strict=True):
-        for detail in (), ("class", class_key(label.name)), ("study", _study(label)):
+        for detail in (), ("class", class_key(label.name)), ("study", label.study.casefold()):
             digests.update(_digest(salt, patient, *detail) for patient in own)
     return PatientDigests(salt=salt, complete=all(ids), digests=sorted(digests))
 
@@ -66,10 +58,10 @@ def seen_by_id(known: PatientDigests, names: Sequence[str], labels: Sequence[Lab
     named, certain, serial, same_class, same_study = np.zeros((5, len(labels)), bool)
     for k, (name, label) in enumerate(zip(names, labels, strict=True)):
         ids = _ids(name, label)
-        short = set(filter(_SERIAL.fullmatch, ids))
+        short = set(filter(SERIAL_ID.fullmatch, ids))
         named[k], certain[k], serial[k] = bool(ids), is_known(ids - short), is_known(short)
         same_class[k] = is_known(short, "class", class_key(label.name))
-        same_study[k] = not _study(label) or is_known(short, "study", _study(label))
+        same_study[k] = not label.study or is_known(short, "study", label.study.casefold())
     likely = serial & same_study
     coincidence = np.sum(likely & ~same_class) > max(RELABELLED * likely.sum(), 1)
     return Matches(certain | (likely & (not coincidence)), serial | ~named | (not known.complete))

@@ -95,7 +95,7 @@ def validate(
 ) -> None:
     """Measure accuracy on samples that the model has not seen."""
     from generules.learn.dossier import Dossier
-    from generules.learn.training import on_fold
+    from generules.learn.training import on_fold, validated
     from generules.learn.validation import cross_validation as cv
     from generules.service.commands.cohort_files import CohortFiles, score_from_files
     from generules.service.summaries import validation_in_words
@@ -142,9 +142,7 @@ def validate(
         else:
             # As in training, rules make no calls unless their folds find a signal.
             needs_signal = chosen in ("rules", "trunk") and not split
-            metrics = cv.cross_validate(
-                run, scheme, chosen, on_fold(chosen, run), needs_signal
-            ).metrics
+            metrics = validated(run, scheme, chosen, on_fold(chosen, run), needs_signal).metrics
     if out:
         from generules.service.reports.dossier import write_dossier
 
