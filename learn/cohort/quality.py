@@ -153,9 +153,12 @@ def batch_columns(labels: Sequence[Label]) -> dict[str, list[str | None]]:
 
 
 def numbered(groupings: Iterable[Sequence[Hashable]]) -> list[Ints]:
-    """Number the batches of each grouping that has several. An unknown batch is -1."""
+    """Number the batches of each grouping that has several, and fewer than it has samples.
+
+    An unknown batch is -1.
+    """
     numbers = (pd.factorize(pd.Series(batches, dtype=object))[0] for batches in groupings)
-    return [batches for batches in numbers if np.ptp(batches)]
+    return [batches for batches in numbers if 1 < len(set(batches)) < len(batches)]
 
 
 def confounded(batches: Sequence[Hashable], labels: Ints, patients: Ints | None) -> list[int]:

@@ -38,13 +38,14 @@ def test_another_tissue_is_indeterminate_and_keeps_its_probabilities(rules):
     assert other["p_A"].max() > 0.95  # No lead excuses it.
 
 
-def test_most_samples_that_share_only_the_rules_genes_get_no_call():
+def test_most_samples_that_share_only_the_first_lines_genes_get_no_call():
     values, new = VALUES.copy(), NEW.copy()
     for frame, labels in ((values, LABELS), (new, TRUTH)):
         frame.iloc[:, 8:68] += np.outer(np.where(labels == "A", 1, -1), [1.0, -1.0] * 30)
     rules = trained(values, LABELS)
-    deciding = rule_genes(rules.document)
-    stranger = NEW.assign(**new[deciding])  # It shares the rules' genes, and no other marker.
+    first_line = [rule for rule in rules.document["fuzzy_rules"] if not rule.get("against")]
+    deciding = rule_genes(rules.document | {"fuzzy_rules": first_line})
+    stranger = NEW.assign(**new[deciding])  # It shares those genes, and no other marker.
     assert (rules.classify(new)["call"] == TRUTH).mean() >= 0.9
     reasons = rules.classify(stranger)["reasons"]
     assert np.mean(["unfamiliar_tissue" in codes(own) for own in reasons]) >= 0.6

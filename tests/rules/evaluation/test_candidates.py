@@ -4,7 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import cli, predicted, small_document, small_sample, write_cohort
+from tests.support import (
+    cli,
+    predicted,
+    rule_file,
+    saved,
+    small_document,
+    small_sample,
+    write_cohort,
+)
 
 
 def result_with(shares, reasons):
@@ -52,6 +60,10 @@ def test_a_sample_between_two_classes_gets_both_and_no_call(model, unseen, tmp_p
     a, b = (values[labels == name].mean() for name in "AB")
     between = pd.DataFrame({f"s{k}": a + (b - a) * k / 20 for k in range(21)}).T
     matrix = write_cohort(tmp_path, between, labels)[0]
+    assert "mixed_sample" in cli("predict", model, matrix).table["reasons"]["s10"]
+    document = rule_file(model)
+    del document["checks"]["mixtures"]  # as between two classes that lie on a continuum
+    model = saved(document)
     results = json.loads(cli("predict", model, matrix, "--json").out)["results"]
     found = next(result for result in results if "candidates" in result)
     assert (found["status"], found["call"], found["candidates"]) == (

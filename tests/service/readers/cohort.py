@@ -60,7 +60,7 @@ def _intensities(per_class, seed, stem):
 
 
 TRAINING, LABELS = _intensities(15, 0, "T")
-NEW, _ = _intensities(3, 1, "N")
+NEW, _ = _intensities(3, 3, "N")
 ONE = NEW.iloc[0]
 CLEAN = "gene\ts1\ts2\nESR1\t10.25\t6.5\nGATA3\t1234.5\tNA\nFOXC1\t-3\t0.125\n"
 
