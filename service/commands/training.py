@@ -8,6 +8,7 @@ from typer import Context, Option
 
 from generules.rules.errors import InputError
 from generules.rules.format.writing import check_writable
+from generules.rules.text.warnings import FAILS_ACROSS_STUDIES
 from generules.service.commands import options as o
 from generules.service.readers.source import Options
 from generules.service.terminal import say
@@ -136,13 +137,15 @@ def validate(
             scheme = cv.leave_one_out(run.cohort)
         else:
             scheme = cv.repeated_folds(run.cohort, folds, repeats, run.parameters.seed)
+        # As in training, rules make no calls unless their folds find a signal.
+        as_trained = chosen in ("rules", "trunk") and not split
         if out:
             dossier = Dossier.cross_validated(run, scheme, tables)
             metrics = dossier.held_out.metrics
         else:
-            # As in training, rules make no calls unless their folds find a signal.
-            needs_signal = chosen in ("rules", "trunk") and not split
-            metrics = validated(run, scheme, chosen, on_fold(chosen, run), needs_signal).metrics
+            metrics = validated(run, scheme, chosen, on_fold(chosen, run), as_trained).metrics
+        if as_trained and run.parameters.portable and metrics.fails_across_studies:
+            run.listener.warn(FAILS_ACROSS_STUDIES.message)
     if out:
         from generules.service.reports.dossier import write_dossier
 

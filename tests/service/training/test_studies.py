@@ -139,12 +139,16 @@ def test_a_study_on_another_scale_that_lacks_a_class_is_refused():
         train(*cohort)
 
 
-def test_patients_belong_to_their_study_unless_their_values_are_the_same(tmp_path):
+def test_patients_belong_to_their_study_unless_long_ids_or_values_join_them(
+    tmp_path,
+):
     values, labels = joined(study(1), study(2, as_ratios, per_class=4), study(3))
     labels["patient"] = "P" + labels.groupby("study").cumcount().astype(str)
     quick = "--method", "damc", "--repeats", 1, "--json"
     outcome = cli("validate", *write_cohort(tmp_path, values, labels), *quick)
     assert "by patient" not in outcome.out and "nearly the same" not in outcome.err
+    longer = labels.assign(patient=labels["patient"] + "-70001-X")
+    assert "by patient" in cli("validate", *write_cohort(tmp_path, values, longer), *quick).out
     values.iloc[-1] = values.iloc[23] + 0.01
     outcome = cli("validate", *write_cohort(tmp_path, values, labels), *quick)
     assert "patient-1-023 and patient-3-023." in outcome.err
@@ -156,6 +160,12 @@ def test_a_portable_model_that_fails_across_studies_makes_no_calls():
     assert model.validation.signal and results["call"].isna().all()
     (warning,) = results["warnings"].iloc[0]
     assert warning.code == "no_signal" and "failed on the studies" in warning.message
+
+
+def test_validate_says_when_a_portable_model_would_make_no_calls(tmp_path):
+    files = as_files(tmp_path, study(1), study(2, as_ratios))
+    said = cli("validate", *files, "--portable", "--folds", 2, "--repeats", 1).err
+    assert "failed on the studies" in " ".join(said.split())
 
 
 def test_a_portable_model_quotes_only_other_studies(tmp_path):
