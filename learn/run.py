@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from typing import Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from generules.learn.scorecard.calibration import samples_needed
 from generules.learn.scorecard.written import cohort_for, parameters_for
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.format.schema import About, Checks
+from generules.rules.software import VERSION
 
 MAX_CLASS_NAME = 200  # characters; a longer name would not fit a report's heading
 RAREST = 1e-6
@@ -60,7 +60,7 @@ class TrainingRun:
             prevalence=_prevalence(parameters.prevalence, cohort.classes) or earlier.prevalence,
             sensitivity=_sensitivity(parameters.sensitivity or earlier.sensitivity, cohort),
             warnings=list(cohort.warnings) or None,
-            software=f"generules {version('generules')}",
+            software=f"generules {VERSION}",
             seed=parameters.seed,
         )
         if about.prevalence and parameters.primary == "trunk":

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from generules.rules.errors import InputError
+from generules.rules.software import VERSION
 from generules.service.commands import classifying, sharing, training
 from generules.service.demo.run import demo
 from generules.service.terminal import tell
@@ -41,9 +42,7 @@ for command in (
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"generules {version('generules')}")
+        print(f"generules {VERSION}")
         raise typer.Exit
 
 

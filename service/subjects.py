@@ -55,6 +55,8 @@ _HEADINGS = {
     "collected": r"(date)?collected(on|at|date)?|collectiondate|dateofcollection",
     "order_id": rf"order{_ID}",
     "requester": r"request(er|or|edby)",
+    "control": r"controls?|controlclass",
+    "correction": r"correction(reason)?|reasonforcorrection",
     "tumour_content": r"(percent|pct)?tumou?r(cell)?(content|purity|cellularity)(percent|pct)?",
 }
 
@@ -74,6 +76,10 @@ class Subject(Record):
     requester: _Entry = None
     tumour_content: Annotated[float, Field(ge=0, le=100)] | None = None
     """In percent."""
+    control: _Entry = None
+    """For a control: the class that it must be called as, or "none" if it must get no call."""
+    correction: _Entry = None
+    """Why this result replaces an earlier one."""
 
     @property
     def patient(self) -> tuple[str | None, ...]:

@@ -1,7 +1,6 @@
 """The validation dossier: a page that names no sample, and a table that names them all."""
 
 from collections import Counter
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from generules.rules.evaluation.codes import REJECTED
 from generules.rules.format.documents import readable_json
 from generules.rules.format.writing import write_files
 from generules.rules.review.warnings import weakness
+from generules.rules.software import VERSION
 from generules.rules.text import metrics as tables
 from generules.rules.text import wording
 from generules.service.reports import charts
@@ -58,7 +58,7 @@ def dossier_page(dossier: Dossier) -> str:
         subgroups=_subgroups(dossier),
         rules_file=RULES,
         weakness=weakness,
-        version=version("generules"),
+        version=VERSION,
         tables=tables,
         charts=charts,
     )

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from generules.rules.errors import InputError
 from generules.rules.evaluation.codes import QUESTIONS
+from generules.rules.software import VERSION
 from generules.rules.text import wording
 from generules.service.reports.evidence import Gauge, counted_rules
 
@@ -23,13 +24,17 @@ def asset(name: str) -> Markup:
     return Markup((files("generules.templates") / name).read_text(encoding="utf-8"))
 
 
+def _styles() -> Markup:
+    return Markup().join(map(asset, ("style.css", "list.css", "review.css")))
+
+
 def content_policy(*scripts: str) -> str:
     """A content security policy that allows only the style sheet and the given scripts."""
 
     def source(text: str) -> str:
         return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
-    policy = f"default-src 'none'; style-src {source(asset('style.css'))}; img-src data:"
+    policy = f"default-src 'none'; style-src {source(_styles())}; img-src data:"
     policy += "; base-uri 'none'; form-action 'self'"
     if scripts:
         policy += f"; script-src {' '.join(map(source, scripts))}"
@@ -54,6 +59,8 @@ def _environment() -> Environment:
     environment.globals |= {
         "words": wording,
         "asset": asset,
+        "styles": _styles(),
+        "VERSION": VERSION,
         "Gauge": Gauge,
         "QUESTIONS": QUESTIONS,
         "counted_rules": counted_rules,

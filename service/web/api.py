@@ -1,7 +1,6 @@
 """The routes for programs, and their OpenAPI document."""
 
 import json
-from importlib.metadata import version
 from typing import Any
 
 from flask import Blueprint, Response, request
@@ -14,6 +13,7 @@ from werkzeug.http import dump_options_header, parse_options_header
 from generules.rules.format.documents import readable_json
 from generules.rules.format.schema import Record, RuleFile
 from generules.rules.result import Classification, ModelSummary, classification, summary
+from generules.rules.software import VERSION
 from generules.service.ehr.fhir import bundle
 from generules.service.ehr.hl7 import message
 from generules.service.readers.source import Options
@@ -116,7 +116,7 @@ def openapi_document(model_names: list[str], *, protected: bool) -> Part:
         "openapi": "3.1.0",
         "info": {
             "title": "generules",
-            "version": version("generules"),
+            "version": VERSION,
             "description": "Tumour classification by readable rules. For research use only.",
         },
         "security": [{"token": []}] if protected else [],
