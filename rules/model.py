@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from generules.rules.arrays import Bools, Floats
+from generules.rules.controls import ControlOutcome, judge_controls
 from generules.rules.errors import InputError
 from generules.rules.evaluation.codes import CALLED
 from generules.rules.evaluation.damc import Neighbours, Support
@@ -59,6 +60,7 @@ class Assessment:
     origins: Sequence[Origin | None]  # each sample's
     damc_raw: Floats | None  # (DAMC-MC's genes, samples), as given
     warnings: Sequence[Sequence[ResultWarning]]  # that each sample came with, and its run's
+    controls: Mapping[int, ControlOutcome]  # by the control's position among the samples
 
     @property
     def files(self) -> list[Origin]:
@@ -191,6 +193,7 @@ class Model:
     def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Assessment:
         """Evaluate the samples of several tables, with DAMC-MC's opinion if there is one."""
         engine, support = self.rules.engine, None
+        tables, controls = judge_controls(self.rules, tables, tumour_content)
         evaluation, raw = engine.assess(tables, tumour_content), None
         if self.damc and self._damc_matcher:
             raw = gathered(self._damc_matcher, tables)
@@ -203,7 +206,7 @@ class Model:
         shifts = warnings.control_shifts(layout, evaluation, len(samples))
         of_run = warnings.of_run(layout, calls, shifts)
         carried = [[*t.warnings.get(s, ()), *of_run] for t in tables for s in range(len(t.samples))]
-        return Assessment(samples, evaluation, support, origins, raw, carried)
+        return Assessment(samples, evaluation, support, origins, raw, carried, controls)
 
 
 def gathered(matcher: GeneMatcher, tables: Sequence[Profiles]) -> Floats:

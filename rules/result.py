@@ -155,6 +155,7 @@ class Workings:
         self._model, self._assessment, self._s = model, assessment, sample
         self._rules, self._evaluation = model.rules, assessment.rules
         self.origin, self.file_ids = assessment.origins[sample], self._evaluation.file_ids[sample]
+        self.control = assessment.controls.get(sample)
         sizes = self._evaluation.library_size
         self.library_size = None if sizes is None else _known(sizes[sample])
         self.raw: Floats = self._evaluation.raw[:, sample]  # of the rule file's genes

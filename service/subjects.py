@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from generules.rules.arrays import Floats
+from generules.rules.controls import NO_CALL, failed_control
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format.schema import Record, ResultWarning
@@ -147,7 +148,8 @@ def subjects_of(
 def _text(key: str, cell: str | float | None) -> str:
     text = one_line("" if cell is None else str(cell))
     is_name = key == "patient_name" and text.isalpha() and text.istitle()  # such as Na, or Null
-    return "" if is_missing(text) and not is_name else text
+    is_control = key == "control" and text.casefold() == NO_CALL
+    return "" if is_missing(text) and not (is_name or is_control) else text
 
 
 def _read(key: str, text: str, dates: Mapping[str, Dates]) -> str:
@@ -180,9 +182,13 @@ def _percent(text: str) -> str:
 
 
 def tumour_contents(subjects: Sequence[Subject | None]) -> Floats:
-    """For each sample of a batch, with NaN where none is given."""
+    """Return each sample's tumour content, with NaN where none is given.
+
+    A control that has none counts as pure. Otherwise one that must get no call could not fail.
+    """
+    each = [subject or Subject() for subject in subjects or [None]]
     return np.array(
-        [subject.tumour_content if subject else None for subject in subjects or [None]], float
+        [100 if s.control and s.tumour_content is None else s.tumour_content for s in each], float
     )
 
 
@@ -203,15 +209,17 @@ def with_warnings(
     subjects: Sequence[Subject],
     further: Sequence[Sequence[ResultWarning]] = (),
 ) -> list[Profiles]:
-    """Give each sample the warnings about its subject, and any `further` ones of its own."""
+    """Mark the controls, and give each sample its subject's warnings and any `further` ones."""
     conflicts, each, warned = conflicting_ids(subjects), zip_longest(subjects, further), []
     for table in batch:
-        warnings = {}
+        warnings, controls = {}, {}
         for row, (subject, more) in enumerate(islice(each, len(table.samples))):
             own = [CONFLICT] if subject.patient_id in conflicts else []
-            own += [] if any(subject.patient) else [NO_PATIENT]
+            own += [] if any(subject.patient) or subject.control else [NO_PATIENT]
             warnings[row] = [*table.warnings.get(row, ()), *own, *(more or ())]
-        warned.append(replace(table, warnings=warnings))
+            if subject.control:
+                controls[row] = subject.control
+        warned.append(replace(table, warnings=warnings, controls=controls))
     return warned
 
 
@@ -220,6 +228,10 @@ class _Row(NamedTuple):
     file: str
     sample: str
     cells: dict[str, str]
+
+    @property
+    def plate(self) -> str:
+        return self.file.casefold().replace("\\", "/")
 
 
 class _Sample(NamedTuple):
@@ -240,14 +252,19 @@ class _Samples:
         self._files_named = Counter(name for names in self._spellings for name in names)
         self._by_name = defaultdict[str, list[_Sample]](list)
         named = ((f, name) for f, origin in enumerate(origins) for name in origin.samples)
-        for s, (file, name) in enumerate(named):
-            for key in {name.casefold(), shown[s].casefold()}:
-                self._by_name[key].append(_Sample(s, file, name, shown[s]))
+        self._all = [_Sample(s, file, name, shown[s]) for s, (file, name) in enumerate(named)]
+        for sample in self._all:
+            for key in {sample.name.casefold(), sample.shown.casefold()}:
+                self._by_name[key].append(sample)
         self._like_wells = any(len({s.file for s in alike}) > 1 for alike in self._by_name.values())
+
+    def on_plate(self, row: _Row) -> list[_Sample]:
+        """The samples of the file that a row names, or all of them if it names none."""
+        return [s for s in self._all if not row.plate or row.plate in self._spellings[s.file]]
 
     def meant(self, row: _Row, typed: set[str]) -> tuple[list[_Sample], str]:
         """The samples that a row could be for, and any doubt. `typed` has every row's sample."""
-        name, file = row.sample.casefold(), row.file.casefold().replace("\\", "/")
+        name, file = row.sample.casefold(), row.plate
         found = [s for s in self._by_name[name] if not file or file in self._spellings[s.file]]
         found = [s for s in found if row.sample in (s.name, s.shown)] or found
         if not found:
@@ -285,29 +302,50 @@ def read_subjects(
     with source.blamed():
         subjects = subjects_of([(row.sample, row.cells) for row in rows], alike=True)
     known: dict[int | str, Subject] = {}  # by its sample's position, or else by its row's label
-    doubts, unmatched = defaultdict(list), []
+    own_warnings, unmatched = defaultdict(list), []
     for row, subject in zip(rows, subjects, strict=True):
         found, doubt = samples.meant(row, typed)
         label = "/".join(filter(None, [row.file, row.sample])) or f"line {row.line}"
         if not found:
             unmatched.append(label)
-        for sample in found if doubt else ():
-            doubts[sample.position].append(ResultWarning(code="subjects_table", message=doubt))
-        key, label = (found[0].position, found[0].shown) if found and not doubt else (label, label)
-        old, new = (own.model_dump(exclude_none=True) for own in (known.get(key, subject), subject))
-        if clashes := [field for field in old if new.get(field, old[field]) != old[field]]:
-            raise source.error(
-                f"two rows for the sample {quoted(label)} disagree on {listing(clashes)}. Keep "
-                "one, or name each row's file in a column 'file'."
-            )
-        known[key] = Subject(**old | new)
+            for sample in samples.on_plate(row) if subject.control else ():
+                own_warnings[sample.position].append(_absent_control(label))
+        if doubt and subject.control:  # A control's row serves every plate that has such a sample.
+            subject = Subject(control=subject.control, tumour_content=subject.tumour_content)
+        elif doubt:
+            warning = ResultWarning(code="subjects_table", message=doubt)
+            for sample in found:
+                own_warnings[sample.position].append(warning)
+            found = []
+        for key, name in [(s.position, s.shown) for s in found] or [(label, label)]:
+            with source.blamed():
+                known[key] = _merged(known.get(key, subject), subject, name)
     if unmatched:
         text = f"The table of subjects has {counted(len(unmatched), 'row')} with no sample"
         in_full = f"{text}, so this run has no result for {listing(unmatched, 200)}."
         of_run.append(RunWarning(code="subjects_table", message=f"{text}.", in_full=in_full))
     batch = [replace(own, origin=origin) for own, origin in zip(batch, origins, strict=True)]
     whose = [known.get(s, Subject()) for s in range(len(shown))]
-    return with_warnings(batch, whose, [doubts[s] + of_run for s in range(len(shown))]), whose
+    further = [own_warnings[s] + of_run for s in range(len(shown))]
+    return with_warnings(batch, whose, further), whose
+
+
+def _merged(first: Subject, second: Subject, sample: str) -> Subject:
+    old, new = (subject.model_dump(exclude_none=True) for subject in (first, second))
+    if clashes := [field for field in old if new.get(field, old[field]) != old[field]]:
+        raise InputError(
+            f"two rows for the sample {quoted(sample)} disagree on {listing(clashes)}. Keep "
+            "one, or name each row's file in a column 'file'."
+        )
+    return Subject(**old | new)
+
+
+def _absent_control(name: str) -> ResultWarning:
+    """A control that was not run has not passed."""
+    return failed_control(
+        f"The table of subjects has the control {quoted(name)}, but no sample has that name. "
+        "Correct its name or, if it is another plate's, name each row's file in a column 'file'."
+    )
 
 
 def _rows(source: Source) -> tuple[list[_Row], list[ResultWarning]]:
@@ -317,7 +355,7 @@ def _rows(source: Source) -> tuple[list[_Row], list[ResultWarning]]:
     )
     if header is None:
         raise source.error(
-            f"it needs a header with 'sample', and any of {listing(Subject.model_fields, 9)}."
+            f"it needs a header with 'sample', and any of {listing(Subject.model_fields, 20)}."
         )
     keys, entries = _keys(header), []
     if twice := [key for key, n in Counter(keys).items() if key and n > 1]:

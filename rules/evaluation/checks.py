@@ -369,7 +369,16 @@ WRONG_UNITS: Check = Check(
     message="The file holds another measurement. The model expects {expects}. Supply those, or "
     "use a model that was trained on this measurement, or bridged to it.",
 )
-RUN_CHECKS: tuple[Check, ...] = (WRONG_UNITS, RUN_CONTROLS, NO_TEMPLATE)
+FAILED_CONTROL: Check = Check(
+    name="failed_control",
+    bit=23,
+    fails=lambda m: m.run_failures & FAILED_CONTROL.mask > 0,
+    title="the plate’s control samples",
+    headline="a control of its plate failed: find the cause, and repeat the run",
+    message="A control of the sample's plate did not give its known result, so none of the plate's "
+    "results can be trusted. Find the cause, and repeat the run.",
+)
+RUN_CHECKS: tuple[Check, ...] = (FAILED_CONTROL, WRONG_UNITS, RUN_CONTROLS, NO_TEMPLATE)
 # Every reason by name, in the order in which results list them.
 CODES = {
     code.name: code

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MOST_READS = 1e20  # of one gene in a sum of counts, so that it cannot overflow
 # Per mille of the training reads. A sum of genes that had fewer would understate the library.
 WHOLE_LIBRARY = 900
-RUN_FAILURES = {"failed_run_controls", "no_template_signal", "wrong_units"}
+RUN_FAILURES = {"failed_run_controls", "no_template_signal", "wrong_units", "failed_control"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Profiles:
     origin: Origin | None = None
     # By the sample's row. One with the code of a check on the run rejects the sample.
     warnings: Mapping[int, Sequence[ResultWarning]] = field(default_factory=dict)
+    # For each row that is a control: the class that it must be called as, or "none".
+    controls: Mapping[int, str] = field(default_factory=dict)
 
     def failures(self, row: int) -> set[str]:
         return RUN_FAILURES.intersection(warning.code for warning in self.warnings.get(row, ()))

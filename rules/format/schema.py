@@ -34,6 +34,9 @@ Measurement = Literal[
 # In the order in which a result lists them.
 WarningCode = Literal[
     "patient_conflict",
+    "control_sample",
+    "failed_control",
+    "controls",
     "no_signal",
     "confounded",
     "written_rules",

@@ -20,7 +20,7 @@ OF_MODELS = (
 )  # fmt: skip
 OF_MEASUREMENTS = (
     "failed_run_controls", "no_template_signal", "wrong_units", "replicate_wells", "file_reading",
-    "gene_matching", "unusual_run", "subjects_table",
+    "gene_matching", "unusual_run", "subjects_table", "failed_control", "controls",
 )  # fmt: skip
 _ORDER = get_args(WarningCode)
 

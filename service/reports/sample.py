@@ -12,6 +12,7 @@ from typing import get_args
 
 import numpy as np
 
+from generules.rules.controls import IS_CONTROL
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.checks import CODES, NEEDS, cause
 from generules.rules.evaluation.codes import QUESTIONS, WEAK_EVIDENCE
@@ -101,8 +102,8 @@ class SampleReport:
 
     @property
     def can_be_filed(self) -> bool:
-        """False while its patient's id has two identities, since an EHR would pick one."""
-        return CONFLICT not in self.result.warnings
+        """False for a control, and for an id with two identities, since an EHR would pick one."""
+        return {CONFLICT, IS_CONTROL}.isdisjoint(self.result.warnings)
 
     def warnings(self, *codes: str) -> list[str]:
         return [
@@ -222,7 +223,8 @@ def sample_reports(
 
 
 def check_can_be_filed(reports: Sequence[SampleReport]) -> None:
-    if held := [report.result.sample for report in reports if not report.can_be_filed]:
+    results = (report.result for report in reports if IS_CONTROL not in report.result.warnings)
+    if held := [result.sample for result in results if CONFLICT in result.warnings]:
         raise InputError(
             f"No HL7 or FHIR is written for {listing(held, 200)}, because a patient id comes with "
             "more than one name, birth date or sex. Correct the table of subjects."

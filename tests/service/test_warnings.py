@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 from generules.rules import RuleSet
+from generules.rules.evaluation.samples import RUN_FAILURES
 from generules.rules.format.schema import ResultWarning, WarningCode
 from generules.rules.model import Model
 from tests import engines
@@ -47,8 +48,7 @@ def warned(monkeypatch):
 
 @pytest.mark.parametrize("rejected", [False, True])
 def test_every_kind_is_in_every_rendering(model, unseen, warned, tmp_path, rejected):
-    of_runs = ("failed_run_controls", "no_template_signal", "wrong_units")
-    warned += [warning for warning in EVERY_KIND if rejected or warning.code not in of_runs]
+    warned += [warning for warning in EVERY_KIND if rejected or warning.code not in RUN_FAILURES]
     unseen[0][:2].T.to_csv(file := tmp_path / "two.tsv", sep="\t")
     client, body = (
         local_app(model).test_client(),

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from benchmarks.cohorts import BENCHMARK, load, trained
 from generules.rules import RuleSet
+from generules.rules.evaluation.samples import RUN_FAILURES
 from tests import engines
 from tests.engines import with_expected
 from tests.generated_rules import generated
@@ -254,7 +255,7 @@ def test_the_vectors_cover_every_status_and_reason():
     cases += vectors(RuleSet.load(next(ROOT.glob("tests/released/format2*"))))
     metadata = onnx.load(exported(small_document(), "onnx")).metadata_props
     every = json.loads(next(entry.value for entry in metadata if entry.key == "reasons"))
-    of_values = set(every) - {"failed_run_controls", "no_template_signal", "wrong_units"}
+    of_values = set(every) - RUN_FAILURES
     assert {code for case in cases for code in case["expected"]["reasons"]} == of_values
     assert any(case["note"] == "a tie in points" for case in cases)
     assert not any("also_permitted" in case for case in example("none")[1])
