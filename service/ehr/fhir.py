@@ -21,6 +21,7 @@ from generules.service.ehr.concepts import (
     own_concept,
     string,
 )
+from generules.service.ehr.identity import result_key
 from generules.service.ehr.measurement import measurement
 from generules.service.reports.sample import RESEARCH_USE, SampleReport, check_can_be_filed
 from generules.service.subjects import Subject, name_parts
@@ -89,7 +90,7 @@ class _Entries:
 
     def add_report(self, report: SampleReport) -> None:
         result, about = report.result, report.model.rules.file.about
-        subject, key = report.subject or Subject(), report.identifier
+        subject, key = report.subject or Subject(), result_key(report)
         patient, collected = self._patient(subject, key), _date_time(subject.collected)
         specimen = self._add(
             "Specimen",

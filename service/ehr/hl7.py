@@ -6,6 +6,7 @@ from datetime import datetime
 
 from generules.rules.errors import InputError, listing
 from generules.service.ehr.concepts import GENETIC_REPORT
+from generules.service.ehr.identity import result_key
 from generules.service.reports.sample import SampleReport, check_can_be_filed
 from generules.service.subjects import Subject, name_parts, one_line
 
@@ -55,7 +56,7 @@ def message(report: SampleReport) -> str:
         )
     if not collected:
         notes.append("The time of collection is not known, so OBR-7 has that of this report.")
-    order: dict[int, Field] = {2: ids["order id"], 3: report.identifier}
+    order: dict[int, Field] = {2: ids["order id"], 3: result_key(report)}
     test: dict[int, Field] = {
         1: "1",
         4: [*GENETIC_REPORT, "LN"],

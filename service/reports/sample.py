@@ -1,16 +1,14 @@
 """What one sample's report says. Its page, and each form for the EHR, come from this."""
 
-import hashlib
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import zip_longest
 from typing import get_args
-
-import numpy as np
 
 from generules.rules.controls import IS_CONTROL
 from generules.rules.errors import InputError, listing
@@ -52,6 +50,7 @@ class SampleReport:
     workings: Workings
     issued: datetime
     subject: Subject | None = None  # empty if other samples of the batch have one
+    siblings: Sequence[str] = ()  # the batch's other samples of its patient, specimen and order
 
     @property
     def ranked(self) -> list[str]:
@@ -83,22 +82,6 @@ class SampleReport:
         """What each printed page says of itself."""
         entries = self.subject.entries if self.subject else {}
         return " · ".join([self.title, *(f"{k.lower()} {text}" for k, text in entries.items())])
-
-    @cached_property
-    def identifier(self) -> str:
-        """Unique to a result, and the same whenever that is written again."""
-        subject, workings = self.subject or Subject(), self.workings
-        whose = subject.patient_id or subject.patient, subject.specimen_id, subject.order_id
-        inputs = (
-            workings.library_size,
-            subject.tumour_content,
-            subject.collected,
-            self.result.status,
-        )
-        facts = repr((self.result.fingerprint, self.result.sample, *whose, *inputs)).encode()
-        return hashlib.sha256(
-            facts + np.nan_to_num(workings.raw, nan=np.inf).tobytes()
-        ).hexdigest()[:20]
 
     @property
     def can_be_filed(self) -> bool:
@@ -216,8 +199,17 @@ def sample_reports(
     """`assessment` is of samples that were given these subjects' tumour contents and warnings."""
     now = datetime.now(UTC).replace(microsecond=0)
     batch = results(model, assessment, True)
+    ids = [own and (own.patient_id, own.specimen_id, own.order_id) for own in subjects]
+    alike = defaultdict(list)
+    for s, key in enumerate(ids):
+        if key and key[0] and key[1]:
+            alike[key].append(s)
+
+    def siblings(s: int) -> list[str]:
+        return [batch[other].sample for other in alike[ids[s]] if other != s] if ids else []
+
     return [
-        SampleReport(model, result, Workings(model, assessment, s), now, subject)
+        SampleReport(model, result, Workings(model, assessment, s), now, subject, siblings(s))
         for s, (result, subject) in enumerate(zip_longest(batch, subjects))
     ]
 

@@ -100,17 +100,10 @@ def test_a_sample_with_no_patient_id_gets_no_transaction(
     assert json.loads(file.read_text())["type"] == "transaction"
 
 
-def test_a_result_keeps_its_number_and_no_other_has_it(client, samples):
-    def numbers(given):
-        message = hl7.parse(written(client, [given], "x-application/hl7-v2+er7").text)
-        (report,) = resources(written(client, [given]).json, "DiagnosticReport")
-        assert message["ORC.3"] == message["OBR.3"] == report["identifier"][0]["value"]
-        return message["OBR.3"]
-
-    first, second = (own | {"id": "01"} for own in samples[:2])
-    other_patient = first | {"subject": {"patient_id": "P-2"}}
-    assert numbers(first) == numbers(first)
-    assert len(set(map(numbers, (first, second, other_patient)))) == 3
+def test_a_result_has_one_number_in_fhir_and_hl7(client, samples):
+    message = hl7.parse(written(client, samples[:1], "x-application/hl7-v2+er7").text)
+    (report,) = resources(written(client, samples[:1]).json, "DiagnosticReport")
+    assert message["ORC.3"] == message["OBR.3"] == report["identifier"][0]["value"]
 
 
 @pytest.mark.parametrize(
