@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from generules.rules.evaluation.codes import QUESTIONS
 from generules.rules.explanation import Explanation
-from generules.rules.format.schema import group_trunks
 from generules.rules.format.validation import Validation
+from generules.rules.model import Model
 from generules.rules.result import Result
-from generules.rules.ruleset import RuleSet
 from generules.rules.text import metrics as tables
 from generules.rules.text import wording
 from generules.rules.text.reasons import by_question
@@ -16,51 +15,26 @@ from generules.service.terminal import aligned
 COLUMNS = ("sample", "status", "call", "probability", "trunk", "damc", "reasons")
 
 
-def rules_in_words(rules: RuleSet) -> str:
-    file, genes = rules.file, rules.gene_by_id
-    lines = [f"First line (unit: {file.input.unit})", _scorecard(rules, False)]
-    lines += [f"  {name} needs {wording.needs(file, name)}." for name in file.classes]
-    if any(rule.against for rule in file.fuzzy_rules):
-        lead = wording.counted(file.decision.min_lead or 0, "point")
-        lines += ["", f"Second line, between classes that are less than {lead} from the lead"]
-        lines.append(_scorecard(rules, True))
-        for name in filter(rules.rivals, file.classes):
-            needs = (f"{wording.needs(file, name, c)} against {c}" for c in rules.rivals(name))
-            lines.append(f"  {name} needs {', '.join(needs)}.")
-    if file.decision.primary == "fuzzy" and (needed := wording.call_needs(file)):
-        lines += ["", f"A score is the points earned less those needed. A call needs {needed}."]
-    for trunk in group_trunks(file.trunk_rules):
-        lines += ["", f"Trunk for {trunk[0].trunk}" if trunk[0].trunk else "Trunk"]
-        lines += [
-            f"  {rule.id:4}{wording.trunk_rule(rule, genes, first=k == 0)} "
-            f"[{wording.evidence(rule)}]"
-            for k, rule in enumerate(trunk)
-        ]
-    if selection := file.selection:
-        importance, labels = selection.importance, {gene.id: gene.label for gene in file.genes}
-        top = sorted(importance, key=lambda gene: -importance[gene])[:8]
-        lines += [
-            "",
-            f"FRF-fs's filter kept {len(importance)} of {selection.offered:,} genes.",
-            "  Top ranked: " + ", ".join(f"{labels.get(g, g)} ({importance[g]:g})" for g in top),
-            "  In the rules: " + ", ".join(labels.get(g, g) for g in selection.subset),
-        ]
-    return "\n".join(lines)
-
-
-def _scorecard(rules: RuleSet, second: bool) -> str:
-    against = "Against" if second else ""
-    rows = [("", "Class", "Marker", "Grey zone", "Points", "Its class", "Others", against)]
-    for rule in rules.file.fuzzy_rules:
-        if bool(rule.against) != second:
-            continue
-        tests = [(rules.gene_by_id[test.gene], test) for test in rule.if_]
-        marker = " and ".join(f"{g.title} {t.is_} ({wording.midpoint(g, t.is_)})" for g, t in tests)
-        zone = "; ".join(wording.grey_zone(*test) for test in tests)
-        points, rivals = f"+{wording.number(rule.weight)}", ", ".join(rule.against or ())
-        counts = wording.counts(rule, rules.file)
-        rows.append((rule.id, rule.then, marker, zone, points, *counts, rivals))
-    return aligned(rows, "  ")
+def model_in_words(model: Model) -> str:
+    """A screenful, with a line for each class. The review has every rule and metric."""
+    file, metrics = model.rules.file, model.validation
+    by_trunk = file.decision.primary == "trunk"
+    first = file.trunk_rules if by_trunk else [r for r in file.fuzzy_rules if not r.against]
+    rows = [("Class", "Genes of its trunk" if by_trunk else "First-line markers")]
+    for name in file.classes:
+        own = (rule for rule in first if name in (rule.then, getattr(rule, "trunk", None)))
+        genes = (model.rules.gene_by_id[test.gene].label for rule in own for test in rule.if_)
+        rows.append((name, ", ".join(dict.fromkeys(genes))))
+    n_rules = wording.counted(len(file.trunk_rules if by_trunk else file.fuzzy_rules), "rule")
+    n_genes = wording.counted(len(model.rules.deciding_genes), "gene")
+    lines = [f"The model decides by {n_rules} on {n_genes} (unit: {file.input.unit})."]
+    lines += [aligned(rows, "  "), *wording.origin_and_operating_point(file)]
+    lines += wording.lost_genes(file)
+    if metrics:
+        accuracy = f"Balanced accuracy: {tables.balanced_share(metrics.balanced)}."
+        lines += ["", tables.scheme(metrics), f"{tables.headline(metrics)} {accuracy}"]
+        lines += _by_study(metrics)
+    return "\n\n".join(["\n".join(lines), *(warning.message for warning in model.warnings)])
 
 
 def validation_in_words(metrics: Validation) -> str:
@@ -74,11 +48,13 @@ def validation_in_words(metrics: Validation) -> str:
         parts.append(f"  {tables.no_signal(metrics)}")
     if chosen := list(metrics.gene_selection.items())[:10]:
         parts.append("  Selected in the folds: " + ", ".join(f"{g} {s:.0%}" for g, s in chosen))
-    if metrics.leave_one_study_out:
-        parts.append(
-            f"By study. {tables.BY_STUDY_MEANS}\n" + aligned(tables.by_study(metrics), "  ")
-        )
-    return "\n\n".join(parts)
+    return "\n\n".join(parts + _by_study(metrics))
+
+
+def _by_study(metrics: Validation) -> list[str]:
+    if not metrics.leave_one_study_out:
+        return []
+    return [f"By study. {tables.BY_STUDY_MEANS}\n" + aligned(tables.by_study(metrics), "  ")]
 
 
 def explanation_in_words(explanation: Explanation | None) -> str:

@@ -1,6 +1,7 @@
 """Training a model on the files of a cohort, or scoring a frozen one on them."""
 
 import dataclasses
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -19,11 +20,10 @@ from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import SIGNATURE, Model, check_replaceable, evidence_file
 from generules.rules.ruleset import RuleSet, rule_file
 from generules.rules.text.warnings import of_batch
-from generules.rules.text.wording import lost_genes, origin_and_operating_point
 from generules.service.readers.labels import read_labelled
 from generules.service.readers.records import read_annotation, read_panel
 from generules.service.readers.source import Options, Source
-from generules.service.summaries import rules_in_words, validation_in_words
+from generules.service.summaries import model_in_words
 from generules.service.terminal import progress, say, tell, tell_read, warn
 
 MAX_NAME = 100  # characters; a longer one would crowd a report's first page
@@ -97,17 +97,10 @@ def train_from_files(files: CohortFiles, out: Path, replace: bool = False) -> No
 
 def save_and_show(model: Model, out: Path, replace: bool) -> None:
     model.save(out, replace)
-    rules, metrics = model.rules, model.validation
-    say(rules_in_words(rules))
-    if metrics:
-        say("\n" + validation_in_words(metrics))
-    for line in [
-        *origin_and_operating_point(rules.file),
-        *lost_genes(rules.file),
-        *(w.message for w in model.warnings),
-    ]:
-        say("\n" + line)
-    tell(f"Wrote the model {model.name!r} to {out}. Fingerprint: {rules.fingerprint}")
+    say(model_in_words(model))
+    tell(f"Wrote the model {model.name!r} to {out}. Fingerprint: {model.rules.fingerprint}")
+    command = f"generules review {shlex.quote(str(out))} --out review.html"
+    say(f"\nFor the sheet to sign, with every rule and the whole validation, run:\n  {command}")
 
 
 def score_from_files(

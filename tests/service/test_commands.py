@@ -15,11 +15,11 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def test_train_prints_rules_and_accuracy_and_repeats_exactly(tmp_path):
+def test_train_prints_markers_and_accuracy_and_repeats_exactly(tmp_path):
     cohort = write_cohort(tmp_path, *synthetic("AB"))
     first = cli("train", *cohort, "--out", tmp_path / "1/m", "--jobs", 1)
     cli("train", *cohort, "--out", tmp_path / "2/m", "--jobs", 2)
-    assert "If GENE" in first.out
+    assert "First-line markers" in first.out
     assert "Balanced accuracy" in first.out
     assert "Transform: none, because" in first.err
     assert contents(tmp_path / "1/m") == contents(tmp_path / "2/m")

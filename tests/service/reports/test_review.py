@@ -95,7 +95,8 @@ def test_the_review_of_a_rule_file_alone_keeps_hostile_names_as_text(browser, tm
 
 def test_the_page_and_the_terminal_give_the_same_metrics(browser, model, tmp_path):
     page = review(browser, model, tmp_path / "review.html")
-    printed = (model.parent / "printed.txt").read_text()
+    cohort = model.parent / "matrix.tsv", "--labels", model.parent / "labels.tsv"
+    printed = cli("validate", *cohort).out
     rows = page.locator("#validation ~ table tr").all_inner_texts()
     assert len(rows) == 8
     assert {" ".join(row.split()) for row in rows} <= {
