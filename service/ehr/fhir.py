@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from generules.rules.errors import InputError, listing, quoted
+from generules.rules.software import VERSION
 from generules.service.ehr.concepts import (
     GENETIC_REPORT,
     HL7,
@@ -17,37 +18,38 @@ from generules.service.ehr.concepts import (
     Resource,
     absent,
     concept,
+    conclusion,
     known,
     own_concept,
     string,
 )
 from generules.service.ehr.identity import result_key
-from generules.service.ehr.measurement import measurement
+from generules.service.ehr.measurement import measurement, specimen_label
 from generules.service.reports.sample import RESEARCH_USE, SampleReport, check_can_be_filed
 from generules.service.subjects import Subject, name_parts
 
+_FILED = f"{OWN}filed"  # the system of the identifier by which a server finds what to replace
 _GENETICS = concept("Genetics", f"{HL7}v2-0074", "GE", "Genetics")
 _LABORATORY = concept("Laboratory", f"{HL7}observation-category", "laboratory", "Laboratory")
 _UNSURE = concept("Indeterminate", f"{HL7}v3-ObservationInterpretation", "IND", "Indeterminate")
 
 
 def bundle(reports: Sequence[SampleReport], patient_system: str | None = None) -> Resource:
-    """One DiagnosticReport for each sample, with all that it refers to.
+    """One DiagnosticReport for each sample but the controls, with all that it refers to.
 
-    Given the system of the patients' ids, it is a transaction that a server can file.
+    Given the system of the patients' ids, each result is a transaction that a server can file.
+    Servers limit a transaction's entries, so several results make a batch of transactions.
     """
     check_can_be_filed(reports)
-    if patient_system:
-        check_patients_are_known(reports)
-    entries = _Entries(reports[0], patient_system)
-    for report in reports:
-        entries.add_report(report)
-    return {
-        "resourceType": "Bundle",
-        "type": "transaction" if patient_system else "collection",
-        "timestamp": reports[0].issued.isoformat(),
-        "entry": list(entries.by_key.values()),
-    }
+    filed = [report for report in reports if report.can_be_filed]
+    if not patient_system:
+        return _Bundle(None, filed).content
+    check_patients_are_known(filed)
+    transactions = [_Bundle(patient_system, [report]).content for report in filed]
+    if len(transactions) == 1:
+        return transactions[0]
+    entries = [{"resource": own, "request": {"method": "POST", "url": "/"}} for own in transactions]
+    return known(resourceType="Bundle", type="batch", entry=entries)
 
 
 def check_patient_system(system: str | None) -> None:
@@ -56,7 +58,8 @@ def check_patient_system(system: str | None) -> None:
 
 
 def check_patients_are_known(reports: Sequence[SampleReport]) -> None:
-    if unknown := [r.result.sample for r in reports if not (r.subject and r.subject.patient_id)]:
+    subjects = ((report.result.sample, report.subject or Subject()) for report in reports)
+    if unknown := [sample for sample, own in subjects if not (own.patient_id or own.control)]:
         raise InputError(
             f"No FHIR transaction is written for {listing(unknown, 200)}, because it is filed by "
             "the patient_id. Add that to the table of subjects."
@@ -76,22 +79,32 @@ def _search(system: str, value: str) -> str:
     return f"identifier={quote('|'.join(escaped), safe=':/|')}"
 
 
-class _Entries:
-    def __init__(self, first: SampleReport, patient_system: str | None) -> None:
-        self.by_key: dict[str, Resource] = {}
-        self._patient_system, rules = patient_system, first.model.rules
-        self._device = self._add(
-            "Device",
-            rules.fingerprint,
-            identifier=[{"type": {"text": "SHA-256 of the rule file"}, "value": rules.fingerprint}],
-            deviceName=[{"name": string(rules.file.about.name), "type": "model-name"}],
-            note=[{"text": string(f"{RESEARCH_USE} {rules.file.about.intended_use or ''}")}],
+class _Bundle:
+    """A collection or, given the system of the patients' ids, a transaction."""
+
+    def __init__(self, patient_system: str | None, reports: Sequence[SampleReport]) -> None:
+        self._patient_system, self._entries = patient_system, dict[str, Resource]()
+        for report in reports:
+            self._add_report(report)
+        self.content = known(
+            resourceType="Bundle",
+            type="transaction" if patient_system else "collection",
+            timestamp=reports and reports[0].issued.isoformat(),
+            entry=list(self._entries.values()),
         )
 
-    def add_report(self, report: SampleReport) -> None:
+    def _add_report(self, report: SampleReport) -> None:
         result, about = report.result, report.model.rules.file.about
         subject, key = report.subject or Subject(), result_key(report)
         patient, collected = self._patient(subject, key), _date_time(subject.collected)
+        device = self._add(
+            "Device",
+            f"{result.fingerprint} {VERSION}",
+            identifier=[{"type": concept("SHA-256 of the rule file"), "value": result.fingerprint}],
+            deviceName=[{"name": string(about.name), "type": "model-name"}],
+            version=[{"type": concept("generules"), "value": VERSION}],
+            note=[{"text": string(f"{RESEARCH_USE} {about.intended_use or ''}")}],
+        )
         specimen = self._add(
             "Specimen",
             key,
@@ -100,31 +113,34 @@ class _Entries:
             type=about.specimen and concept(about.specimen),
             subject=patient,
             collection=known(collectedDateTime=collected),
-        ) | {"display": string(subject.specimen_id or result.sample)}
+        ) | specimen_label(report)
         shared = {
-            "status": "preliminary",
+            "status": "corrected" if subject.correction else "preliminary",
             "basedOn": self._order(subject, patient, about.name, key),
             "subject": patient,
             "effectiveDateTime": collected,
             "issued": report.issued.isoformat(),
         }
-        observed = {
-            "category": [_LABORATORY, _GENETICS],
-            "specimen": specimen,
-            "device": self._device,
-        }
+        observed = {"category": [_LABORATORY, _GENETICS], "specimen": specimen, "device": device}
+        # FHIR calls a test on a rejected specimen cancelled, but a correction must be seen as one.
+        cancelled = result.status == "rejected" and not subject.correction
+        standing = {"status": "cancelled"} if cancelled else {}
+        answer, numbers = _answer(report) | standing, list(_numbers(report))
+        if self._patient_system:  # As components, they are replaced together with the answer.
+            answer["component"], numbers = answer["component"] + numbers, []
         self._add(
             "DiagnosticReport",
             key,
-            **shared | _standing(report),
+            identifier=[{"system": f"{OWN}DiagnosticReport", "value": key}],
+            **shared | standing,
             category=[_GENETICS],
             code=_test(about.name),
             specimen=[specimen],
             result=[
                 self._add("Observation", f"{key}-{k}", **shared | observed | content)
-                for k, content in enumerate(_observations(report), start=1)
+                for k, content in enumerate([answer, *numbers, measurement(report)], start=1)
             ],
-            conclusion=string(report.conclusion),
+            conclusion=string(conclusion(report)),
             conclusionCode=[concept(result.status.capitalize(), f"{OWN}status", result.status)],
         )
 
@@ -164,23 +180,23 @@ class _Entries:
 
     def _add(self, kind: str, key: str, /, **content: Any) -> Resource:
         """Add a resource once for each lasting key, and return a reference to it."""
-        system, resource = f"{OWN}{kind}", {"resourceType": kind, **known(**content)}
-        if self._patient_system or kind == "DiagnosticReport":
-            resource["identifier"] = [
-                *resource.get("identifier", ()),
-                {"system": system, "value": key},
-            ]
-        url = uuid.uuid4()
+        resource, url = {"resourceType": kind, **known(**content)}, uuid.uuid4()
         entry: Resource = {"fullUrl": url.urn, "resource": resource}
-        if self._patient_system:  # If the server has it already, nothing is added or changed.
-            entry["request"] = {"method": "POST", "url": kind, "ifNoneExist": _search(system, key)}
+        if self._patient_system:
+            # Two hospitals on one server may use the same ids, so their system is part of the key.
+            name = uuid.uuid5(uuid.NAMESPACE_URL, f"{self._patient_system} {key}").hex
+            resource.setdefault("identifier", []).append({"system": _FILED, "value": name})
+            search = _search(_FILED, name)
+            entry["request"] = {"method": "PUT", "url": f"{kind}?{search}"}
+            if kind == "Device":  # All results share it, so it is made once and never rewritten.
+                entry["request"] = {"method": "POST", "url": kind, "ifNoneExist": search}
         else:
             resource["id"] = str(url)
-        return {"reference": self.by_key.setdefault(f"{kind}/{key}", entry)["fullUrl"]}
+        return {"reference": self._entries.setdefault(f"{kind}/{key}", entry)["fullUrl"]}
 
 
-def _observations(report: SampleReport) -> Iterator[Resource]:
-    result, rules = report.result, report.model.rules
+def _answer(report: SampleReport) -> Resource:
+    result = report.result
     outcome: Resource
     if result.call:
         outcome = {"valueCodeableConcept": concept(result.call)}
@@ -193,7 +209,12 @@ def _observations(report: SampleReport) -> Iterator[Resource]:
     parts += [(f"Answer of {method}", answer) for method, answer in report.answers.items()]
     components = [{"code": concept(name), "valueString": string(value)} for name, value in parts]
     code = own_concept("Class by gene expression", "class")
-    yield {"code": code, "component": components} | outcome | _standing(report)
+    return {"code": code, "component": components} | outcome
+
+
+def _numbers(report: SampleReport) -> Iterator[Resource]:
+    """The probabilities, if there is a call, and the values of the rules' genes."""
+    rules = report.model.rules
     for name, share in report.probabilities.items():
         yield {
             "code": own_concept(f"Probability of {name}", "probability"),
@@ -204,12 +225,6 @@ def _observations(report: SampleReport) -> Iterator[Resource]:
         value = {"valueQuantity": {"value": reading.value, "unit": rules.file.input.unit}}
         code = own_concept(f"Expression of {reading.gene.label}", "transformed-expression")
         yield {"code": code} | (value if math.isfinite(reading.value) else absent())
-    yield measurement(report)
-
-
-def _standing(report: SampleReport) -> Resource:
-    """FHIR calls a test on a rejected specimen cancelled."""
-    return {"status": "cancelled"} if report.result.status == "rejected" else {}
 
 
 def _test(model: str) -> Resource:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from generules.rules.errors import InputError, listing
-from generules.service.ehr.concepts import GENETIC_REPORT
+from generules.rules.software import VERSION
+from generules.service.ehr.concepts import GENETIC_REPORT, conclusion
 from generules.service.ehr.identity import result_key
 from generules.service.reports.sample import SampleReport, check_can_be_filed
 from generules.service.subjects import Subject, name_parts, one_line
@@ -18,12 +19,20 @@ MAX_STRING = 190  # characters in a name or an id; the type ST allows 199
 MAX_ORDER, MAX_SPECIMEN = 22, 79  # characters in OBR-2, and in the two ids of SPM-2 together
 
 
+def messages(reports: Sequence[SampleReport]) -> str:
+    """One for each sample but the controls."""
+    check_can_be_filed(reports)
+    return "".join(message(report) for report in reports if report.can_be_filed)
+
+
 def message(report: SampleReport) -> str:
     """Each sample has its own, or one without a patient would fall to the patient before it."""
-    check_can_be_filed([report])
     result, subject = report.result, report.subject or Subject()
     issued, collected = _moment(report.issued.isoformat()), _moment(subject.collected)
-    status, notes = "X" if result.status == "rejected" else "P", [report.conclusion]
+    # C corrects a value and D deletes one. P is preliminary, and X could not be obtained.
+    valued, empty = ("C", "D") if subject.correction else ("P", "X")
+    status = "X" if result.status == "rejected" and not subject.correction else valued
+    notes = [conclusion(report)]
 
     def short(text: str) -> str:
         if len(_escaped(text)) <= MAX_STRING:
@@ -44,7 +53,8 @@ def message(report: SampleReport) -> str:
         12: "2.5.1",
         18: "UNICODE UTF-8",
     }
-    segments = [_segment("MSH|^~\\&", header, first=3)]
+    software = {1: "generules", 2: VERSION, 3: "generules", 4: VERSION}
+    segments = [_segment("MSH|^~\\&", header, first=3), _segment("SFT", software)]
     if ids["patient id"]:
         name = name_parts(short(subject.patient_name)) if subject.patient_name else _UNNAMED
         born, sex = _moment(subject.birth_date), subject.sex and subject.sex[0].upper()
@@ -68,10 +78,9 @@ def message(report: SampleReport) -> str:
         _segment("OBR", {**test, **order, 22: issued, 24: "LAB", 25: status}),
     ]
     details = []
-    for k, (kind, code, title, value) in enumerate(_observations(report), start=1):
-        what = [code, short(title), "99GR"]
-        fields = {1: str(k), 2: kind, 3: what, 4: str(k), 5: value, 14: collected}
-        details.append(_segment("OBX", fields | {11: "P" if value or status == "P" else "X"}))
+    for k, (kind, code, sub_id, title, value) in enumerate(_observations(report), start=1):
+        fields = {1: str(k), 2: kind, 3: [code, short(title), "99GR"], 4: str(sub_id), 5: value}
+        details.append(_segment("OBX", fields | {11: valued if value else empty, 14: collected}))
     material = ["", short(report.model.rules.file.about.specimen or "Not stated")]
     specimen = [ids["specimen id"], ids["sample name"]]
     details.append(_segment("SPM", {1: "1", 2: specimen, 4: material, 17: collected}))
@@ -97,7 +106,8 @@ def _ids(report: SampleReport) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def check_ids_fit(reports: Sequence[SampleReport]) -> None:
-    overlong = {report.result.sample: found for report in reports if (found := _ids(report)[1])}
+    filed = (report for report in reports if report.can_be_filed)
+    overlong = {report.result.sample: found for report in filed if (found := _ids(report)[1])}
     if kinds := sorted({what for found in overlong.values() for what in found}):
         raise InputError(
             f"The {' or '.join(kinds)} of {listing(overlong, 200)} is too long for its field in "
@@ -105,24 +115,24 @@ def check_ids_fit(reports: Sequence[SampleReport]) -> None:
         )
 
 
-def _observations(report: SampleReport) -> Iterator[tuple[str, str, str, Field]]:
-    """Each one's type, code, title and value."""
-    result = report.result
-    yield (
-        "TX",
-        "class",
-        "Class by gene expression",
-        result.call or ("Indeterminate" if result.status == "indeterminate" else None),
-    )
-    yield "ST", "status", "Status", result.status
-    for reason in result.reasons:
-        yield "ST", "reason", "Reason", reason.code
-    for code in dict.fromkeys(warning.code for warning in result.warnings):
-        yield "ST", "warning", "Warning", code
-    for name, share in report.probabilities.items():
-        yield "NM", "probability", f"Probability of {name}", f"{share:.6f}"
-    yield "TX", "model", "Model", report.model.name
-    yield "ST", "fingerprint", "SHA-256 of the rule file", result.fingerprint
+def _observations(report: SampleReport) -> Iterator[tuple[str, str, int, str, Field]]:
+    """Each one's type, code, sub-id, title and value.
+
+    A receiver replaces segments by their code and sub-id. Every result of a model has the same
+    ones, with or without a value, so that none is left over from an earlier result.
+    """
+    result, shares = report.result, report.probabilities
+    answer = result.call or ("Indeterminate" if result.status == "indeterminate" else None)
+    yield "TX", "class", 1, "Class by gene expression", answer
+    yield "ST", "status", 1, "Status", result.status
+    for kind, found in (("reason", result.reasons), ("warning", result.warnings)):
+        for code in dict.fromkeys(each.code for each in found) or ["none"]:
+            yield "ST", kind, 1, kind.capitalize(), code
+    for c, name in enumerate(report.model.rules.classes, start=1):
+        share = f"{shares[name]:.6f}" if shares else None
+        yield "NM", "probability", c, f"Probability of {name}", share
+    yield "TX", "model", 1, "Model", report.model.name
+    yield "ST", "fingerprint", 1, "SHA-256 of the rule file", result.fingerprint
 
 
 def _segment(name: str, fields: Mapping[int, Field], first: int = 1) -> str:

@@ -2,7 +2,8 @@
 
 import math
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from functools import cached_property
+from typing import Annotated, Any, Self
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -14,18 +15,26 @@ from generules.rules.format.migration import migrated_component_code
 from generules.rules.format.schema import ResultWarning
 from generules.rules.ruleset import RuleSet
 from generules.rules.text.warnings import OF_MEASUREMENTS
-from generules.service.ehr.concepts import OWN, Resource, absent, concept, own_concept, string
+from generules.service.ehr.concepts import (
+    OWN,
+    Resource,
+    absent,
+    concept,
+    known,
+    own_concept,
+    string,
+)
 from generules.service.reports.sample import SampleReport
-from generules.service.subjects import Subject
+from generules.service.subjects import MAX_LENGTH, Subject
 
 CODE = "expression"
-_CONTENT = "tumour-content"
+_CONTENT, _CORRECTION = "tumour-content", "correction"
 MAX_COMPONENTS = 20_000  # far above the largest model's genes
 
 
 def measurement(report: SampleReport) -> Resource:
     """The content of an Observation from which the result can be computed again."""
-    rules, size = report.model.rules, report.workings.library_size
+    rules = report.model.rules
     unit = getattr(rules.engine.transform, "raw_name", "as measured")
     components = [
         {"code": concept(_label(rules, gene), f"{OWN}gene", _as_code(gene))}
@@ -34,21 +43,18 @@ def measurement(report: SampleReport) -> Resource:
             report.model.measured_genes, report.workings.measured.tolist(), strict=True
         )
     ]
-    if size is not None:
-        reads = {"value": size, "unit": "reads"}
-        components.append(
-            {"code": own_concept("Library size", "library-size"), "valueQuantity": reads}
-        )
-    if report.subject and (content := report.subject.tumour_content) is not None:
-        percent = {"value": content, "unit": "%"}
-        components.append(
-            {"code": own_concept("Tumour content", _CONTENT), "valueQuantity": percent}
-        )
-    components += [
-        {"code": own_concept("Warning", warning.code), "valueString": string(warning.message)}
-        for warning in report.result.warnings
-        if warning.code in OF_MEASUREMENTS
-    ]
+    subject = report.subject or Subject()
+    for title, code, value, unit in (
+        ("Library size", "library-size", report.workings.library_size, "reads"),
+        ("Tumour content", _CONTENT, subject.tumour_content, "%"),
+    ):
+        if value is not None:
+            quantity = {"value": value, "unit": unit}
+            components.append({"code": own_concept(title, code), "valueQuantity": quantity})
+    kept = (warning for warning in report.result.warnings if warning.code in OF_MEASUREMENTS)
+    components += [_text("Warning", warning.code, warning.message) for warning in kept]
+    if subject.correction:
+        components.append(_text("Reason for correction", _CORRECTION, subject.correction))
     name = rules.file.input.transform
     method = concept(f"Values for the transform {name}", f"{OWN}transform", name)
     if measured := rules.file.input.measurement:
@@ -58,6 +64,17 @@ def measurement(report: SampleReport) -> Resource:
         "method": method,
         "component": components,
     }
+
+
+def specimen_label(report: SampleReport) -> Resource:
+    """What a reference says of the specimen, since a card's prefetch has no Specimen."""
+    sample, specimen = report.result.sample, report.subject and report.subject.specimen_id
+    display = f"{specimen} ({sample})" if report.siblings else specimen or sample
+    return known(display=string(display), identifier=known(value=specimen))
+
+
+def _text(title: str, code: str, text: str) -> Resource:
+    return {"code": own_concept(title, code), "valueString": string(text)}
 
 
 def _label(rules: RuleSet, gene: str) -> str:
@@ -102,7 +119,12 @@ class Component(Element):
         return math.nan if value is None or bound else value
 
 
+class Identifier(Element):
+    value: str = ""
+
+
 class Reference(Element):
+    identifier: Identifier = Identifier()
     reference: str = ""
     display: str = ""
 
@@ -115,6 +137,7 @@ class Measured(Element):
     method: Concept = Concept()
     subject: Reference = Reference()
     specimen: Reference = Reference()
+    basedOn: list[Reference] = []
     effectiveDateTime: str = ""
     issued: str = ""
     component: Annotated[list[Component], Field(max_length=MAX_COMPONENTS)] = []
@@ -132,21 +155,39 @@ class Measured(Element):
             and (held == expected if held and expected else held != "Ct")
         )
 
-    @property
-    def moment(self) -> tuple[str, datetime]:
-        """The day of collection, or else of the report; and then the time of the report."""
+    def replaces(self, other: Self) -> bool:
+        """Whether it is a later result for the same specimen and order.
+
+        A server keeps both if they were filed for two models, or one by an earlier release.
+        """
+        orders = [[order.identifier for order in own.basedOn] for own in (self, other)]
+        return (
+            bool(self.specimen.identifier.value)  # Without an id, its label may be a well's name.
+            and self.specimen.display == other.specimen.display
+            and orders[0] == orders[1]
+            and self.version > other.version
+        )
+
+    @cached_property
+    def version(self) -> tuple[datetime, bool]:
+        """When it was issued. Within one second, a correction is the later."""
         try:
             issued = datetime.fromisoformat(self.issued).astimezone(UTC)
         except (ValueError, OverflowError):
             issued = datetime.min.replace(tzinfo=UTC)
-        return (self.effectiveDateTime or self.issued)[:10], issued
+        return issued, self.status == "corrected"
+
+    @property
+    def day(self) -> str:
+        """Of collection, or else of the report."""
+        return (self.effectiveDateTime or self.issued)[:10]
 
     @property
     def subject_details(self) -> Subject:
-        percentages = (
-            part.number for part in self.component if part.code.under("observation") == _CONTENT
-        )
-        return Subject(tumour_content=next((n for n in percentages if 0 <= n <= 100), None))
+        parts = {part.code.under("observation"): part for part in self.component}
+        content = parts[_CONTENT].number if _CONTENT in parts else math.nan
+        reason = parts[_CORRECTION].valueString[:MAX_LENGTH] if _CORRECTION in parts else None
+        return Subject(tumour_content=content if 0 <= content <= 100 else None, correction=reason)
 
     def profiles(self) -> Profiles:
         values: dict[str, float] = {}

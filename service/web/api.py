@@ -15,11 +15,11 @@ from generules.rules.format.schema import Record, RuleFile
 from generules.rules.result import Classification, ModelSummary, classification, summary
 from generules.rules.software import VERSION
 from generules.service.ehr.fhir import bundle
-from generules.service.ehr.hl7 import message
+from generules.service.ehr.hl7 import messages
 from generules.service.readers.source import Options
 from generules.service.reports.batch import batch_page, report_page
 from generules.service.reports.pages import PdfUnavailable, as_pdf
-from generules.service.reports.sample import check_can_be_filed, sample_reports
+from generules.service.reports.sample import sample_reports
 from generules.service.web.errors import ProblemBody
 from generules.service.web.inputs import (
     MAX_REPORTS,
@@ -215,8 +215,7 @@ def report(name: str) -> Response:
     if kind.startswith(FHIR):
         return Response(json.dumps(bundle(reports, service().patient_system)), content_type=FHIR)
     if kind == HL7:
-        check_can_be_filed(reports)  # so that the error names all of them
-        return Response("".join(map(message, reports)), content_type=f"{HL7}; charset=utf-8")
+        return Response(messages(reports), content_type=f"{HL7}; charset=utf-8")
     if kind == PDF:
         try:
             return Response(as_pdf(map(report_page, while_wanted(reports))), content_type=PDF)

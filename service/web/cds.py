@@ -10,8 +10,9 @@ from werkzeug.exceptions import PreconditionFailed, RequestEntityTooLarge
 
 from generules.rules.format.documents import validated
 from generules.rules.model import Model
+from generules.rules.software import VERSION
 from generules.rules.text import wording
-from generules.service.ehr.concepts import OWN, Resource, string
+from generules.service.ehr.concepts import OWN, Resource, conclusion, string
 from generules.service.ehr.measurement import CODE, Element, Measured
 from generules.service.reports.sample import RESEARCH_USE, SampleReport, sample_reports
 from generules.service.web.inputs import SOURCE, parsed_body
@@ -77,7 +78,7 @@ def call(key: str) -> Resource:
         return {"cards": []}
     batch = [measured.profiles() for measured in shown]
     details = [measured.subject_details for measured in shown]
-    reports = sample_reports(model, service().assess(model, batch, details))
+    reports = sample_reports(model, service().assess(model, batch, details), details)
     return {"cards": [card(*pair, others) for pair in zip(reports, shown, strict=True)]}
 
 
@@ -128,18 +129,22 @@ def description(model: Model, key: str) -> Resource:
 def latest(
     model: Model, measurements: Sequence[Measured], patient: str
 ) -> tuple[list[Measured], int]:
-    """The last day's measurements that have the rules' genes, and how many others have them."""
-    rules, distinct = model.rules, dict[object, Measured]()
-    for measured in sorted(measurements, key=lambda measured: measured.moment, reverse=True):
-        if not measured.suits(rules, patient):
-            continue
-        profiles = measured.profiles()
-        if rules.matcher.match(profiles.genes).column_of.keys() & rules.deciding_genes:
+    """The last day's measurements that have the rules' genes, and how many others still stand."""
+    rules, found = model.rules, []
+    for measured in sorted(measurements, key=lambda own: (own.day, own.version), reverse=True):
+        if measured.suits(rules, patient):
+            profiles = measured.profiles()
+            if genes := rules.matcher.match(profiles.genes).column_of.keys() & rules.deciding_genes:
+                found.append((measured, genes, profiles.values.tobytes()))
+    newest, distinct = found[:MAX_FETCHED], dict[object, Measured]()  # A caller may send more.
+    for measured, genes, values in found:
+        # What was filed for another model may have too few of the genes to take this one's place.
+        if not any(later.replaces(measured) and its >= genes for later, its, _ in newest):
             # One that was filed twice counts once, but two blocks of a specimen may disagree.
-            key = measured.specimen.display, measured.effectiveDateTime, profiles.values.tobytes()
-            distinct.setdefault(key, measured)
+            specimen = measured.specimen.identifier.value or measured.specimen.display
+            distinct.setdefault((specimen, measured.effectiveDateTime, values), measured)
     usable = list(distinct.values())
-    last_day = [measured for measured in usable if measured.moment[0] == usable[0].moment[0]]
+    last_day = [measured for measured in usable if measured.day == usable[0].day]
     shown = last_day[:MAX_CARDS]
     return shown, len(usable) - len(shown)
 
@@ -156,14 +161,14 @@ def card(report: SampleReport, measured: Measured, others: int) -> Resource:
     whose = f"Specimen {result.sample}, collected {day}." if day else f"Specimen {result.sample}."
     if others:
         whose += f" Not shown: {wording.counted(others, 'other measurement')}."
-    doubtful = not result.call or report.first_page_warnings or report.warnings("disputed_call")
-    paragraphs = whose, report.conclusion
+    doubts = {warning.code for warning in result.warnings} - {"gene_matching", "controls"}
+    paragraphs = whose, conclusion(report)
     return {
         "uuid": str(uuid.uuid4()),
         "summary": outcome + ending,
-        "indicator": "warning" if doubtful else "info",
+        "indicator": "warning" if doubts or not result.call else "info",
         "detail": "\n\n".join(_MARKDOWN.sub(r"\\\g<0>", string(text)) for text in paragraphs),
-        "source": {"label": string(f"generules, model {_titled(report.model)}")},
+        "source": {"label": string(f"generules {VERSION}, model {_titled(report.model)}")},
     }
 
 

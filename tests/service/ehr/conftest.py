@@ -2,6 +2,8 @@ import pytest
 
 from tests.support import local_app
 
+HL7 = "x-application/hl7-v2+er7"
+IDS = {"patient_id": "P-1", "specimen_id": "S-1", "order_id": "O-1"}
 SUBJECT = {
     "patient_id": "P|1^2",
     "patient_name": "山田~&\\, Zoë\rOBX|",

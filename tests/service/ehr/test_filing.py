@@ -6,7 +6,7 @@ import subprocess
 import hl7
 import pytest
 
-from tests.service.ehr.conftest import SUBJECT, resources, written
+from tests.service.ehr.conftest import IDS, resources, written
 from tests.support import ROOT, cli, local_app, node_tool, program
 
 SYSTEM = "urn:oid:1.2.3"
@@ -18,7 +18,7 @@ for (const part of ["types", "resources"]) {
   core.indexStructureDefinitionBundle(readJson(`fhir/r4/profiles-${part}.json`));
 }
 core.indexSearchParameterBundle(readJson("fhir/r4/search-parameters.json"));
-const { patient, bundle, query } = JSON.parse(require("fs").readFileSync(0));
+const { patients, bundles, query } = JSON.parse(require("fs").readFileSync(0));
 // Medplum resolves conditional references in its database layer, which the one in memory lacks.
 class Repository extends MemoryRepository {
   async createResource(resource) {
@@ -32,32 +32,54 @@ class Repository extends MemoryRepository {
   }
 }
 const [router, repo] = [new FhirRouter(), new Repository()];
-const ask = (method, url, body) =>
-  router.handleRequest({ method, url, pathname: "", params: {}, query: {}, body }, repo);
+const config = { transactions: true };
+const ask = (method, url, body) => router
+  .handleRequest({ method, url, pathname: "", params: {}, query: {}, body, config }, repo)
+  .catch((error) => [error.outcome]);
 (async () => {
-  const [, { id }] = await ask("POST", "Patient", patient);
-  const [outcomes, counts] = [[], []];
-  for (const _ of [1, 2]) {
-    outcomes.push((await ask("POST", "/", structuredClone(bundle)))[0].id);
-    const kinds = ["Patient", "DiagnosticReport", "Specimen", "Device", "Observation"];
-    const all = kinds.map((kind) => repo.search({ resourceType: kind, count: 1000 }));
-    counts.push((await Promise.all(all)).map(({ entry = [] }) => entry.length));
+  const ids = [];
+  for (const patient of patients) ids.push((await ask("POST", "Patient", patient))[1].id);
+  const states = [];
+  for (const bundle of bundles) {
+    const [outcome] = await ask("POST", "/", bundle);
+    const [, found] = await ask("GET", query.replace("{{context.patientId}}", `Patient/${ids[0]}`));
+    const state = { outcome: outcome.id, id: ids[0], found };
+    for (const kind of ["Patient", "DiagnosticReport", "Specimen", "Device", "Observation"]) {
+      state[kind] = await repo.searchResources({ resourceType: kind, count: 1000 });
+    }
+    states.push(state);
   }
-  const [, found] = await ask("GET", query.replace("{{context.patientId}}", `Patient/${id}`));
-  console.log(JSON.stringify({ id, outcomes, counts, found }));
+  console.log(JSON.stringify(states));
 })();
 """
+KINDS = "Patient", "DiagnosticReport", "Specimen", "Device", "Observation"
 
 
-def on_server(client, bundle, patient_id):
+def on_server(client, bundles, *patient_ids, systems=(SYSTEM,)):
+    """What the server holds after each Bundle, and what a prefetch finds for the first patient."""
     node_tool("@medplum/fhir-router/package.json")
     (service,) = client.get("/cds-services").json["services"]
-    patient = {"resourceType": "Patient", "identifier": [{"system": SYSTEM, "value": patient_id}]}
-    given = {"patient": patient, "bundle": bundle, "query": service["prefetch"]["expression"]}
+    patients = [
+        {"resourceType": "Patient", "identifier": [{"system": system, "value": value}]}
+        for system in systems
+        for value in patient_ids
+    ]
+    given = {"patients": patients, "bundles": bundles, "query": service["prefetch"]["expression"]}
     command = [program("node"), "--experimental-websocket", "-e", SERVER]
     return json.loads(
         subprocess.check_output(command, input=json.dumps(given), text=True, cwd=ROOT / "tests")
     )
+
+
+def counts(state):
+    return [len(state[kind]) for kind in KINDS]
+
+
+def only_card(client, state):
+    call = {"hook": "patient-view", "context": {"patientId": state["id"]}}
+    call["prefetch"] = {"expression": state["found"]}
+    (card,) = client.post("/cds-services/tumours", json=call).json["cards"]
+    return card
 
 
 @pytest.fixture(scope="module")
@@ -65,26 +87,60 @@ def filing(model):
     return local_app(model, patient_system=SYSTEM).test_client()
 
 
-def test_a_transaction_is_filed_once_and_comes_back_as_a_card(filing, samples):
-    bundle = written(filing, [samples[0] | {"subject": SUBJECT | {"patient_id": "P 1&2"}}]).json
-    served = on_server(filing, bundle, "P 1&2")
-    assert served["counts"] == [[1, 1, 1, 1, len(resources(bundle, "Observation"))]] * 2
-    call = {
-        "hook": "patient-view",
-        "context": {"patientId": served["id"]},
-        "prefetch": {"expression": served["found"]},
-    }
-    (card,) = filing.post("/cds-services/tumours", json=call).json["cards"]
+@pytest.fixture(scope="module")
+def history(filing, samples):
+    """One specimen's results in turn: their statuses, their Bundles and the server's states."""
+    first = IDS | {"patient_id": "P 1&2"}
+    fixed = first | {"correction": "Tubes were swapped", "collected": "2024-03-01"}
+    sent = [samples[k] | {"subject": first} for k in (0, 0)]
+    sent += [samples[k] | {"subject": fixed} for k in (1, 0, 2)]
+    sent += [samples[k] | {"subject": first} for k in (0, 2)]
+    bundles = [written(filing, [sample]).json for sample in sent]
+    return [own["id"] for own in sent], bundles, on_server(filing, bundles, "P 1&2")
+
+
+def test_a_transaction_is_filed_once_and_comes_back_as_a_card(filing, history):
+    _, bundles, states = history
+    assert {(own["type"], len(own["entry"])) for own in bundles} == {("transaction", 5)}
+    assert [(own["outcome"], counts(own)) for own in states] == [("ok", [1, 1, 1, 1, 2])] * 7
+    card = only_card(filing, states[1])
     assert card["summary"].startswith("A, probability")
     feedback = {"feedback": [{"card": card["uuid"], "outcome": "accepted"}]}
     assert filing.post("/cds-services/tumours/feedback", json=feedback).status_code == 200
     assert filing.post("/cds-services/absent/feedback", json=feedback).status_code == 404
 
 
-def test_an_unknown_patient_is_never_created(filing, samples):
-    served = on_server(filing, written(filing, samples[:1]).json, "other")
-    patients, reports, *_ = served["counts"][1]
-    assert (patients, reports) == (1, 0)
+def test_a_correction_leaves_nothing_of_the_earlier_result(filing, history):
+    outcomes, _, states = history
+    statuses = [*["preliminary"] * 2, *["corrected"] * 3, "preliminary", "cancelled"]
+    for outcome, state, status in zip(outcomes, states, statuses, strict=True):
+        (report,), (answer, _) = state["DiagnosticReport"], state["Observation"]
+        assert (report["status"], answer["status"]) == (status, status)
+        assert report["conclusionCode"][0]["coding"][0]["code"] == outcome
+        card, has_call = only_card(filing, state), outcome == "called"
+        assert card["summary"].startswith("A," if has_call else f"No call ({outcome})")
+        assert "Not shown" not in card["detail"]
+        assert ("valueCodeableConcept" in answer) == has_call
+        assert ("Probability of A" in json.dumps(state)) == has_call
+        for text in (report["conclusion"], card["detail"]):
+            assert text.count("Tubes were swapped") == (status == "corrected")
+
+
+def test_a_batch_files_each_result_by_itself_and_creates_no_patient(model, filing, samples):
+    ids = ["P-1", "unknown-to-it", "P-2", "P-3"]
+    batch = written(
+        filing, [samples[0] | {"subject": IDS | {"patient_id": own}} for own in ids]
+    ).json
+    assert batch["type"] == "batch"
+    assert [own["type"] for own in resources(batch, "Bundle")] == ["transaction"] * 4
+    elsewhere = local_app(model, patient_system="urn:oid:9").test_client()
+    namesake = written(elsewhere, [samples[1] | {"subject": IDS}]).json
+    first, again, last = on_server(
+        filing, [batch, batch, namesake], "P-1", "P-2", "P-3", systems=(SYSTEM, "urn:oid:9")
+    )
+    assert counts(first) == counts(again) == [6, 3, 3, 1, 6]
+    assert len({own["subject"]["reference"] for own in last["DiagnosticReport"]}) == 4
+    assert only_card(filing, last)["summary"].startswith("A,")
 
 
 def test_a_sample_with_no_patient_id_gets_no_transaction(

@@ -3,14 +3,12 @@
 import hl7
 import pytest
 
-from tests.service.ehr.conftest import written
+from tests.service.ehr.conftest import HL7, IDS, written
 from tests.support import local_app, saved, small_document, small_sample
-
-IDS = {"patient_id": "P-1", "specimen_id": "S-1", "order_id": "O-1"}
 
 
 def numbers(client, samples, **options):
-    text = written(client, samples, "x-application/hl7-v2+er7", **options).text
+    text = written(client, samples, HL7, **options).text
     return [hl7.parse(message)["OBR.3"] for message in hl7.split_file(text)]
 
 

@@ -9,8 +9,8 @@ from hl7apy.consts import VALIDATION_LEVEL
 from hl7apy.parser import parse_message
 
 from generules.rules import RuleSet
-from tests.service.ehr.conftest import resources, written
-from tests.support import ROOT, cli, node_tool, program
+from tests.service.ehr.conftest import IDS, resources, written
+from tests.support import ROOT, cli, local_app, node_tool, program
 
 VALIDATE = """
 const { indexStructureDefinitionBundle, validateResource } = require("@medplum/core");
@@ -25,11 +25,14 @@ console.log(JSON.stringify(JSON.parse(require("fs").readFileSync(0)).map(faults)
 """
 
 
-def test_the_bundle_is_valid_r4(client, samples):
+def test_the_bundle_is_valid_r4(client, samples, model):
     node_tool("@medplum/core/package.json")
     bundle = written(client, samples).json
     spoiled = resources(bundle, "Patient")[0] | {"birthDate": "25.3.1960"}
-    given = [spoiled, bundle, *(entry["resource"] for entry in bundle["entry"])]
+    corrected = [own | {"subject": IDS | {"correction": "Run again"}} for own in samples]
+    batch = written(local_app(model, patient_system="urn:oid:1.2").test_client(), corrected).json
+    bundles = [bundle, batch, *resources(batch, "Bundle")]
+    given = [spoiled, *bundles, *(entry["resource"] for own in bundles for entry in own["entry"])]
     command = [program("node"), "--experimental-websocket", "-e", VALIDATE]
     found = subprocess.check_output(command, input=json.dumps(given), text=True, cwd=ROOT / "tests")
     noticed, *errors = json.loads(found)

@@ -206,5 +206,4 @@ def test_a_folder_of_format_version_3_opens_whole(tmp_path):
     assert (out / name).read_bytes() != saved[name]
     old, new = json.loads(saved[name]), json.loads((out / name).read_text())
     assert new["type"] == "transaction"
-    for key in ("subject", "identifier"):
-        assert new["entry"][-1]["resource"][key] == old["entry"][-1]["resource"][key]
+    assert new["entry"][-1]["resource"]["subject"] == old["entry"][-1]["resource"]["subject"]
