@@ -257,6 +257,12 @@ def evidence_files(folder: Path) -> list[Path]:
     return sorted((folder / EVIDENCE).glob("[!.]*.json"))
 
 
+def model_files(path: Path) -> list[Path]:
+    """The files that a MODEL argument stands for, so that no output replaces one."""
+    names = "rules.json", SIGNATURE, *PRIVATE, "validation.json"
+    return [path, Path(f"{path}.sig"), *(path / name for name in names), *evidence_files(path)]
+
+
 def other_files(folder: Path) -> dict[str, documents.Document]:
     """Every file but the rules that a report draws on, by its name within the model's folder."""
     limits = dict.fromkeys(PRIVATE, MAX_PRIVATE_BYTES) | {"validation.json": MAX_BYTES}

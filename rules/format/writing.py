@@ -109,14 +109,18 @@ def check_writable(path: Path, *, folder: bool, inputs: Iterable[Path] = ()) -> 
         raise InputError(
             f"{path}: this is not a {'folder' if folder else 'file'}. Write somewhere else."
         )
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path}: this is one of the inputs. Write somewhere else.")
-    if path.is_file() and _holds_key(path):
-        raise InputError(f"{path}: this file holds a key. Write somewhere else.")
+    check_no_input_or_key(path, inputs)
     start = _target(path) if folder else _target(path).parent
     nearest = next(parent for parent in (start, *start.parents) if parent.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{path}: cannot write in {nearest}. Write somewhere else.")
+
+
+def check_no_input_or_key(path: Path, inputs: Iterable[Path]) -> None:
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path}: this is one of the inputs. Write somewhere else.")
+    if path.is_file() and _holds_key(path):
+        raise InputError(f"{path}: this file holds a key. Write somewhere else.")
 
 
 def _holds_key(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """The commands that apply a model to samples: predict, report and inspect."""
 
+import secrets
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from generules.rules.arrays import Floats
+from generules.rules.errors import InputError
 from generules.rules.evaluation.engine import PURE, UNSTATED
 from generules.rules.format.writing import check_writable, write_files
-from generules.rules.model import Assessment, Model
+from generules.rules.model import Assessment, Model, model_files
 from generules.rules.result import batch_warnings, classification
 from generules.rules.ruleset import RuleSet
+from generules.service.audit import AuditLog
 from generules.service.commands import options as o
 from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Options, Source
@@ -20,6 +23,8 @@ from generules.service.terminal import say, tell_read, tsv, warn
 
 if TYPE_CHECKING:
     from generules.service.subjects import Subject
+
+_IN_A_FOLDER = ".html", ".pdf", ".hl7", ".fhir.json", "index.json"  # how its files' names end
 
 
 @o.with_flags
@@ -36,19 +41,18 @@ def predict(
     ] = False,
     subjects: o.Subjects = None,
     key: o.SignedBy = None,
+    audit_log: o.AuditLogFile = None,
     *,
     reading: Options,
 ) -> None:
     """Classify samples. Prints a table on a terminal, and TSV when piped."""
     model = o.load_model(model_path, key)
+    inputs = [*samples, *filter(None, [subjects]), *model_files(model_path)]
+    audit = AuditLog(audit_log, inputs) if audit_log else None
     if out:
-        check_writable(
-            out,
-            folder=False,
-            inputs=[*samples, *filter(None, [subjects]), *o.model_files(model_path)],
-        )
+        check_writable(out, folder=False, inputs=[*inputs, *filter(None, [audit_log])])
         as_json = as_json or out.suffix.lower() == ".json"
-    assessment, _ = assess_subjects(model, samples, reading, subjects)
+    assessment, _ = _assess(model, samples, reading, subjects, audit)
     answer = classification(model, assessment, explain=explain)
     warn(answer.warnings)
     if not (out or as_json) and sys.stdout.isatty():
@@ -76,6 +80,7 @@ def report(
     subjects: o.Subjects = None,
     patient_system: o.PatientSystem = None,
     key: o.SignedBy = None,
+    audit_log: o.AuditLogFile = None,
     *,
     reading: Options,
 ) -> None:
@@ -87,7 +92,13 @@ def report(
     model = o.load_model(model_path, key)
     check_writable(out, folder=True)
     check_patient_system(patient_system)
-    assessment, whose = assess_subjects(model, samples, reading, subjects)
+    if audit_log and audit_log.resolve().parent == out.resolve():
+        if audit_log.resolve().name.lower().endswith(_IN_A_FOLDER):
+            raise InputError(f"{audit_log}: a report's file could replace it. End it in .jsonl.")
+        out.mkdir(parents=True, exist_ok=True)
+    inputs = [*samples, *filter(None, [subjects]), *model_files(model_path)]
+    audit = AuditLog(audit_log, inputs) if audit_log else None
+    assessment, whose = _assess(model, samples, reading, subjects, audit)
     reports = sample_reports(model, assessment, whose)
     warn(batch_warnings([report.result for report in reports]))
     wanted = {".pdf": pdf, ".fhir.json": fhir or patient_system, ".hl7": hl7}
@@ -116,18 +127,22 @@ def inspect(
         say("\n\n".join(map(inspection_in_words, inspections.files)))
 
 
-def assess_subjects(
-    model: Model, paths: list[Path], reading: Options, table: Path | None
+def _assess(
+    model: Model, paths: list[Path], reading: Options, table: Path | None, audit: AuditLog | None
 ) -> "tuple[Assessment, list[Subject]]":
-    """Also returns whose each sample is, if there is a table of subjects."""
-    if table is None:
-        return assess_files(model, paths, reading, UNSTATED), []
-    from generules.service.subjects import read_subjects, tumour_contents
+    """Evaluate and log samples. Also returns whose each is, if there is a table of subjects."""
+    whose: list[Subject] = []
+    if table:
+        from generules.service.subjects import read_subjects, tumour_contents
 
-    batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
-    batch, whose = read_subjects(Source.at(table), batch)
-    assessment = model.assess(batch, tumour_contents(whose))
-    tell_read(assessment.files)
+        batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
+        batch, whose = read_subjects(Source.at(table), batch)
+        assessment = model.assess(batch, tumour_contents(whose))
+        tell_read(assessment.files)
+    else:
+        assessment = assess_files(model, paths, reading, UNSTATED)
+    if audit:
+        audit.record(secrets.token_hex(8), model, assessment)
     return assessment, whose
 
 

@@ -11,7 +11,7 @@ from typer import Argument, Context, Option
 
 from generules.learn.parameters import OPTIONS
 from generules.rules.errors import InputError
-from generules.rules.model import PRIVATE, SIGNATURE, Model, evidence_files
+from generules.rules.model import Model
 from generules.service.readers.source import Options
 from generules.service.terminal import flag_of
 
@@ -32,12 +32,15 @@ Subjects = Annotated[
     Option(
         "--subjects",
         metavar="FILE",
-        help="A table of each sample's patient, specimen, order and tumour content.",
+        help="A table of the samples' patients, specimens, orders, controls and corrections.",
     ),
 ]
 PatientSystem = Annotated[
     str | None,
     Option(metavar="URI", help="The system of patients' ids. FHIR is then a transaction to file."),
+]
+AuditLogFile = Annotated[
+    Path | None, Option("--audit-log", metavar="FILE", help="Append a JSON line for each result.")
 ]
 Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -49,12 +52,6 @@ Labels = Annotated[
 Replace = Annotated[
     bool, Option("--replace", help="Replace a model that is signed, edited or has evidence.")
 ]
-
-
-def model_files(path: Path) -> list[Path]:
-    """The files that a MODEL argument stands for, so that no output replaces one."""
-    names = "rules.json", SIGNATURE, *PRIVATE, "validation.json"
-    return [path, Path(f"{path}.sig"), *(path / name for name in names), *evidence_files(path)]
 
 
 def load_model(path: Path, key: Path | None) -> Model:

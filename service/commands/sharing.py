@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 
 from generules.rules.errors import listing
 from generules.rules.format.writing import check_writable, write_files
-from generules.rules.model import PRIVATE, Model
+from generules.rules.model import PRIVATE, Model, model_files
 from generules.rules.ruleset import RuleSet
 from generules.service.commands import options as o
 from generules.service.commands.classifying import assess_files
@@ -21,7 +21,7 @@ def review(model_path: o.ModelPath, out: o.OutFile, key: o.SignedBy = None) -> N
     """Write one HTML file in which a reviewer can check a model offline."""
     from generules.service.reports.review import review_page
 
-    check_writable(out, folder=False, inputs=o.model_files(model_path))
+    check_writable(out, folder=False, inputs=model_files(model_path))
     model = o.load_model(model_path, key)
     warn(warning.message for warning in model.warnings)
     write_files({out: review_page(model)})
@@ -74,7 +74,7 @@ def export(
 
     if to != "sql":
         o.refuse_flags(context, ["table"], "Only SQL reads a table")
-    check_writable(out, folder=False, inputs=o.model_files(model_path))
+    check_writable(out, folder=False, inputs=model_files(model_path))
     model = o.load_model(model_path, key)
     warn(warning.message for warning in model.warnings)
     rules = model.rules
@@ -128,9 +128,7 @@ def serve(
         bool, Option("--allow-open", help="Listen beyond loopback without GENERULES_TOKEN.")
     ] = False,
     key: o.SignedBy = None,
-    audit_log: Annotated[
-        Path | None, Option(metavar="FILE", help="Append a JSON line for each result.")
-    ] = None,
+    audit_log: o.AuditLogFile = None,
     allow_host: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Another name that the service goes by. May be repeated."),

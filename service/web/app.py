@@ -13,8 +13,9 @@ from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import HTTPException, InternalServerError
 
 from generules.rules.errors import InputError
-from generules.rules.model import Model
+from generules.rules.model import Model, model_files
 from generules.rules.ruleset import rule_file
+from generules.service.audit import AuditLog
 from generules.service.ehr.fhir import check_patient_system
 from generules.service.reports.pages import batch_policy, render
 from generules.service.signatures import signed_model
@@ -24,7 +25,7 @@ from generules.service.web.browser import browser, form_page
 from generules.service.web.cds import cds
 from generules.service.web.errors import MAX_BODY_BYTES, MAX_FILES, ServiceError, wants_page
 from generules.service.web.inputs import InMemoryRequest
-from generules.service.web.monitoring import AuditLog, Metrics
+from generules.service.web.monitoring import Metrics
 from generules.service.web.queue import QUICK_BYTES, RETRY_SECONDS
 from generules.service.web.state import Service, service
 
@@ -75,6 +76,7 @@ def create_app(
             "Without a token, anyone who can reach the app could use it. Set GENERULES_TOKEN, or "
             "pass allow_open=True."
         )
+    inputs = (file for path in models for file in model_files(Path(path)))
     app = Flask(__name__, static_folder=None)
     app.request_class = InMemoryRequest
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
@@ -83,7 +85,7 @@ def create_app(
         loaded=loaded,
         access=access,
         metrics=Metrics(loaded),
-        audit=AuditLog(Path(audit_log)) if audit_log else None,
+        audit=AuditLog(Path(audit_log), inputs) if audit_log else None,
         example=example,
         patient_system=patient_system,
         saved={

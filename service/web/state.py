@@ -10,15 +10,16 @@ import numpy as np
 from flask import current_app, g
 from werkzeug.exceptions import NotFound, ServiceUnavailable
 
-from generules.rules.errors import quoted
+from generules.rules.errors import InputError, quoted
 from generules.rules.evaluation.samples import Profiles, as_given, class_medians
 from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE
 from generules.rules.model import Assessment, Model
 from generules.rules.ruleset import RuleSet
+from generules.service.audit import AuditLog, input_digests
 from generules.service.subjects import Subject, tumour_contents
 from generules.service.terminal import tsv
 from generules.service.web.access import Access
-from generules.service.web.monitoring import AuditLog, Metrics, input_digests
+from generules.service.web.monitoring import Metrics
 from generules.service.web.queue import Queue
 
 
@@ -62,8 +63,8 @@ class Service:
         if self.audit:
             try:
                 self.audit.record(g.request_id, model, assessment, self._made_up)
-            except OSError as error:
-                current_app.logger.error("The audit log cannot be written: %s.", error.strerror)
+            except InputError as error:
+                current_app.logger.error("%s", error)
                 raise ServiceUnavailable(
                     "The audit log cannot be written, so no result is given."
                 ) from None

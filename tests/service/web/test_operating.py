@@ -66,7 +66,7 @@ def test_the_audit_log_has_a_line_per_result_and_no_names(model, body, tmp_path)
     client.post(CLASSIFY, json=body, headers={"X-Request-Id": "lis_7-A"})
     lines = logged(tmp_path / "log")
     assert {tuple(line) for line in lines} == {
-        ("time", "request_id", "fingerprint", "input_digest", "status")
+        ("time", "request_id", "fingerprint", "input_digest", "status", "version")
     }
     assert len({line["input_digest"] for line in lines}) == len(lines) == 9
     assert lines[0]["request_id"] == "lis_7-A"
