@@ -13,6 +13,7 @@ from typing import Self
 
 import numpy as np
 
+from generules.rules import drift
 from generules.rules.arrays import Bools, Floats
 from generules.rules.controls import ControlOutcome, judge_controls
 from generules.rules.errors import InputError
@@ -203,8 +204,8 @@ class Model:
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
         calls, layout = evaluation.verdict.leader[evaluation.status == CALLED], engine.layout
-        shifts = warnings.control_shifts(layout, evaluation, len(samples))
-        of_run = warnings.of_run(layout, calls, shifts)
+        shifts = drift.control_shifts(layout, evaluation, drift.enough_of(len(samples)))
+        of_run = drift.of_run(layout, calls, shifts)
         carried = [[*t.warnings.get(s, ()), *of_run] for t in tables for s in range(len(t.samples))]
         return Assessment(samples, evaluation, support, origins, raw, carried, controls)
 

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from generules.rules.arrays import Floats
+from generules.rules.drift import control_shifts
 from generules.rules.evaluation.checks import CODES, Outcome, State, cause
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
 from generules.rules.evaluation.engine import CrossCheck
@@ -183,6 +184,12 @@ class Workings:
         values = self._evaluation.values[layout.ranged, self._s : self._s + 1]
         rows = layout.ranged[((values < layout.low) | (values > layout.high))[:, 0]]
         return [self.reading(self._rules.genes[row]) for row in rows]
+
+    @property
+    def control_shifts(self) -> Floats:
+        """How far each control gene lies from training, in spreads, as one column."""
+        own = slice(self._s, self._s + 1)
+        return control_shifts(self._rules.engine.layout, self._evaluation, own)
 
     @cached_property
     def ranked(self) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from generules.rules import drift
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
@@ -149,9 +150,9 @@ class RuleSet:
             leader[part] = evaluation.verdict.leader
             shares[:, part] = evaluation.verdict.probabilities
             rivals[:, part] = CrossCheck.of(evaluation.verdict, self.file.decision.primary).rivals
-            shifts.append(warnings.control_shifts(layout, evaluation, n))
+            shifts.append(drift.control_shifts(layout, evaluation, drift.enough_of(n)))
         shares[:, status == REJECTED] = np.nan
-        of_run = warnings.of_run(layout, leader[status == CALLED], np.hstack(shifts)) if n else []
+        of_run = drift.of_run(layout, leader[status == CALLED], np.hstack(shifts)) if n else []
         shared = [*self.warnings, *of_run, *warnings.of_matching(match.warnings)]
         warned = np.fromiter([tuple(shared)], object).repeat(n)
         for s in np.flatnonzero((status == CALLED) & rivals.any(axis=0)):

@@ -1,17 +1,12 @@
 """The warnings of a result, and of a batch. Their codes are listed in the schema."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import compress
 from typing import get_args
 
-import numpy as np
-
-from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.arrays import Bools
 from generules.rules.errors import listing
-from generules.rules.evaluation.engine import Evaluation
-from generules.rules.evaluation.measures import Layout
 from generules.rules.format.schema import ResultWarning, RuleFile, WarningCode
 
 OF_MODELS = (
@@ -52,13 +47,6 @@ STALE_VALIDATION = ResultWarning(
     "`intended_use`, `specimen` or `platform` renews both.",
 )
 
-MIN_BATCH = 10
-ENOUGH_SAMPLES = 2000  # to see a drift. A larger batch is thinned, since medians are slow.
-# How far the typical control gene's median may lie from training, in spreads: by so much, and by
-# so much over the root of the batch's size. Less would warn of ordinary differences between runs.
-DRIFT, CHANCE_DRIFT = 0.5, 1.0
-ONE_SIDED, UNLIKELY = 0.9, 0.001  # a class's share of the calls, and the chance of that
-
 
 class RunWarning(ResultWarning):
     """A warning about a run, whose details name samples. Only the batch's list gives those."""
@@ -96,55 +84,3 @@ def of_batch(samples: Iterable[tuple[str, Iterable[ResultWarning]]]) -> list[str
         whose = f"{listing(about[warning], 10)}: " if len(about[warning]) < len(samples) else ""
         lines.append(whose + getattr(warning, "in_full", warning.message))
     return lines
-
-
-def of_run(layout: Layout, calls: Ints, shifts: Floats) -> list[ResultWarning]:
-    """What only a whole batch can show: that its run has gone astray. No call depends on it.
-
-    `calls` has the class of each sample that is called, and `shifts` is from `control_shifts`.
-    """
-    if shifts.shape[1] < MIN_BATCH:
-        return []
-    signs = " and ".join(filter(None, [_drift(layout, shifts), _one_sided(layout, calls)]))
-    advice = "Check the run, its controls and its processing before you release these results."
-    message = f"About this run: {signs}. {advice}"
-    return [ResultWarning(code="unusual_run", message=message)] if signs else []
-
-
-def control_shifts(layout: Layout, evaluation: Evaluation, batch_size: int) -> Floats:
-    """How far the control genes lie from training, in spreads, as (genes, some samples)."""
-    if batch_size < MIN_BATCH:
-        return np.empty((0, 0))
-    some = slice(None, None, batch_size // ENOUGH_SAMPLES + 1)
-    typical = layout.medians[:, evaluation.nearest[some], 0]
-    apart = (evaluation.values[layout.ranged, some] - typical) / layout.spread[:, 0]
-    return apart[np.isin(layout.ranged, layout.controls["ranges"])]
-
-
-def _drift(layout: Layout, shifts: Floats) -> str:
-    apart = shifts[np.isfinite(shifts).sum(axis=1) >= MIN_BATCH]
-    if layout.transform.portable or not len(apart):  # Ranks are expected to move.
-        return ""
-    drift = np.median(np.abs(np.nanmedian(apart, axis=1)))
-    if drift > DRIFT + CHANCE_DRIFT / math.sqrt(apart.shape[1]):
-        return "the control genes have moved together, away from their levels in training"
-    return ""
-
-
-def _one_sided(layout: Layout, calls: Ints) -> str:
-    about = layout.file.about
-    if (n := len(calls)) < MIN_BATCH:
-        return ""
-    name, k = layout.file.classes[np.bincount(calls).argmax()], int(np.bincount(calls).max())
-    trained = about.training_samples.get(name, 0) / max(sum(about.training_samples.values()), 1)
-    share = (
-        about.prevalence[name] if about.prevalence else max(trained, 1 / len(layout.file.classes))
-    )
-    if k < ONE_SIDED * n or k <= share * n:
-        return ""
-    # Chernoff's bound on the chance of so many.
-    surprise = k * math.log(k / n / share) + (n - k) * math.log(max(n - k, 1) / n / (1 - share))
-    if surprise < -math.log(UNLIKELY):
-        return ""
-    name = layout.file.full_name(name)
-    return f"{k} of its {n} calls are {name}, where about {share:.0%} would be expected"
