@@ -18,10 +18,8 @@ from generules.rules.software import VERSION
 
 
 def input_digests(assessment: Assessment) -> list[str]:
-    return [
-        hashlib.sha256(sample.astype("<f8").tobytes()).hexdigest()
-        for sample in assessment.rules.raw.T
-    ]
+    samples = assessment.rules.raw.T.astype("<f8")
+    return [hashlib.sha256(sample.tobytes()).hexdigest() for sample in samples]
 
 
 class AuditLog:
@@ -37,8 +35,9 @@ class AuditLog:
     ) -> None:
         """Raises InputError unless every line is on the disk."""
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        entries = (
-            {
+        lines, statuses = [], assessment.rules.status
+        for digest, status in zip(input_digests(assessment), statuses, strict=True):
+            entry = {
                 "time": now,
                 "request_id": request_id,
                 "fingerprint": model.rules.fingerprint,
@@ -46,12 +45,8 @@ class AuditLog:
                 "status": STATUSES[status],
                 "version": VERSION,
             }
-            | ({"example": True} if digest in made_up else {})
-            for digest, status in zip(
-                input_digests(assessment), assessment.rules.status, strict=True
-            )
-        )
-        self._append("".join(json.dumps(entry) + "\n" for entry in entries))
+            lines.append(json.dumps(entry | {"example": True} if digest in made_up else entry))
+        self._append("".join(line + "\n" for line in lines))
 
     def _append(self, text: str) -> None:
         try:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError
-from generules.rules.evaluation.engine import PURE, UNSTATED
+from generules.rules.evaluation.engine import UNSTATED
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Assessment, Model, model_files
 from generules.rules.result import batch_warnings, classification
@@ -52,17 +52,16 @@ def predict(
     if out:
         check_writable(out, folder=False, inputs=[*inputs, *filter(None, [audit_log])])
         as_json = as_json or out.suffix.lower() == ".json"
-    assessment, _ = _assess(model, samples, reading, subjects, audit)
+    assessment, _ = assess_files(model, samples, reading, subjects, audit)
     answer = classification(model, assessment, explain=explain)
     warn(answer.warnings)
     if not (out or as_json) and sys.stdout.isatty():
         say(result_table(answer.results))
         return
-    text = (
-        answer.model_dump_json(indent=2) + "\n"
-        if as_json
-        else tsv(result_rows(answer.results, model.rules.classes, explain))
-    )
+    if as_json:
+        text = answer.model_dump_json(indent=2) + "\n"
+    else:
+        text = tsv(result_rows(answer.results, model.rules.classes, explain))
     if out:
         write_files({out: text})
     else:
@@ -98,7 +97,7 @@ def report(
         out.mkdir(parents=True, exist_ok=True)
     inputs = [*samples, *filter(None, [subjects]), *model_files(model_path)]
     audit = AuditLog(audit_log, inputs) if audit_log else None
-    assessment, whose = _assess(model, samples, reading, subjects, audit)
+    assessment, whose = assess_files(model, samples, reading, subjects, audit)
     reports = sample_reports(model, assessment, whose)
     warn(batch_warnings([report.result for report in reports]))
     wanted = {".pdf": pdf, ".fhir.json": fhir or patient_system, ".hl7": hl7}
@@ -127,30 +126,24 @@ def inspect(
         say("\n\n".join(map(inspection_in_words, inspections.files)))
 
 
-def _assess(
-    model: Model, paths: list[Path], reading: Options, table: Path | None, audit: AuditLog | None
+def assess_files(
+    model: Model,
+    paths: list[Path],
+    reading: Options,
+    table: Path | None = None,
+    audit: AuditLog | None = None,
+    tumour_content: Floats = UNSTATED,
 ) -> "tuple[Assessment, list[Subject]]":
-    """Evaluate and log samples. Also returns whose each is, if there is a table of subjects."""
+    """Read, evaluate and log samples. Also returns whose each is, from any `table` of subjects."""
+    batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
     whose: list[Subject] = []
     if table:
         from generules.service.subjects import read_subjects, tumour_contents
 
-        batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
         batch, whose = read_subjects(Source.at(table), batch)
-        assessment = model.assess(batch, tumour_contents(whose))
-        tell_read(assessment.files)
-    else:
-        assessment = assess_files(model, paths, reading, UNSTATED)
+        tumour_content = tumour_contents(whose)
+    assessment = model.assess(batch, tumour_content)
+    tell_read(assessment.files)
     if audit:
         audit.record(secrets.token_hex(8), model, assessment)
     return assessment, whose
-
-
-def assess_files(
-    model: Model, paths: list[Path], reading: Options, tumour_content: Floats = PURE
-) -> Assessment:
-    """Read and evaluate samples, and say what was read."""
-    batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
-    assessment = model.assess(batch, tumour_content)
-    tell_read(assessment.files)
-    return assessment

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Context, Option
 
 from generules.rules.errors import listing
+from generules.rules.evaluation.engine import PURE
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import PRIVATE, Model, model_files
 from generules.rules.ruleset import RuleSet
@@ -50,7 +51,10 @@ def diff(
             if len({path.read_bytes() if path.is_file() else None for path in paths}) > 1:
                 lines.append(f"{name} differs between the two folders.")
     if samples:
-        batches = [results(model, assess_files(model, samples, reading)) for model in models]
+        batches = [
+            results(model, assess_files(model, samples, reading, tumour_content=PURE)[0])
+            for model in models
+        ]
         warn(text for batch in batches for text in batch_warnings(batch))
         lines = [*changed_results(*batches), "", *lines]
     say("\n".join(lines))

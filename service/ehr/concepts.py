@@ -1,5 +1,6 @@
 """Codes, standard where one fits and otherwise our own, and FHIR's way of writing them."""
 
+import math
 from typing import Any
 
 from generules.service.reports.sample import SampleReport
@@ -31,6 +32,12 @@ def own_concept(text: str, code: str) -> Resource:
 
 def absent(code: str = "unknown", text: str = "Unknown") -> Resource:
     return {"dataAbsentReason": concept(text, f"{HL7}data-absent-reason", code)}
+
+
+def quantity(code: Resource, value: float, unit: str = "") -> Resource:
+    """An Observation or a component with a number, or with none if that is missing."""
+    number = {"valueQuantity": {"value": float(value)} | known(unit=unit)}
+    return {"code": code} | (number if math.isfinite(value) else absent())
 
 
 def string(text: str) -> str:

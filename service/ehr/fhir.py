@@ -1,11 +1,9 @@
 """Reports as a FHIR R4 Bundle. It claims no profile."""
 
-import math
 import re
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import takewhile
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -21,6 +19,7 @@ from generules.service.ehr.concepts import (
     conclusion,
     known,
     own_concept,
+    quantity,
     string,
 )
 from generules.service.ehr.identity import result_key
@@ -68,10 +67,9 @@ def check_patients_are_known(reports: Sequence[SampleReport]) -> None:
 
 def patient_system_in(saved: str) -> str | None:
     """The system of the patient's id, if a saved Bundle is a transaction."""
-    if not (search := re.search(r'"reference":\s*"Patient\?identifier=([^"]+)"', saved)):
-        return None
-    characters = re.findall(r"\\?.", unquote(search[1]))
-    return "".join(escaped[-1] for escaped in takewhile(lambda c: c != "|", characters))
+    search = re.search(r'"reference":\s*"Patient\?identifier=([^"]+)"', saved)
+    escaped = search and re.match(r"(\\.|[^|])*", unquote(search[1]))  # up to the first bare |
+    return re.sub(r"\\(.)", r"\1", escaped[0]) if escaped else None
 
 
 def _search(system: str, value: str) -> str:
@@ -216,21 +214,15 @@ def _numbers(report: SampleReport) -> Iterator[Resource]:
     """The probabilities, if there is a call, and the values of the rules' genes."""
     rules = report.model.rules
     for name, share in report.probabilities.items():
-        yield {
-            "code": own_concept(f"Probability of {name}", "probability"),
-            "valueQuantity": {"value": share},
-        }
-    for gene in rules.deciding_genes:
-        reading = report.workings.reading(gene)
-        value = {"valueQuantity": {"value": reading.value, "unit": rules.file.input.unit}}
+        yield quantity(own_concept(f"Probability of {name}", "probability"), share)
+    for reading in map(report.workings.reading, rules.deciding_genes):
         code = own_concept(f"Expression of {reading.gene.label}", "transformed-expression")
-        yield {"code": code} | (value if math.isfinite(reading.value) else absent())
+        yield quantity(code, reading.value, rules.file.input.unit)
 
 
 def _test(model: str) -> Resource:
-    return concept(
-        f"Gene-expression classification by {model}", "http://loinc.org", *GENETIC_REPORT
-    )
+    title = f"Gene-expression classification by {model}"
+    return concept(title, "http://loinc.org", *GENETIC_REPORT)
 
 
 def _name(text: str) -> Resource:

@@ -61,21 +61,15 @@ def message(report: SampleReport) -> str:
         patient = {1: "1", 3: subject.patient_id, 5: name, 7: born, 8: sex}
         segments.append(_segment("PID", patient))
     elif any(subject.patient):  # PID needs an id.
-        notes.append(
-            f"The patient, who has no id in PID: {', '.join(filter(None, subject.patient))}."
-        )
+        details_given = ", ".join(filter(None, subject.patient))
+        notes.append(f"The patient, who has no id in PID: {details_given}.")
     if not collected:
         notes.append("The time of collection is not known, so OBR-7 has that of this report.")
     order: dict[int, Field] = {2: ids["order id"], 3: result_key(report)}
-    test: dict[int, Field] = {
-        1: "1",
-        4: [*GENETIC_REPORT, "LN"],
-        7: collected or issued,
-        16: requester,
-    }
+    test: dict[int, Field] = {1: "1", 4: [*GENETIC_REPORT, "LN"], 7: collected or issued}
     segments += [
         _segment("ORC", {1: "RE", **order, 12: requester}),
-        _segment("OBR", {**test, **order, 22: issued, 24: "LAB", 25: status}),
+        _segment("OBR", {**test, **order, 16: requester, 22: issued, 24: "LAB", 25: status}),
     ]
     details = []
     for k, (kind, code, sub_id, title, value) in enumerate(_observations(report), start=1):

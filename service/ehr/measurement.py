@@ -18,10 +18,10 @@ from generules.rules.text.warnings import OF_MEASUREMENTS
 from generules.service.ehr.concepts import (
     OWN,
     Resource,
-    absent,
     concept,
     known,
     own_concept,
+    quantity,
     string,
 )
 from generules.service.reports.sample import SampleReport
@@ -36,21 +36,16 @@ def measurement(report: SampleReport) -> Resource:
     """The content of an Observation from which the result can be computed again."""
     rules = report.model.rules
     unit = getattr(rules.engine.transform, "raw_name", "as measured")
-    components = [
-        {"code": concept(_label(rules, gene), f"{OWN}gene", _as_code(gene))}
-        | (absent() if math.isnan(value) else {"valueQuantity": {"value": value, "unit": unit}})
-        for gene, value in zip(
-            report.model.measured_genes, report.workings.measured.tolist(), strict=True
-        )
-    ]
+    components = []
+    for gene, value in zip(report.model.measured_genes, report.workings.measured, strict=True):
+        label = rules.gene_by_id[gene].label if gene in rules.gene_by_id else gene
+        code = gene if string(gene) == gene and "%" not in gene else quote(gene)
+        components.append(quantity(concept(label, f"{OWN}gene", code), value, unit))
     subject = report.subject or Subject()
-    for title, code, value, unit in (
-        ("Library size", "library-size", report.workings.library_size, "reads"),
-        ("Tumour content", _CONTENT, subject.tumour_content, "%"),
-    ):
-        if value is not None:
-            quantity = {"value": value, "unit": unit}
-            components.append({"code": own_concept(title, code), "valueQuantity": quantity})
+    if (size := report.workings.library_size) is not None:
+        components.append(quantity(own_concept("Library size", "library-size"), size, "reads"))
+    if (content := subject.tumour_content) is not None:
+        components.append(quantity(own_concept("Tumour content", _CONTENT), content, "%"))
     kept = (warning for warning in report.result.warnings if warning.code in OF_MEASUREMENTS)
     components += [_text("Warning", warning.code, warning.message) for warning in kept]
     if subject.correction:
@@ -75,14 +70,6 @@ def specimen_label(report: SampleReport) -> Resource:
 
 def _text(title: str, code: str, text: str) -> Resource:
     return {"code": own_concept(title, code), "valueString": string(text)}
-
-
-def _label(rules: RuleSet, gene: str) -> str:
-    return rules.gene_by_id[gene].label if gene in rules.gene_by_id else gene
-
-
-def _as_code(gene: str) -> str:
-    return gene if string(gene) == gene and "%" not in gene else quote(gene)
 
 
 class Element(BaseModel):

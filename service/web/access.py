@@ -29,6 +29,7 @@ SKEW_SECONDS = 60  # by which the EHR's clock may be ahead
 MAX_LIVE = 200_000  # tokens that are remembered until they expire
 _REGISTRY = jws.JWSRegistry(algorithms=["ES384", "RS384"], strict_check_header=False)
 _REGISTRY.max_header_length = 16_000  # An x5c header holds a chain of certificates.
+_MALFORMED = JoseError, ValueError, TypeError, KeyError, AttributeError  # from a bad key or JWT
 
 ANY_HOST = "*"
 
@@ -48,7 +49,7 @@ class EhrTokens:
         try:
             keys = KeySet.import_key_set(document if "keys" in document else {"keys": [document]})
             self._keys = [key for key in keys if key.key_type in ("EC", "RSA")]
-        except (JoseError, ValueError, TypeError, KeyError, AttributeError):
+        except _MALFORMED:
             self._keys = []
         if not self._keys:
             raise InputError(f"{path}: this is not a JWK Set with an EC or an RSA key.")
@@ -73,10 +74,8 @@ class EhrTokens:
 
     def _claims(self, token: str) -> _Claims:
         for key in self._keys:
-            try:
+            with suppress(*_MALFORMED):
                 return _Claims.model_validate(jwt.decode(token, key, registry=_REGISTRY).claims)
-            except (JoseError, ValueError, TypeError, KeyError, AttributeError):
-                continue
         raise Unauthorized(
             "The token is not a JWT that a key of --cds-keys signed by ES384 or RS384, with iss, "
             "aud, exp, iat and jti."
@@ -128,12 +127,9 @@ class Access:
         if site:
             return True
         # Browsers leave out Sec-Fetch-Site over plain HTTP. A proxy may have rewritten the Host.
-        host = request.headers.get("Host", "")
-        same = origin_of(origin or "") in (
-            origin_of(f"http://{host}"),
-            origin_of(f"https://{host}"),
-        )
-        proxied = self.token and self._is_own(host) and origin_of(origin or "").startswith("https:")
+        host, origin = request.headers.get("Host", ""), origin_of(origin or "")
+        same = origin in (origin_of(f"http://{host}"), origin_of(f"https://{host}"))
+        proxied = self.token and self._is_own(host) and origin.startswith("https:")
         return not (same or proxied)
 
     def _authenticate(self) -> None:

@@ -1,6 +1,7 @@
 """The routes for programs, and their OpenAPI document."""
 
 import json
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from flask import Blueprint, Response, request
@@ -36,123 +37,99 @@ from generules.service.web.state import service
 
 Part = dict[str, Any]
 
-REPORT_FORMATS = "text/html", "application/pdf", "application/fhir+json", "x-application/hl7-v2+er7"
+HTML, PDF, FHIR = "text/html", "application/pdf", "application/fhir+json"
+HL7 = "x-application/hl7-v2+er7"
+_MODEL = "/api/v1/models/<path:name>"
+_ERRORS = {
+    400: "The request is malformed.",
+    401: "The token is missing or wrong.",
+    403: "The host or the origin is not allowed.",
+    404: "There is no such model.",
+    406: "None of the accepted formats can be written.",
+    413: f"The body, or the number of samples ({MAX_REPORTS} for reports), is over the limit.",
+    415: "The body is neither JSON nor an upload.",
+    422: "The samples cannot be read, or their results cannot be filed.",
+    503: "The service is busy, or cannot write its audit log.",
+}
+_OF_SAMPLES = 400, 404, 413, 415, 422
+_OBJECT, _FILE = {"schema": {"type": "object"}}, {"type": "string", "format": "binary"}
+_REPORTS = {HTML: {}, PDF: {}, FHIR: _OBJECT, HL7: {}}
+_EXPLAIN = {
+    "name": "explain",
+    "in": "query",
+    "description": "Also give each gene's share of the leading class's lead.",
+    "schema": {"type": "string", "pattern": "^(true|false|1|0|on|off|yes|no)$"},
+}
+_UPLOAD = {
+    "type": "object",
+    "required": ["file"],
+    "properties": {
+        "file": _FILE,
+        "subjects": _FILE,
+        **{name: {"type": "string"} for name in Options.model_fields},
+        "samples_in": {"type": "string", "enum": ["rows", "columns"]},
+        "entrez": {"type": "string", "enum": ["true", "false"]},
+    },
+}
 
 api = Blueprint("api", __name__)
-
-HTML, PDF, FHIR, HL7 = REPORT_FORMATS
+_paths: dict[str, Part] = {}  # of the OpenAPI document, filled as the routes are declared
 
 
 class ModelList(Record):
     models: list[ModelSummary]
 
 
-def _json(schema: str) -> Part:
-    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{schema}"}}}
+def _json(body: type) -> Part:
+    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{body.__name__}"}}}
 
 
-def _operation(name: str, summary: str, content: Part, errors: dict[int, str], **more: Any) -> Part:
-    errors = {
-        401: "The token is missing or wrong.",
-        403: "The host or the origin is not allowed.",
-        503: "The service is busy, or cannot write its audit log.",
-        **errors,
-    }
-    responses = {
-        str(s): {"description": why, "content": _json("ProblemBody")} for s, why in errors.items()
-    }
-    responses["200"] = {"description": summary, "content": content}
-    return {"operationId": name, "summary": summary, "responses": responses, **more}
+def _route(
+    method: str, rule: str, content: Part, errors: Iterable[int] = (), **more: Any
+) -> Callable[[Callable[..., Any]], object]:
+    """Declare a route together with its description, whose summary is the view's docstring."""
+
+    def declare(view: Callable[..., Any]) -> object:
+        responses = {"200": {"description": view.__doc__, "content": content}}
+        for status in (401, 403, 503, *errors):
+            responses[str(status)] = {"description": _ERRORS[status], "content": _json(ProblemBody)}
+        operation = {"operationId": view.__name__, "summary": view.__doc__, "responses": responses}
+        if method == "post":
+            bodies = _json(Batch) | {"multipart/form-data": {"schema": _UPLOAD}}
+            more["requestBody"] = {"required": True, "content": bodies}
+        _paths[rule.replace("<path:name>", "{name}")] = {method: operation | more}
+        return api.route(rule, methods=[method])(view)
+
+    return declare
 
 
-def openapi_document(model_names: list[str], *, protected: bool) -> Part:
+def json_response(body: BaseModel, status: int = 200) -> Response:
+    return Response(body.model_dump_json(), status, content_type="application/json")
+
+
+@api.get("/openapi.json")
+def openapi() -> Part:
     bodies = Batch, Classification, ModelList, ProblemBody, RuleFile
     _, schemas = models_json_schema(
         [(body, "validation") for body in bodies], ref_template="#/components/schemas/{model}"
     )
+    served = service().models
+    addresses = dict.fromkeys([*served, *(model.rules.fingerprint for model in served.values())])
     name = {
         "name": "name",
         "in": "path",
         "required": True,
         "description": "A model's name, or its fingerprint.",
-        "schema": {"type": "string", "enum": model_names},
+        "schema": {"type": "string", "enum": list(addresses)},
     }
-    explain = {
-        "name": "explain",
-        "in": "query",
-        "description": "Also give each gene's share of the leading class's lead.",
-        "schema": {"type": "string", "pattern": "^(true|false|1|0|on|off|yes|no)$"},
-    }
-    upload = {
-        "type": "object",
-        "required": ["file"],
-        "properties": {
-            "file": {"type": "string", "format": "binary"},
-            "subjects": {"type": "string", "format": "binary"},
-            **{name: {"type": "string"} for name in Options.model_fields},
-            "samples_in": {"type": "string", "enum": ["rows", "columns"]},
-            "entrez": {"type": "string", "enum": ["true", "false"]},
-        },
-    }
-    samples: Part = {
-        "parameters": [name],
-        "requestBody": {
-            "required": True,
-            "content": _json("Batch") | {"multipart/form-data": {"schema": upload}},
-        },
-    }
-    unknown = {404: "There is no such model."}
-    refusals = unknown | {
-        400: "The request is malformed.",
-        413: "The body, or the number of samples, is over the limit.",
-        415: "The body is neither JSON nor an upload.",
-        422: "The samples cannot be read.",
-    }
-    anything = {"application/json": {"schema": {"type": "object"}}}
-    reports = {
-        kind: {"schema": {"type": "object"}} if "json" in kind else {} for kind in REPORT_FORMATS
-    }
+    about = "Tumour classification by readable rules. For research use only."
     return {
         "openapi": "3.1.0",
-        "info": {
-            "title": "generules",
-            "version": VERSION,
-            "description": "Tumour classification by readable rules. For research use only.",
-        },
-        "security": [{"token": []}] if protected else [],
+        "info": {"title": "generules", "version": VERSION, "description": about},
+        "security": [{"token": []}] if service().access.token else [],
         "paths": {
-            "/healthz": {
-                "get": _operation("health", "The service is up", anything, {}, security=[])
-            },
-            "/metrics": {
-                "get": _operation("metrics", "Counts and latencies", {"text/plain": {}}, {})
-            },
-            "/api/v1/models": {
-                "get": _operation("models", "The loaded models", _json("ModelList"), {})
-            },
-            "/api/v1/models/{name}/rules": {
-                "get": _operation(
-                    "rules", "A model's rule file", _json("RuleFile"), unknown, parameters=[name]
-                )
-            },
-            "/api/v1/models/{name}/classify": {
-                "post": _operation(
-                    "classify",
-                    "A result for each sample",
-                    _json("Classification"),
-                    refusals,
-                    **samples | {"parameters": [name, explain]},
-                )
-            },
-            "/api/v1/models/{name}/report": {
-                "post": _operation(
-                    "report",
-                    f"Reports on up to {MAX_REPORTS} samples, in the format that Accept asks for",
-                    reports,
-                    refusals | {406: "None of the accepted formats can be written."},
-                    **samples,
-                )
-            },
+            path: item | {"parameters": [name]} if "{name}" in path else item
+            for path, item in _paths.items()
         },
         "components": {
             "schemas": schemas["$defs"],
@@ -161,41 +138,34 @@ def openapi_document(model_names: list[str], *, protected: bool) -> Part:
     }
 
 
-def json_response(body: BaseModel, status: int = 200) -> Response:
-    return Response(body.model_dump_json(), status, content_type="application/json")
-
-
-@api.get("/healthz")
+@_route("get", "/healthz", {"application/json": _OBJECT}, security=[])
 def health() -> dict[str, str]:
+    """The service is up."""
     return {"status": "ok"}
 
 
-@api.get("/metrics")
+@_route("get", "/metrics", {"text/plain": {}})
 def metrics() -> Response:
+    """Counts and latencies."""
     return Response(service().metrics.exposition(), content_type=CONTENT_TYPE)
 
 
-@api.get("/openapi.json")
-def openapi() -> dict[str, object]:
-    served = service().models
-    addresses = dict.fromkeys([*served, *(model.rules.fingerprint for model in served.values())])
-    return openapi_document(list(addresses), protected=bool(service().access.token))
-
-
-@api.get("/api/v1/models")
+@_route("get", "/api/v1/models", _json(ModelList))
 def models() -> Response:
+    """The loaded models."""
     return json_response(ModelList(models=[summary(model) for model in service().models.values()]))
 
 
-@api.get("/api/v1/models/<path:name>/rules")
+@_route("get", f"{_MODEL}/rules", _json(RuleFile), [404])
 def rules(name: str) -> Response:
-    return Response(
-        readable_json(service().model(name).rules.document), content_type="application/json"
-    )
+    """A model's rule file."""
+    text = readable_json(service().model(name).rules.document)
+    return Response(text, content_type="application/json")
 
 
-@api.post("/api/v1/models/<path:name>/classify")
+@_route("post", f"{_MODEL}/classify", _json(Classification), _OF_SAMPLES, parameters=[_EXPLAIN])
 def classify(name: str) -> Response:
+    """A result for each sample. The samples of a JSON request count as one plate."""
     model = service().model(name)
     explain = switch("explain", request.args.get("explain", "false"))
     quick = QUICK_REPORTS if explain else QUICK_RESULTS
@@ -204,14 +174,14 @@ def classify(name: str) -> Response:
     return json_response(classification(model, assessment, explain))
 
 
-@api.post("/api/v1/models/<path:name>/report")
+@_route("post", f"{_MODEL}/report", _REPORTS, [*_OF_SAMPLES, 406])
 def report(name: str) -> Response:
+    """Reports in the format that Accept asks for. FHIR and HL7 leave out the controls."""
     model = service().model(name)
     kind = _accepted_format()
     upload = request_samples(request, model.rules, MAX_REPORTS, 0 if kind == PDF else QUICK_REPORTS)
-    reports = sample_reports(
-        model, service().assess(model, upload.batch, upload.subjects), upload.subjects
-    )
+    assessment = service().assess(model, upload.batch, upload.subjects)
+    reports = sample_reports(model, assessment, upload.subjects)
     if kind.startswith(FHIR):
         return Response(json.dumps(bundle(reports, service().patient_system)), content_type=FHIR)
     if kind == HL7:
@@ -221,9 +191,7 @@ def report(name: str) -> Response:
             return Response(as_pdf(map(report_page, while_wanted(reports))), content_type=PDF)
         except PdfUnavailable as error:
             raise NotAcceptable(str(error)) from None
-    if len(reports) == 1:
-        return Response(report_page(reports[0]))
-    return Response(batch_page(reports))
+    return Response(report_page(reports[0]) if len(reports) == 1 else batch_page(reports))
 
 
 def _accepted_format() -> str:
@@ -233,7 +201,7 @@ def _accepted_format() -> str:
         (dump_options_header(kind, {k: v for k, v in options.items() if k != "charset"}), quality)
         for (kind, options), quality in asked
     )
-    offered = [*REPORT_FORMATS, f"{FHIR}; fhirVersion=4.0"]
+    offered = [*_REPORTS, f"{FHIR}; fhirVersion=4.0"]
     if kind := accepted.best_match(offered) if accepted else HTML:
         return kind
     raise NotAcceptable("A report cannot be written in any of the accepted formats.")

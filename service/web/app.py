@@ -128,9 +128,8 @@ def _as_problem(error: Exception) -> Response:
     if not isinstance(error, HTTPException | InputError):
         # An exception's text may quote a patient's data, so only its kind and place are logged.
         frames = "".join(traceback.format_tb(error.__traceback__))
-        current_app.logger.error(
-            "Request %s: %s\n%s", g.get("request_id"), type(error).__name__, frames
-        )
+        kind = type(error).__name__
+        current_app.logger.error("Request %s: %s\n%s", g.get("request_id"), kind, frames)
         error = InternalServerError("The service failed on this request.")
     problem = ServiceError.of(error)
     status, as_page = problem.status, wants_page(request.path, request.headers.get("Accept", ""))
@@ -147,8 +146,6 @@ def _as_problem(error: Exception) -> Response:
     if status == 503:
         response.headers["Retry-After"] = str(RETRY_SECONDS)
     if status == 401:  # The Basic challenge makes a browser ask for the token.
-        response.headers.add("WWW-Authenticate", "Bearer")
-        response.headers.add(
-            "WWW-Authenticate", 'Basic realm="generules: the token is the password"'
-        )
+        for challenge in ("Bearer", 'Basic realm="generules: the token is the password"'):
+            response.headers.add("WWW-Authenticate", challenge)
     return response

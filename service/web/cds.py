@@ -59,15 +59,7 @@ class _SearchResult(Element):
 
 @cds.get("/cds-services")
 def discovery() -> Resource:
-    """An id is part of a URL, so a model with another kind of name goes by its fingerprint."""
-    return {
-        "services": [
-            description(
-                model, key if re.fullmatch(r"\w[\w.-]*", key, re.ASCII) else model.rules.fingerprint
-            )
-            for key, model in service().models.items()
-        ]
-    }
+    return {"services": [_description(model, key) for key, model in service().models.items()]}
 
 
 @cds.post("/cds-services/<path:key>")
@@ -114,12 +106,13 @@ def _measured(prefetch: dict[str, Any]) -> list[Measured]:
     return [validated(Measured, each, f"{source}, an Observation") for each in found]
 
 
-def description(model: Model, key: str) -> Resource:
+def _description(model: Model, key: str) -> Resource:
+    """An id is part of a URL, so a model with another kind of name goes by its fingerprint."""
     query = f"code={OWN}observation|{CODE}&_sort=-date&_count={MAX_FETCHED}"
     use = model.rules.file.about.intended_use or ""
     return {
         "hook": HOOK,
-        "id": key,
+        "id": key if re.fullmatch(r"\w[\w.-]*", key, re.ASCII) else model.rules.fingerprint,
         "title": string(f"Gene-expression classification by {_titled(model)}"),
         "description": string(f"Classifies the patient's latest specimen. {RESEARCH_USE} {use}"),
         "prefetch": {PREFETCH: "Observation?patient={{context.patientId}}&" + query},

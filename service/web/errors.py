@@ -1,6 +1,5 @@
 """Errors as the service reports them: a code, what is wrong, and what to do."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -35,6 +34,7 @@ _BY_STATUS = {
     413: ("too_large", "Send less at a time, in several requests if need be."),
     415: ("unsupported_media_type", "Send application/json, or a multipart upload named 'file'."),
     422: ("invalid_input", "Correct the input as the message says, and send it again."),
+    500: ("server_error", "Tell the service's operator."),
     503: ("unavailable", "Send it again after the seconds in Retry-After."),
 }
 _IN_A_BROWSER = {
@@ -59,14 +59,6 @@ class ProblemBody(Record):
     error: Problem
 
 
-def problem(status: int, message: str) -> ProblemBody:
-    otherwise = (
-        _BY_STATUS[400] if status < 500 else ("server_error", "Tell the service's operator.")
-    )
-    code, remedy = _BY_STATUS.get(status, otherwise)
-    return ProblemBody(error=Problem(code=code, message=message, remedy=remedy))
-
-
 @dataclass(frozen=True)
 class ServiceError:
     """An error as a page shows it."""
@@ -78,20 +70,17 @@ class ServiceError:
     @classmethod
     def of(cls, error: HTTPException | InputError) -> Self:
         """An HTTP error keeps its status. An error in the user's input is 422."""
-        if (
-            isinstance(error, HTTPException)
-            and error.description == RequestEntityTooLarge.description
-        ):
-            small = (request.content_length or MAX_BODY_BYTES + 1) <= MAX_BODY_BYTES
-            return cls(413, [TOO_MANY_FILES if small else TOO_MANY_BYTES])
         if isinstance(error, HTTPException):
-            return cls(error.code or 500, [error.description or error.name])
-        questions = defaultdict[str, list[str]](list)
+            message = error.description or error.name
+            if message == RequestEntityTooLarge.description:  # werkzeug does not name the limit.
+                small = (request.content_length or MAX_BODY_BYTES + 1) <= MAX_BODY_BYTES
+                message = TOO_MANY_FILES if small else TOO_MANY_BYTES
+            return cls(error.code or 500, [message])
+        questions: dict[str, list[str]] = {}
         for cause in error.errors if isinstance(error, InputErrors) else [error]:
             if isinstance(cause, Question):
-                questions[cause.option] = list(
-                    dict.fromkeys(questions[cause.option] + cause.choices)
-                )
+                choices = questions.get(cause.option, []) + cause.choices
+                questions[cause.option] = list(dict.fromkeys(choices))
         return cls(422, str(error).split("\n"), questions)
 
     @property
@@ -100,7 +89,9 @@ class ServiceError:
 
     @property
     def body(self) -> ProblemBody:
-        return problem(self.status, "\n".join(self.messages))
+        code, remedy = _BY_STATUS.get(self.status, _BY_STATUS[400 if self.status < 500 else 500])
+        message = "\n".join(self.messages)
+        return ProblemBody(error=Problem(code=code, message=message, remedy=remedy))
 
 
 def wants_page(path: str, accept: str) -> bool:

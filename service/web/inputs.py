@@ -24,8 +24,11 @@ from generules.service.subjects import Subject, read_subjects, subjects_of, with
 from generules.service.web.errors import MAX_FILES
 from generules.service.web.state import service
 
+Warnings = Sequence[ResultWarning]
+
 MAX_SAMPLES = 10_000  # Higher limits save a client requests, and hold a thread for longer.
 MAX_GENES = Limits().genes  # in a sample, and different ones in a request
+_TOO_MANY_GENES = f"The request has more than the limit of {MAX_GENES:,} genes."
 MAX_DEPTH = 4  # the body, its samples, a sample, and its values
 SOURCE = "The request"
 
@@ -66,14 +69,13 @@ def read_json(body: bytes, entrez: bool) -> tuple[list[Profiles], list[Subject]]
         sample, entries[k] = validated(SampleValues, entry, SOURCE, ("samples", k)), None
         genes.update(entry["values"])
         if len(genes) > MAX_GENES:
-            raise _too_many_genes()
+            raise RequestEntityTooLarge(_TOO_MANY_GENES)
         values = np.array([list(sample.values.values())], float)
         size = None if sample.library_size is None else np.array([sample.library_size])
         batch.append(Profiles([sample.id], list(entry["values"]), values, size, entrez))
         subjects.append((sample.id, dict(sample.subject or {})))
-    if not any(details for _, details in subjects):
-        return batch, []
-    return batch, subjects_of(subjects, alike=False)
+    has_subjects = any(details for _, details in subjects)
+    return batch, subjects_of(subjects, alike=False) if has_subjects else []
 
 
 def parsed_body(body: bytes, max_containers: int, max_depth: int) -> Document:
@@ -86,12 +88,8 @@ def parsed_body(body: bytes, max_containers: int, max_depth: int) -> Document:
             f"{SOURCE}: too many samples or nested values. The limit is {MAX_SAMPLES:,} samples."
         )
     if any(part.count(b",") > MAX_GENES + 10 for part in body.split(b"{")):
-        raise _too_many_genes()
+        raise RequestEntityTooLarge(_TOO_MANY_GENES)
     return parse_document(body, SOURCE, max_depth)
-
-
-def _too_many_genes() -> RequestEntityTooLarge:
-    return RequestEntityTooLarge(f"The request has more than the limit of {MAX_GENES:,} genes.")
 
 
 @dataclass(frozen=True)
@@ -100,17 +98,13 @@ class Upload:
     subjects: list[Subject] = field(default_factory=list)
 
     def reworded(self, reword: Callable[[str], str]) -> Self:
-        def in_new_words(warnings: Sequence[ResultWarning]) -> list[ResultWarning]:
+        def in_new_words(warnings: Warnings) -> Warnings:
             return [
                 each.updated(**{key: reword(text) for key, text in each if key != "code"})
                 for each in warnings
             ]
 
-        batch = [
-            replace(t, warnings={s: in_new_words(w) for s, w in t.warnings.items()})
-            for t in self.batch
-        ]
-        return replace(self, batch=batch)
+        return replace(self, batch=_rewarned(self.batch, in_new_words))
 
 
 class InMemoryRequest(Request):
@@ -145,13 +139,16 @@ def _read_or_redirect(sources: list[Source], rules: RuleSet) -> list[Profiles]:
         if not isinstance(error, Question) and (hint := _another_model(sources, rules)):
             error.args = (f"{error}\n{hint}",)
         raise
-    if len(service().models) == 1 or _suits(batch, rules):
-        return batch
-    if not (hint := _another_model(sources, rules)):
+    is_doubtful = len(service().models) > 1 and not _suits(batch, rules)
+    if not (is_doubtful and (hint := _another_model(sources, rules))):
         return batch
     warning = ResultWarning(code="file_reading", message=hint)
+    return _rewarned(batch, lambda warnings: [warning, *warnings])
+
+
+def _rewarned(batch: list[Profiles], change: Callable[[Warnings], Warnings]) -> list[Profiles]:
     return [
-        replace(t, warnings={s: [warning, *t.warnings.get(s, ())] for s in range(len(t.samples))})
+        replace(t, warnings={s: change(t.warnings.get(s, ())) for s in range(len(t.samples))})
         for t in batch
     ]
 
@@ -161,13 +158,12 @@ def _suits(batch: list[Profiles], rules: RuleSet) -> bool:
 
 
 def _another_model(sources: list[Source], chosen: RuleSet) -> str:
+    first = replace(sources[0], limits=UPLOAD_LIMITS)
     for model in (served for served in service().models.values() if served.rules is not chosen):
         with suppress(InputError):
-            first = replace(sources[0], limits=UPLOAD_LIMITS)
             if _suits(read_samples([first], model.rules), model.rules):
-                return (
-                    f"The file seems to be meant for the model {quoted(model.name)}. Choose that."
-                )
+                name = quoted(model.name)
+                return f"The file seems to be meant for the model {name}. Choose that."
     return ""
 
 

@@ -1,6 +1,7 @@
 """Prometheus's metrics. They hold no name or value from a request."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -15,12 +16,11 @@ SECONDS = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120
 
 class Metrics:
     def __init__(self, models: Iterable[Model]) -> None:
-        registry, whose = CollectorRegistry(), ("model", "fingerprint")
-        self._registry = registry
-        results = Counter("generules_results", "Results", [*whose, "status"], registry=registry)
-        self._reasons = Counter(
-            "generules_reasons", "Reasons given", [*whose, "reason"], registry=registry
-        )
+        self._registry = registry = CollectorRegistry()
+        whose = "model", "fingerprint"
+        counter = partial(Counter, registry=registry)
+        self._results = counter("generules_results", "Results", [*whose, "status"])
+        self._reasons = counter("generules_reasons", "Reasons given", [*whose, "reason"])
         self._seconds = Histogram(
             "generules_request_seconds",
             "Time to answer",
@@ -28,23 +28,19 @@ class Metrics:
             registry=registry,
             buckets=SECONDS,
         )
-        # Every series starts at 0, so that a rate shows its first rise.
-        self._results = {}
-        for model in models:
-            labels = model.name, model.rules.fingerprint
-            self._results[labels] = [results.labels(*labels, status) for status in STATUSES]
+        for model in models:  # Every series starts at 0, so that a rate shows its first rise.
+            for status in STATUSES:
+                self._results.labels(model.name, model.rules.fingerprint, status)
             for code in CODES:
-                self._reasons.labels(*labels, code)
+                self._reasons.labels(model.name, model.rules.fingerprint, code)
 
     def count(self, model: Model, assessment: Assessment) -> None:
         labels, evaluation = (model.name, model.rules.fingerprint), assessment.rules
         for status, n in enumerate(np.bincount(evaluation.status).tolist()):
-            self._results[labels][status].inc(n)
-        if masks := int(np.bitwise_or.reduce(evaluation.codes)):
-            for code in (code for code in CODES.values() if code.mask & masks):
-                self._reasons.labels(*labels, code.name).inc(
-                    int(np.count_nonzero(evaluation.codes & code.mask))
-                )
+            self._results.labels(*labels, STATUSES[status]).inc(n)
+        for code in CODES.values() if evaluation.codes.any() else ():
+            if n := np.count_nonzero(evaluation.codes & code.mask):
+                self._reasons.labels(*labels, code.name).inc(int(n))
 
     def time(self, route: str, status: int, seconds: float) -> None:
         self._seconds.labels(route, status).observe(seconds)

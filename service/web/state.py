@@ -65,9 +65,8 @@ class Service:
                 self.audit.record(g.request_id, model, assessment, self._made_up)
             except InputError as error:
                 current_app.logger.error("%s", error)
-                raise ServiceUnavailable(
-                    "The audit log cannot be written, so no result is given."
-                ) from None
+                message = "The audit log cannot be written, so no result is given."
+                raise ServiceUnavailable(message) from None
         if not again:
             self.metrics.count(model, assessment)
         return assessment
@@ -93,9 +92,8 @@ def example_samples(rules: RuleSet) -> Profiles:
 
 def example_table(rules: RuleSet) -> str:
     samples = example_samples(rules)
-    rows = [
-        [gene, *row] for gene, row in zip(samples.genes, samples.values.T.tolist(), strict=True)
-    ]
+    by_gene = zip(samples.genes, samples.values.T.tolist(), strict=True)
+    rows = [[gene, *row] for gene, row in by_gene]
     if samples.library_size is not None:
         rows.insert(0, ["library_size", *samples.library_size.tolist()])
     return tsv([["gene", *samples.samples], *rows])

@@ -80,7 +80,8 @@ def test_kernels_are_cached_where_the_package_cannot_be_written(tmp_path):
 
 
 FRAIL = """
-import os
+import gc, os
+gc.disable()  # It would only slow the imports of so short a life.
 
 def dask_setup(worker):
     async def dies(*_, **__):
@@ -102,29 +103,22 @@ def cluster(tmp_path):
     (tmp_path / "frail.py").write_text(FRAIL)
     with contextlib.ExitStack() as stack:
 
-        def start(*arguments, ready):
+        def start(*arguments):
             local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             command = [DASK, *arguments, *local, "--scheduler-file", tmp_path / "scheduler.json"]
             process = stack.enter_context(
                 subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=tmp_path)
             )
             stack.callback(process.kill)
-            read_until(process.stderr, ready)
             return process
 
-        start("scheduler", "--port", "0", ready="Scheduler at")
-        workers = [
-            start(
-                "worker",
-                "--nthreads",
-                "1",
-                "--no-nanny",
-                "--preload",
-                "frail.py",
-                ready="Registered to",
-            )
-            for _ in range(2)
-        ]
+        # A worker waits for the scheduler's file, so all three can start at once.
+        scheduler = start("scheduler", "--port", "0")
+        options = "--nthreads", "1", "--no-nanny", "--preload", "frail.py"
+        workers = [start("worker", *options) for _ in range(2)]
+        read_until(scheduler.stderr, "Scheduler at")
+        for worker in workers:
+            read_until(worker.stderr, "Registered to")
         yield json.loads((tmp_path / "scheduler.json").read_text())["address"], workers
 
 
@@ -133,10 +127,14 @@ def test_a_cluster_gives_the_local_result_even_if_the_cohorts_only_holder_is_kil
 ):
     address, workers = cluster
     cohort = write_cohort(tmp_path, *synthetic("AB", shift=0.8))
-    cli("train", *cohort, "--out", tmp_path / "local/m")
     command = [GENERULES, "train", *cohort, "--out", tmp_path / "remote/m", "--scheduler", address]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
-    assert done.returncode == 0, done.stderr
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            cli("train", *cohort, "--out", tmp_path / "local/m")
+            _, errors = process.communicate(timeout=200)
+        finally:
+            process.kill()
+    assert process.returncode == 0, errors
     assert sorted(str(own.poll()) for own in workers) == ["1", "None"]
     local, remote = (
         (tmp_path / own / "m/validation.json").read_text() for own in ("local", "remote")

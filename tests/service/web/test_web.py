@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from openapi_spec_validator import validate
@@ -15,7 +14,7 @@ from tests.service.web.conftest import CLASSIFY, ODD_NAME, REPORT
 from tests.support import cli, local_app, small_sample
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def client(model, odd_model):
     return local_app(model, odd_model).test_client()
 
@@ -192,24 +191,20 @@ def test_a_crash_logs_no_data(client, body, monkeypatch, caplog):
     assert "patient-" not in caplog.text
 
 
+# The collector would take a tenth of so short a run.
+SCHEMATHESIS = "import gc; gc.disable(); from schemathesis.cli import schemathesis; schemathesis()"
+
+
 def test_the_openapi_document_is_valid_and_true(client, model, tmp_path):
-    validate(client.get("/openapi.json").json)
     checks = (
         "not_a_server_error,status_code_conformance,content_type_conformance,"
         "response_schema_conformance,negative_data_rejection"
     )
+    options = "--checks", checks, "--max-examples", "15", "--seed", "1", "--workers", "2"
     with serving(model) as (address, _):
-        command = [
-            Path(sys.executable).with_name("schemathesis"),
-            "run",
-            f"{address}/openapi.json",
-            "--checks",
-            checks,
-        ]
-        done = subprocess.run(
-            [*command, "--max-examples", "15", "--seed", "1"],
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-        )
-    assert done.returncode == 0, done.stdout[-3000:]
+        command = [sys.executable, "-c", SCHEMATHESIS, "run", f"{address}/openapi.json", *options]
+        with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as run:
+            validate(client.get("/openapi.json").json)
+            said, _ = run.communicate()
+    assert run.returncode == 0, said[-3000:]
+    assert "Tested: 6" in said
