@@ -123,7 +123,8 @@ class _Bundle:
         # FHIR calls a test on a rejected specimen cancelled, but a correction must be seen as one.
         cancelled = result.status == "rejected" and not subject.correction
         standing = {"status": "cancelled"} if cancelled else {}
-        answer, numbers = _answer(report) | standing, list(_numbers(report))
+        answer: Resource = _answer(report) | standing
+        numbers = list(_numbers(report))
         if self._patient_system:  # As components, they are replaced together with the answer.
             answer["component"], numbers = answer["component"] + numbers, []
         self._add(

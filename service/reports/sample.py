@@ -199,10 +199,11 @@ def sample_reports(
     """`assessment` is of samples that were given these subjects' tumour contents and warnings."""
     now = datetime.now(UTC).replace(microsecond=0)
     batch = results(model, assessment, True)
-    ids = [own and (own.patient_id, own.specimen_id, own.order_id) for own in subjects]
+    whose = (subject or Subject() for subject in subjects)
+    ids = [(own.patient_id, own.specimen_id, own.order_id) for own in whose]
     alike = defaultdict(list)
     for s, key in enumerate(ids):
-        if key and key[0] and key[1]:
+        if key[0] and key[1]:
             alike[key].append(s)
 
     def siblings(s: int) -> list[str]:
