@@ -1,13 +1,15 @@
 // Connects the review page's controls to the exported evaluator above. The boxes are the sample.
 
 const $ = (selector, within = document) => within.querySelector(selector);
-const controls = [...document.querySelectorAll("[data-gene]")].map((row) => ({
+const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
+const controls = $$("[data-gene]").map((row) => ({
   gene: genes[row.dataset.gene],
   field: $("[type=text]", row),
   slider: $("[type=range]", row),
   inUnit: $("small", row),
 }));
-let source = "";
+let filled = {}; // What the boxes were last filled from.
+let typedSize = ""; // It outlasts a paste, unlike a size that came with the previous sample.
 
 /** As on a report: the leader's is rounded down, and what it loses goes to the others. */
 function showPercent(share, leading) {
@@ -17,39 +19,74 @@ function showPercent(share, leading) {
 }
 
 function typed() {
-  const raw = measuredValues(new Map(controls.map(({ gene, field }) => [gene.id, numberIn(field.value)])));
-  const librarySize = numberIn($("#size")?.value ?? "");
+  const boxes = controls.map(({ gene, field }) => [gene.id, numberIn(field.value)]);
+  const raw = new Map([...new Map([...filled.others ?? [], ...boxes])].filter(([, x]) => !Number.isNaN(x)));
+  const librarySize = numberIn($("#size")?.value);
   return { raw, librarySize, toUnit: TRANSFORMS[input.transform ?? "none"](raw, librarySize) };
 }
 
-/** Each class's score as the scorecard gives it, and the lead once any second line is counted. */
-function totals({ fired, points }) {
-  const second = new Set(model.fuzzy_rules.filter((rule) => rule.against).map((rule) => rule.id));
+/** Shows the points that each rule earns, and outlines the cards that count. Returns the scores in words. */
+function showScores({ fired, points }, raw) {
+  const earned = new Map(fired.map((rule) => [rule.id, rule.points]));
   const raised = Math.max(0, ...Object.values(decision.baseline)); // The sheet shows no negative need.
-  const first = (name) => decision.baseline[name] - raised + sum(fired.filter(({ id, then }) => then === name && !second.has(id)).map((rule) => rule.points));
+  const first = (name, ifMissing = 0) => decision.baseline[name] - raised + sum(model.fuzzy_rules
+    .filter((rule) => rule.then === name && !rule.against)
+    .map((rule) => (rule.if.every(({ gene }) => raw.has(gene)) ? earned.get(rule.id) ?? 0 : ifMissing * rule.weight)));
   const ranked = classes.toSorted((a, b) => points[b] - points[a]);
-  const lead = `${ranked[0]} leads ${ranked[1]} by ${(points[ranked[0]] - points[ranked[1]]).toFixed(2)}`;
+  const cutOff = Math.max(...classes.map((name) => first(name))) - decision.min_lead;
+  for (const card of $$(".card")) {
+    const pair = card.dataset.classes.split(" ").map((c) => classes[c]);
+    card.classList.toggle("fired", pair.includes(ranked[0]) && pair.every((name) => first(name, 1) > cutOff));
+  }
+  for (const row of $$("[data-fuzzy]:not(.card:not(.fired) *)")) {
+    $("output", row).textContent = earned.get(model.fuzzy_rules[row.dataset.fuzzy].id)?.toFixed(2) ?? "";
+  }
+  // The lead is rounded down, so that it never seems to reach a call that it missed.
+  const margin = Math.floor(100 * (points[ranked[0]] - points[ranked[1]]) + 1e-9) / 100;
   const needed = decision.call_lead && decision.primary !== "trunk" ? `, and a call needs ${decision.call_lead[ranked[0]]}` : "";
-  const outcome = fired.some(({ id }) => second.has(id)) ? ` With the second line, ${lead}${needed}.` : needed && ` ${lead}${needed}.`;
+  const lead = `${ranked[0]} leads ${ranked[1]} by ${margin.toFixed(2)}${needed}.`;
+  const outcome = $(".card.fired") ? ` With the second line, ${lead}` : needed && ` ${lead}`;
   return `First line: ${ranked.map((name) => `${name} ${first(name).toFixed(2)}`).join(" · ")}.${outcome}`;
 }
 
-function show(verdict, result = { reasons: [], fired: [], trunkFired: [], checks: {} }) {
-  const shares = Object.entries(result.call ? result.probabilities : {}).sort(([, p], [, q]) => q - p).slice(0, 4);
+/** Those that predict gives for one sample, but for a dispute by DAMC-MC, whose rows stay private. */
+function warningsOf({ call, points, trunkFired, warnings }, raw) {
+  const backed = decision.primary === "trunk"
+    ? classes.filter((name) => call && points[name] === Math.max(...Object.values(points)))
+    : classes.filter((name) => model.trunk_rules.some((rule) => rule.then === name && trunkFired.includes(rule.id)));
+  const fullName = (name) => Object.entries(model.about.class_names ?? {}).find(([key]) => key === name)?.[1] ?? name;
+  const rivals = call && !backed.includes(call) ? backed.slice(0, 3).map(fullName) : [];
+  const absent = genes.map(({ id }) => id).filter((id) => !raw.has(id));
+  return [
+    ...warnings.map(({ message }) => message),
+    rivals.length && `A cross-check points to ${rivals.join(" and to ")} instead, so confirm this call by another method.`,
+    ...filled.notes ?? [],
+    absent.length && `${absent.length} of the model's ${genes.length} genes are absent: ${listing(absent)}.`,
+  ].filter(Boolean);
+}
+
+/** Takes away the last result. */
+function showOnly(verdict) {
+  for (const element of $$("#shares, #totals, #reasons, #cautions, .earned output")) element.replaceChildren();
+  for (const element of $$(".fired")) element.classList.remove("fired");
   $("#verdict").textContent = verdict;
-  $("#totals").textContent = result.points ? totals(result) : "";
-  $("#shares").textContent = result.call
-    ? `${shares.map(([name, p]) => `${name} ${showPercent(p, shares[0][1])}`).join(" · ")}. Trunk: ${result.trunk ?? "no answer"}.` : "";
-  $("#source").textContent = source;
-  $("#reasons").replaceChildren(...result.reasons.map(({ message }) =>
-    Object.assign(document.createElement("p"), { textContent: message })));
-  const fired = new Map(result.fired.map((rule) => [rule.id, rule]));
-  for (const cell of document.querySelectorAll("[data-fuzzy]")) {
-    const rule = fired.get(model.fuzzy_rules[cell.dataset.fuzzy].id);
-    $("output", cell).textContent = rule ? rule.points.toFixed(2) : "";
+  $("#source").textContent = filled.source ? `${filled.source}${filled.changed ? ", then changed by hand" : ""}.` : "";
+}
+
+function show(result, raw) {
+  const why = result.reasons.map(({ code }) => code.replaceAll("_", " ")).join(", ");
+  showOnly(result.call ? `Called ${result.call}` : `No call (${result.status}): ${why}`);
+  const paragraph = (textContent) => Object.assign(document.createElement("p"), { textContent });
+  $("#reasons").append(...result.reasons.map(({ message }) => paragraph(message)));
+  $("#cautions").append(...warningsOf(result, raw).map(paragraph));
+  if (result.points) $("#totals").textContent = showScores(result, raw);
+  if (result.call) {
+    const shares = Object.entries(result.probabilities).sort(([, p], [, q]) => q - p).slice(0, 4);
+    const chances = shares.map(([name, p]) => `${name} ${showPercent(p, shares[0][1])}`);
+    $("#shares").textContent = `${chances.join(" · ")}. Trunk: ${result.trunk ?? "no answer"}.`;
   }
-  for (const leaf of document.querySelectorAll("[data-branch]")) {
-    leaf.classList.toggle("fired", result.trunkFired.includes(model.trunk_rules[leaf.dataset.branch].id));
+  for (const branch of $$("[data-branch]")) {
+    branch.classList.toggle("fired", result.trunkFired.includes(model.trunk_rules[branch.dataset.branch].id));
   }
 }
 
@@ -60,16 +97,16 @@ function refresh() {
     if (slider && slider !== document.activeElement) slider.value = value;
     inUnit.textContent = Number.isNaN(value) || value === raw.get(gene.id) ? "" : `= ${Number(value.toPrecision(4))}`;
   }
-  if (!raw.size) return show("No sample yet");
-  const result = classify(raw, { librarySize, tumourContent: numberIn($("#content")?.value ?? "") });
-  const why = result.reasons.map(({ code }) => code.replaceAll("_", " ")).join(", ");
-  show(result.call ? `Called ${result.call}` : `No call (${result.status}): ${why}`, result);
+  if (!raw.size) return showOnly("No sample yet");
+  show(classify(raw, { librarySize, tumourContent: numberIn($("#content")?.value) }), raw);
 }
 
-function fill({ values = new Map(), librarySize } = {}, from = "") {
-  for (const { gene, field } of controls) field.value = values.get(gene.id) ?? "";
-  if ($("#size")) $("#size").value = librarySize || "";
-  source = from && `${from}: ${values.size} of the model’s ${genes.length} genes.`;
+function fill(sample = { values: new Map() }, from = "") {
+  const { values, librarySize } = sample;
+  for (const { gene, field } of controls) field.value = Number.isFinite(values.get(gene.id)) ? values.get(gene.id) : "";
+  if ($("#size")) $("#size").value = librarySize || typedSize;
+  const size = !librarySize && typedSize ? ", with the library size that was typed" : "";
+  filled = { ...sample, source: from && `${from}: ${values.size} of the model’s ${genes.length} genes${size}` };
   refresh();
 }
 
@@ -90,13 +127,13 @@ function on(element, event, handle) {
     try {
       handle(element);
     } catch (error) {
-      show(`Not read. ${error.message}`);
+      showOnly(`Not read. ${error.message}`);
     }
   });
 }
 
 function changed() {
-  source = source.replace(/\.$/, ", then changed by hand.").replace(/(, then changed by hand)+/, "$1");
+  filled.changed = true;
   refresh();
 }
 
@@ -108,15 +145,22 @@ for (const { slider, field } of controls) {
     changed();
   });
 }
-for (const button of document.querySelectorAll("[data-class]")) {
+for (const button of $$("[data-class]")) {
   on(button, "click", ({ dataset }) => {
     const values = new Map(genes.map(({ id }, g) => [id, typical.values[dataset.class][g]]));
     fill({ values, librarySize: typical.librarySize }, `A made-up ${classes[dataset.class]}`);
   });
 }
-on($("#size"), "input", changed);
+on($("#size"), "input", ({ value }) => {
+  typedSize = value;
+  changed();
+});
 on($("#content"), "input", changed);
-on($("#clear"), "click", () => fill());
+on($("#clear"), "click", () => {
+  for (const box of $$("#paste, #content")) box.value = "";
+  typedSize = "";
+  fill();
+});
 on($("#paste"), "input", ({ value }) => {
   fill();
   if (value.trim()) fill(readList(value), "Pasted");

@@ -9,7 +9,7 @@ from generules.learn.scorecard.learning import Learned, RuleList
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.format import schema
 from generules.rules.format.documents import as_document, logic_fingerprint
-from generules.rules.format.edits import rule_digests
+from generules.rules.format.edits import rule_digests, setting_digests
 from generules.rules.genes.matching import GeneNote
 from generules.rules.ruleset import RuleSet
 
@@ -65,6 +65,7 @@ def sealed(file: schema.RuleFile) -> RuleSet:
     if file.about.training_run:  # A fold's rules have none, and are not worth the time.
         document["about"]["trained_logic"] = logic_fingerprint(document)
         document["about"]["trained_rules"] = rule_digests(file)
+        document["about"]["trained_settings"] = setting_digests(file)
     return RuleSet(document)
 
 

@@ -1,14 +1,17 @@
-"""Which rules are still as training wrote them, and so whose counts still hold."""
+"""Which rules and settings are still as training wrote them, and so whose counts still hold."""
 
 import hashlib
 import json
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal
 
+from generules.rules.format.documents import as_document
 from generules.rules.format.schema import RuleFile, group_trunks
 
 # "affected": the rule is the same, but other samples now reach it. "unsure": the file was edited,
 # and does not record its rules one by one, as none of version 1 does.
 Standing = Literal["trained", "edited", "affected", "unsure"]
+Place = tuple[str, ...]  # the keys that lead to a value in the rule file
 
 
 def rule_digests(file: RuleFile) -> dict[str, str]:
@@ -47,6 +50,41 @@ def standings(file: RuleFile, edited: bool) -> dict[str, Standing]:
         return "trained" if digests == was else "affected" if same_rule else "edited"
 
     return {rule: standing(digests, trained.get(rule, "")) for rule, digests in now.items()}
+
+
+def settings(file: RuleFile) -> dict[Place, Any]:
+    """All that results depend on, besides the rules and genes. Needs are as the sheet has them."""
+    decision = file.decision
+    sections = {key: as_document(getattr(file, key)) for key in ("input", "decision", "checks")}
+    found = dict(_flattened(sections))
+    for name, start in decision.baseline.items():
+        found["decision", "baseline", name] = decision.need(name)
+        if name in decision.min_points:
+            found["decision", "min_points", name] = round(decision.min_points[name] - start, 9)
+        for rival in (decision.head_starts or {}).get(name, ()):
+            found["decision", "head_starts", name, rival] = decision.need(name, rival)
+            found["decision", "head_starts", rival, name] = decision.need(rival, name)
+    return found
+
+
+def _flattened(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    if isinstance(value, dict):
+        for key, part in value.items():
+            yield from _flattened(part, (*place, key))
+    else:  # A digest must not tell 2 from 2.0.
+        yield place, float(value) if isinstance(value, int) else value
+
+
+def setting_digests(file: RuleFile) -> list[list[str]]:
+    """Each setting's place, followed by a digest of its value."""
+    return [[*place, _digest(value)] for place, value in settings(file).items()]
+
+
+def edited_settings(file: RuleFile) -> list[Place]:
+    """Those changed, added or removed since training. A file before version 4 cannot tell."""
+    records = file.about.trained_settings, setting_digests(file)
+    was, now = ({tuple(entry[:-1]): entry[-1] for entry in record or ()} for record in records)
+    return [place for place in was | now if was.get(place) != now.get(place)] if was else []
 
 
 def _digest(*parts: object) -> str:

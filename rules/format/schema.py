@@ -167,6 +167,8 @@ class About(Record):
     """The fingerprint of all but `about` and `selection`, as trained. It differs after an edit."""
     trained_rules: dict[Name, Name] | None = None
     """For each rule's id, digests of the rule and of what its counts depend on, as trained."""
+    trained_settings: list[Annotated[list[Name], Field(min_length=3)]] | None = None
+    """For each value of `input`, `decision` and `checks`: its keys, and its digest as trained."""
 
 
 class Range(Record):

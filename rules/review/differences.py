@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from generules.rules.errors import listing
-from generules.rules.evaluation.measures import FROM_MIDDLE
 from generules.rules.format.documents import as_document
+from generules.rules.format.edits import Place, settings
 from generules.rules.format.schema import FuzzyRule, Rule, RuleFile, group_trunks
 from generules.rules.result import Result
 from generules.rules.ruleset import RuleSet
 from generules.rules.text import wording
 
 NOTICEABLE = 0.0005  # A probability that moves by less looks the same at one decimal of a percent.
+LONGEST_SHOWN = 200  # characters; nobody compares longer lists of genes by eye
 
 _OF_A_GENE = {
     "The ranges or summaries that check a sample": ("expected", "possible", "spread", "by_class"),
@@ -21,38 +22,48 @@ _OF_A_GENE = {
     "The role as a reference or profile gene": ("reference", "profile_only"),
     "The name, description or aliases": ("name", "description", "aliases"),
 }
-_DIGESTS = "trained_logic", "trained_rules"
+_DIGESTS = "trained_logic", "trained_rules", "trained_settings"
 _TRUNK_KEYS = (lambda rule: rule.id), (lambda rule: rule.if_[0])
+# The blanks are for the other keys of a setting's place, such as its class.
 _SETTINGS = {
-    "input": {
-        "transform": "The transform",
-        "floor": "The floor",
-        "profile_genes": "The size of a whole profile",
-        "lowest": "The value of an undetected gene",
-        "housekeeping": "The range of the housekeepers' mean",
-        "duplicates": "The policy for repeated genes",
-    },
-    "decision": {
-        "primary": "The choice of the rules that make the call",
-        "baseline": "The first line's baseline (minus the points needed)",
-        "min_lead": "The lead at which the first line decides",
-        "head_starts": "The second lines' baseline (minus the points needed)",
-        "call_lead": "The lead needed for a call",
-        "min_points": "The least first-line score for a call",
-        "scale": "The log-odds of one point",
-        "doubt": "The share of probability spread evenly",
-        "min_probability": "The probability needed for a short list or, with no call lead, a call",
-        "class_min_probability": "The probability that single classes need for a call",
-    },
+    "profile_genes": "size of a whole profile",
+    "library_genes": "list of the genes that show whether a profile is whole",
+    "min_library_size": "least library size",
+    "lowest": "value of an undetected gene",
+    "housekeeping": "{} end of the range of the housekeepers' mean",
+    "duplicates": "policy for repeated genes",
+    "primary": "choice of the rules that make the call",
+    "baseline": "number of points that {} needs in the first line",
+    "min_lead": "distance from the best score within which a class remains",
+    "head_starts": "number of points that {} needs against {}",
+    "call_lead": "lead that a call of {} needs",
+    "min_points": "number of points that {} must earn in the first line to be called",
+    "scale": "worth of one point in log-odds",
+    "doubt": "share of probability that is spread evenly",
+    "min_probability": "probability needed for a short list or, with no call lead, a call",
+    "class_min_probability": "probability that a call of {} needs",
+    "max_missing": "share of the markers that may be missing",
+    "max_one_sided": "share of the genes that may lie on one side of their ranges",
+    "max_unusual": "share of the genes that may lie outside their ranges",
+    "min_negative": "share of the values that must be negative",
+    "max_negative": "share of the values that may be negative",
+    "max_distance": "distance that a sample may lie from its nearest class",
+    "genes": "list of the {} check's genes",
+    "tumour_genes": "list of the {} check's tumour genes",
+    "tumour_weight": "weight of the {} check's tumour genes",
+    "min_correlation": "correlation that the {} check needs for {}",
+    "mixtures": "list of the markers and limits that show a mixture",
+    "declined": "list of the classes that are never called",
+    "min_tumour_content": "least tumour content",
 }
 
 
 def differences(old: RuleSet, new: RuleSet) -> list[str]:
     if old.fingerprint == new.fingerprint:
         return [f"The rule files are identical. Fingerprint: {old.fingerprint}"]
-    parts = _settings, _correlation_checks, _fuzzy_rules, _trunks, _genes, _order
+    parts = _settings, _fuzzy_rules, _trunks, _genes, _order
     lines = [line for part in parts for line in part(old, new)]
-    lines = lines or ["Only a default is spelled out, or left out: nothing else changed."]
+    lines = lines or ["The same model is written in another way. No result changes."]
     return [f"From {old.fingerprint}", f"to   {new.fingerprint}", "", *lines]
 
 
@@ -62,42 +73,35 @@ def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
         yield f"The format's version changed from {was} to {now}."
     if old.classes != new.classes:
         yield f"The classes changed from {listing(old.classes, 30)} to {listing(new.classes, 30)}."
-    told_elsewhere = *_DIGESTS, *FROM_MIDDLE, "mixtures", "library_genes"
-    for section in ("about", "input", "decision", "checks"):
-        before, after = (as_document(getattr(rules.file, section)) for rules in (old, new))
-        for key in {**before, **after}:
-            if before.get(key) != after.get(key) and key not in told_elsewhere:
-                plain = ("The check " if section == "checks" else "The ") + key.replace("_", " ")
-                what = _SETTINGS.get(section, {}).get(key, plain)
-                yield f"{what} changed from {_shown(before.get(key))} to {_shown(after.get(key))}."
+    before, after = (
+        {("about", key): value for key, value in as_document(rules.file.about).items()}
+        | settings(rules.file)
+        for rules in (old, new)
+    )
+    for place in before | after:
+        if before.get(place) != after.get(place) and place[1] not in _DIGESTS:
+            values = f" from {_shown(before.get(place))} to {_shown(after.get(place))}"
+            too_long = len(values) > LONGEST_SHOWN and place[0] != "about"
+            yield f"The {setting_name(place)} changed{'' if too_long else values}."
     if any(getattr(old.file.about, key) != getattr(new.file.about, key) for key in _DIGESTS):
         yield "The record of what training wrote, by which edits are noticed, changed."
-    if old.file.input.library_genes != new.file.input.library_genes:
-        yield "The genes that show whether a profile is whole, or their shares, changed."
     if old.file.selection != new.file.selection:
         yield "The record of the gene selection changed. No result depends on it."
 
 
-def _correlation_checks(old: RuleSet, new: RuleSet) -> Iterator[str]:
-    before, after = old.file.checks.correlation_checks, new.file.checks.correlation_checks
-    if old.file.checks.mixtures != new.file.checks.mixtures:
-        yield "The markers that show a mixture, or their limits, changed."
-    for key in {**before, **after}:
-        if key not in before or key not in after:
-            yield f"The {key} check was {'added' if key in after else 'removed'}."
-            continue
-        was, now = before[key], after[key]
-        if was.genes != now.genes:
-            kept = len(set(was.genes) & set(now.genes))
-            yield f"The {key} check reads {len(now.genes)} genes, {kept} of them as before."
-        if (was.tumour_genes, was.tumour_weight) != (now.tumour_genes, now.tumour_weight):
-            yield f"The {key} check's tumour genes, or their weight, changed."
-        if was.min_correlation != now.min_correlation:
-            limits = _shown(was.min_correlation), _shown(now.min_correlation)
-            yield f"The {key} check's limits changed from {limits[0]} to {limits[1]}."
+def setting_name(place: Place) -> str:
+    """To follow "the"."""
+    _, key, *others = place
+    if key in ("tissue", "confirmation"):
+        key, others[0] = others[0], key
+    if key in _SETTINGS:
+        return _SETTINGS[key].format(*others)
+    return " for ".join([key.replace("_", " "), *others])
 
 
 def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return wording.number(value)
     return "nothing" if value is None else json.dumps(value, ensure_ascii=False)
 
 

@@ -8,14 +8,17 @@ from itertools import combinations
 import numpy as np
 
 from generules.rules.arrays import Floats
+from generules.rules.format.edits import edited_settings
 from generules.rules.format.schema import FuzzyRule, Rule, RuleFile, TrunkRule
 from generules.rules.model import Model
+from generules.rules.review.differences import setting_name
 from generules.rules.ruleset import RuleSet
 from generules.rules.text import wording
 
 MOST_NAMED = 20  # The others are still marked where they stand.
 FEW_SAMPLES = 5  # With fewer, even a perfect record may be right under half the time.
 MIN_LIKELIHOOD_RATIO = 1.25  # A rule that raises the odds by less hardly singles out its class.
+_AFTER_AN_EDIT = " Compare them with the original by diff, and validate them on a labelled cohort."
 
 
 def review_warnings(model: Model) -> list[str]:
@@ -28,7 +31,8 @@ def review_warnings(model: Model) -> list[str]:
         if why := weakness(model, rule):
             weak[why].append(rule.id)
     return [
-        *_warnings_and_edits(model),
+        *(w.message + _AFTER_AN_EDIT * (w.code == "edited_rules") for w in model.warnings),
+        *_edits(rules),
         *(f"{file.title(name)} can never be called." for name in never_called(rules)),
         *(f"Deciding rules that {why}: {_heaviest(ids)}." for why, ids in weak.items()),
         *_backwards(rules),
@@ -68,17 +72,14 @@ def weakness(model: Model, rule: Rule) -> str:
     return ""
 
 
-def _warnings_and_edits(model: Model) -> Iterator[str]:
-    for warning in model.warnings:
-        advice = " Validate them on a labelled cohort." if warning.code == "edited_rules" else ""
-        yield warning.message + advice
-    trained = model.rules.file.about.trained_rules or {}
-    for what, ids in {
-        "Edited or added": [r for r, now in model.rules.standings.items() if now == "edited"],
-        "Removed": [r for r in trained if r not in model.rules.standings],
-    }.items():
-        if ids:
-            yield f"{what} since training: {', '.join(ids)}."
+def _edits(rules: RuleSet) -> Iterator[str]:
+    trained = rules.file.about.trained_rules or {}
+    if ids := [rule for rule, now in rules.standings.items() if now == "edited"]:
+        yield f"Edited or added since training: {', '.join(ids)}."
+    if ids := [rule for rule in trained if rule not in rules.standings]:
+        yield f"Removed since training: {', '.join(ids)}."
+    for place in edited_settings(rules.file):
+        yield f"Edited since training: the {setting_name(place)}."
 
 
 def _control_probes(rules: RuleSet) -> Iterator[str]:

@@ -292,12 +292,8 @@ def exactly(share: float, digits: int = 3) -> str:
     return f"{number(float(f'{100 * share:.{digits}g}'))}%"
 
 
-def plain_lead(file: RuleFile) -> str:
-    """Where one probability decides every call: the lead over a single rival that gives it."""
-    decision = file.decision
-    share = (decision.min_probability - decision.smoothing / len(file.classes)) / (
-        1 - decision.smoothing
-    )
-    if decision.call_lead or decision.class_min_probability or not decision.scale or share >= 1:
-        return ""
-    return f"{math.ceil(10 * math.log(share / (1 - share)) / decision.scale) / 10:g}"
+def odds_allowed(file: RuleFile, name: str) -> str:
+    """The odds against a class at which it has just the probability that a call needs."""
+    doubt = file.decision.smoothing
+    share = (file.decision.threshold(name) - doubt / len(file.classes)) / (1 - doubt)
+    return f"{1 / share - 1:.6g}"

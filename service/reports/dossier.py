@@ -11,12 +11,11 @@ from generules.rules.arrays import Floats
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.format.documents import readable_json
 from generules.rules.format.writing import write_files
-from generules.rules.review.warnings import weakness
-from generules.rules.software import VERSION
 from generules.rules.text import metrics as tables
 from generules.rules.text import wording
 from generules.service.reports import charts
 from generules.service.reports.pages import render
+from generules.service.reports.review import sheet_context
 from generules.service.terminal import tell, tsv
 
 PAGE, TABLE = "validation.html", "samples.tsv"
@@ -57,10 +56,7 @@ def dossier_page(dossier: Dossier) -> str:
         decision_curves=_decision_curves(dossier),
         subgroups=_subgroups(dossier),
         rules_file=RULES,
-        weakness=weakness,
-        version=VERSION,
-        tables=tables,
-        charts=charts,
+        **sheet_context(dossier.model),
     )
 
 

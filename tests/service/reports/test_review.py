@@ -109,7 +109,7 @@ def test_a_deciding_trunk_comes_first(browser, tmp_path):
     document["decision"]["primary"] = "trunk"
     (tmp_path / "rules.json").write_text(json.dumps(document))
     page = review(browser, tmp_path / "rules.json", tmp_path / "review.html")
-    assert page.locator(".bench h2").first.inner_text() == "Trunk it makes the call"
+    assert page.locator(".bench h2").first.inner_text() == "Trunk these rules make the call"
 
 
 def changed(model, change):
@@ -277,7 +277,7 @@ def test_diff_says_what_changed_in_words():
         "Removed F6",
         "now: If ESR1 is at most 7.5",
         "a call changed from 0.8 to 0.9",
-        'The lead needed for a call changed from nothing to {"neg": 2.0, "pos": 3.0}',
+        "The lead that a call of pos needs changed from nothing to 3.",
     ):
         assert wanted in said
     assert "F1" not in said
