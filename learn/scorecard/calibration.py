@@ -104,8 +104,10 @@ def at_operating_point(
         points = held_out[0] + np.array([[allowance.get(each, 0.0)] for each in classes])
         c, leaders = classes.index(name), points.argmax(axis=0)
         wrong_leads = (lead_of(points, leaders) * (leaders != c))[held_out[1] == c]
-        safe = _conformal_lead(wrong_leads, sensitivity)
+        safe = _conformal_lead(wrong_leads.round(9), sensitivity)
         leads = np.where(np.arange(len(classes)) == c, leads, np.maximum(leads, safe))
+    if decision.primary == "trunk":  # Its leads are tenths, and in floats 2.3 - 1.3 is under 1.
+        leads = (leads - 0.05).round(2)
     return _shifted(decision, allowance).updated(
         call_lead=dict(zip(classes, leads.tolist(), strict=True)),
         # No sample is refused before the second line has been consulted.
