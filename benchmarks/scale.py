@@ -15,7 +15,7 @@ from benchmarks.running import GENERULES, best_time, best_times, run
 from generules.learn import DamcClassifier, DecisionTrunk, FuzzyRandomForest, FuzzyRuleClassifier
 from generules.rules import RuleSet
 from generules.service.readers.expression import read_table
-from generules.service.readers.source import Known, Source
+from generules.service.readers.source import Hints, Source
 
 MARKERS_PER_CLASS = 6
 LARGE = 2000, 60_000, 10  # samples, genes, classes
@@ -119,7 +119,7 @@ def growth(folder: Path) -> None:
             part = values[: n_samples // 5, : n_genes // (5 if name == "book.xlsx" else 1)]
             write(part, folder / name)
             seconds = best_time(
-                lambda n=name: read_table(Source.at(folder / n), Known()), repeats=2
+                lambda n=name: read_table(Source.at(folder / n), Hints()), repeats=2
             )
             times.setdefault(f"reading {name}", []).append(seconds)
     table = pd.DataFrame(times, ["base (s)", "10 × samples", "10 × genes"]).T

@@ -299,7 +299,7 @@ def read_subjects(
     origins = [replace(profiles.origin, subjects=table) for profiles in batch if profiles.origin]
     shown = [name for profiles in batch for name in profiles.samples]
     samples, typed = _Samples(origins, shown), {row.sample for row in rows}
-    with source.blamed():
+    with source.named_in_errors():
         subjects = subjects_of([(row.sample, row.cells) for row in rows], alike=True)
     known: dict[int | str, Subject] = {}  # by its sample's position, or else by its row's label
     own_warnings, unmatched = defaultdict(list), []
@@ -318,7 +318,7 @@ def read_subjects(
                 own_warnings[sample.position].append(warning)
             found = []
         for key, name in [(s.position, s.shown) for s in found] or [(label, label)]:
-            with source.blamed():
+            with source.named_in_errors():
                 known[key] = _merged(known.get(key, subject), subject, name)
     if unmatched:
         text = f"The table of subjects has {counted(len(unmatched), 'row')} with no sample"

@@ -22,7 +22,7 @@ from generules.rules.text.warnings import of_batch
 from generules.service.commands.cohort_files import CohortFiles, Terminal, save_and_show, tell_of
 from generules.service.readers.expression import read_tables, refuse_unused, tell_apart
 from generules.service.readers.labels import SampleNames, as_labelled
-from generules.service.readers.source import Known, Source
+from generules.service.readers.source import Hints, Source
 from generules.service.readers.table import profiles_of
 from generules.service.reports.panels import Panel, curve_rows, panel_page, summary_rows
 from generules.service.terminal import aligned, say, tell, tell_read, tsv, warn
@@ -91,16 +91,14 @@ def _paired(
     parent: Model, files: CohortFiles, originals: list[Path]
 ) -> tuple[Sequence[Labelled], Floats]:
     """Label each sample with the parent's leading class for its original, and give that too."""
-    known = Known(parent.rules.engine.transform.needs_library_size, parent.rules, all_files=False)
-    tell_apart(earlier := read_tables([Source.at(p, files.reading) for p in originals], known))
+    sources = [Source.at(path, files.reading) for path in originals]
+    earlier = tell_apart(read_tables(sources, Hints(parent.rules), all_files=False))
     old = parent.assess(list(map(profiles_of, earlier)), PURE)
     tell_read(old.files)
     warn(batch_warnings(results(parent, old)))
     evaluation, names = old.rules, SampleNames(old.samples)
-    known = Known(
-        files.prefer_counts, labelled=lambda new: {n for n in new if names.find(n)}, all_files=False
-    )
-    tell_apart(tables := read_tables(files.sources, known))
+    hints = Hints(None, files.prefer_counts, lambda new: set(filter(names.find, new)))
+    tables = tell_apart(read_tables(files.sources, hints, all_files=False))
     refuse_unused(files.reading, [*earlier, *tables])
     samples = [sample for table in tables for sample in table.samples]
     place = {sample: s for s, sample in enumerate(old.samples)}

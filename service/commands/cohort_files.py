@@ -21,7 +21,7 @@ from generules.rules.model import SIGNATURE, Model, check_replaceable, evidence_
 from generules.rules.ruleset import RuleSet, rule_file
 from generules.rules.text.warnings import of_batch
 from generules.service.readers.labels import read_labelled
-from generules.service.readers.records import read_annotation, read_panel
+from generules.service.readers.records import as_columns, read_panel, text_rows
 from generules.service.readers.source import Options, Source
 from generules.service.summaries import model_in_words
 from generules.service.terminal import progress, say, tell, tell_read, warn
@@ -61,7 +61,8 @@ class CohortFiles:
 
     def annotated(self, tables: Sequence[Labelled]) -> Parameters:
         """The table of genes is read last, since the cohort's genes help to find its header."""
-        genes = self._genes and read_annotation(Source.at(self._genes), tables[0].profiles.genes)
+        source = self._genes and Source.at(self._genes)
+        genes = source and as_columns(text_rows(source), source, set(tables[0].profiles.genes))
         return self.parameters.updated(genes=genes)
 
     @property
@@ -73,10 +74,9 @@ class CohortFiles:
 
     def labelled(self, rules: RuleSet | None = None) -> list[Labelled]:
         """Read the tables to learn from, or to score some `rules` on."""
-        counts = rules.engine.transform.needs_library_size if rules else self.prefer_counts
         with progress("Reading the cohort"):
             tables, warnings = read_labelled(
-                self.sources, self.labels, self.parameters.label_column, counts, rules
+                self.sources, self.labels, self.parameters.label_column, self.prefer_counts, rules
             )
         tell_of(tables, warnings)
         return tables

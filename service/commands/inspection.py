@@ -14,7 +14,7 @@ from generules.rules.text.reasons import expected_scale
 from generules.rules.text.warnings import of_batch
 from generules.rules.text.wording import counted
 from generules.service.readers.expression import read_tables, tables_for, tell_apart
-from generules.service.readers.source import Known, Source
+from generules.service.readers.source import Hints, Source
 from generules.service.readers.table import Column, Table, profiles_of
 from generules.service.terminal import aligned
 
@@ -61,13 +61,13 @@ def inspect_files(sources: Sequence[Source], rules: RuleSet | None) -> Inspectio
     if rules:
         tables = tables_for(sources, rules)
     else:
-        tell_apart(tables := read_tables(sources, Known(needs_calibration=False)))
+        tables = tell_apart(read_tables(sources, Hints(), ask_for_lane=False))
     return Inspections(files=[_inspect(table, rules) for table in tables])
 
 
 def _inspect(table: Table, rules: RuleSet | None) -> Inspection:
     corner = table.values[:PREVIEW, :PREVIEW].T.tolist()
-    of_runs = ((name, table.run_warnings.get(s, ())) for s, name in enumerate(table.samples))
+    of_runs = ((name, table.run_warnings[s]) for s, name in enumerate(table.samples))
     return Inspection(
         file=table.grid.source.name,
         summary=table.summary,
@@ -83,7 +83,7 @@ def _inspect(table: Table, rules: RuleSet | None) -> Inspection:
             gene: {s: None if np.isnan(x) else x for s, x in zip(table.samples, row, strict=False)}
             for gene, row in zip(table.genes, corner, strict=False)
         },
-        warnings=[*of_batch(of_runs), *table.warnings],
+        warnings=[*of_batch(of_runs), *table.column_warnings, *table.warnings],
         model=_fit(table, rules) if rules else None,
     )
 

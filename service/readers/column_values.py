@@ -1,4 +1,4 @@
-"""What a column's values say of it, beside those of columns that are samples."""
+"""Comparing a column's values with those of columns that are known to be samples."""
 
 from enum import Enum
 
@@ -9,80 +9,80 @@ from generules.rules.evaluation.transforms import HIGHEST_LOG
 
 MIN_ROWS = 8  # Fewer values are no evidence either way.
 # Wider limits ask fewer questions of real samples, and let more auxiliary columns pass for samples.
-MAX_SHIFT = 2.0  # in log2; between libraries, whose depth differs, twice that
-MAX_STRETCH = 3.0
-SAME_QUANTILES = 0.75  # in log2
-TIED = 0.97  # Replicates can correlate this well, but not with one of them always the higher.
-RELATED, UNRELATED = 0.5, 0.25
+MAX_SHIFT = 2.0  # of the median, in log2. It is doubled for counts, because depth differs.
+MAX_STRETCH = 3.0  # The spread of the values may be this many times wider or narrower.
+SAME_QUANTILES = 0.75  # Quantiles that differ by less, in log2, are as good as equal.
+# Rank correlations. Replicates can reach the first too, but neither of them is always the higher.
+FOLLOWING, RELATED, UNRELATED = 0.97, 0.5, 0.25
 
 
-class Look(Enum):
+class Finding(Enum):
     ALIKE = "its values are like the other samples'"
-    UNTOLD = "there are too few values to tell"
+    TOO_FEW = "there are too few values to tell"
     BLANK = "it is empty or constant"
-    SHIFTED = "its values are on another scale"
-    TIED = "its values follow another column's, always to one side"
+    OTHER_SCALE = "its values are on another scale"
+    FOLLOWING = "its values follow another column's, always to one side"
     SUMMARY = "its values sum up the other columns"
-    FOREIGN = "its values are not like expression"
+    NOT_EXPRESSION = "its values are not like expression"
 
 
-def look(values: Floats, samples: Floats, neighbours: Floats, suspect: bool) -> Look:
+def compare(values: Floats, samples: Floats, neighbours: Floats, suspect: bool) -> Finding:
     """Compare one column with the (rows, n) columns of samples, and with those next to it.
 
     A `suspect` column, whose heading speaks against it, gets no benefit of the doubt.
     """
-    if len(values) < MIN_ROWS:
-        return Look.UNTOLD
     reference = samples[:, 0]
-    if len(np.unique(values[~np.isnan(values)])) < 2:
-        return Look.BLANK
-    both = ~np.isnan(values) & ~np.isnan(reference)
-    if both.sum() < MIN_ROWS:
-        return Look.UNTOLD
-    if _is_code(values[both]) and not _is_code(reference[both]):
-        return Look.FOREIGN
-    if _sums_up(values, samples, suspect):
-        return Look.SUMMARY
-    if any(_is_tied(values, other) for other in (reference, *neighbours.T)):
-        return Look.TIED
-    quantiles, usual = _quantiles(values[both]), _quantiles(reference[both])
-    same = np.abs(quantiles - usual).max() <= SAME_QUANTILES
-    # Log ratios have no usual order of genes, so a lack of correlation says nothing of them.
-    ordered = samples.shape[1] > 1 and _correlation(reference, samples[:, 1]) > RELATED
-    presumed = suspect and samples.shape[1] == 1 and reference[both].min() >= 0
-    if (
-        (ordered or presumed)
-        and _correlation(values, reference) < UNRELATED
-        and (suspect or not same)
-    ):
-        return Look.FOREIGN
-    whole = [not (column[both] % 1).any() for column in (values, reference)]
-    stretch = (np.ptp(quantiles) + 1e-9) / (np.ptp(usual) + 1e-9)
-    comparable = _is_logged(values[both]) == _is_logged(reference[both]) and whole[0] == whole[1]
-    near = abs(quantiles[1] - usual[1]) <= min(MAX_SHIFT * (1 + all(whole)), np.ptp(usual))
+    if len(values) >= MIN_ROWS and len(np.unique(values[~np.isnan(values)])) < 2:
+        return Finding.BLANK
+    own, usual = _paired(values, reference)
+    if len(own) < MIN_ROWS:
+        return Finding.TOO_FEW
+    if _is_code(own) and not _is_code(usual):
+        return Finding.NOT_EXPRESSION
+    if _is_summary(values, samples, suspect):
+        return Finding.SUMMARY
+    if any(_follows(values, other) for other in (reference, *neighbours.T)):
+        return Finding.FOLLOWING
+    quantiles, expected = _quantiles(own), _quantiles(usual)
+    same = np.abs(quantiles - expected).max() <= SAME_QUANTILES
+    # Samples correlate, since genes have usual levels. Log ratios, which can be negative, need not.
+    if samples.shape[1] > 1:
+        should_correlate = _correlation(reference, samples[:, 1]) > RELATED
+    else:
+        should_correlate = suspect and usual.min() >= 0
+    if should_correlate and _correlation(own, usual) < UNRELATED and (suspect or not same):
+        return Finding.NOT_EXPRESSION
+    whole = [not (column % 1).any() for column in (own, usual)]
+    stretch = (np.ptp(quantiles) + 1e-9) / (np.ptp(expected) + 1e-9)
+    comparable = _is_logged(own) == _is_logged(usual) and whole[0] == whole[1]
+    near = abs(quantiles[1] - expected[1]) <= min(MAX_SHIFT * (1 + all(whole)), np.ptp(expected))
     alike = same or (comparable and near and 1 / MAX_STRETCH < stretch < MAX_STRETCH)
-    return Look.ALIKE if alike else Look.SHIFTED
+    return Finding.ALIKE if alike else Finding.OTHER_SCALE
+
+
+def _paired(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """Keep the rows in which both columns have a value."""
+    both = ~np.isnan(first) & ~np.isnan(second)
+    return first[both], second[both]
 
 
 def _is_code(values: Floats) -> bool:
-    """Flags, probabilities and row numbers."""
+    """Whether the values are flags, probabilities or row numbers."""
     few = len(np.unique(values)) <= min(max(3, len(values) // 8), 12) and not (values % 1).any()
     return bool(few or (values.min() >= 0 and values.max() <= 1) or np.ptp(np.diff(values)) == 0)
 
 
-def _sums_up(values: Floats, samples: Floats, suspect: bool) -> bool:
-    whole = ~np.isnan(samples).any(axis=1) & ~np.isnan(values)
-    values, samples = values[whole], samples[whole]
+def _is_summary(values: Floats, samples: Floats, suspect: bool) -> bool:
+    """Whether the values are a statistic of the samples' values, such as their mean."""
+    complete = ~np.isnan(samples).any(axis=1) & ~np.isnan(values)
+    values, samples = values[complete], samples[complete]
     if samples.shape[1] < 2 or len(values) < MIN_ROWS or (values == samples.T).all(axis=1).any():
         return False
-    if suspect or samples.shape[1] > 2:
-        statistics = [
-            f(samples, axis=1) for f in (np.sum, np.mean, np.median, np.std, np.min, np.max)
-        ]
+    statistics = [samples.sum(axis=1)]
+    if suspect or samples.shape[1] > 2:  # The mean of just two samples may be a real mixture.
+        statistics += [f(samples, axis=1) for f in (np.mean, np.median, np.std, np.min, np.max)]
         statistics.append(samples.std(axis=1, ddof=1))
-    else:  # Of two samples, a third may well be the mixture.
-        statistics = [samples.sum(axis=1)]
-    if 2 < samples.shape[1] <= len(values) / 3:  # The mean of some of them, whichever they are.
+    if 2 < samples.shape[1] <= len(values) / 3:  # Least squares finds the mean of any subgroup.
         weights = np.linalg.lstsq(samples, values)[0]
         if np.count_nonzero(weights > 1e-3) > 1:
             statistics.append(samples @ weights)
@@ -93,14 +93,13 @@ def _sums_up(values: Floats, samples: Floats, suspect: bool) -> bool:
     return bool(suspect and samples.shape[1] > 2 and inside.mean() > 0.98 and related)
 
 
-def _is_tied(values: Floats, other: Floats) -> bool:
-    both = ~np.isnan(values) & ~np.isnan(other)
-    values, other = values[both], other[both]
+def _follows(values: Floats, other: Floats) -> bool:
+    """Whether the values track another column from one side, as the end of an interval does."""
+    values, other = _paired(values, other)
     above, below = (values > other).sum(), (values < other).sum()
     one_sided = above + below >= MIN_ROWS and min(above, below) <= 0.02 * (above + below)
-    return (
-        one_sided and _is_logged(values) == _is_logged(other) and _correlation(values, other) > TIED
-    )
+    same_scale = one_sided and _is_logged(values) == _is_logged(other)
+    return same_scale and _correlation(values, other) > FOLLOWING
 
 
 def _is_logged(values: Floats) -> bool:
@@ -113,9 +112,6 @@ def _quantiles(values: Floats) -> Floats:
 
 
 def _correlation(first: Floats, second: Floats) -> float:
-    """Spearman's, with tied values sharing a rank."""
-    both = ~np.isnan(first) & ~np.isnan(second)
-    ranks = [np.sort(column[both]).searchsorted(column[both]) for column in (first, second)]
-    if both.sum() < 2 or not all(ranked.any() for ranked in ranks):
-        return 0.0
-    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
+    """Return Spearman's correlation, or 0 if either column has no two different values."""
+    ranks = [np.sort(column).searchsorted(column) for column in _paired(first, second)]
+    return float(np.corrcoef(ranks)[0, 1]) if ranks[0].any() and ranks[1].any() else 0.0

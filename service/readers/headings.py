@@ -1,8 +1,9 @@
-"""What a numeric column's heading suggests. Spelling is weak evidence, so it never acts alone."""
+"""What a numeric column's heading suggests. This is weak evidence, so the values count too."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from generules.rules.format.schema import Measurement
 
@@ -19,7 +20,7 @@ def _any_of(words: str) -> re.Pattern[str]:
 
 _COUNTS = _any_of(r"(raw|read|gene|feature)?counts? (num)?reads unstranded stranded_(first|second)")
 _DERIVED = _any_of(r"norm(ali[sz]ed)? r?log vst tmm")
-# People call any matrix "counts", so these come first. A "scaledTPM" is tximport's name for counts.
+# These win over "counts", which people call any matrix. But tximport's "scaledTPM" are counts.
 _MEASUREMENTS: dict[Measurement, re.Pattern[str]] = {
     "TPM": _any_of(r"(?<!scaled_)tpms? transcripts_per_million"),
     "FPKM": _any_of(r"[rf]pkms?(?!_uq)"),
@@ -42,11 +43,18 @@ _AUXILIARY = _any_of(
     stat fold fc weight index ids? entrez locus_?link row col(umn)? block spot dia
     pairs probes exons number (bio|gene_)type cyto(band)?"""
 )
-# In a table of samples × genes, the numbers that describe the patient.
+# With samples in rows, these columns describe the patient and are not genes.
 _CLINICAL = _any_of(
     r"""age sex gender stage grade rin purity batch fold split group study cohort subtype diagnosis
     survival os dfs pfs days months years time event status size weight height bmi ids? index"""
 )
+
+
+class Parts(NamedTuple):
+    """The two parts of a heading such as "S1.AVG_Signal". Either may be empty."""
+
+    sample: str
+    measurement: str
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ class Heading:
 
     @cached_property
     def series(self) -> str:
-        """The same for headings that differ only in their numbers."""
+        """The heading with # for each number, so that S1 and S2 are both of the series S#."""
         return re.sub(r"\d+([.,]\d+)?", "#", self.text)
 
     @cached_property
@@ -67,21 +75,21 @@ class Heading:
         return tuple(re.findall(r"\d+", self.text))
 
     @cached_property
-    def core(self) -> str:
-        """From the first word with a digit to the last, which is what a sample's columns share."""
+    def code(self) -> str:
+        """The stretch of words with digits, which a sample's columns share: P1 in "P1 error"."""
         coded = [word for word in _WORD.finditer(self.text) if any(map(str.isdigit, word[0]))]
         return self.text[coded[0].start() : coded[-1].end()] if coded else ""
 
     @property
-    def shortened(self) -> set[str]:
-        """What is left when words are cut from its start, or from its end."""
+    def fragments(self) -> set[str]:
+        """All that can be left when words are cut from its start, or from its end."""
         words = list(_WORD.finditer(self.text))
-        return {self.text[w.start() :] for w in words[1:]} | {
-            self.text[: w.end()] for w in words[:-1]
-        }
+        starts = {self.text[: word.end()] for word in words[:-1]}
+        return starts | {self.text[word.start() :] for word in words[1:]}
 
     @property
-    def is_plain(self) -> bool:
+    def is_neutral(self) -> bool:
+        """Whether it has no technical word, as a sample's name would not."""
         return not (self.is_value or self.is_auxiliary)
 
     @cached_property
@@ -92,8 +100,7 @@ class Heading:
     @cached_property
     def is_auxiliary(self) -> bool:
         """Whether it names an auxiliary column, such as a p-value, a mean or a gene's length."""
-        match = _AUXILIARY.search(self._tokens) or _SUMMARY.search(self._tokens)
-        return bool(match) and not self.is_value
+        return bool(_AUXILIARY.search(self._tokens) or self.is_summary) and not self.is_value
 
     @property
     def is_summary(self) -> bool:
@@ -114,24 +121,19 @@ class Heading:
         return "normalised counts" if _DERIVED.search(tokens) else "counts"
 
     @cached_property
-    def parts(self) -> tuple[str, str]:
-        """The sample's name and the measurement's, as in "S1.AVG_Signal". Either may be empty."""
+    def parts(self) -> Parts:
+        if not self.is_value:
+            return Parts(self.text, "")
         words = list(_WORD.finditer(self.text))
-        technical = [not Heading(word[0]).is_plain for word in words] if self.is_value else []
-        if not any(technical):
-            return ("", self.text) if self.is_value else (self.text, "")
-        if all(technical) or (technical[0] and technical[-1]):
-            return "", self.text
-        if technical[0]:
-            cut = technical.index(False)
-            return self.text[words[cut].start() :], self.text[: words[cut - 1].end()]
-        cut = technical.index(True)
-        return self.text[: words[cut - 1].end()], self.text[words[cut].start() :]
+        neutral = [Heading(word[0]).is_neutral for word in words]
+        if all(neutral) or not any(neutral) or not (neutral[0] or neutral[-1]):
+            return Parts("", self.text)
+        cut = neutral.index(not neutral[0])  # Here the one part ends, and the other begins.
+        first, second = self.text[: words[cut - 1].end()], self.text[words[cut].start() :]
+        return Parts(first, second) if neutral[0] else Parts(second, first)
 
     def without(self, name: str) -> str | None:
-        """What is left beside a name at its start or end. None if the name is not there."""
-        escaped, gap = re.escape(name), r"[\s_.:|/-]+"
-        match = re.fullmatch(
-            rf"{escaped}(?:{gap}(.+))?|(.+?){gap}{escaped}", self.text, re.IGNORECASE
-        )
+        """Return what stands before or after a name, or None if the name is at neither end."""
+        name, gap = re.escape(name), r"[\s_.:|/-]+"
+        match = re.fullmatch(rf"{name}(?:{gap}(.+))?|(.+?){gap}{name}", self.text, re.IGNORECASE)
         return (match[1] or match[2] or "") if match else None

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Self
 
 from generules.learn.cohort.labels import Label, Labelled, labels_in
 from generules.rules.errors import InputError, listing, quoted
@@ -14,15 +15,15 @@ from generules.rules.vocabulary import meaning
 from generules.service.readers.expression import read_table, read_tables, tell_apart
 from generules.service.readers.formats import geo_details, is_geo
 from generules.service.readers.records import as_columns, text_rows
-from generules.service.readers.rows import Row, open_rows, read_head
-from generules.service.readers.source import Known, Source, stem
+from generules.service.readers.rows import Row, open_rows
+from generules.service.readers.source import Hints, Source, stem
 from generules.service.readers.table import Table, profiles_of
 
-# TCGA's barcode down to the vial, the sample and the patient, as groups 1 to 3.
+# Groups 1 to 3 are a TCGA barcode as far as the vial, the sample and the patient.
 _BARCODE = re.compile(r"(((TCGA[-._]\w\w[-._]\w{4})[-._](?P<type>\d\d))[A-Z]?)", re.IGNORECASE)
 _GEO_IDS = "!Sample_geo_accession", "ID_REF"
-# What pipelines put after a sample's name. Not any word, since "P1_normal" is not "P1".
-_STEP = re.compile(
+# Pipelines put these after a sample's name. Other words matter: "P1_normal" is not "P1".
+_PIPELINE_ENDINGS = re.compile(
     r"(?<=.)(Aligned|[._-](sort(ed)?(ByCoord)?|aligned|dedup\w*|(mark|rm)dups?|md|recal|trimmed|merged"
     r"|filtered|unique|star|hisat2?|salmon|rsem|quant|genes?|counts?|out|f(ast)?q|[cs]r?am|hg\d\d"
     r"|GRCh\d\d|S\d+(?=_L0|_R[12])|L00\d|R[12]_001))+$",
@@ -30,28 +31,26 @@ _STEP = re.compile(
 )
 
 
-def _without_endings(name: str) -> set[str]:
-    """In a file's name, whatever follows the first full stop is an ending."""
+def _spellings(name: str) -> set[str]:
+    """Return a sample's name, and the shorter ones by which a label file may know it."""
     short = stem(name)
+    # In a file's name, whatever follows the first full stop is an ending.
     before_dot = short.partition(".")[0] if short != name else ""
-    return {short, _STEP.sub("", short), before_dot} - {"", name}
+    names = {short, _PIPELINE_ENDINGS.sub("", short), before_dot}
+    if barcode := _BARCODE.match(name):
+        # A patient's label is about the tumour, whose sample types are 01 to 09.
+        names.update(barcode.group(1, 2, 3) if int(barcode["type"]) < 10 else barcode.group(1, 2))
+    return {name, *filter(None, names)}
 
 
 class SampleNames:
     """Finds a sample by its name or, if only one fits, by a spelling, a stem or a short barcode."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._exact = set(names)
-        self._by_key = defaultdict(set)
+        self._exact, self._by_key = set(names), defaultdict(set)
         for name in names:
-            self._by_key[spelling_key(name)].add(name)
-            for shorter in _without_endings(name):
-                self._by_key[spelling_key(shorter)].add(name)
-            if barcode := _BARCODE.match(name):
-                # A patient's label is about the tumour, whose sample types are 01 to 09.
-                parts = (1, 2, 3) if int(barcode["type"]) < 10 else (1, 2)
-                for part in parts:
-                    self._by_key[spelling_key(barcode[part])].add(name)
+            for spelling in _spellings(name):
+                self._by_key[spelling_key(spelling)].add(name)
 
     def find(self, name: str) -> str | None:
         if name in self._exact:
@@ -70,21 +69,21 @@ class LabelFile:
     rows: list[Row]
 
     @classmethod
-    def read(cls, source: Source) -> "LabelFile":
-        """A file of expression gives the details that it has of its samples."""
+    def read(cls, source: Source) -> Self:
+        """From a file of expression, take the details that it gives of its samples."""
         if not (source := source.seekable()).is_h5ad:
             with open_rows(source) as opened:
-                head = read_head(opened.stream, source)
+                head = opened.head
             if is_geo(head):
                 ids = next((r.cells[1:] for r in head if r.cells[0] in _GEO_IDS), [])
                 return cls._of(source, ids, geo_details(head, len(ids), source))
             if not any(row.cells[0].startswith(("#1.3", "#CLASSMEM")) for row in head):
                 return cls(source, text_rows(source))
-        table = read_table(source, Known())
+        table = read_table(source, Hints())
         return cls._of(source, table.samples, table.sample_details)
 
     @classmethod
-    def _of(cls, source: Source, samples: list[str], details: dict[str, list[str]]) -> "LabelFile":
+    def _of(cls, source: Source, samples: list[str], details: dict[str, list[str]]) -> Self:
         rows = [("sample", *details), *zip(samples, *details.values(), strict=True)]
         return cls(source, [Row(line, list(cells)) for line, cells in enumerate(rows, start=1)])
 
@@ -117,13 +116,12 @@ class LabelFile:
                 )
             return [Label(names[int(entry)]) for entry in entries]
         if len(distinct) != len(names):
-            raise self.source.error(
-                f"the entries {listing(distinct)} do not fit the classes on line 2."
-            )
+            marks = listing(distinct)
+            raise self.source.error(f"the entries {marks} do not fit the classes on line 2.")
         return [Label(names[distinct.index(entry)]) for entry in entries]
 
-    def named(self, samples: SampleNames) -> set[str]:
-        """The samples that the file's likeliest column of names speaks of."""
+    def mentioned(self, samples: SampleNames) -> set[str]:
+        """Return the samples that are named in whichever column names the most."""
         columns = zip_longest(*(row.cells[:50] for row in self.rows), fillvalue="")
         by_column = ({name for name in map(samples.find, set(cells)) if name} for cells in columns)
         return max(by_column, key=len)
@@ -141,15 +139,13 @@ class LabelFile:
         heading = max(columns, key=fit)
         # Samples may be named by their patients' ids, which a model has to remember.
         names = columns[heading] if meaning(heading) == "patient" else columns.pop(heading)
-        with self.source.blamed():
+        with self.source.named_in_errors():
             listed = labels_in(columns, column)
-        labels: dict[str, Label] = {}
-        unmatched = []
+        labels, unmatched = dict[str, Label](), []
         for name, label in zip(names, listed, strict=True):
-            sample = samples.find(name)
             if label is None:
                 continue
-            if sample is None:
+            if (sample := samples.find(name)) is None:
                 unmatched.append(name)
             elif labels.setdefault(sample, label).name.casefold() != label.name.casefold():
                 raise self.source.error(
@@ -166,51 +162,49 @@ def read_labelled(
     prefer_counts: bool,
     model: RuleSet | None = None,
 ) -> tuple[list[Labelled], list[str]]:
-    """Read and join the files. Also returns the warnings about the labels."""
+    """Read the matrices, and label their samples. Also return the warnings about the labels."""
     files = [LabelFile.read(source) for source in label_sources]
+    by_name = [file for file in files if not file.is_cls]
     sizes = {len(file.by_position()) for file in files if file.is_cls}
 
     def labelled(names: Sequence[str]) -> set[str]:
-        if not (by_name := [file for file in files if not file.is_cls]):
-            return set()
-        samples = SampleNames(names)
-        return set().union(*(file.named(samples) for file in by_name))
+        samples = SampleNames(names if by_name else ())
+        return {name for file in by_name for name in file.mentioned(samples)}
 
-    tables = read_tables(expression, Known(prefer_counts, model, labelled, sizes, column))
+    tables = read_tables(expression, Hints(model, prefer_counts, labelled, sizes, column))
     warnings: list[str] = []
     if not files:
-        labels = [_embedded_labels(table, column) for table in tables]
-    elif sizes:
+        labels = [_labels_in_table(table, column) for table in tables]
+    elif not sizes:
+        labels = _by_name(tables, files, column, warnings)
+    elif not by_name:
         labels = _by_position(tables, files)
     else:
-        labels = _by_name(tables, files, column, warnings)
+        raise InputError("A CLS file matches samples by position, so use no other kind beside it.")
     return list(map(as_labelled, tables, labels)), warnings
 
 
 def as_labelled(table: Table, labels: list[Label | None]) -> Labelled:
-    run = table.run
     return Labelled(
         profiles_of(table),
         labels,
         table.gene_details,
         table.holds,
         disposable=True,
-        assay=run.transform if run else None,
-        housekeepers=run.housekeepers if run else (),
+        assay=table.grid.assay,
+        housekeepers=table.grid.housekeepers,
     )
 
 
-def _embedded_labels(table: Table, column: str | None) -> list[Label | None]:
+def _labels_in_table(table: Table, column: str | None) -> list[Label | None]:
     if not table.sample_details:
         raise table.grid.source.error("the file holds no labels. Give a label file with --labels.")
-    _require_unique([table])
-    with table.grid.source.blamed():
+    _unique_names([table])
+    with table.grid.source.named_in_errors():
         return labels_in(table.sample_details, column)
 
 
 def _by_position(tables: list[Table], files: list[LabelFile]) -> list[list[Label | None]]:
-    if not all(file.is_cls for file in files):
-        raise InputError("A CLS file matches samples by position, so use no other kind beside it.")
     listed = [file.by_position() for file in files]
     counts, wanted = [len(in_file) for in_file in listed], [len(table.samples) for table in tables]
     if counts != wanted and counts != [sum(wanted)]:
@@ -227,43 +221,32 @@ def _by_name(
 ) -> list[list[Label | None]]:
     # Two studies may both have a sample "s1". Then each matrix needs a label file of its own.
     names = [name for table in tables for name in table.samples]
-    paired = len(files) == len(tables) > 1 and len(set(names)) < len(names)
-    if not paired and all(len(table.samples) == 1 for table in tables):
-        # Files of one sample may share a heading, and be labelled by their names.
-        tell_apart(tables)
-    groups = (
-        [([t], [f]) for t, f in zip(tables, files, strict=True)] if paired else [(tables, files)]
-    )
-    labels: list[list[Label | None]] = []
-    for matrices, label_files in groups:
-        _require_unique(matrices)
-        names = [name for table in matrices for name in table.samples]
-        by_sample: dict[str, Label] = {}
-        for file in label_files:
-            matched, unmatched = file.by_name(SampleNames(names), column)
-            if not matched:
-                raise file.source.error(
-                    "no label matches a sample. The labels are for "
-                    f"{listing(unmatched, 4) or 'no one'}"
-                    f"; the samples are {listing(names, 4)}. Use the same names in both files."
-                )
-            for sample, label in matched.items():
-                if by_sample.setdefault(sample, label).name != label.name:
-                    raise file.source.error(
-                        f"another file labels {quoted(sample)} differently. Keep one."
-                    )
-            if unmatched:
-                warnings.append(
-                    f"{file.source.name}: {len(unmatched)} labels match no sample: "
-                    f"{listing(unmatched, 10)}."
-                )
-        labels += [[by_sample.get(name) for name in table.samples] for table in matrices]
-    return labels
+    if len(files) == len(tables) > 1 and len(set(names)) < len(names):
+        pairs = zip(tables, files, strict=True)
+        return [_by_name([table], [file], column, warnings)[0] for table, file in pairs]
+    if all(len(table.samples) == 1 for table in tables):
+        tell_apart(tables)  # Files of one sample may share a heading, and go by their own names.
+    names, labels = _unique_names(tables), dict[str, Label]()
+    for file in files:
+        matched, unmatched = file.by_name(SampleNames(names), column)
+        if not matched:
+            raise file.source.error(
+                f"no label matches a sample. The labels are for {listing(unmatched, 4) or 'no one'}"
+                f"; the samples are {listing(names, 4)}. Use the same names in both files."
+            )
+        for sample, label in matched.items():
+            if labels.setdefault(sample, label).name != label.name:
+                message = f"another file labels {quoted(sample)} differently. Keep one."
+                raise file.source.error(message)
+        if unmatched:
+            message = f"{len(unmatched)} labels match no sample: {listing(unmatched, 10)}."
+            warnings.append(f"{file.source.name}: {message}")
+    return [[labels.get(name) for name in table.samples] for table in tables]
 
 
-def _require_unique(tables: list[Table]) -> None:
+def _unique_names(tables: list[Table]) -> list[str]:
     counts = Counter(name for table in tables for name in table.samples)
     if repeated := [name for name, count in counts.items() if count > 1]:
-        raise tables[-1].grid.source.error(
-            f"several samples are named {listing(repeated)}. Rename them."
-        )
+        message = f"several samples are named {listing(repeated)}. Rename them."
+        raise tables[-1].grid.source.error(message)
+    return list(counts)

@@ -9,25 +9,26 @@ from generules.rules.evaluation.transforms import HIGHEST_LOG
 from generules.rules.format.schema import Measurement, ResultWarning
 from generules.rules.ruleset import RuleSet
 from generules.service.readers.headings import Heading
-from generules.service.readers.table import Table
+from generules.service.readers.table import Table, run_failure
 
 # The rows in which htseq-count, STAR and featureCounts total the reads that they gave to no gene.
 COUNTERS_TOTAL = re.compile(
     r"__.*|N_(unmapped|multimapping|noFeature|ambiguous)|Unassigned_\w+"
     r"|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique"
 )
-_MISSED = re.compile("no_?feature|unmapped|not_aligned", re.IGNORECASE)  # Others may be of genes.
+# Only these reads missed every gene. Ambiguous and multi-mapped ones may come from genes.
+_MISSED = re.compile("no_?feature|unmapped|not_aligned", re.IGNORECASE)
 # The wrong strand leaves about a tenth of the reads on genes, and total RNA a fifth or more.
 MIN_ASSIGNED = 0.15
 SAMPLES_INSPECTED = 20
 
 
 def reject_missed_reads(table: Table, non_genes: list[int]) -> None:
-    """Reject each sample whose totals, which are among the `non_genes`, dwarf its counts."""
+    """Reject each sample whose reads mostly hit no gene, by the totals among the `non_genes`."""
     grid, counts = table.grid, table.values
     rows = [g for g in non_genes if _MISSED.search(table.genes[g])]
     if grid.format == "GDC STAR" and np.isnan(counts[:, rows]).all():  # Its TPM has no totals.
-        counts = grid.values[:, [grid.numeric.index(grid.headings.index("unstranded"))]].T
+        counts = grid.numbers([grid.headings.index("unstranded")]).T
     for s, sample in enumerate(counts if rows else ()):
         missed, assigned = np.nansum(sample[rows]), np.nansum(np.delete(sample, non_genes))
         if table.library_size is not None:
@@ -37,16 +38,16 @@ def reject_missed_reads(table: Table, non_genes: list[int]) -> None:
                 f"By the counter's totals, {missed / (assigned + missed):.0%} of the reads hit no "
                 "gene. Check the strand setting, the genome and its annotation, and count again."
             )
-            table.reject(s, ResultWarning(code="failed_run_controls", message=message))
+            table.reject(s, run_failure(message))
 
 
 def measurements_of(table: Table) -> set[Measurement]:
-    """By its headings, else its format, sheet or layer, else its name, else its kind of rows."""
+    """Go by the headings, then the format, sheet or layer, the file's name, and its totals."""
     grid, some = table.grid, table.values[:SAMPLES_INSPECTED]
-    if table.run and table.run.transform == "delta-ct":
+    if grid.assay == "delta-ct":
         return {"Ct"}
     whole = not (some % 1 > 0).any()
-    counted = grid.counts or "counter's total" in table.rows_left_out or (table.run and whole)
+    counted = grid.are_counts or "counter's total" in table.rows_left_out or (grid.assay and whole)
     headings = [grid.headings[k] for k, (role, _) in table.roles.items() if role == "sample"]
     for texts in (
         [table.measurement or ""],
@@ -55,19 +56,17 @@ def measurements_of(table: Table) -> set[Measurement]:
         [PurePath(grid.source.name).name],
         ["counts" if counted else ""],
     ):
-        if all(Heading(text).measurement for text in texts):
-            named = set(filter(None, (Heading(text).measurement for text in texts)))
-            logged = not whole and np.nanmax(some) < HIGHEST_LOG  # whatever they are called
-            return named - {"counts"} if logged else named
+        if all(named := [Heading(text).measurement for text in texts]):
+            # Logarithms are not counts, whatever the file calls them.
+            logged = not whole and np.nanmax(some) < HIGHEST_LOG
+            return {kind for kind in named if kind and not (logged and kind == "counts")}
     return set()
 
 
 def reject_other_measurement(table: Table, rules: RuleSet) -> None:
-    """FPKM lies only a little under TPM, so the checks on values would often pass it.
-
-    A model that names no measurement, such as a portable one, takes any but Ct.
-    """
+    """FPKM lies only a little under TPM, so the checks on values alone would often pass it."""
     expected = rules.file.input.expected_measurement
+    # A model that names no measurement, such as a portable one, takes any but Ct.
     other = table.holds - {expected} if expected else table.holds & {"Ct"}
     if other:
         found = f"By its headings, format or name, the file holds {' and '.join(sorted(other))}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self
@@ -30,7 +31,7 @@ def is_number(cell: str) -> bool:
 
 @dataclass(frozen=True)
 class NumberStyle:
-    """A file's decimal mark, and its mark between thousands if that is known."""
+    """A file's decimal mark and its mark between thousands. Each is None if it is in doubt."""
 
     decimal: str | None = "."
     grouping: str | None = None
@@ -38,7 +39,7 @@ class NumberStyle:
     @classmethod
     def of(cls, cells: Sequence[str], delimiter: str | None) -> Self:
         """Tell the style from some of a file's numbers. 1,234 alone does not tell it."""
-        cells = [_plain(cell) for cell in cells]
+        cells = [_without_spacing(cell) for cell in cells]
         with_comma, with_point = ([cell for cell in cells if mark in cell] for mark in ",.")
         commas = sum(_proves_decimal(cell, ",", ".") for cell in with_comma)
         points = sum(_proves_decimal(cell, ".", ",") for cell in with_point)
@@ -46,23 +47,23 @@ class NumberStyle:
             return cls(",", ".")
         if points or any(cell.count(",") > 1 for cell in with_comma):
             return cls(".", ",")
-        # Were the marks between thousands, there would be bare numbers in the hundreds too.
+        # Every mark could be either. If they part thousands, smaller numbers will have no mark.
         hundreds = any(len(cell) == 3 and cell.isdigit() for cell in cells)
         if with_comma and not with_point and not hundreds and (delimiter == ";" or len(cells) > 30):
             return cls(",", None)
         among_whole = hundreds or len(cells) - len(with_point) > max(len(with_point), 10)
-        # A workbook, which has no delimiter, holds numbers and not their spelling.
+        # In a workbook, which has no delimiter, a point is always decimal.
         return cls(None if with_point and among_whole and delimiter else ".", None)
 
     def parse(self, rows: list[Sequence[str]]) -> tuple[Floats, list[tuple[int, int, str]]]:
         """Convert rows of cells. A missing cell is NaN, and so is an invalid one.
 
-        Also returns the errors, each with its row, its column and its cause.
+        Also return the errors, each with its row, its column and its cause.
         """
         values, errors = np.empty((len(rows), len(rows[0]))), []
-        if not self._at_once(chain.from_iterable(rows), values.ravel()):
+        if not self._parse_at_once(chain.from_iterable(rows), values.ravel()):
             for r, cells in enumerate(rows):
-                if not self._at_once(cells, values[r]):
+                if not self._parse_at_once(cells, values[r]):
                     for k, cell in enumerate(cells):
                         try:
                             values[r, k] = self._parse_cell(cell)
@@ -73,14 +74,13 @@ class NumberStyle:
         values[beyond] = np.nan
         return values, errors + [(r, k, _TOO_LARGE) for r, k in np.argwhere(beyond).tolist()]
 
-    def _at_once(self, cells: Iterable[str], out: Floats) -> bool:
-        if self.decimal != ".":
-            return False
-        try:
-            out[...] = np.fromiter(map(float, cells), float, len(out))
-        except ValueError:
-            return False
-        return True
+    def _parse_at_once(self, cells: Iterable[str], out: Floats) -> bool:
+        """Fill `out` and return True if Python can read every cell as it stands."""
+        if self.decimal == ".":
+            with suppress(ValueError):
+                out[...] = np.fromiter(map(float, cells), float, len(out))
+                return True
+        return False
 
     def _parse_cell(self, cell: str) -> float:
         if self.decimal == "." or "." not in cell:
@@ -92,7 +92,7 @@ class NumberStyle:
             return np.nan
         if not _NUMBER.fullmatch(cell.strip()):
             raise ValueError("is not a number. Correct it, or write NA if it is missing")
-        text = _plain(cell)
+        text = _without_spacing(cell)
         if self.grouping and _GROUPED[self.grouping].fullmatch(text):
             text = text.replace(self.grouping, "")
         marks = [mark for mark in text if mark in ",."]
@@ -104,7 +104,7 @@ class NumberStyle:
         return float(text.replace(",", "."))
 
 
-def _plain(cell: str) -> str:
+def _without_spacing(cell: str) -> str:
     return _SPACING.sub("", cell.strip().replace("−", "-"))
 
 

@@ -1,7 +1,8 @@
 """Small tables of text: labels, gene annotation and panels."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container
+from itertools import takewhile
 
 from generules.rules.vocabulary import meaning
 from generules.service.readers.grid import MAX_TEXTS, Details
@@ -21,41 +22,30 @@ def text_rows(source: Source, delimiters: str = DELIMITERS, as_shown: bool = Fal
     return rows
 
 
-def as_columns(rows: list[Row], source: Source, known: Container[str]) -> Details:
-    """Find the header among titles and comments. A row that names something `known` is not one."""
-    plain = [row for row in rows if not row.is_comment or row.cells[0] in known]
-    filled = [row for row in plain if sum(map(bool, row.cells)) > 1]
+def as_columns(rows: list[Row], source: Source, ids: Container[str]) -> Details:
+    """Return a table's columns. A row that has one of the `ids` is never taken for its header."""
+    table = [row for row in rows if not row.is_comment or row.cells[0] in ids]
+    filled = [row for row in table if sum(map(bool, row.cells)) > 1]
     if not filled:
         raise source.error(
             "it needs at least two columns, separated by tabs, commas or semicolons."
         )
-    width = Counter(_extent(row) for row in reversed(filled)).most_common(1)[0][0]
-    first = next((row.line for row in plain if any(cell in known for cell in row.cells[:50])), None)
-    above = [row for row in plain if first is None or row.line < first]
-    wide = [row for row in above if _extent(row) >= width]
-
-    def headings(row: Row) -> int:
-        return sum(meaning(cell) not in (None, "blank") for cell in row.cells)
-
+    width, top = Counter(map(_width, reversed(filled))).most_common(1)[0][0], filled[0].line
+    above = list(takewhile(lambda row: not any(cell in ids for cell in row.cells[:50]), table))
+    wide = [row for row in above if _width(row) >= width]
     # R leaves out the heading of the row names, so its header is one cell short.
-    short = [row for row in above if len(row.cells) == width - 1 and row.line < filled[0].line + 1]
-    short = [row for row in short if headings(row) or width > 2][-1:]
-    hashed = [
-        row for row in rows if row.is_comment and headings(row) > 1 and row.line < filled[0].line
-    ]
-    header = max(wide[:20], key=headings, default=None)
-    if header is None or not headings(header):
-        header = next(iter(short or hashed[-1:] or wide[:1]), None)
-    names = [""] * width if header is None else [""] * (width - len(header.cells)) + header.cells
-    body = [
-        row
-        for row in plain
-        if header is None or (row.line > header.line and row.cells != header.cells)
-    ]
+    short = [row for row in above if len(row.cells) == width - 1 and row.line <= top]
+    short = [row for row in short if _n_headings(row) or width > 2]
+    commented = [row for row in rows if row.is_comment and row.line < top and _n_headings(row) > 1]
+    header = max(wide[:20], key=_n_headings, default=None)
+    if not (header and _n_headings(header)):
+        header = next(iter(short[-1:] or commented[-1:] or wide), Row(0, []))
+    names = [""] * (width - len(header.cells)) + header.cells
+    body = [row for row in table if row.line > header.line and row.cells != header.cells]
     for row in body:
-        if _extent(row) > len(names):
+        if _width(row) > len(names):
             raise source.error(
-                f"the row has {_extent(row)} cells, but the table has {len(names)} columns. Put a "
+                f"the row has {_width(row)} cells, but the table has {len(names)} columns. Put a "
                 "value that holds the separator in quotation marks.",
                 row.line,
             )
@@ -69,13 +59,13 @@ def as_columns(rows: list[Row], source: Source, known: Container[str]) -> Detail
     return columns
 
 
-def _extent(row: Row) -> int:
+def _n_headings(row: Row) -> int:
+    """Count the cells that are familiar headings, such as "sample" or "symbol"."""
+    return sum(meaning(cell) not in (None, "blank") for cell in row.cells)
+
+
+def _width(row: Row) -> int:
     return max(k for k, cell in enumerate(row.cells, start=1) if cell)
-
-
-def read_annotation(source: Source, genes: Sequence[str]) -> Details:
-    """Return a table's columns. The cohort's genes help to tell its header from its rows."""
-    return as_columns(text_rows(source), source, set(genes))
 
 
 def read_panel(source: Source) -> list[str]:

@@ -1,7 +1,7 @@
 """Any text file or workbook as a stream of numbered rows of cells.
 
-Rows come from the csv module, not from pandas.read_csv, because that pads a short row without a
-word, and the row's values would then belong to the wrong samples.
+Rows come from the csv module, not from pandas.read_csv, because that pads a short row silently,
+and the row's values would then belong to the wrong samples.
 """
 
 import csv
@@ -14,7 +14,8 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 import webencodings
@@ -23,9 +24,11 @@ from generules.rules.errors import quoted
 from generules.service.readers.source import DAMAGED_GZIP, GZIP, HDF5, ZIP, Source
 
 DELIMITERS = "\t;,| "  # in order of preference
-HEAD_LINES = 300  # enough to get past a long preamble, to the lines that show the delimiter
-HEAD_CHARACTERS = 2_000_000  # ends the head sooner in a wide table
-CHARACTERS_AT_ONCE = 100_000  # Fewer cost more calls, and more no longer stay in the cache.
+# A file's layout is told from its head, which is its first rows. A wide table has a shorter head.
+HEAD_ROWS, HEAD_CELLS = 200, 200_000
+# The delimiter is told from the first lines, which must be enough to get past a long preamble.
+HEAD_LINES, HEAD_CHARACTERS = 300, 2_000_000
+BYTES_AT_ONCE = 100_000  # Fewer cost more calls, and more no longer stay in the processor's cache.
 
 _PREAMBLE = "#", "!", "* "  # Such lines say nothing of the delimiter. The last is QuantStudio's.
 _OTHER_FORMATS = {
@@ -36,76 +39,69 @@ _OTHER_FORMATS = {
 }
 
 
-HEAD_ROWS = 200  # The layout is told from these. More are surer, and are held as text.
-HEAD_CELLS = 200_000  # ends the head sooner in a wide table
-
-
 class Row(NamedTuple):
     line: int
     cells: list[str]
 
     @property
     def is_comment(self) -> bool:
-        first = self.cells[0].lstrip()
-        return first.startswith(("#", "!Series_", "!Sample_", "!series_"))
+        return self.cells[0].lstrip().startswith(("#", "!Series_", "!Sample_", "!series_"))
 
 
 class Lines:
-    """A text's lines. Between two rows, a reader may take those `ahead` for itself."""
+    """A text's lines. For speed, a reader may parse a whole `block` itself and then skip it."""
 
-    def __init__(self, text: Iterator[str], source: Source) -> None:
-        self._text, self._source, self._size = text, source, 0
-        self._ahead, self._unended = deque[str](), ""
-        self._newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        self.passed = 0
+    def __init__(self, blocks: Iterator[list[str]]) -> None:
+        self._blocks, self._block = blocks, deque[str]()
+        self.n_read = 0
 
     def __iter__(self) -> Iterator[str]:
-        while self._ahead or self.read_on():
-            self.passed += 1
-            yield self._ahead.popleft()
+        while self.block():
+            self.n_read += 1
+            yield self._block.popleft() + "\n"
 
-    def ahead(self) -> list[str]:
-        return list(self._ahead) if self._ahead or self.read_on() else []
+    def block(self) -> deque[str]:
+        """Return the next few lines without using them up. At the end there are none."""
+        self._block = self._block or deque(next(self._blocks, ()))
+        return self._block
 
-    def pass_over(self) -> None:
-        self.passed += len(self._ahead)
-        self._ahead.clear()
-
-    def read_on(self) -> bool:
-        source, longest = self._source, self._source.limits.line_characters
-        chunk, self._unended = self._unended, ""
-        for part in map(self._newlines.decode, self._text):
-            self._size += len(part)
-            source.check(self._size, source.limits.unpacked_bytes, "bytes when unpacked")
-            source.check(len(chunk) + len(part.partition("\n")[0]), longest, "characters in a line")
-            if "\0" in part:
-                raise source.error("this is not UTF-8 text. Save it as 'CSV UTF-8', TSV or .xlsx.")
-            if end := part.rfind("\n") + 1:
-                chunk, self._unended = chunk + part[:end], part[end:]
-                break
-            chunk += part
-        lines = io.StringIO(chunk).readlines()
-        if len(chunk) > longest:
-            source.check(max(map(len, lines)), longest, "characters in a line")
-        self._ahead += lines
-        return bool(lines)
+    def skip_block(self) -> None:
+        self.n_read += len(self._block)
+        self._block.clear()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
-    """The rows that are not empty."""
+    """The rows of a file that are not empty. They can be read once."""
 
-    stream: Iterator[Row]
-    delimiter: str | None
+    source: Source
+    stream: Iterator[Row]  # Once the head has been taken, it goes on from there.
     format: str
-    lines: Lines | None = None  # that the stream draws on, if one delimiter parts each two cells
+    delimiter: str | None = None  # A workbook has none.
+    lines: Lines | None = None  # that the stream is parsed from, unless spaces align the cells
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain(self.head, self.stream)
+
+    @cached_property
+    def head(self) -> list[Row]:
+        head, n_rows, n_cells = [], 0, 0
+        for row in self.stream:
+            head.append(row)
+            n_rows += not row.is_comment
+            n_cells += len(row.cells)
+            self.source.check(len(row.cells), self.source.limits.rows_or_columns, "columns")
+            self.source.check(n_cells, 50 * HEAD_CELLS, "cells of comments and headings")
+            if n_rows >= HEAD_ROWS or (n_cells > HEAD_CELLS and n_rows >= 20):
+                break
+        return head
 
 
 @contextmanager
 def open_rows(
     source: Source, delimiters: str = DELIMITERS, sheet: str | None = None, as_shown: bool = False
 ) -> Iterator[Rows]:
-    """Open a file by its content, whatever its name. A damaged one raises InputError."""
+    """Open a file by its content, whatever its name. `as_shown` applies a sheet's id formats."""
     with source.open() as file:
         magic = file.read(4)
         file.seek(0)
@@ -113,17 +109,12 @@ def open_rows(
             raise source.error(f"this is {_OTHER_FORMATS[magic]}. Save it as .xlsx, TSV or CSV.")
         if magic == ZIP:
             sheet = sheet or next(iter(sheet_names(source)), "")
-            yield Rows(
-                _filled(_sheet_rows(file, source, sheet, as_shown), source),
-                None,
-                f"the sheet {quoted(sheet)}",
-            )
+            stream = _without_empty(_sheet_rows(file, source, sheet, as_shown), source)
+            yield Rows(source, stream, f"the sheet {quoted(sheet)}")
             return
         binary = gzip.GzipFile(fileobj=file) if magic[:2] == GZIP else file
         try:
-            parts = iter(partial(binary.read, CHARACTERS_AT_ONCE), b"")
-            text, _ = webencodings.iter_decode(parts, "utf-8", errors="strict")
-            yield _text_rows(Lines(text, source), delimiters, source)
+            yield _text_rows(_blocks_of_lines(binary, source), delimiters, source)
         except UnicodeDecodeError:
             raise source.error(
                 "the encoding is not UTF-8. Save it as UTF-8 text ('CSV UTF-8' in Excel) or .xlsx."
@@ -132,58 +123,74 @@ def open_rows(
             raise source.error("the gzip file is damaged or cut short. Copy it again.") from None
 
 
-def _text_rows(lines: Lines, delimiters: str, source: Source) -> Rows:
-    while len(head := lines.ahead()[:HEAD_LINES]) < HEAD_LINES:
-        if (sum(map(len, head)) > HEAD_CHARACTERS and len(head) >= 10) or not lines.read_on():
+def _blocks_of_lines(file: BinaryIO | gzip.GzipFile, source: Source) -> Iterator[list[str]]:
+    """Decode a file piece by piece, so that reading stops as soon as a limit is passed."""
+    pieces = iter(partial(file.read, BYTES_AT_ONCE), b"")
+    texts, _ = webencodings.iter_decode(pieces, "utf-8", errors="strict")
+    size, unfinished = 0, ""
+    for text in map(io.IncrementalNewlineDecoder(None, translate=True).decode, texts):
+        source.check(size := size + len(text), source.limits.unpacked_bytes, "bytes when unpacked")
+        lines = text.split("\n")
+        lines[0] = unfinished + lines[0]
+        source.check(max(map(len, lines)), source.limits.line_characters, "characters in a line")
+        if "\0" in text:
+            raise source.error("this is not UTF-8 text. Save it as 'CSV UTF-8', TSV or .xlsx.")
+        unfinished = lines.pop()
+        if lines:
+            yield lines
+    if unfinished:
+        yield [unfinished]
+
+
+def _text_rows(blocks: Iterator[list[str]], delimiters: str, source: Source) -> Rows:
+    head: list[str] = []
+    for block in blocks:
+        head += block
+        if len(head) >= HEAD_LINES or (len(head) >= 10 and sum(map(len, head)) > HEAD_CHARACTERS):
             break
-    delimiter = _delimiter(head, delimiters)
-    spaced = delimiter == " "
-    stream = (line.strip() + "\n" for line in lines) if spaced else lines
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
+    lines, delimiter = Lines(chain([head], blocks)), _delimiter(head[:HEAD_LINES], delimiters)
+    stream = _without_empty(_split(lines, delimiter, source), source)
+    return Rows(source, stream, "delimited text", delimiter, None if delimiter == " " else lines)
 
-    def numbered() -> Iterator[Row]:
-        start = 1
-        try:
-            for cells in reader:
-                if lines.passed > start and any("\n" in c and delimiter in c for c in cells):
-                    raise csv.Error
-                yield Row(start, cells)
-                start = lines.passed + 1  # only now, since lines may have been passed over
-        except csv.Error:
-            raise source.error(
-                "a cell is too long, or a quotation mark is not closed. Mend that line.", start
-            ) from None
 
-    return Rows(_filled(numbered(), source), delimiter, "delimited text", None if spaced else lines)
+def _split(lines: Lines, delimiter: str, source: Source) -> Iterator[Row]:
+    texts, start = (line.strip() + "\n" for line in lines) if delimiter == " " else lines, 1
+    try:
+        for cells in csv.reader(texts, delimiter=delimiter, skipinitialspace=True):
+            # A quotation mark that is not closed swallows the next lines, with their delimiters.
+            if lines.n_read > start and any("\n" in c and delimiter in c for c in cells):
+                raise csv.Error
+            yield Row(start, cells)
+            start = lines.n_read + 1  # The caller may have skipped a block in the meantime.
+    except csv.Error:
+        raise source.error(
+            "a cell is too long, or a quotation mark is not closed. Mend that line.", start
+        ) from None
 
 
 def _delimiter(head: list[str], delimiters: str) -> str:
-    """The first delimiter that cuts the lines about as evenly as any does."""
+    """Return the first delimiter that splits many of the lines into the same number of cells."""
     lines = [line for line in head if line.strip() and not line.startswith(_PREAMBLE)][-40:]
 
-    def evenness(delimiter: str) -> int:
+    def lines_of_equal_width(delimiter: str) -> int:
+        split = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
         try:
-            cut = (
-                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                for line in lines
-                if delimiter in line
-            )
-            widths = Counter(len(cells) for cells in cut if len(cells) > 1)
+            widths = Counter(len(next(split([line]))) for line in lines if delimiter in line)
         except csv.Error:
             return 0
-        return max(widths.values(), default=0)
+        return max((n for width, n in widths.items() if width > 1), default=0)
 
-    scores = {delimiter: evenness(delimiter) for delimiter in delimiters}
+    scores = {delimiter: lines_of_equal_width(delimiter) for delimiter in delimiters}
     return next(d for d in delimiters if scores[d] >= 0.5 * max(scores.values()))
 
 
-def _filled(rows: Iterator[Row], source: Source) -> Iterator[Row]:
+def _without_empty(rows: Iterator[Row], source: Source) -> Iterator[Row]:
     empty = 0  # A sheet formatted to its last row has a million such rows.
     for row in rows:
         if any(map(str.strip, row.cells)):
             yield row
         else:
-            source.check(empty := empty + 1, 5 * source.limits.side, "empty lines")
+            source.check(empty := empty + 1, 5 * source.limits.rows_or_columns, "empty lines")
 
 
 def sheet_names(source: Source) -> list[str]:
@@ -198,10 +205,8 @@ def sheet_names(source: Source) -> list[str]:
 
 def _sheet_rows(file: BinaryIO, source: Source, sheet: str, as_shown: bool) -> Iterator[Row]:
     with _workbook(file, source) as book:
-        width = 0
-        for line, row in enumerate(
-            book[sheet].iter_rows(values_only=not as_shown) if sheet else (), 1
-        ):
+        width, rows = 0, book[sheet].iter_rows(values_only=not as_shown) if sheet else ()
+        for line, row in enumerate(rows, start=1):
             cells = list(map(_shown, row) if as_shown else row)
             # A sheet stores empty cells at the end of a row only if they have a format.
             while len(cells) > width and cells[-1] is None:
@@ -212,7 +217,7 @@ def _sheet_rows(file: BinaryIO, source: Source, sheet: str, as_shown: bool) -> I
 
 
 def _shown(cell: Any) -> object:
-    """An id as its sheet shows it: 123 in the format "P"00000 is P00123."""
+    """Return an id as its sheet shows it: 123 in the format "P"00000 is P00123."""
     if type(cell.value) is not int or not re.fullmatch(
         r'(0|"[^"0]*"|\\[^0]|[ /-])+', cell.number_format
     ):
@@ -242,16 +247,3 @@ def _workbook(file: BinaryIO, source: Source) -> Iterator[Any]:
         raise source.error(
             "this is not a readable .xlsx workbook. Save it again, or unzip it."
         ) from error
-
-
-def read_head(stream: Iterator[Row], source: Source) -> list[Row]:
-    head, n_rows, n_cells = [], 0, 0
-    for row in stream:
-        head.append(row)
-        n_rows += not row.is_comment
-        n_cells += len(row.cells)
-        source.check(len(row.cells), source.limits.side, "columns")
-        source.check(n_cells, 50 * HEAD_CELLS, "cells of comments and headings")
-        if n_rows >= HEAD_ROWS or (n_cells > HEAD_CELLS and n_rows >= 20):
-            break
-    return head

@@ -1,8 +1,7 @@
-"""Filling a table from its grid, for each way round that it may lie."""
+"""Filling a table from its grid, which has samples in columns or in rows, or is a long table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
-from typing import Self
 
 import numpy as np
 
@@ -14,296 +13,261 @@ from generules.rules.evaluation.transforms import HIGHEST_LOG
 from generules.rules.genes.hgnc import are_genes, symbol_of
 from generules.rules.vocabulary import is_library_size, meaning
 from generules.service.readers.columns import Candidates, Choice
+from generules.service.readers.grid import Grid
 from generules.service.readers.headings import Heading
-from generules.service.readers.orientation import DENSE, holds_transcripts, is_label
-from generules.service.readers.source import NO_NUMBERS, Known
+from generules.service.readers.orientation import MIN_FILLED, Axes, holds_transcripts, is_label
+from generules.service.readers.source import NO_NUMBERS, Hints
 from generules.service.readers.table import Role, Table, as_text
 
 
-@dataclass(frozen=True)
-class Factor:
-    """A column's different names, and which of them each row has."""
-
-    names: list[str]
-    codes: Ints
-    firsts: Ints  # each name's first row
-
-    @classmethod
-    def of(cls, cells: list[str]) -> Self:
-        code_of = {name: code for code, name in enumerate(dict.fromkeys(cells))}
-        codes = np.fromiter(map(code_of.__getitem__, cells), np.int64, len(cells))
-        return cls(list(code_of), codes, np.unique(codes, return_index=True)[1])
-
-    def settles(self, column: Floats | Ints) -> bool:
-        """Whether the column has one value for each name, and so describes it."""
-        return np.array_equal(column, column[self.firsts][self.codes], equal_nan=True)
-
-
-def is_unique(samples: Factor, genes: Factor) -> bool:
-    """Whether no sample has a gene twice."""
-    cells = np.sort(samples.codes * len(genes.names) + genes.codes)
-    return bool((np.diff(cells) > 0).all())
+def table_of(grid: Grid, axes: Axes, hints: Hints) -> Table:
+    table = Table(grid, axes, rows_left_out=+grid.rows_left_out)
+    if axes.genes is not None:
+        table.roles[axes.genes] = "gene ids", axes.why
+    if axes.samples is not None:
+        table.roles[axes.samples] = "sample ids", axes.why
+    if axes.genes is None:
+        _from_rows(table, hints)
+    elif axes.samples is None:
+        _from_columns(table, axes.genes, hints)
+    else:
+        _from_long(table, axes.genes, axes.samples, hints)
+    for k, (role, _) in table.roles.items():
+        if role in ("sample", "gene", "values") and k in grid.errors:
+            raise grid.errors[k]
+    return table
 
 
-def spread(values: Floats, samples: Factor, genes: Factor) -> tuple[Floats, list[str]]:
-    """Return the (samples, genes) sums of the rows' values, and the genes that come repeatedly."""
-    shape = len(samples.names), len(genes.names)
-    cell, known = samples.codes * shape[1] + genes.codes, ~np.isnan(values)
-    counts = np.bincount(cell[known], minlength=shape[0] * shape[1]).reshape(shape)
-    matrix = np.bincount(cell[known], values[known], shape[0] * shape[1]).reshape(shape)
-    repeated = np.flatnonzero((counts > 1).any(axis=0))
-    return np.where(counts, matrix, np.nan), [genes.names[g] for g in repeated]
+class _Factor:
+    """A column's different names, with the number of the name that each row has."""
+
+    def __init__(self, cells: list[str]) -> None:
+        self.names = list(dict.fromkeys(cells))
+        code_of = {name: code for code, name in enumerate(self.names)}
+        self.codes = np.fromiter(map(code_of.__getitem__, cells), np.int64, len(cells))
+        self.first_rows = np.unique(self.codes, return_index=True)[1]
+
+    def determines(self, column: Floats | Ints) -> bool:
+        """Whether another column has just one value for each name."""
+        return np.array_equal(column, column[self.first_rows][self.codes], equal_nan=True)
 
 
-def from_columns(table: Table, known: Known) -> None:
-    grid, source = table.grid, table.grid.source
-    assert table.axes.genes is not None
-    table.genes = grid.texts[table.axes.genes]
-    places = free_columns(table)
-    headings = [grid.headings[grid.numeric[p]] for p in places]
-    values = columns_of(grid.values, places)
-    candidates = Candidates(headings, values, source, known)
-    guessed = grid.samples is None and not source.options.value_column
+def _sums(groups: Ints, values: Floats, n_groups: int) -> Floats:
+    """Add up each group's values. A group that has only missing values is missing."""
+    present = ~np.isnan(values)
+    counts = np.bincount(groups[present], minlength=n_groups)
+    return np.where(counts, np.bincount(groups[present], values[present], n_groups), np.nan)
+
+
+def _from_columns(table: Table, gene_column: int, hints: Hints) -> None:
+    grid, source, columns = table.grid, table.grid.source, _unassigned_numbers(table)
+    candidates = Candidates.of(grid, columns, hints)
     if grid.samples is None or source.options.value_column:
         choice = candidates.choose()
     else:
-        names = {
-            k: grid.samples[grid.numeric[p]]
-            for k, p in enumerate(places)
-            if grid.numeric[p] in grid.samples
-        }
-        choice = Choice(names, dict.fromkeys(range(len(places)), table.axes.why), grid.measurement)
-    if not choice.names:
+        names = {c: grid.samples[k] for c, k in enumerate(columns) if k in grid.samples}
+        choice = Choice(names, dict.fromkeys(range(len(columns)), table.axes.why), grid.measurement)
+    if not (chosen := _assign_roles(table, choice, columns, "sample")):
         raise source.error("no column of numbers is a sample. Is this an expression table?")
-    record(table, choice, places, "sample")
-    table.values = columns_of(values, list(choice.names)).T
-    table.samples = [name or source.sample_name for name in choice.names.values()]
-    chosen = [places[k] for k in choice.names]
-    if nameless := [
-        grid.numeric[p] + 1 for p in chosen if meaning(grid.headings[grid.numeric[p]]) == "blank"
-    ]:
+    if nameless := [k + 1 for k in chosen if meaning(grid.headings[k]) == "blank"]:
         raise source.error(f"column {nameless[0]} has values but no name. Name it in the header.")
-    table.sample_details = {h: [cells[p] for p in chosen] for h, cells in grid.described.items()}
-    others = {
-        k: cells
-        for k, cells in grid.texts.items()
-        if table.roles.get(k, ("",))[0] in ("", "left out")
-    }
-    table.gene_details = {grid.heading(k): cells for k, cells in others.items()}
-    series = {Heading(name).series for name in table.samples if Heading(name).numbers}
-    if failed := [
-        grid.headings[k]
-        for k in others
-        if k not in grid.numeric and Heading(grid.headings[k]).series in series
-    ]:
-        table.warn_of_columns(f"{listing(failed)} holds text, so it was not read as a sample.")
-    if known.model and guessed and len(choice.names) < len(places) <= 200:
-        every = Profiles(headings, table.genes, values.T, None, table.entrez)
-        fits = known.model.engine.assess([every]).status != REJECTED
+    table.samples = [name or source.sample_name for name in choice.names.values()]
+    table.genes, table.values = grid.texts[gene_column], grid.numbers(chosen).T
+    table.sample_details = grid.details_of(chosen)
+    table.run_warnings.update(enumerate(grid.run_warnings[k] for k in chosen))
+    others = [k for k in grid.texts if k != gene_column and k not in chosen]
+    table.gene_details = {grid.heading(k): grid.texts[k] for k in others}
+    series = {heading.series for heading in map(Heading, table.samples) if heading.numbers}
+    worded = (grid.headings[k] for k in others if k not in grid.numeric)
+    if failed := [heading for heading in worded if Heading(heading).series in series]:
+        message = f"{listing(failed)} holds text, so it was not read as a sample."
+        table.column_warnings.append(f"{source.name}: {message}")
+    guessed = grid.samples is None and not source.options.value_column
+    if hints.model and guessed and len(chosen) < len(columns) <= 200:
+        # If the model rejects every chosen column but accepts another, the guess may be wrong.
+        headings = [grid.headings[k] for k in columns]
+        every = Profiles(headings, table.genes, grid.numbers(columns).T, None, table.entrez)
+        fits = hints.model.engine.assess([every]).status != REJECTED
         if fits.any() and not fits[list(choice.names)].any():
-            read, better = headings[next(iter(choice.names))], headings[fits.argmax()]
-            raise candidates.question(
-                f"the model cannot use {quoted(read)}, but {quoted(better)} fits it."
-            )
-    if maps_transcripts(table) and len(set(table.genes)) < len(table.genes):
-        _add_up_transcripts(table)
+            read, better = quoted(grid.headings[chosen[0]]), quoted(headings[fits.argmax()])
+            raise candidates.question(f"the model cannot use {read}, but {better} fits it.")
+    repeats = _has_transcripts(table, gene_column) and len(set(table.genes)) < len(table.genes)
+    if repeats and _is_additive(table):
+        genes = _Factor(table.genes)
+        sums = np.array([_sums(genes.codes, row, len(genes.names)) for row in table.values])
+        table.keep_genes(genes.first_rows.tolist())
+        table.values = sums
+        table.measurement = f"{table.measurement or 'values'}, summed over transcripts"
 
 
-def _add_up_transcripts(table: Table) -> None:
-    if not is_additive(table):
-        return
-    genes, known = Factor.of(table.genes), ~np.isnan(table.values)
-    sums = np.array(
-        [np.bincount(genes.codes, row) for row in np.where(known, table.values, 0)], float
-    )
-    sums[np.array([np.bincount(genes.codes, row) for row in known]) == 0] = np.nan
-    table.keep_genes(genes.firsts.tolist())
-    table.values = sums
-    table.measurement = f"{table.measurement or 'values'}, summed over transcripts"
-
-
-def from_rows(table: Table, known: Known) -> None:
-    grid, source = table.grid, table.grid.source
-    assert table.axes.samples is not None
-    if known.model and grid.headings[table.axes.samples] in known.model.gene_by_id:
+def _from_rows(table: Table, hints: Hints) -> None:
+    grid, source, sample_column = table.grid, table.grid.source, table.axes.samples
+    assert sample_column is not None
+    if hints.model and grid.headings[sample_column] in hints.model.gene_by_id:
         raise source.error("the samples have no names. Add a first column that names them.")
     if source.options.value_column:
         raise source.error("its samples are in rows, so leave out --value-column.")
-    places, details = [], {k: c for k, c in grid.texts.items() if k != table.axes.samples}
-    unassigned = free_columns(table)
-    coded = np.mean([_looks_like_id(grid.headings[grid.numeric[p]]) for p in unassigned]) > 0.8
-    strays = set() if known.model else _strays([grid.headings[grid.numeric[p]] for p in unassigned])
-    for p in unassigned:
-        heading = grid.headings[k := grid.numeric[p]]
-        if heading in strays or _describes_sample(heading, bool(coded), known):
+    headings = {k: grid.headings[k] for k in _unassigned_numbers(table)}
+    among_ids = sum(map(_looks_like_id, headings.values())) / len(headings) > 0.8
+    outer = set() if hints.model else _words_around_genes(list(headings.values()))
+    genes, details = [], {k: cells for k, cells in grid.texts.items() if k != sample_column}
+    for k, heading in headings.items():
+        if heading in outer or _describes_sample(heading, among_ids, hints):
             table.roles[k] = "left out", "its heading is no gene's"
-            details.setdefault(k, as_text(grid.values[:, p]))
+            details.setdefault(k, as_text(grid.column(k)))
         else:
             table.roles[k] = "gene", "it holds numbers, and the samples are in rows"
             details.pop(k, None)
-            places.append(p)
-    table.genes = [grid.headings[grid.numeric[p]] for p in places]
-    table.samples, table.values = grid.texts[table.axes.samples], columns_of(grid.values, places)
+            genes.append(k)
+    table.genes, table.gene_details = [headings[k] for k in genes], grid.details_of(genes)
+    table.samples, table.values = grid.texts[sample_column], grid.numbers(genes)
     table.sample_details = {grid.heading(k): cells for k, cells in sorted(details.items())}
-    rows = Candidates(table.samples, table.values.T, source, known)
-    table.keep_samples(list(rows.choose(sure_of_samples=True).names))
-    table.gene_details = {h: [cells[p] for p in places] for h, cells in grid.described.items()}
+    rows = Candidates(table.samples, table.values.T, source, hints)
+    table.keep_samples(list(rows.choose(are_rows=True).names))
 
 
 def _looks_like_id(heading: str) -> bool:
     return " " not in heading and (heading[:1].isupper() or any(map(str.isdigit, heading)))
 
 
-def _strays(headings: list[str]) -> set[str]:
-    """The words that stand before or after a run of known genes, as clinical columns do."""
+def _words_around_genes(headings: list[str]) -> set[str]:
+    """Return the words that stand before or after a block of known genes, as clinical ones do."""
 
     def is_word(heading: str) -> bool:
-        coded = any(map(str.isdigit, heading)) and "_" not in heading and " " not in heading
-        return not (coded or symbol_of(heading) or is_library_size(heading))
+        is_code = any(map(str.isdigit, heading)) and "_" not in heading and " " not in heading
+        return not (is_code or symbol_of(heading) or is_library_size(heading))
 
     if not are_genes(headings):
         return set()
     return {*takewhile(is_word, headings), *takewhile(is_word, reversed(headings))}
 
 
-def _describes_sample(heading: str, among_ids: bool, known: Known) -> bool:
+def _describes_sample(heading: str, among_ids: bool, hints: Hints) -> bool:
     """Whether a numeric column among the genes is about the sample instead, such as its age."""
     if is_library_size(heading):
         return False
+    if is_label(heading, hints.label_column) or meaning(heading) in ("sample", "patient", "blank"):
+        return not hints.matching_genes([heading])
     stands_out = among_ids and heading[:1].islower() and not _looks_like_id(heading)
-    bookkeeping = is_label(heading, known) or meaning(heading) in ("sample", "patient", "blank")
-    if not (stands_out or bookkeeping or Heading(heading).is_clinical):
-        return False
     symbol = heading.upper() if heading.istitle() else heading  # A mouse's BMI1 is Bmi1.
-    return not known.genes_among([heading]) and (bookkeeping or symbol_of(heading) != symbol)
+    suspect = stands_out or Heading(heading).is_clinical
+    return suspect and not hints.matching_genes([heading]) and symbol_of(heading) != symbol
 
 
-def from_long(table: Table, known: Known) -> None:
-    grid, axes, source = table.grid, table.axes, table.grid.source
-    assert axes.genes is not None and axes.samples is not None
-    samples, genes = Factor.of(grid.texts[axes.samples]), Factor.of(grid.texts[axes.genes])
-    if not maps_transcripts(table):
-        samples = _told_apart(table, samples, genes)
-    source.check(len(genes.names) * len(samples.names), source.limits.values, "values")
+def _from_long(table: Table, gene_column: int, sample_column: int, hints: Hints) -> None:
+    grid, source = table.grid, table.grid.source
+    samples, genes = _Factor(grid.texts[sample_column]), _Factor(grid.texts[gene_column])
+    has_transcripts = _has_transcripts(table, gene_column)
+    if not has_transcripts and _has_repeats(samples, genes):
+        samples = _split_by_visit(table, samples, genes)
+    n_samples, n_genes = len(samples.names), len(genes.names)
+    source.check(n_samples * n_genes, source.limits.values, "values")
     table.samples, table.genes = samples.names, genes.names
-    places = [
-        grid.numeric.index(k)
-        for k in sorted({*grid.texts, *grid.numeric} - set(table.roles))
-        if not _taken_as_detail(table, k, samples, genes) and k in grid.numeric
-    ]
-    if not places:
+    for k in _unassigned(table):
+        _keep_if_detail(table, k, samples, genes)
+    if not (columns := [k for k in _unassigned(table) if k in grid.numeric]):
         raise source.error("no column has a value for each sample and gene.")
-    headings = [grid.headings[grid.numeric[p]] for p in places]
-    candidates = Candidates(
-        headings, columns_of(grid.values, places), source, replace(known, labelled=Known().labelled)
-    )
-    choice = candidates.choose()
-    if len(choice.names) > 1:
-        raise candidates.question(
-            f"which of {listing(headings[k] for k in choice.names)} holds the expression?"
-        )
-    (chosen,) = choice.names
-    record(table, replace(choice, measurement=headings[chosen]), places, "values")
-    table.values, repeated = spread(grid.values[:, places[chosen]], samples, genes)
-    # A row with no gene, such as a total, makes no sample.
-    if "" in genes.names:
-        real = np.unique(samples.codes[genes.codes != genes.names.index("")]).tolist()
-        table.keep_samples(real)
-        if np.isnan(table.values[:, genes.names.index("")]).all():
-            table.keep_genes([g for g, gene in enumerate(genes.names) if gene])
-        repeated = [gene for gene in repeated if gene]
-    if repeated and not (maps_transcripts(table) and is_additive(table)):
+    candidates = Candidates.of(grid, columns, replace(hints, labelled=Hints().labelled))
+    chosen = _assign_roles(table, candidates.choose(), columns, "values")
+    if len(chosen) > 1:
+        headings = listing(grid.headings[k] for k in chosen)
+        raise candidates.question(f"which of {headings} holds the expression?")
+    table.measurement, values = grid.headings[chosen[0]] or None, grid.column(chosen[0])
+    cells = samples.codes * n_genes + genes.codes
+    table.values = _sums(cells, values, n_samples * n_genes).reshape(n_samples, n_genes)
+    several = np.unique(np.flatnonzero(np.bincount(cells[~np.isnan(values)]) > 1) % n_genes)
+    repeated = [genes.names[g] for g in several if genes.names[g]]
+    if "" in genes.names:  # A row with no gene, such as a total, makes no sample.
+        blank = genes.names.index("")
+        table.keep_samples(np.unique(samples.codes[genes.codes != blank]).tolist())
+        if np.isnan(table.values[:, blank]).all():
+            table.keep_genes([g for g in range(n_genes) if g != blank])
+    if repeated and not (has_transcripts and _is_additive(table)):
         raise source.error(
-            f"{quoted(grid.heading(axes.samples))} is taken to name the samples, but one has "
+            f"{quoted(grid.heading(sample_column))} is taken to name the samples, but one has "
             f"several values for {listing(repeated)}. Give each sample a name of its own, or keep "
             "one value for each gene."
         )
 
 
-def _taken_as_detail(table: Table, k: int, samples: Factor, genes: Factor) -> bool:
+def _keep_if_detail(table: Table, k: int, samples: _Factor, genes: _Factor) -> None:
     """Keep a long table's column as a detail, if it has one value for each sample or each gene."""
-    grid = table.grid
-    numeric = k in grid.numeric
-    if numeric and Heading(grid.headings[k]).is_value:
-        return False
-    column = grid.values[:, grid.numeric.index(k)] if numeric else Factor.of(grid.texts[k]).codes
-    sides = [(samples, table.sample_details, "sample")]
-    if not numeric or len(samples.names) > 1:  # With one sample, any column would fit the genes.
-        sides.append((genes, table.gene_details, "gene"))
-    for factor, details, what in sides:
-        if not factor.settles(column):
-            continue
-        if k in grid.texts:
-            details[grid.heading(k)] = [grid.texts[k][row] for row in factor.firsts]
-        else:
-            details[grid.heading(k)] = as_text(column[factor.firsts])
-        table.roles[k] = (
-            "left out" if numeric else "annotation",
-            f"it has one value for each {what}",
-        )
-        if is_library_size(grid.headings[k]) and factor is samples:
-            table.library_size = column[factor.firsts].astype(float)
-        return True
-    return False
+    grid, is_numeric = table.grid, k in table.grid.numeric
+    if is_numeric and Heading(grid.headings[k]).is_value:
+        return
+    column = grid.column(k) if is_numeric else _Factor(grid.texts[k]).codes
+    if samples.determines(column):
+        rows, details, owner = samples.first_rows, table.sample_details, "sample"
+        if is_library_size(grid.headings[k]):
+            table.library_size = column[rows].astype(float)
+    # With one sample, even the expression itself has one value for each gene.
+    elif (not is_numeric or len(samples.names) > 1) and genes.determines(column):
+        rows, details, owner = genes.first_rows, table.gene_details, "gene"
+    else:
+        return
+    texts = grid.texts.get(k)
+    details[grid.heading(k)] = [texts[row] for row in rows] if texts else as_text(column[rows])
+    role: Role = "left out" if is_numeric else "annotation"
+    table.roles[k] = role, f"it has one value for each {owner}"
 
 
-def _told_apart(table: Table, samples: Factor, genes: Factor) -> Factor:
+def _has_repeats(samples: _Factor, genes: _Factor) -> bool:
+    """Whether some sample has a gene twice."""
+    return not np.diff(np.sort(samples.codes * len(genes.names) + genes.codes)).all()
+
+
+def _split_by_visit(table: Table, samples: _Factor, genes: _Factor) -> _Factor:
     """Where a patient has each gene twice, a column such as the visit helps to name the samples."""
     grid = table.grid
-    if is_unique(samples, genes):
-        return samples
-    for k in sorted({*grid.texts, *grid.numeric} - set(table.roles)):
-        if k not in grid.texts and (grid.values[:, grid.numeric.index(k)] % 1 != 0).any():
+    for k in _unassigned(table):
+        if k not in grid.texts and (grid.column(k) % 1 != 0).any():
             continue
-        cells = grid.texts.get(k) or as_text(grid.values[:, grid.numeric.index(k)])
-        if not all(Heading(cell).is_plain for cell in set(cells[:1000])):  # such as TPM and counts
-            continue
+        cells = grid.texts.get(k) or as_text(grid.column(k))
+        if not all(Heading(cell).is_neutral for cell in set(cells[:1000])):
+            continue  # It tells measurements apart, such as TPM and counts, and not samples.
         pairs = zip(samples.codes.tolist(), cells, strict=True)
-        joint = Factor.of([f"{samples.names[s]} {cell}" for s, cell in pairs])
-        if len(joint.names) * len(genes.names) * DENSE <= len(cells) and is_unique(joint, genes):
+        visits = _Factor([f"{samples.names[s]} {cell}" for s, cell in pairs])
+        is_filled = len(cells) >= MIN_FILLED * len(visits.names) * len(genes.names)
+        if is_filled and not _has_repeats(visits, genes):
             table.roles[k] = "sample ids", "it tells a patient's samples apart"
-            return joint
+            return visits
     return samples
 
 
-def free_columns(table: Table) -> list[int]:
-    """The numeric columns that have no role yet, as positions among the numeric ones."""
-    places = [p for p, k in enumerate(table.grid.numeric) if k not in table.roles]
-    if not places:
+def _unassigned(table: Table) -> list[int]:
+    """Return the columns that have no role yet."""
+    return sorted({*table.grid.texts, *table.grid.numeric}.difference(table.roles))
+
+
+def _unassigned_numbers(table: Table) -> list[int]:
+    if not (columns := [k for k in table.grid.numeric if k not in table.roles]):
         raise table.grid.source.error(NO_NUMBERS)
-    return places
+    return columns
 
 
-def record(table: Table, choice: Choice, places: list[int], role: Role) -> None:
-    grid = table.grid
-    for k, evidence in choice.evidence.items():
-        table.roles[grid.numeric[places[k]]] = role if k in choice.names else "left out", evidence
-    table.measurement = choice.measurement or None
-    if choice.unsure:
-        columns = (
-            f"{quoted(grid.headings[grid.numeric[places[k]]])} ({choice.evidence[k]})"
-            for k in choice.unsure[:5]
+def _assign_roles(table: Table, choice: Choice, columns: list[int], role: Role) -> list[int]:
+    """Record a choice among some columns, and return those that were chosen."""
+    grid, table.measurement = table.grid, choice.measurement or None
+    for c, evidence in choice.evidence.items():
+        table.roles[columns[c]] = role if c in choice.names else "left out", evidence
+    if doubtful := choice.doubtful[:5]:
+        each = (f"{quoted(grid.headings[columns[c]])} ({choice.evidence[c]})" for c in doubtful)
+        table.column_warnings.append(
+            f"{grid.source.name}: not read as samples: {'; '.join(each)}. "
+            "--value-column can name the samples."
         )
-        table.warn_of_columns(
-            f"not read as samples: {'; '.join(columns)}. --value-column can name the samples."
-        )
+    return [columns[c] for c in choice.names]
 
 
-def columns_of(values: Floats, columns: list[int]) -> Floats:
-    """A run of columns needs no copy, which matters for a matrix of gigabytes."""
-    in_a_run = columns and columns == list(range(columns[0], columns[-1] + 1))
-    return values[:, columns[0] : columns[-1] + 1] if in_a_run else values[:, columns]
+def _has_transcripts(table: Table, gene_column: int) -> bool:
+    """Whether each row is a transcript, with its gene's id in the gene column."""
+    texts = (k for k in table.grid.texts if k != table.axes.samples)
+    of_transcripts = [k for k in texts if holds_transcripts(table.grid, k)]
+    return bool(of_transcripts) and gene_column not in of_transcripts
 
 
-def maps_transcripts(table: Table) -> bool:
-    grid, ids = table.grid, table.axes.genes
-    assert ids is not None
-    others = (k for k in grid.texts if k not in (ids, table.axes.samples))
-    return not holds_transcripts(grid, ids) and any(holds_transcripts(grid, k) for k in others)
-
-
-def is_additive(table: Table) -> bool:
-    """Logarithms do not add up."""
+def _is_additive(table: Table) -> bool:
+    """Whether transcripts' values may be added up, which logarithms may not."""
     name = (table.measurement or "").lower()
     linear = "log" not in name and any(unit in name for unit in ("pm", "pkm", "count", "read"))
     return not (table.values < 0).any() and (linear or bool((table.values >= HIGHEST_LOG).any()))

@@ -1,4 +1,4 @@
-"""A file on disk or an upload, the limits on what is read from it, and what is known before."""
+"""A file to be read, with the limits, the user's options and the hints that go with it."""
 
 import gzip
 import io
@@ -27,8 +27,8 @@ _ENDINGS = {
     ".counts", ".count", ".htseq", ".bam", ".cel", ".out", ".fpkm_tracking", ".xprs", ".gpr",
     ".rcc",
 }  # fmt: skip
-# Quantifiers that give every sample's file the same name, in a folder of its own.
-_NAMELESS = {"quant", "abundance", "ReadsPerGene"}
+# Some quantifiers give every sample's file one of these names, in a folder of its own.
+_GENERIC_NAMES = {"quant", "abundance", "ReadsPerGene"}
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,12 @@ class Limits:
     values: int = 250 * 10**6
 
     @property
-    def side(self) -> int:
-        """The most rows or columns, before it is known which of them are the genes."""
+    def rows_or_columns(self) -> int:
+        """The limit on either side of a table, until it is clear which side has the genes."""
         return max(self.genes, self.samples)
 
     def shared_by(self, n_files: int) -> Self:
-        """The limits for each of several files that must keep to these together."""
+        """Divide these limits among the files of one upload."""
         return replace(
             self, unpacked_bytes=self.unpacked_bytes // n_files, values=self.values // n_files
         )
@@ -74,7 +74,7 @@ class Options(BaseModel, frozen=True):
 
 
 class Question(InputError):
-    """A file has several readings. Setting `option` to one of the `choices` settles it."""
+    """A file can be read in several ways. Setting `option` to one of the `choices` settles it."""
 
     def __init__(self, message: str, option: str, choices: Sequence[str]) -> None:
         super().__init__(message)
@@ -87,8 +87,8 @@ class Source:
     content: Path | bytes
     limits: Limits = Limits()
     options: Options = field(default_factory=Options)
-    # Each text once. A long table repeats its names, and so do the files of a batch.
-    names: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    # Equal cells share one string, since a long table and the files of a batch repeat their ids.
+    strings: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def at(cls, path: Path, options: Options | None = None) -> Self:
@@ -102,23 +102,22 @@ class Source:
             file = self.content.open("rb")
         except OSError as error:
             raise self.error(f"{error.strerror}. Check the path.") from None
-        if not file.seekable():
-            with file:  # A pipe can be read only once, and its size is not known beforehand.
-                data = file.read(self.limits.file_bytes // 10 + 1)
-            self.check(len(data), self.limits.file_bytes // 10, "bytes from a pipe")
-            return io.BytesIO(data)
-        return file
+        if file.seekable():
+            return file
+        with file:  # A pipe can be read only once, and its size is not known beforehand.
+            data = file.read(self.limits.file_bytes // 10 + 1)
+        self.check(len(data), self.limits.file_bytes // 10, "bytes from a pipe")
+        return io.BytesIO(data)
 
     def seekable(self) -> Self:
         """Hold in memory what cannot be read out of order: a pipe, or a gzipped binary file."""
         with self.open() as file:
-            held = replace(self, content=file.getvalue()) if isinstance(file, io.BytesIO) else self
             with suppress(*DAMAGED_GZIP), gzip.open(file) as packed:
                 if packed.peek(4).startswith((ZIP, HDF5)):
                     data = packed.read(self.limits.unpacked_bytes + 1)
                     self.check(len(data), self.limits.unpacked_bytes, "bytes when unpacked")
                     return replace(self, content=data)
-        return held
+            return replace(self, content=file.getvalue()) if isinstance(file, io.BytesIO) else self
 
     @property
     def is_h5ad(self) -> bool:
@@ -129,9 +128,7 @@ class Source:
         """The name for the sample of a file that does not name it."""
         path = PurePath(self.name)
         name = re.sub(r"(?<=.)[_.]?ReadsPerGene$", "", stem(path.name))
-        if name in _NAMELESS and path.parent.name:
-            return path.parent.name
-        return name
+        return path.parent.name if name in _GENERIC_NAMES and path.parent.name else name
 
     def error(self, message: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}{f', line {line}' if line else ''}: {message}")
@@ -145,8 +142,8 @@ class Source:
         return Question(message, option, offered)
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Name this file in an error that is found by code that does not know of it."""
+    def named_in_errors(self) -> Iterator[None]:
+        """Put this file's name before the message of any InputError that is raised inside."""
         try:
             yield
         except InputError as error:
@@ -166,30 +163,30 @@ def stem(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Known:
-    """What a command knows before it reads a file. That is evidence too."""
+class Hints:
+    """What a command knows before it reads a file, which helps to tell the file's layout."""
 
-    prefer_counts: bool = True
     model: RuleSet | None = None
-    # Those of some names that the labels speak of.
+    prefer_counts: bool = True  # It matters only without a model, which has its own preference.
+    # Given some names, it returns those that are samples in the label files.
     labelled: Callable[[Sequence[str]], set[str]] = lambda _: set()
-    sizes: Container[int] = ()  # the numbers of samples that CLS files list
+    cls_sizes: Container[int] = ()  # the numbers of samples that CLS files list
     label_column: str | None = None
-    all_files: bool = True  # False if the command has further files, which an option may be for
-    needs_calibration: bool = True  # False if the values are only to be looked at
 
     @property
     def preferred(self) -> list[Measurement]:
-        """Of a file's several measurements, those to read, the best first."""
-        own = self.model.file.input.expected_measurement if self.model else None
-        usual: list[Measurement] = ["counts", "TPM"] if self.prefer_counts else ["TPM"]
+        """The measurements to look for in a file that has several, best first."""
+        model = self.model
+        counts = model.engine.transform.needs_library_size if model else self.prefer_counts
+        usual: list[Measurement] = ["counts", "TPM"] if counts else ["TPM"]
+        own = model.file.input.expected_measurement if model else None
         return [own, *usual] if own else usual
 
-    def plainly_genes(self, names: Iterable[str]) -> int:
-        """The number of the model's exact ids among some names, if that is most of them, else 0."""
+    def exact_genes(self, names: Iterable[str]) -> int:
+        """Count the model's exact ids among the names. Return 0 unless most of them are there."""
         exact = len(self.model.gene_by_id.keys() & names) if self.model else 0
         return exact if self.model and 2 * exact > len(self.model.genes) else 0
 
-    def genes_among(self, names: Sequence[str], entrez: bool = False) -> int:
-        """How many of the model's genes some identifiers name."""
-        return len(self.model.matcher.match(names, entrez).columns) if self.model else 0
+    def matching_genes(self, names: Sequence[str], entrez: bool = False) -> int:
+        """Count the model's genes among the names, under any spelling or alias."""
+        return len(self.model.matcher.match(names, entrez).column_of) if self.model else 0

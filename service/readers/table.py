@@ -1,7 +1,6 @@
 """A file's samples × genes, with each column's role and the evidence for it."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,7 +12,7 @@ from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format.schema import Measurement, ResultWarning
 from generules.rules.text.warnings import RunWarning
 from generules.rules.text.wording import counted, number
-from generules.service.readers.grid import Details, Grid, Run
+from generules.service.readers.grid import Details, Grid, Warnings
 from generules.service.readers.orientation import Axes, is_entrez
 
 Role = Literal["sample", "gene", "gene ids", "sample ids", "values", "annotation", "left out"]
@@ -28,7 +27,7 @@ class Column:
 
 @dataclass
 class Table:
-    """It is built up step by step, and accounts for each column and row as it goes."""
+    """What was read from one file. Each step of reading records what it did with each column."""
 
     grid: Grid
     axes: Axes
@@ -38,16 +37,16 @@ class Table:
     library_size: Floats | None = None
     sample_details: Details = field(default_factory=dict)
     gene_details: Details = field(default_factory=dict)
-    measurement: str | None = None
-    holds: set[Measurement] = field(default_factory=set)  # as far as the file says
+    measurement: str | None = None  # in the file's own words
+    holds: set[Measurement] = field(default_factory=set)  # the kinds that those words stand for
     in_workbook: bool = False
-    run: Run | None = None
-    run_warnings: dict[int, Sequence[ResultWarning]] = field(default_factory=dict)  # by row
-    roles: dict[int, tuple[Role, str]] = field(default_factory=dict)
+    roles: dict[int, tuple[Role, str]] = field(default_factory=dict)  # with evidence, by column
     rows_left_out: Counter[str] = field(default_factory=Counter)
+    run_warnings: Warnings = field(default_factory=lambda: defaultdict(list))  # by sample's row
     warnings: list[str] = field(default_factory=list)
-    naming: list[str] = field(default_factory=list)  # those that may name other patients' samples
-    original_names: list[str] = field(default_factory=list)  # before samples were told apart
+    # A column that was not read may be another patient's sample, so no result quotes these.
+    column_warnings: list[str] = field(default_factory=list)
+    original_names: list[str] = field(default_factory=list)  # before `tell_apart` renamed any
 
     @property
     def entrez(self) -> bool:
@@ -63,7 +62,7 @@ class Table:
 
     @property
     def summary(self) -> str:
-        """What was read, in one line."""
+        """Say what was read, in one line."""
         size = f"{counted(len(self.samples), 'sample')} × {counted(len(set(self.genes)), 'gene')}"
         unused = [column.heading for column in self.columns if column.role == "left out"]
         left_out = [f"{counted(len(unused), 'column')} ({listing(unused, 4)})"] if unused else []
@@ -77,13 +76,8 @@ class Table:
     def warn(self, message: str) -> None:
         self.warnings.append(f"{self.grid.source.name}: {message}")
 
-    def warn_of_columns(self, message: str) -> None:
-        """A column that was not read may be another patient's, so no result names it."""
-        self.warn(message)
-        self.naming.append(self.warnings[-1])
-
     def reject(self, row: int, warning: ResultWarning) -> None:
-        self.run_warnings[row] = [warning, *self.run_warnings.get(row, ())]
+        self.run_warnings[row].insert(0, warning)
 
     def keep_samples(self, kept: list[int]) -> None:
         dropped = sorted(set(range(len(self.samples))).difference(kept))
@@ -99,11 +93,16 @@ class Table:
             self.gene_details = {h: [c[g] for g in kept] for h, c in self.gene_details.items()}
 
 
+def run_failure(message: str) -> ResultWarning:
+    return ResultWarning(code="failed_run_controls", message=message)
+
+
 def as_text(values: Floats | Ints) -> list[str]:
     return ["" if np.isnan(value) else number(value) for value in values.astype(float)]
 
 
 def profiles_of(table: Table) -> Profiles:
+    """Give the engine a table's values, with each sample's warnings and those of its file."""
     source, headings = table.grid.source, table.grid.headings
     in_header = source.sample_name in headings and headings[0]
     nameless = table.samples == [source.sample_name] and not in_header
@@ -111,17 +110,12 @@ def profiles_of(table: Table) -> Profiles:
     of_file = [
         ResultWarning(code="file_reading", message=text.replace(source.name, origin.short, 1))
         for text in table.warnings
-        if text not in table.naming
     ]
     unread = f"{origin.short}: not every column was read as a sample."
-    of_file += [RunWarning(code="file_reading", message=unread, in_full=t) for t in table.naming]
-    rows = range(len(table.samples)) if of_file else table.run_warnings
+    for text in table.column_warnings:
+        of_file.append(RunWarning(code="file_reading", message=unread, in_full=text))
+    of_samples = enumerate(table.run_warnings[row] + of_file for row in range(len(table.samples)))
+    warnings = {row: found for row, found in of_samples if found}
     return Profiles(
-        table.samples,
-        table.genes,
-        table.values,
-        table.library_size,
-        table.entrez,
-        origin,
-        {row: [*table.run_warnings.get(row, ()), *of_file] for row in rows},
+        table.samples, table.genes, table.values, table.library_size, table.entrez, origin, warnings
     )

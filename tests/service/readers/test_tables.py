@@ -13,13 +13,13 @@ from openpyxl.styles import PatternFill
 from generules.rules import RuleSet
 from generules.service.readers.expression import read_samples, read_table
 from generules.service.readers.rows import open_rows
-from generules.service.readers.source import Known, Limits, Source
+from generules.service.readers.source import Hints, Limits, Source
 from tests.service.readers.cohort import CLEAN, NEW, text_of
 from tests.support import shared, synthetic
 
 
 def read(path):
-    return read_table(Source.at(path), Known())
+    return read_table(Source.at(path), Hints())
 
 
 @pytest.mark.parametrize(
@@ -34,18 +34,18 @@ def read(path):
 )
 def test_limits(limits, what):
     with pytest.raises(ValueError, match=f"more than the limit of .*{what}"):
-        read_table(Source("a.gz", gzip.compress(CLEAN.encode(), mtime=0), limits), Known())
+        read_table(Source("a.gz", gzip.compress(CLEAN.encode(), mtime=0), limits), Hints())
 
 
 def test_a_file_or_workbook_past_the_limit_is_refused_unread(tmp_path):
     (tmp_path / "big").write_text(CLEAN)
     with pytest.raises(ValueError, match="limit of 10 bytes"):
-        read_table(Source("big", tmp_path / "big", Limits(file_bytes=10)), Known())
+        read_table(Source("big", tmp_path / "big", Limits(file_bytes=10)), Hints())
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", b"0" * 10**6)
     with pytest.raises(ValueError, match="workbook when unpacked"):
-        read_table(Source("a.xlsx", data.getvalue(), Limits(unpacked_bytes=10**6)), Known())
+        read_table(Source("a.xlsx", data.getvalue(), Limits(unpacked_bytes=10**6)), Hints())
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_file_or_workbook_past_the_limit_is_refused_unread(tmp_path):
     ],
 )
 def test_real_files(path, genes, samples, first):
-    table = read_table(Source.at(shared(f"files/{path}")), Known())
+    table = read_table(Source.at(shared(f"files/{path}")), Hints())
     assert (table.values.T.shape, table.values[0, 0]) == ((genes, samples), first)
     assert (table.holds == {"counts"}) == path.startswith("counts/")
 
@@ -94,16 +94,19 @@ def test_a_table_of_counts_loses_its_controls():
 def test_ids_that_look_like_values_stay_ids_in_any_order():
     header, *rows = shared("cases/samples/numeric_ids.tsv").read_text().splitlines()
     for order in (rows, rows[::-1]):
-        table = read_table(Source("a.tsv", "\n".join([header, *order]).encode()), Known())
+        table = read_table(Source("a.tsv", "\n".join([header, *order]).encode()), Hints())
         assert {"810059", "810059.1"} <= set(table.genes)
         assert len(table.samples) == 6
     with pytest.raises(ValueError, match="limit of 500"):
-        read_table(Source("a.tsv", f"{header}\n{'G' * 501}{rows[0]}".encode()), Known())
+        read_table(Source("a.tsv", f"{header}\n{'G' * 501}{rows[0]}".encode()), Hints())
 
 
 def test_only_salmons_reads_are_marked_as_counts():
     text = b"Name\tLength\tEffectiveLength\tTPM\tNumReads\nESR1\t9\t8\t10\t99\n"
-    tables = [read_table(Source("quant.sf", text), Known(prefer)) for prefer in (True, False)]
+    tables = [
+        read_table(Source("quant.sf", text), Hints(prefer_counts=prefer))
+        for prefer in (True, False)
+    ]
     assert [(table.values.item(), table.holds) for table in tables] == [
         (99, {"counts"}),
         (10, {"TPM"}),
@@ -139,7 +142,7 @@ def test_a_named_format_is_read_by_its_columns_whatever_their_values(program, he
     values = (2 ** synthetic()[0]).round().T.iloc[:, : header.count(",")]
     values.columns = header.split(",")[1:]
     text = values.to_csv(index_label=header.split(",")[0])
-    table = read_table(Source("s.txt", text.encode()), Known())
+    table = read_table(Source("s.txt", text.encode()), Hints())
     assert table.summary.startswith(program)
     assert table.values.tolist() == [values[measurement].tolist()]
     assert table.holds == {"counts"}
