@@ -12,9 +12,10 @@ from pydantic import Field
 
 from generules.rules.arrays import Floats
 from generules.rules.drift import control_shifts
-from generules.rules.evaluation.checks import CODES, Outcome, State, cause
+from generules.rules.evaluation.checks import CODES, cause
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
 from generules.rules.evaluation.engine import CrossCheck
+from generules.rules.evaluation.inspector import Outcome, State
 from generules.rules.explanation import Explanation, TrunkStep, lead_needed, trunk_paths
 from generules.rules.format.schema import Gene, Record, ResultWarning
 from generules.rules.model import Assessment, Model
@@ -255,7 +256,7 @@ class Workings:
         """Completes "No call, because"."""
         reasons = self._rules.reasons
         code = cause(reason.code for reason in reasons.of_sample(self._evaluation, self._s))
-        return reasons.in_words(code, self._evaluation, self._s)[0]
+        return reasons.in_words(code, self._evaluation, self._s).headline
 
     @property
     def _values(self) -> Floats:

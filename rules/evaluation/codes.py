@@ -19,8 +19,8 @@ QUESTIONS: Final = {
     IDENTITY: "Is the sample like one known class, and no other?",
     EVIDENCE: "Is the evidence strong enough?",
 }
-# In a headline or a message, it stands for the class that the reason is about.
-CLASS = "<class>"
+# In a reason's words, these stand for the sample's nearest class, and for one that is mixed in.
+CLASS, OTHER_CLASS = "<class>", "<other>"
 
 # Marks the (genes, samples) that a message lists, from the raw and the transformed values.
 Blame = Callable[[Layout, Floats, Floats], Bools]
@@ -31,9 +31,14 @@ class Code:
     """One reason that a result can carry."""
 
     name: str
-    bit: int  # in ONNX's `reasons`; never changed, and never used again
-    headline: str = ""  # completes "No call, because", if the code can be the cause
-    message: str  # what is wrong and what to do; `general_messages` fills the braces
+    bit: int
+    """Its place in the ONNX export's `reasons`. A bit is never changed, and never used again."""
+    headline: str
+    """The words that complete "No call, because"."""
+    finding: str
+    """What is wrong. Here and in `step`, the braces are filled from the model."""
+    step: str
+    """The one thing to do next."""
     blames: Blame | None = None
     question: str = MEASUREMENT
 
@@ -54,24 +59,26 @@ WEAK_EVIDENCE = Code(
     name="weak_evidence",
     bit=7,
     question=EVIDENCE,
-    headline="no class is favoured strongly enough: use another method",
-    message="{weak} Classify the sample by another method.",
+    headline="no class is favoured strongly enough",
+    finding="{weak}",
+    step="Classify the sample by another method.",
 )
 NO_MARKERS = Code(
     name="no_markers",
     bit=8,
     question=IDENTITY,
-    headline="no class has its markers clearly on: use another method",
-    message="No class has its markers clearly on. Consider a type that the model does not know, "
-    "or low tumour content, and classify the sample by another method.",
+    headline="no class has its markers clearly on",
+    finding="No class has its markers clearly on. The tumour may be of a type that the model does "
+    "not know, or the specimen may hold little of it.",
+    step="Classify the sample by another method.",
 )
 MISSING_GENES = Code(
     name="missing_genes",
     bit=9,
     question=EVIDENCE,
-    headline="missing genes could change the result: supply them and submit it again",
-    message="Genes that the rules use have no value, so the least favourable result is given. "
-    "Supply them for a full result.",
+    headline="missing genes could change the result",
+    finding="Genes that the rules use have no value, so the least favourable result is given.",
+    step="Supply them for a full result.",
     blames=lambda layout, raw, _: only(layout.deciding, np.isnan(raw)),
 )
 VERDICT_CODES = (WEAK_EVIDENCE, NO_MARKERS, MISSING_GENES)

@@ -12,7 +12,7 @@ import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT, lead_of, look_up, pick, probabilities
-from generules.rules.evaluation.checks import CHECKS, CODES, NEEDS, Inspector, Outcome
+from generules.rules.evaluation.checks import CHECKS, CODES, NEEDS
 from generules.rules.evaluation.codes import (
     CALLED,
     INDETERMINATE,
@@ -22,7 +22,9 @@ from generules.rules.evaluation.codes import (
     WEAK_EVIDENCE,
 )
 from generules.rules.evaluation.fuzzy import FuzzyRules, Tally
-from generules.rules.evaluation.measures import Layout, Measures
+from generules.rules.evaluation.inspector import Inspector, Outcome
+from generules.rules.evaluation.limits import Scores
+from generules.rules.evaluation.measures import Layout, scores
 from generules.rules.evaluation.samples import WHOLE_LIBRARY, Profiles, total_count
 from generules.rules.evaluation.trunks import Descent, TrunkRules
 from generules.rules.format.schema import RuleFile
@@ -66,7 +68,7 @@ class Evaluation:
     codes: Ints
     withheld: Ints  # the codes by which the checks withhold a call, even for a rejected sample
     nearest: Ints  # the class that the checks compared each sample with
-    other_class: Ints  # whose markers show beside that one's, or -1
+    scores: Scores  # that the checks compared with their limits
     match_warnings: Sequence[list[str]] = ()  # for each sample, on how its genes were matched
     file_ids: Sequence[Mapping[str, str]] = ()  # and the ids that its file had, if any differed
 
@@ -83,7 +85,7 @@ class Engine:
         self._input, self._decision = file.input, file.decision
         self.layout = Layout(file)
         self.transform = self.layout.transform
-        self._inspector = Inspector(self.layout)
+        self.inspector = Inspector(self.layout)
         aliases = {gene.id: gene.other_names for gene in file.genes}
         self.matcher = GeneMatcher(aliases, file.input.duplicates)
         library = file.input.library_genes or ()
@@ -150,17 +152,13 @@ class Engine:
         values = self.to_unit(raw, raw, library_size)
         verdict = self.decide(values)
         nearest = np.where(verdict.called, verdict.leader, verdict.fuzzy.leader)
-        measures = Measures(
-            layout=self.layout,
-            raw=raw,
-            values=values,
-            no_library=np.isnan(self._usable(library_size)),
-            run_failures=run_failures,
-            tumour_content=tumour_content,
-            called=verdict.called,
-            nearest=nearest,
-        )
-        rejection, withheld = self._inspector.inspect(measures)
+        scored = scores(self.layout, raw, values, nearest) | {
+            "called": verdict.called,
+            "no_library": np.isnan(self._usable(library_size)),
+            "tumour_content": tumour_content,
+            "no_tumour_content": np.isnan(tumour_content),
+        }
+        rejection, withheld = self.inspector.inspect(scored, run_failures)
         status = np.where(verdict.called & (withheld == 0), CALLED, INDETERMINATE)
         return Evaluation(
             raw=raw,
@@ -171,13 +169,13 @@ class Engine:
             codes=np.where(rejection, rejection, verdict.codes + withheld),
             withheld=withheld,
             nearest=nearest,
-            other_class=measures.other_class,
+            scores=scored,
         )
 
     def outcomes(self, evaluation: Evaluation, sample: int) -> list[Outcome]:
         """Say of each check whether a sample passed it, failed it, or was not checked."""
         bits = int(evaluation.codes[sample]) | int(evaluation.withheld[sample])
-        return self._inspector.outcomes(bits, bool(evaluation.verdict.called[sample]))
+        return self.inspector.outcomes(bits, bool(evaluation.verdict.called[sample]))
 
     def to_unit(self, values: Floats, raw: Floats, library_size: Floats | None) -> Floats:
         """Transform any genes' values, given the same samples' `raw` values of the model's genes.

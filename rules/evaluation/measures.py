@@ -1,4 +1,4 @@
-"""What the checks measure in a batch of samples. Arrays have one column per sample."""
+"""The scores that the checks compare with their limits. Arrays have one column per sample."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ import numpy as np
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import look_up, ordered_sum
 from generules.rules.evaluation.samples import class_medians
-from generules.rules.evaluation.transforms import transform_of
+from generules.rules.evaluation.transforms import Housekeeping, transform_of
 from generules.rules.format.schema import CentroidCorrelation, Range, RuleFile
 
 FLAT = 1e-9  # A variance under this share of the mean square is rounding error.
@@ -141,10 +141,12 @@ class MixtureTest:
     def genes(self) -> Ints:
         return np.unique(self.rows[self.listed])
 
-    def inspect(self, values: Floats, hosts: Ints) -> tuple[Ints, Bools]:
-        """The first class that shows by the most markers, or -1, and whether one could be hidden.
+    def scores(self, values: Floats, hosts: Ints) -> dict[str, np.ndarray]:
+        """Score the markers of the other classes, in samples whose nearest classes are `hosts`.
 
-        A class could be hidden if too few of its markers have a value for it to show.
+        `other_markers` is the highest share of one class's measured markers that pass their limits.
+        `other_class` is the first class that shows by the most markers, or -1. `hidden_classes`
+        counts the classes that could not show, because too few of their markers have a value.
         """
         n_classes, width, _ = self.rows.shape
         rows = look_up(self.rows.reshape(-1, n_classes), hosts)
@@ -152,9 +154,14 @@ class MixtureTest:
         listed = look_up(self.listed, hosts)
         over = (listed & (x > look_up(self.limits, hosts))).sum(axis=1)
         measured, n_listed = (listed & ~np.isnan(x)).sum(axis=1), listed.sum(axis=1)
-        shows = (over >= FEWEST) & (ONE_IN * over > measured)
+        shares = over * (over >= FEWEST) / np.where(measured, measured, 1.0)
+        shows = shares > 1 / ONE_IN
         hidden = (n_listed > 0) & ((2 * measured < n_listed) | (measured < FEWEST))
-        return np.where(shows.any(axis=0), (over * shows).argmax(axis=0), -1), hidden.any(axis=0)
+        return {
+            "other_markers": shares.max(axis=0),
+            "other_class": np.where(shows.any(axis=0), (over * shows).argmax(axis=0), -1),
+            "hidden_classes": hidden.sum(axis=0),
+        }
 
 
 class Layout:
@@ -174,7 +181,6 @@ class Layout:
             for key, correlation in file.checks.correlation_checks.items()
         }
         self.mixture = MixtureTest.of(file)
-        self.declined = np.array([name in (file.checks.declined or ()) for name in file.classes])
         # The checks on ranges and scale read only these genes, so their arrays have no others.
         self.ranged = np.flatnonzero([not gene.profile_only for gene in genes])
         self.low, self.high = _bounds([genes[g].expected for g in self.ranged])
@@ -188,6 +194,19 @@ class Layout:
             further = listed.get("confirmation", self.mixture.genes)
             listed["confirmation"] = np.union1d(further, self.mixture.genes)
         self.controls = {key: np.setdiff1d(rows, self.deciding) for key, rows in listed.items()}
+        # The score `missing_<name>` counts the genes of each of these lists that a sample lacks.
+        self.gene_lists = {"deciding": self.deciding, "reference": self.reference}
+        self.gene_lists |= {f"for_{key}": rows for key, rows in self.controls.items()}
+        for key, test in self.correlation_checks.items():
+            self.gene_lists |= {key: test.rows, f"{key}_tumour": test.tumour_rows}
+
+    def extreme(self, values: Floats, rows: Ints | slice) -> Bools:
+        """Mark the values of some genes that lie outside their possible ranges."""
+        return (values[rows] < self.lowest[rows]) | (values[rows] > self.highest[rows])
+
+    def impossible(self, raw: Floats, values: Floats, rows: Ints | slice = slice(None)) -> Bools:
+        """Also mark a 0 that was filled in. A floor would hide it, so the raw value is tested."""
+        return self.extreme(values, rows) | self.positive[rows] & (raw[rows] <= 0)
 
     @cached_property
     def accepted(self) -> Floats:
@@ -200,38 +219,33 @@ def _bounds(ranges: list[Range]) -> Floats:
     return np.array([[limits.low, limits.high] for limits in ranges]).T[..., None]
 
 
-@dataclass
-class Measures:
-    layout: Layout
-    raw: Floats
-    values: Floats  # in the declared unit
-    no_library: Bools
-    run_failures: Ints  # the masks of the checks of its run that each sample failed
-    tumour_content: Floats
-    called: Bools  # by the rules, but for the checks
-    nearest: Ints  # the class of that call, or else the fuzzy rules' leader
-
-    def __post_init__(self) -> None:
-        layout = self.layout
-        self.limits, self.missing = layout.limits, np.isnan(self.raw)
-        self.ranged_raw, self.ranged = self.raw[layout.ranged], self.values[layout.ranged]
-        self.n = len(layout.ranged) - self.missing[layout.ranged].sum(axis=0)
-        self.under = (self.ranged < layout.low).sum(axis=0)
-        self.over = (self.ranged > layout.high).sum(axis=0)
-        # The class whose markers show beside the nearest one's, or -1.
-        self.other_class = np.full_like(self.nearest, -1)
-        # By the key of a check's genes: whether a sample lacks a part that the check depends on.
-        self.lacks_part = {
-            key: self.lacks_most(test.tumour_rows)
-            for key, test in layout.correlation_checks.items()
-            if len(test.tumour_rows)
-        }
-        if layout.mixture:
-            self.other_class, hidden = layout.mixture.inspect(self.values, self.nearest)
-            self.lacks_part["confirmation"] = hidden
-
-    def lacks_most(self, rows: Ints) -> Bools:
-        return 2 * self.missing[rows].sum(axis=0) > len(rows)
+def scores(layout: Layout, raw: Floats, values: Floats, nearest: Ints) -> dict[str, np.ndarray]:
+    """Work out the scores that come from a sample's values. The specification defines each."""
+    missing, ranged_raw, ranged = np.isnan(raw), raw[layout.ranged], values[layout.ranged]
+    under, over = (ranged < layout.low).sum(axis=0), (ranged > layout.high).sum(axis=0)
+    # Unlike minimum and maximum, fmin and fmax pass over a missing value.
+    lowest, highest = np.fmin(ranged_raw, np.inf), np.fmax(ranged_raw, -np.inf)
+    found = {
+        "nearest": nearest,
+        "n": len(layout.ranged) - missing[layout.ranged].sum(axis=0),
+        "under": under,
+        "over": over,
+        "unusual": under + over,
+        "negative": (ranged_raw < 0).sum(axis=0),  # A floor would hide the sign.
+        "constant": lowest.min(axis=0) == highest.max(axis=0),
+        "impossible": layout.impossible(raw, values, layout.deciding).sum(axis=0),
+        "distance": class_distance(ranged, layout.medians, layout.spread),
+        "other_class": np.full_like(nearest, -1),
+    }
+    for name, rows in layout.gene_lists.items():
+        found[f"missing_{name}"] = missing[rows].sum(axis=0)
+    for key, test in layout.correlation_checks.items():
+        found[key] = test.score(values, nearest)
+    if isinstance(transform := layout.transform, Housekeeping):
+        level, extreme = transform.level(raw[layout.reference]), layout.extreme
+        usual = (level >= transform.levels.low) & (level <= transform.levels.high)
+        found["bad_housekeepers"] = ~usual | extreme(values, layout.reference).any(axis=0)
+    return found | (layout.mixture.scores(values, nearest) if layout.mixture else {})
 
 
 def class_distance(values: Floats, medians: Floats, spread: Floats) -> Floats:

@@ -136,137 +136,120 @@ function probabilitiesOf(points) {
   return odds.map((o) => (1 - decision.doubt) * (o / total) + decision.doubt / classes.length);
 }
 
-/** What step 7 counts. */
-function measure(raw, values, hasUnit, result, tumourContent) {
-  const measured = genes.filter((gene) => !gene.profile_only && raw.has(gene.id));
-  const [x, v] = [(gene) => raw.get(gene.id), (gene) => values.get(gene.id)];
-  const nearest = result.call ?? classes[tally(values).leader];
-  return {
-    measured, x, v, hasUnit, nearest,
-    tumourContent: typeof tumourContent === "number" ? tumourContent : NaN,
-    named: { "declined_class": nearest, "mixed_sample": otherClass(values, nearest) },
-    n: measured.length,
-    called: result.call !== null,
-    under: count(measured, (gene) => v(gene) < gene.expected.low),
-    over: count(measured, (gene) => v(gene) > gene.expected.high),
-    lacking: (list) => list.filter((gene) => !raw.has(gene.id)),
-  };
-}
+const lacking = (list, raw) => list.filter((gene) => !raw.has(gene.id));
+const geneList = (name) => geneLists[name]?.map((row) => genes[row]) ?? [];
+const extreme = (gene, values) => values.get(gene.id) < gene.possible.low || values.get(gene.id) > gene.possible.high;
+const impossible = (raw, values) => deciding.filter((gene) => extreme(gene, values) || (gene.positive && raw.get(gene.id) <= 0));
 
-/** The first class that shows by the most markers in a sample of the class `host`, if any does. */
-function otherClass(values, host) {
-  const shown = classes.map((other) => {
-    const limits = checks.mixtures?.find((pair) => pair.host === host && pair.other === other)?.limits ?? {};
-    const measured = Object.entries(limits).filter(([id]) => values.has(id));
-    const over = count(measured, ([id, limit]) => values.get(id) > limit);
-    return over >= 2 && 3 * over > measured.length ? over : 0;
-  });
-  return Math.max(...shown) > 0 ? classes[argmax(shown)] : undefined;
-}
-
-const further = new Set([...checks.confirmation?.genes ?? [], ...checks.mixtures?.flatMap(({ limits }) => Object.keys(limits)) ?? []]);
-const extremes = (list, v) => list.filter((g) => v(g) < g.possible.low || v(g) > g.possible.high);
-const listed = (key) => checks[key].genes.map((id) => geneById.get(id));
-const tumourGenes = (key) => checks[key].tumour_genes?.map((id) => geneById.get(id)) ?? [];
-const middle = (gene) => sum(classes.map((name) => gene.by_class[name].median)) / classes.length;
-
-const lacksMost = (list, { lacking }) => 2 * lacking(list).length > list.length;
-
-/** Whether the sample's score against its nearest class is under a check's limit. */
-function unlike(key, origin, measures) {
-  const { v, nearest } = measures;
-  if (lacksMost(listed(key), measures)) return false;
-  const terms = listed(key).filter((gene) => v(gene) !== undefined).map((gene) => ({
+/** Step 9: the score of a centroid correlation, `tissue` or `confirmation`. */
+function correlation(key, values, nearest) {
+  const [v, median] = [(gene) => values.get(gene.id), (gene, name) => gene.by_class[name].median];
+  const measured = (name) => geneList(name).filter((gene) => values.has(gene.id));
+  const origin = (gene) => (key === "tissue" ? 0 : sum(classes.map((name) => median(gene, name))) / classes.length);
+  const terms = measured(key).map((gene) => ({
     w: 1 / (gene.spread * gene.spread),
     a: v(gene) - origin(gene),
-    b: gene.by_class[nearest].median - origin(gene),
+    b: median(gene, nearest) - origin(gene),
     one: 1,
   }));
   const total = (p, q) => sum(terms.map((term) => term.w * term[p] * term[q]));
   const moment = (p, q) => total(p, q) - (total(p, "one") * total(q, "one")) / total("one", "one");
   const varies = ["a", "b"].every((p) => moment(p, p) > 1e-9 * total(p, p));
   const r = varies ? moment("a", "b") / (Math.sqrt(moment("a", "a")) * Math.sqrt(moment("b", "b"))) : 0;
-  const under = tumourGenes(key).filter((g) => v(g) !== undefined).map((g) => (g.by_class[nearest].median - v(g)) / g.spread);
+  const under = measured(`${key}_tumour`).map((gene) => (median(gene, nearest) - v(gene)) / gene.spread);
   const shortfall = Math.max(sum(under) / (under.length || 1), 0);
-  return r - (checks[key].tumour_weight ?? 0) * shortfall * (1 - r * r) < checks[key].min_correlation[nearest];
+  return r - (checks[key]?.tumour_weight ?? 0) * shortfall * (1 - r * r);
 }
 
-/** The genes to add, if a sample lacks most of a check's genes that no deciding rule names. */
-function lacksControls(list, measures, tooFew = false) {
-  const controls = list.filter((gene) => !named.has(gene.id));
-  return (tooFew || lacksMost(controls, measures)) && measures.lacking(genes.filter((gene) => controls.includes(gene)));
+/** Step 9: the scores of the other classes' markers, in a sample of the class `host`. */
+function mixtureScores(values, host) {
+  const others = classes.map((other) => {
+    const limits = Object.entries(checks.mixtures?.find((pair) => pair.host === host && pair.other === other)?.limits ?? {});
+    const measured = count(limits, ([id]) => values.has(id));
+    const over = count(limits, ([id, limit]) => values.get(id) > limit);
+    const hidden = limits.length > 0 && measured < Math.max(limits.length / 2, 2);
+    return { over, share: over >= 2 ? over / measured : 0, hidden };
+  });
+  return {
+    other_markers: Math.max(...others.map(({ share }) => share)),
+    other_class: argmax(others.map(({ over, share }) => (share > 1 / 3 ? over : 0))),
+    hidden_classes: count(others, ({ hidden }) => hidden),
+  };
 }
 
-/** Whether too few markers of another class have a value for it to show in the nearest class. */
-function couldHide({ nearest, v }) {
-  const pairs = checks.mixtures?.filter(({ host }) => host === nearest).map(({ limits }) => Object.keys(limits)) ?? [];
-  return pairs.some((ids) => count(ids, (id) => v({ id }) !== undefined) < Math.max(ids.length / 2, 2));
+/** Steps 7 and 9: every score that a check can compare with a limit. */
+function scoresOf(raw, values, hasUnit, call, tumourContent) {
+  const ranged = genes.filter((gene) => !gene.profile_only && raw.has(gene.id));
+  const [x, v] = [(gene) => raw.get(gene.id), (gene) => values.get(gene.id)];
+  const nearest = call ?? classes[tally(values).leader];
+  const under = count(ranged, (gene) => v(gene) < gene.expected.low);
+  const over = count(ranged, (gene) => v(gene) > gene.expected.high);
+  const distanceTo = (name) => sum(ranged.map((g) => Math.min(Math.abs(v(g) - g.by_class[name].median) / g.spread, 4)));
+  const content = typeof tumourContent === "number" ? tumourContent : NaN;
+  return {
+    nearest: classes.indexOf(nearest),
+    called: Number(call !== null),
+    n: ranged.length,
+    under,
+    over,
+    unusual: under + over,
+    negative: count(ranged, (gene) => x(gene) < 0),
+    constant: Number(ranged.every((gene) => x(gene) === x(ranged[0]))),
+    impossible: impossible(raw, values).length,
+    distance: Math.min(...classes.map(distanceTo)),
+    no_library: Number(!hasUnit),
+    bad_housekeepers: Number(!hasUnit || references.some((gene) => extreme(gene, values))),
+    tumour_content: content,
+    no_tumour_content: Number(Number.isNaN(content)),
+    tissue: correlation("tissue", values, nearest),
+    confirmation: correlation("confirmation", values, nearest),
+    ...mixtureScores(values, nearest),
+    ...Object.fromEntries(Object.keys(geneLists).map((name) => [`missing_${name}`, lacking(geneList(name), raw).length])),
+  };
 }
 
-/** Step 9. Each gives false if the sample has the genes for a check, and else those that it lacks. */
-const NEEDS = {
-  "ranges_not_checked": (measures) => lacksControls(genes.filter((gene) => !gene.profile_only), measures, measures.n < 5),
-  "tissue_not_checked": (measures) =>
-    lacksControls([...new Set([...listed("tissue"), ...tumourGenes("tissue")])], measures, lacksMost(tumourGenes("tissue"), measures)),
-  "class_not_checked": (measures) => lacksControls(genes.filter(({ id }) => further.has(id)), measures, couldHide(measures)),
-  "tumour_content_needed": ({ tumourContent }) => Number.isNaN(tumourContent) && [],
-};
+/** Whether all the limits of any one way to fail hold of a sample's scores. */
+function fails(ways, scores) {
+  const holds = ({ score, relation, value, per_gene }) => {
+    const a = scores[score];
+    const b = (Array.isArray(value) ? value[scores.nearest] : value) * (per_gene ? scores.n : 1);
+    return { "<": a < b, "<=": a <= b, "=": a === b, ">=": a >= b, ">": a > b }[relation];
+  };
+  return ways.some((way) => way.every(holds));
+}
 
-/** Step 7. Each gives false if the sample passes, and else true or the genes that fail. */
-const CHECKS = {
-  "low_tumour_content": ({ tumourContent }) => tumourContent < checks.min_tumour_content,
-  "bad_housekeepers": ({ hasUnit, x, v }) => {
-    const absent = references.filter((gene) => Number.isNaN(LOGGED[input.transform](x(gene))));
-    return (!hasUnit || extremes(references, v).length > 0) && (absent.length ? absent : references);
+/** The genes that a failed check's message lists, for the checks that list any. */
+const BLAMED = {
+  "bad_housekeepers": (raw) => {
+    const absent = references.filter((gene) => Number.isNaN(LOGGED[input.transform](raw.get(gene.id))));
+    return absent.length ? absent : references;
   },
-  "too_many_missing": ({ lacking }) =>
-    (lacking(deciding).length > checks.max_missing * deciding.length ||
-      2 * lacking(references).length > references.length) &&
-    lacking(genes.filter((gene) => named.has(gene.id) || gene.reference)),
-  "library_size_needed": ({ hasUnit }) => !hasUnit,
-  "constant_profile": ({ n, measured, x }) => n >= 2 && measured.every((g) => x(g) === x(measured[0])),
-  "wrong_scale": ({ n, under, over, measured, x }) => {
-    const negative = count(measured, (gene) => x(gene) < 0);
-    const signs = negative < (checks.min_negative ?? 0) * n || negative > (checks.max_negative ?? 1) * n;
-    return (n >= 5 && Math.max(under, over) > checks.max_one_sided * n) || (n >= 20 && signs);
-  },
-  "platform_shift": ({ n, under, over }) => n >= 5 && under + over > checks.max_unusual * n,
-  "out_of_range": ({ x, v }) => {
-    const impossible = deciding.filter((gene) => extremes([gene], v).length || (gene.positive && x(gene) <= 0));
-    return impossible.length > 0 && impossible;
-  },
-  "unlike_every_class": ({ n, measured, v }) => {
-    const distance = Math.min(...classes.map((name) =>
-      sum(measured.map((g) => Math.min(Math.abs(v(g) - g.by_class[name].median) / g.spread, 4)))));
-    return n >= 5 && distance > checks.max_distance * n;
-  },
-  "unfamiliar_tissue": (measures) => unlike("tissue", () => 0, measures),
-  "class_not_confirmed": (measures) => measures.called && unlike("confirmation", middle, measures),
-  "mixed_sample": ({ named }) => named.mixed_sample !== undefined,
-  "declined_class": ({ nearest }) => checks.declined.includes(nearest),
+  "too_many_missing": (raw) => lacking(genes.filter((gene) => named.has(gene.id) || gene.reference), raw),
+  "out_of_range": impossible,
 };
 
 /** Run the checks up to the first that rejects. Returns their reasons, and their outcomes. */
-function inspect(measures) {
+function inspect(scores, raw, values) {
   const [reasons, outcomes] = [[], {}];
-  for (const { code, rejects, need, callsOnly, runnable, shown } of plan) {
-    if (!runnable) continue;
-    const lacks = need !== null && NEEDS[need](measures);
-    if (lacks && !reasons.some((other) => other.code === need)) reasons.push(reason(need, lacks));
-    if (callsOnly && !measures.called) continue;
-    const failed = CHECKS[code](measures);
-    if (shown && (failed || !lacks)) outcomes[code] = failed ? "failed" : "passed";
-    if (failed && rejects) return { refusal: reason(code, failed === true ? [] : failed), outcomes };
-    if (failed) reasons.push(reason(code, [], measures.named[code]));
+  for (const { code, ways, rejects, need, callsOnly, listed } of plan) {
+    if (!ways.length) continue;
+    const lacks = need !== null && fails(need.ways, scores);
+    if (lacks && !reasons.some((other) => other.code === need.code)) reasons.push(reason(need.code, lacking(geneList(need.genes), raw)));
+    if (callsOnly && !scores.called) continue;
+    const failed = fails(ways, scores);
+    if (listed && (failed || !lacks)) outcomes[code] = failed ? "failed" : "passed";
+    if (failed && rejects) return { refusal: reason(code, BLAMED[code]?.(raw, values)), outcomes };
+    if (failed) reasons.push(reason(code, [], classes[scores.nearest], classes[scores.other_class]));
   }
   return { reasons, outcomes };
 }
 
-function reason(code, about = [], name = "") {
+function reason(code, about = [], nearest = "", other = "") {
   const ids = about.map((gene) => gene.id);
   const more = ids.length > 30 ? ` and ${ids.length - 30} more` : "";
   const list = ids.length ? ` Genes: ${ids.slice(0, 30).join(", ")}${more}.` : "";
-  return { code, message: messages[code].replace("<class>", () => entry(model.about.class_names, name) ?? name) + list };
+  const fullName = (name) => () => entry(model.about.class_names, name) ?? name;
+  return { code, message: messages[code].replace("<class>", fullName(nearest)).replace("<other>", fullName(other)) + list };
 }
 
 /** Step 8. */
@@ -304,7 +287,7 @@ function verdict(values) {
     trunkFired: trunk.fired.map((rule) => rule.id),
     fingerprint,
     warnings,
-    checks: Object.fromEntries(plan.filter(({ shown }) => shown).map(({ code }) => [code, "not checked"])),
+    checks: Object.fromEntries(plan.filter(({ listed }) => listed).map(({ code }) => [code, "not checked"])),
   };
 }
 
@@ -322,7 +305,8 @@ export function classify(sample, { librarySize, tumourContent } = {}) {
   const measured = transform ? genes.filter((gene) => raw.has(gene.id)) : [];
   const values = measuredValues(new Map(measured.map(({ id }) => [id, transform(raw.get(id))])));
   const result = verdict(values);
-  const { refusal, reasons, outcomes } = inspect(measure(raw, values, transform !== null, result, tumourContent));
+  const scores = scoresOf(raw, values, transform !== null, result.call, tumourContent);
+  const { refusal, reasons, outcomes } = inspect(scores, raw, values);
   Object.assign(result.checks, outcomes);
   if (refusal) {
     return {

@@ -2,22 +2,23 @@
 
 import json
 import re
+from dataclasses import asdict
 from importlib.resources import files
 
-from generules.rules.evaluation.checks import CHECKS, CODES, runnable
-from generules.rules.evaluation.codes import REJECTED
-from generules.rules.evaluation.measures import Layout
+from generules.rules.evaluation.checks import CHECKS, CODES, Check, Need
+from generules.rules.evaluation.inspector import Inspector
 from generules.rules.format.documents import readable_json
 from generules.rules.format.migration import migrated
 from generules.rules.ruleset import RuleSet
-from generules.rules.text.reasons import general_messages
+from generules.rules.text.reasons import general_words
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"(:?)')
 _UNSAFE = re.compile("[<>&\u2028\u2029]")
 
 
 def as_module(rules: RuleSet) -> str:
-    messages = general_messages(rules.file)
+    messages = {name: general_words(code, rules.file).message for name, code in CODES.items()}
+    lists = {name: rows.tolist() for name, rows in rules.engine.layout.gene_lists.items()}
     warnings = json.dumps([warning.model_dump() for warning in rules.warnings])
     return (
         "// A generules model with its evaluator. For research use only.\n\n"
@@ -25,7 +26,8 @@ def as_module(rules: RuleSet) -> str:
         f"export const model = {_literal(readable_json(migrated(rules.document)))};\n\n"
         f"export const warnings = {_literal(warnings)};\n\n"
         f"const messages = {_literal(readable_json(messages))};\n\n"
-        f"const plan = [\n{_plan(rules.engine.layout)}];\n\n" + _part("evaluator.js")
+        f"const geneLists = {json.dumps(lists)};\n\n"
+        f"const plan = [\n{_plan(rules.engine.inspector)}];\n\n" + _part("evaluator.js")
     )
 
 
@@ -39,16 +41,20 @@ def as_declarations(rules: RuleSet) -> str:
     )
 
 
-def _plan(layout: Layout) -> str:
-    """The table of checks as it bears on one model, a line to each."""
+def _plan(inspector: Inspector) -> str:
+    """Write the table of checks as it bears on one model, a line to each."""
+
+    def entry(code: Check | Need) -> dict[str, object]:
+        ways = [list(map(asdict, way)) for way in inspector.ways.get(code, ())]
+        return {"code": code.name, "ways": ways}
+
     rows = (
-        {
-            "code": check.name,
-            "rejects": check.status == REJECTED,
-            "need": check.need and check.need.name,
+        entry(check)
+        | {
+            "rejects": check in inspector.rejecting,
+            "need": check.need and entry(check.need) | {"genes": check.need.genes},
             "callsOnly": check.calls_only,
-            "runnable": check in runnable(layout),
-            "shown": check.applies(layout),
+            "listed": check in inspector.listed,
         }
         for check in CHECKS
     )

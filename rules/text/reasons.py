@@ -1,12 +1,14 @@
 """Spelling out reason codes: what is wrong, what to do, and which genes it is about."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from generules.rules.arrays import Bools, Ints
 from generules.rules.evaluation.checks import CODES
-from generules.rules.evaluation.codes import CLASS, QUESTIONS, Code
+from generules.rules.evaluation.codes import CLASS, OTHER_CLASS, QUESTIONS, Code
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.measures import Layout
 from generules.rules.evaluation.transforms import HIGHEST_LOG, transform_of
@@ -17,7 +19,7 @@ GENES_FOLLOW = " Genes: "
 
 _BLAMING = [code for code in CODES.values() if code.blames]
 _BLAMING_MASK = sum(code.mask for code in _BLAMING)
-_NAMING_MASK = sum(code.mask for code in CODES.values() if CLASS in code.message)
+_NAMING_MASK = sum(code.mask for code in CODES.values() if CLASS in code.headline)
 
 _LIBRARY = CODES["library_size_needed"]
 _WEAK = "The evidence does not favour one class strongly enough."
@@ -26,22 +28,37 @@ _OTHER_LABORATORY = (
     "For another laboratory's samples, bridge the model, or train one with `portable`."
 )
 _ZEROS = "If NA or an empty cell stands for a count of 0, write 0."
-# What lies behind a library size that will not do: each cause's headline and message.
+
+
+class Words(NamedTuple):
+    """A reason's words, as `Code` describes them."""
+
+    headline: str
+    finding: str
+    step: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.finding} {self.step}"
+
+
+# The three causes that can lie behind a library size that will not do.
 _LIBRARY_CAUSES = (
-    (
-        "the values look logged, and the model needs raw counts: supply those",
-        "The values look like logarithms. The model needs raw read counts, so export those.",
+    Words(
+        "the values look logged, and the model needs raw counts",
+        "The values look like logarithms. The model needs raw read counts.",
+        "Export the raw counts.",
     ),
-    (
-        "the library size is unknown: supply the total count",
+    Words(
+        "the library size is unknown",
         "The library size is unknown, and the genes that have a count are too small a part of the "
-        "library to add it up. Give the sample's library_size (its total count), or raw counts of "
-        f"all of its genes. {_ZEROS}",
+        f"library to add it up. {_ZEROS}",
+        _LIBRARY.step,
     ),
-    (
-        "the library is too small: check the total count",
-        "The library has under the {fewest_reads:,.0f} reads that the model needs. Check that the "
-        "total count is right. If it is, sequence the sample again.",
+    Words(
+        "the library is too small",
+        "The library has under the {fewest_reads} reads that the model needs.",
+        "If the total count is right, sequence the sample again.",
     ),
 )
 
@@ -69,8 +86,8 @@ def expected_scale(file: RuleFile) -> str:
     return f"{file.input.measurement} as {scale}" if named else scale
 
 
-def general_messages(file: RuleFile) -> dict[str, str]:
-    """Return each code's message for one model, without the genes that it may go on to list."""
+def general_words(code: Code | Words, file: RuleFile) -> Words:
+    """Fill in a reason's words from a model. They still lack a sample's classes and genes."""
     transform = transform_of(file.input)
     blanks = {
         "expects": expected_scale(file),
@@ -80,14 +97,16 @@ def general_messages(file: RuleFile) -> dict[str, str]:
         "portable": "" if transform.portable else f" {_OTHER_LABORATORY}",
         "weak": _WEAK if file.about.signal else _NO_SIGNAL,
     }
-    return {name: code.message.format(**blanks) for name, code in CODES.items()}
+    texts = code.headline, code.finding, code.step
+    return Words(*(text.format(**blanks) for text in texts))
 
 
 class Reasons:
     """The reasons of one model's results."""
 
     def __init__(self, layout: Layout) -> None:
-        self._layout, self._messages = layout, general_messages(layout.file)
+        self._layout = layout
+        self._words = cache(partial(general_words, file=layout.file))
         self._plain: dict[int, tuple[Reason, ...]] = {}
 
     def of_sample(self, evaluation: Evaluation, sample: int) -> tuple[Reason, ...]:
@@ -97,8 +116,10 @@ class Reasons:
         reasons = []
         for name, code in CODES.items():
             if bits & code.mask:
-                genes = genes_in_words([gene.id for gene in self.genes(code, evaluation, sample)])
-                _, message = self.in_words(code, evaluation, sample)
+                file_ids = evaluation.file_ids[sample] if evaluation.file_ids else {}
+                ids = (gene.id for gene in self.genes(code, evaluation, sample))
+                genes = genes_in_words([with_file_id(g, file_ids.get(g, g)) for g in ids])
+                message = self.in_words(code, evaluation, sample).message
                 reasons.append(Reason(code=name, message=message + genes))
         if not bits & (_BLAMING_MASK | _NAMING_MASK | _LIBRARY.mask):
             self._plain[bits] = tuple(reasons)
@@ -117,7 +138,7 @@ class Reasons:
             _, pattern = np.unique(patterns.view(f"V{patterns.shape[1]}"), return_inverse=True)
             keys[blaming] += pattern.ravel() << len(CODES)
         n = len(self._layout.file.classes) + 1
-        named = (evaluation.nearest * n + evaluation.other_class + 1) * (
+        named = (evaluation.nearest * n + evaluation.scores["other_class"] + 1) * (
             evaluation.codes & _NAMING_MASK > 0
         )
         if len(unsized := np.flatnonzero(evaluation.codes & _LIBRARY.mask)):
@@ -126,15 +147,14 @@ class Reasons:
         _, first, key_of = np.unique(keys, return_index=True, return_inverse=True)
         return np.fromiter((self.of_sample(evaluation, s) for s in first), object)[key_of]
 
-    def in_words(self, code: Code, evaluation: Evaluation, sample: int) -> tuple[str, str]:
-        """The headline and the message of one of a sample's reasons, without its genes."""
-        file = self._layout.file
+    def in_words(self, code: Code, evaluation: Evaluation, sample: int) -> Words:
+        """Give the words of one of a sample's reasons, without its genes."""
         if code is _LIBRARY:
-            headline, message = _LIBRARY_CAUSES[_library_causes(evaluation, np.array([sample]))[0]]
-            return headline, message.format(fewest_reads=file.input.fewest_reads)
-        about = evaluation.other_class if code.name == "mixed_sample" else evaluation.nearest
-        name = file.full_name(file.classes[about[sample]])
-        return code.headline.replace(CLASS, name), self._messages[code.name].replace(CLASS, name)
+            return self._words(_LIBRARY_CAUSES[_library_causes(evaluation, np.array([sample]))[0]])
+        file, classes = self._layout.file, (evaluation.nearest, evaluation.scores["other_class"])
+        nearest, other = (file.full_name(file.classes[each[sample]]) for each in classes)
+        texts = self._words(code)
+        return Words(*(t.replace(CLASS, nearest).replace(OTHER_CLASS, other) for t in texts))
 
     def genes(self, code: Code, evaluation: Evaluation, sample: int) -> list[Gene]:
         """Those that one of a sample's reasons is about."""
@@ -153,6 +173,11 @@ def _library_causes(evaluation: Evaluation, samples: Ints) -> Ints:
     raw = np.nan_to_num(evaluation.raw[:, samples], posinf=HIGHEST_LOG, neginf=0.0)
     logged = (raw.max(axis=0) < HIGHEST_LOG) & (raw % 1 != 0).any(axis=0)
     return np.where(logged, 0, np.where(np.isnan(evaluation.library_size[samples]), 1, 2))
+
+
+def with_file_id(gene: str, file_id: str) -> str:
+    """Put a gene's id in the laboratory's file beside its name, where the two differ."""
+    return gene if file_id == gene else f"{gene} ({file_id})"
 
 
 def genes_in_words(names: Sequence[str]) -> str:

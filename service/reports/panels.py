@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from generules.rules.evaluation.checks import CHECKS
 from generules.rules.format.schema import Gene
 from generules.rules.format.validation import Estimate, Validation
 from generules.rules.model import Model
@@ -42,8 +41,8 @@ class Panel:
     @property
     def not_run(self) -> list[str]:
         """The checks that it has too few genes for."""
-        layout = self.model.rules.engine.layout
-        return [c.title for c in CHECKS if c.applies(layout) and not c.has_means(layout)]
+        inspector = self.model.rules.engine.inspector
+        return [check.title for check in inspector.listed if check not in inspector.ways]
 
     def role(self, gene: Gene) -> str:
         rules = self.model.rules

@@ -1,8 +1,8 @@
 """A rule file as one SQL query over a long table (sample, gene, value)."""
 
 from generules.rules.evaluation.arithmetic import MIN_EXPONENT, VALUE_LIMIT
-from generules.rules.evaluation.checks import CODES, needs, runnable
-from generules.rules.evaluation.codes import REJECTED, VERDICT_CODES
+from generules.rules.evaluation.checks import CODES
+from generules.rules.evaluation.codes import VERDICT_CODES
 from generules.rules.evaluation.trunks import signed_weight
 from generules.rules.export.sql import checks
 from generules.rules.export.sql.samples import per_class, samples_query
@@ -139,7 +139,7 @@ def _decide(query: Query, rules: RuleSet) -> None:
         reasons = {
             "weak_evidence": _falls_short(rules, "hopeful", "hope"),
             "no_markers": f"fuzzy_hope < {needed}",
-            "missing_genes": f"n_deciding < {len(rules.deciding_genes)}",
+            "missing_genes": "missing_deciding > 0",
         }
     columns = {name: f"({test})" for name, test in reasons.items()}
     query.extend(
@@ -150,20 +150,11 @@ def _decide(query: Query, rules: RuleSet) -> None:
 
 def _check(query: Query, rules: RuleSet) -> list[str]:
     """Add `rejection`, `stands`, and a column for each other code. Returns all such codes."""
-    layout = rules.engine.layout
-    query.extend("gr_nearest", {"nearest": case([("is_called", "leader")], "fuzzy_leader")})
-    for key in layout.correlation_checks:
-        checks.add_correlation(query, layout, key)
-    if layout.mixture:
-        checks.add_mixture(query, layout.mixture)
-    rejections, withheld = [], {}
-    for check in runnable(layout):
-        failed = f"({checks.CHECKS[check.name](layout)})"
-        if check.status == REJECTED:
-            rejections.append((f"{failed}\n     ", text(check.name)))
-        else:
-            withheld[check.name] = failed
-    withheld |= {need.name: f"({checks.unmet(need, layout)})" for need in needs(layout)}
+    inspector = rules.engine.inspector
+    checks.add_scores(query, rules.engine.layout)
+    failed = {code: checks.fails(ways) for code, ways in inspector.ways.items()}
+    rejections = [(f"{failed[code]}\n     ", text(code.name)) for code in inspector.rejecting]
+    withheld = {code.name: failed[code] for code in inspector.withholding}
     query.extend("gr_checked", {"rejection": case(rejections)} | withheld)
     query.extend("gr_final", {"stands": f"({' AND NOT '.join(['is_called', *withheld])})"})
     possible = {*withheld, *(code.name for code in VERDICT_CODES)}

@@ -8,7 +8,7 @@ from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ordered_sum
 from generules.rules.evaluation.measures import Layout
 from generules.rules.evaluation.samples import MOST_READS, WHOLE_LIBRARY
 from generules.rules.evaluation.transforms import LAST_CT, UNDETECTED_CT, Housekeeping
-from generules.rules.export.sql.checks import measures
+from generules.rules.export.sql.checks import scores
 from generules.rules.export.sql.text import (
     BLANK,
     Query,
@@ -31,7 +31,7 @@ _KEPT = {"sample": "a.sample", "g": "a.g", "x": "a.x"}
 
 
 def samples_query(rules: RuleSet, table: str) -> Query:
-    """Its rows hold each named gene's transformed value, and the counts that the checks need."""
+    """Its rows hold each named gene's transformed value, and most of the checks' scores."""
     query = Query()
     _genes(query, rules)
     _read(query, rules, ".".join(map(identifier, table.split("."))))
@@ -47,11 +47,8 @@ def per_class(rules: RuleSet, stem: str) -> list[str]:
 
 def _genes(query: Query, rules: RuleSet) -> None:
     layout, rows = rules.engine.layout, []
-    roles = {"deciding": layout.deciding, "is_reference": layout.reference, "ranged": layout.ranged}
-    roles["positive"] = np.flatnonzero(layout.positive)
-    for key, test in layout.correlation_checks.items():
-        roles |= {f"in_{key}": test.rows, f"tumour_{key}": test.tumour_rows}
-    roles |= {f"for_{key}": controls for key, controls in layout.controls.items()}
+    roles = {f"in_{name}": members for name, members in layout.gene_lists.items()}
+    roles |= {"ranged": layout.ranged, "positive": np.flatnonzero(layout.positive)}
     for g, gene in enumerate(rules.file.genes):
         medians = [gene.by_class[name].median for name in rules.classes]
         middle = ordered_sum(np.array(medians)[:, None])[0] / len(medians)
@@ -118,7 +115,7 @@ def _whole_libraries(query: Query, genes: list[LibraryGene]) -> None:
 
 
 def _one_row_per_sample(query: Query, rules: RuleSet) -> None:
-    columns = {"sample": "s.sample"} | measures(rules.engine.layout)
+    columns = {"sample": "s.sample"} | scores(rules.engine.layout)
     for g in (rules.genes.index(gene.id) for gene in rules.named_genes):
         columns[f"v{g}"] = f"MAX(CASE WHEN a.g = {g} THEN a.v END)"
     source = (
@@ -144,7 +141,7 @@ def _log2_cpm(query: Query, _layout: Layout) -> None:
 
 def _rank(query: Query, _layout: Layout) -> None:
     def references(window: str) -> str:
-        return f"SUM(m.is_reference) OVER (PARTITION BY a.sample{window})"
+        return f"SUM(m.in_reference) OVER (PARTITION BY a.sample{window})"
 
     # A window in the order of x ends after the values that equal it.
     halves = double(f"2 * {references(' ORDER BY a.x')} - {references(', a.x')}")
@@ -167,7 +164,7 @@ def _above_housekeepers(query: Query, layout: Layout) -> None:
     """From logged values that are NULL unless detected. It adds the housekeepers' `level` too."""
     transform, n = layout.transform, len(layout.reference)
     assert isinstance(transform, Housekeeping)
-    of_reference = "(CASE WHEN m.is_reference = 1 THEN a.v END) OVER (PARTITION BY a.sample)"
+    of_reference = "(CASE WHEN m.in_reference = 1 THEN a.v END) OVER (PARTITION BY a.sample)"
     columns = {
         "logged": "a.v",
         "level": case([(f"COUNT{of_reference} = {n}", f"SUM{of_reference} / {n}")]),

@@ -7,9 +7,8 @@ from importlib.resources import files
 import pytest
 
 from generules.learn.cohort.cohort import SETTINGS
-from generules.rules.evaluation.checks import CHECKS, CODES, NEEDS
+from generules.rules.evaluation.checks import CODES
 from generules.rules.evaluation.transforms import TRANSFORMS
-from generules.rules.export.sql import checks as sql_checks
 from generules.rules.export.sql import samples as sql_transforms
 from generules.rules.format.migration import json_schema
 from generules.rules.format.schema import UNITS
@@ -33,21 +32,11 @@ TRANSFORM_TABLES = {
     "SQL": sql_transforms.TRANSFORMS,
     "JavaScript": javascript_keys("TRANSFORMS"),
 }
-CHECK_TABLES = {
-    "SQL": sql_checks.CHECKS,
-    "JavaScript": javascript_keys("CHECKS"),
-}
 
 
 @pytest.mark.parametrize("place", TRANSFORM_TABLES)
 def test_every_transform_is_there(place):
     assert set(TRANSFORM_TABLES[place]) == set(TRANSFORMS)
-
-
-@pytest.mark.parametrize("runtime", CHECK_TABLES)
-def test_every_check_is_there(runtime):
-    assert set(CHECK_TABLES[runtime]) == {check.name for check in CHECKS}
-    assert set(javascript_keys("NEEDS")) == {need.name for need in NEEDS}
 
 
 def test_the_manual_has_every_transform_and_reason():

@@ -1,0 +1,65 @@
+"""Running one model's checks on samples, and saying how each check went."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from generules.rules.arrays import Ints
+from generules.rules.evaluation.checks import CHECKS, RUN_CHECKS, Check, Need
+from generules.rules.evaluation.codes import REJECTED, Code
+from generules.rules.evaluation.limits import Scores, Ways, fails
+from generules.rules.evaluation.measures import Layout
+
+State = Literal["passed", "failed", "not checked"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: Check
+    state: State
+    why: str = ""
+    """Why the check could not run, if it could not."""
+
+
+class Inspector:
+    def __init__(self, layout: Layout) -> None:
+        checks = [check for check in CHECKS if check.ways(layout)]
+        tested: list[Check | Need] = [*checks, *(check.need for check in checks if check.need)]
+        # The ways to fail each check that this model can run, and to lack what those checks need.
+        self.ways: dict[Code, Ways] = {code: code.ways(layout) for code in tested}
+        self.rejecting: list[Code] = [check for check in checks if check.status == REJECTED]
+        self.withholding = [code for code in self.ways if code not in self.rejecting]
+        self.listed = [check for check in CHECKS if check.is_listed(layout)]
+        self.outcomes = cache(self._outcomes)  # A batch has few different ones.
+
+    def inspect(self, scores: Scores, run_failures: Ints) -> tuple[Ints, Ints]:
+        """Return each sample's first rejection, and all that withholds its call, as masks."""
+        rejection = withheld = np.full_like(scores["n"], 0)
+        for code in reversed(self.rejecting):
+            rejection = np.where(fails(self.ways[code], scores), code.mask, rejection)
+        for code in reversed(RUN_CHECKS):
+            rejection = np.where(run_failures & code.mask > 0, code.mask, rejection)
+        for code in self.withholding:
+            withheld = withheld + fails(self.ways[code], scores) * code.mask
+        return rejection, withheld
+
+    def _outcomes(self, bits: int, called: bool) -> list[Outcome]:
+        """`bits` has all of a sample's codes, and `called` is whether the rules would call it."""
+        outcomes, stopped = [], False
+        for check in [*(c for c in RUN_CHECKS if bits & c.mask), *self.listed]:
+            why = "the sample was rejected first" if stopped else self._unrun(check, bits, called)
+            failed = bits & check.mask and not stopped
+            state: State = "failed" if failed else "not checked" if why else "passed"
+            outcomes.append(Outcome(check, state, why))
+            stopped |= state == "failed" and check.status == REJECTED
+        return outcomes
+
+    def _unrun(self, check: Check, bits: int, called: bool) -> str:
+        """Say why a check could not run on a sample, or nothing if it could."""
+        if check not in self.ways and check not in RUN_CHECKS:
+            return "the model has no genes for it"
+        if check.need and bits & check.need.mask:
+            return check.need.lack
+        return "there was no call to confirm" if check.calls_only and not called else ""
