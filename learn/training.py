@@ -26,7 +26,7 @@ from generules.learn.parameters import OPTIONS, Parameters
 from generules.learn.run import TrainingRun
 from generules.learn.scorecard.checks import fit_checks
 from generules.learn.scorecard.learning import calibrate_trunks, learn_scorecard
-from generules.learn.scorecard.rule_file import freeze, without_calls
+from generules.learn.scorecard.rule_file import freeze, with_usual_scores, without_calls
 from generules.learn.scorecard.written import fit_written
 from generules.learn.trunks.growth import TrunkOptions
 from generules.learn.trunks.rules import fit_trunks
@@ -94,6 +94,7 @@ def fit_model(run: TrainingRun) -> Model:
         about = run.about.updated(training_run=run.digest, studies=studies)
         whole = TrainingSet.of(cohort, np.arange(len(cohort.labels)))
         rules, training = learn_rules(whole, parameters, about, parameters.jobs)
+        rules = with_usual_scores(rules, training)
         damc = damc_file(training, run.digest, parameters.jobs)
     check_markers(rules, run)
     may_be_unreachable = about.prevalence or about.sensitivity or parameters.rules

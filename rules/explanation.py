@@ -63,9 +63,11 @@ class Explainer:
         self._row = {gene: row for row, gene in enumerate(rules.genes)}
         self._typical = rules.typical_strengths.T
 
-    def explain(self, evaluation: Evaluation, sample: int) -> Explanation:
+    def explain(self, evaluation: Evaluation, sample: int, against: str = "") -> Explanation:
+        """Compare the leading class with the class `against`, or else with the runner-up."""
         rules, values = self._rules, evaluation.values[:, sample]
-        leader, rival = evaluation.verdict.order(sample)[:2]
+        leader, runner_up = evaluation.verdict.order(sample)[:2]
+        rival = rules.classes.index(against) if against else runner_up
         lead = evaluation.verdict.points[leader, sample] - evaluation.verdict.points[rival, sample]
         if rules.file.decision.primary == "trunk":
             line, start, points = 1, 0.0, self._by_trunk(evaluation, sample, leader, rival)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ from generules.rules.evaluation.codes import CALLED
 from generules.rules.evaluation.damc import Neighbours, Support
 from generules.rules.evaluation.engine import UNSTATED, Evaluation
 from generules.rules.evaluation.samples import Origin, Profiles
-from generules.rules.explanation import Explainer, Explanation
+from generules.rules.explanation import Explainer
 from generules.rules.format import documents
 from generules.rules.format.migration import migrated_validation
 from generules.rules.format.private import (
@@ -163,8 +163,8 @@ class Model:
         return rule.evidence if self.rules.standings[rule.id] == "trained" else None
 
     @cached_property
-    def explain(self) -> Callable[[Evaluation, int], Explanation]:
-        return Explainer(self.rules).explain
+    def explainer(self) -> Explainer:
+        return Explainer(self.rules)
 
     def save(self, folder: str | PathLike[str], replace: bool = False) -> None:
         """Write the model's folder. Its files are replaced together, or not at all.

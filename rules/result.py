@@ -12,15 +12,15 @@ from pydantic import Field
 
 from generules.rules.arrays import Floats
 from generules.rules.drift import control_shifts
-from generules.rules.evaluation.checks import CODES, cause
-from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
+from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES, Code
 from generules.rules.evaluation.engine import CrossCheck
 from generules.rules.evaluation.inspector import Outcome, State
 from generules.rules.explanation import Explanation, TrunkStep, lead_needed, trunk_paths
 from generules.rules.format.schema import Gene, Record, ResultWarning
+from generules.rules.margins import Margin
 from generules.rules.model import Assessment, Model
 from generules.rules.text import warnings
-from generules.rules.text.reasons import Reason
+from generules.rules.text.reasons import Reason, Words, with_file_id
 
 
 class ModelSummary(Record):
@@ -109,7 +109,7 @@ def results(model: Model, assessment: Assessment, explain: bool = False) -> list
             checks={o.check.name: o.state for o in rules.engine.outcomes(evaluation, s)},
             warnings=warnings.in_order([*model.warnings, *about]),
             candidates=[rules.classes[c] for c in verdict.order(s)[: n_candidates[s]]] or None,
-            explanation=model.explain(evaluation, s) if explain and suitable else None,
+            explanation=model.explainer.explain(evaluation, s) if explain and suitable else None,
         )
 
     return list(map(result, range(len(assessment.samples))))
@@ -139,6 +139,11 @@ class Reading:
     file_id: str
     raw: float
     value: float  # in the declared unit
+
+    @property
+    def title(self) -> str:
+        """The gene's name, with the id under which the laboratory will find it."""
+        return with_file_id(self.gene.label, self.file_id)
 
     @property
     def missing(self) -> bool:
@@ -247,16 +252,33 @@ class Workings:
     def checks(self) -> list[Outcome]:
         return self._rules.engine.outcomes(self._evaluation, self._s)
 
-    def blamed(self, code: str) -> list[Gene]:
-        """The genes that one of its reasons is about."""
-        return self._rules.reasons.genes(CODES[code], self._evaluation, self._s)
+    @property
+    def disputing(self) -> list[str]:
+        """The classes that a cross-check backs in place of the leader, the closest first."""
+        rivals = cross_check(self._model, self._assessment).rivals[:, self._s]
+        return sorted(compress(self._rules.classes, rivals), key=self.ranked.index)
+
+    def explanation(self, against: str) -> Explanation:
+        return self._model.explainer.explain(self._evaluation, self._s, against)
+
+    def blamed(self, code: Code) -> list[Reading]:
+        """The genes that one of the sample's reasons is about."""
+        genes = self._rules.reasons.genes(code, self._evaluation, self._s)
+        return [self.reading(gene.id) for gene in genes]
+
+    def words(self, code: Code) -> Words:
+        return self._rules.reasons.in_words(code, self._evaluation, self._s)
+
+    def margin(self, code: Code) -> Margin | None:
+        return Margin.of(code, self._rules, self._evaluation, self._s)
 
     @property
-    def cause(self) -> str:
-        """Completes "No call, because"."""
-        reasons = self._rules.reasons
-        code = cause(reason.code for reason in reasons.of_sample(self._evaluation, self._s))
-        return reasons.in_words(code, self._evaluation, self._s).headline
+    def shown_ids(self) -> dict[str, str]:
+        """The file's ids for the genes that a report may name, where they are not the model's."""
+        layout = self._rules.engine.layout
+        genes = [self._rules.genes[g] for g in (*layout.deciding, *layout.reference)]
+        genes += [reading.gene.id for reading in self.unusual]
+        return {g: self.file_ids[g] for g in genes if self.file_ids.get(g, g) != g}
 
     @property
     def _values(self) -> Floats:

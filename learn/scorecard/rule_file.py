@@ -11,6 +11,7 @@ from generules.rules.format import schema
 from generules.rules.format.documents import as_document, logic_fingerprint
 from generules.rules.format.edits import rule_digests, setting_digests
 from generules.rules.genes.matching import GeneNote
+from generules.rules.margins import usual_scores
 from generules.rules.ruleset import RuleSet
 
 
@@ -67,6 +68,13 @@ def sealed(file: schema.RuleFile) -> RuleSet:
         document["about"]["trained_rules"] = rule_digests(file)
         document["about"]["trained_settings"] = setting_digests(file)
     return RuleSet(document)
+
+
+def with_usual_scores(rules: RuleSet, training: TrainingSet) -> RuleSet:
+    """Record how the training samples score in the checks, for the plot in a report of no call."""
+    evaluation = rules.engine.assess([training.profiles(training.rows, rules.genes)])
+    about = rules.file.about.updated(usual_scores=usual_scores(rules, evaluation))
+    return sealed(rules.file.updated(about=about))
 
 
 def without_calls(rules: RuleSet, *why: schema.ResultWarning) -> RuleSet:

@@ -372,10 +372,9 @@ CODES = {
 def cause(names: Iterable[str]) -> Code:
     """Choose, among a result's codes, the one that best says why it is no call.
 
-    A reason that names a class says most. A failed check comes next, because weak evidence means
-    little in a foreign tissue. Missing genes come last, because they may have done no harm.
+    A class that is never called says most. The other failed checks follow in their order, because
+    neither a mixture nor weak evidence means much in a foreign tissue. Missing genes come last,
+    because they may have done no harm.
     """
-    return min(
-        (CODES[name] for name in names),
-        key=lambda c: (CLASS not in c.headline, not isinstance(c, Check), not isinstance(c, Need)),
-    )
+    order = [CODES["declined_class"], *RUN_CHECKS, *CHECKS, *NEEDS, *VERDICT_CODES]
+    return min((CODES[name] for name in names), key=order.index)

@@ -130,7 +130,7 @@ def _version(file: RuleFile) -> Iterator[str]:
             f"$.{path}.{key}"
             for path, record, keys in (
                 ("input", file.input, ("measurement", "library_genes")),
-                ("about", file.about, ("studies",)),
+                ("about", file.about, ("studies", "usual_scores")),
                 ("decision", file.decision, ("call_lead",)),
                 ("checks.tissue", file.checks.tissue, ("tumour_genes", "tumour_weight")),
                 ("selection", file.selection, ("screened", "ranked")),

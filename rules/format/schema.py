@@ -137,6 +137,17 @@ class Parent(Record):
     """The genes that did not carry over, each with the cause."""
 
 
+class Range(Record):
+    low: Number
+    high: Number
+
+    @model_validator(mode="after")
+    def _ascending(self) -> Self:
+        if self.low > self.high:
+            raise ValueError("low is above high")
+        return self
+
+
 class About(Record):
     """Where the model came from and whom it is for. None of it affects a result."""
 
@@ -158,6 +169,8 @@ class About(Record):
     """Each class's share of those tested, which the baseline allows for. By default equal."""
     sensitivity: dict[Name, Share] | None = None
     """The share of a class that is not to be called as another. The thresholds are set for it."""
+    usual_scores: dict[Name, dict[Name, Range]] | None = None
+    """For each score of the checks and each class, the range of 90% of the training samples."""
     parent: Parent | None = None
     software: Text | None = None
     seed: int | None = None
@@ -169,17 +182,6 @@ class About(Record):
     """For each rule's id, digests of the rule and of what its counts depend on, as trained."""
     trained_settings: list[Annotated[list[Name], Field(min_length=3)]] | None = None
     """For each value of `input`, `decision` and `checks`: its keys, and its digest as trained."""
-
-
-class Range(Record):
-    low: Number
-    high: Number
-
-    @model_validator(mode="after")
-    def _ascending(self) -> Self:
-        if self.low > self.high:
-            raise ValueError("low is above high")
-        return self
 
 
 class LibraryGene(Record):

@@ -22,7 +22,7 @@ _OF_A_GENE = {
     "The role as a reference or profile gene": ("reference", "profile_only"),
     "The name, description or aliases": ("name", "description", "aliases"),
 }
-_DIGESTS = "trained_logic", "trained_rules", "trained_settings"
+_DIGESTS = "trained_logic", "trained_rules", "usual_scores", "trained_settings"
 _TRUNK_KEYS = (lambda rule: rule.id), (lambda rule: rule.if_[0])
 # The blanks are for the other keys of a setting's place, such as its class.
 _SETTINGS = {

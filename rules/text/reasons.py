@@ -15,7 +15,6 @@ from generules.rules.evaluation.transforms import HIGHEST_LOG, transform_of
 from generules.rules.format.schema import UNITS, Gene, Record, RuleFile
 
 MAX_LISTED = 30  # genes in a message; enough to act on, and short enough to read
-GENES_FOLLOW = " Genes: "
 
 _BLAMING = [code for code in CODES.values() if code.blames]
 _BLAMING_MASK = sum(code.mask for code in _BLAMING)
@@ -182,4 +181,4 @@ def with_file_id(gene: str, file_id: str) -> str:
 
 def genes_in_words(names: Sequence[str]) -> str:
     more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
-    return f"{GENES_FOLLOW}{', '.join(names[:MAX_LISTED])}{more}." if names else ""
+    return f" Genes: {', '.join(names[:MAX_LISTED])}{more}." if names else ""

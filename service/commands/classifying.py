@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from generules.rules.arrays import Floats
-from generules.rules.errors import InputError
+from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.engine import UNSTATED
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Assessment, Model, model_files
@@ -86,6 +86,7 @@ def report(
     """Write an HTML report for each sample, and an index page for a batch."""
     from generules.service.commands.report_folder import write_reports
     from generules.service.ehr.fhir import check_patient_system
+    from generules.service.reports.pages import LACKS_FONT, lacks_font
     from generules.service.reports.sample import sample_reports
 
     model = o.load_model(model_path, key)
@@ -103,6 +104,8 @@ def report(
     wanted = {".pdf": pdf, ".fhir.json": fhir or patient_system, ".hl7": hl7}
     endings = [ending for ending in wanted if wanted[ending]]
     say(str(write_reports(reports, out, endings, patient_system)))
+    if pdf and (unprinted := [r.result.sample for r in reports if lacks_font(r.whose)]):
+        warn([f"{listing(unprinted, 10)}: {LACKS_FONT}"])
 
 
 @o.with_flags

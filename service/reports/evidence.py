@@ -1,25 +1,21 @@
 """A report's "why": what each deciding gene says, and the reason in a sentence or two."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from generules.rules.explanation import Explanation
-from generules.rules.format.schema import FuzzyRule, Gene, RuleFile
+from generules.rules.format.schema import FuzzyRule, RuleFile
 from generules.rules.result import Reading, Workings
-from generules.rules.text.wording import adding_up, listed
+from generules.rules.text.wording import adding_up, counted, listed
 
 # The first page has room for 20 genes. Of a longer explanation it shows only the weightiest.
 MOST_ROWS, ROWS_OF_MANY = 20, 12
-MOST_NAMED = 4  # in one sentence
+MOST_NAMED = 6  # The reason names this many genes, and counts the others.
 # A gene that meets its term by this much, or fails it by as much, is not borderline.
 CLEARLY = 2 / 3
 _OPPOSITE = {"high": "low", "low": "high"}
-
-# Positions run from 0 to WIDTH. The classes' names stand to the left of START.
-WIDTH, START = 240, 66
-LONGEST_NAME = 12
 
 
 @dataclass(frozen=True)
@@ -29,9 +25,13 @@ class Row:
     level: str  # such as high, not high, borderline or missing
     points: float  # as they are shown
 
-    @property
-    def clear(self) -> bool:
-        return self.level not in ("borderline", "missing")
+    def says(self, leader: str) -> str:
+        """Whether its level is "as in" its rule's class, "unlike" that, or neither ("")."""
+        gains = (self.points > 0) == (self.rule.then == leader)
+        term = next(test.is_ for test in self.rule.if_ if test.gene == self.reading.gene.id)
+        if self.level == "borderline" or gains != (self.level == term):
+            return ""
+        return "as in" if gains else "unlike"
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Evidence:
     rival: str
     line: int
     start: float
+    has_markers: bool  # False if none of the leader's own markers has a value
     rows: list[Row]  # from the most for the leader to the most against it
     further: list[Row]  # the lightest, where there are too many
     lead: float
@@ -50,7 +51,8 @@ class Evidence:
     @classmethod
     def of(cls, why: Explanation, workings: Workings, file: RuleFile) -> Self:
         rules = counted_rules(file, why.class_, why.against, why.against in workings.parted)
-        naming = {t.gene: r for r in sorted(rules, key=lambda r: r.weight) for t in r.if_}
+        rules.sort(key=lambda rule: (rule.weight, rule.then == why.class_))
+        naming = {test.gene: rule for rule in rules for test in rule.if_}
         genes = why.genes if file.decision.primary == "fuzzy" else []
         # A missing gene is never evidence for the leader.
         points = [gene.points if gene.value is not None else min(gene.points, 0) for gene in genes]
@@ -67,23 +69,47 @@ class Evidence:
             up = math.ceil(100 * needed) / 100
             needed = min(up, lead) if why.lead >= needed else max(up, lead + 0.01)
         shown = sorted(rows[:n], key=lambda row: -row.points)
-        return cls(why.class_, why.against, why.line, start, shown, rows[n:], lead + 0.0, needed)
+        markers = {test.gene for rule in rules if rule.then == why.class_ for test in rule.if_}
+        own = [workings.reading(gene).missing for gene in markers]
+        names, has_markers = (why.class_, why.against), not (own and all(own))
+        return cls(*names, why.line, start, has_markers, shown, rows[n:], lead + 0.0, needed)
 
     def in_words(self, file: RuleFile) -> str:
-        leader, rival = file.full_name(self.leader), file.full_name(self.rival)
-        favour = [row for row in self.rows if row.clear and row.points > 0]
-        against = [row for row in self.rows[::-1] if row.clear and row.points < 0]
-        for_leader = [row for row in favour if row.rule.then == self.leader] or favour
-        theirs = [row for row in favour if row not in for_leader]
-        first = (
-            f"{_levels(for_leader)}, as in {leader}"
-            if for_leader
-            else f"No marker clearly favours {leader}"
-        )
-        if theirs:
-            first += f"; {_levels(theirs)}, unlike {rival}"
-        second = f" Against that, {_levels(against)}, as in {rival}." if against else ""
-        return f"{first}.{second}"
+        """Name the genes with the most points on either side, and say how many more there are."""
+        leader = file.full_name(self.leader)
+        rows = [r for r in (*self.rows, *self.further) if r.points and not r.reading.missing]
+        rows.sort(key=lambda row: -abs(row.points))
+        named, lighter = rows[:MOST_NAMED], rows[MOST_NAMED:]
+        favour = self._clauses([row for row in named if row.points > 0], file, leader)
+        rival = file.full_name(self.rival)
+        against = self._clauses([row for row in named if row.points < 0], file, rival)
+        if not self.has_markers:
+            either = "; ".join(filter(None, [favour, against]))
+            return f"None of the markers of {leader} has a value. {either}{'.' if either else ''}"
+        sentences = [f"{favour or f'No marker clearly favours {leader}'}."]
+        if against:
+            sentences.append(f"Against that, {against}.")
+        more_for = sum(row.points > 0 for row in lighter)
+        sides = {f"for {leader}": more_for, "against": len(lighter) - more_for}
+        if counts := [f"{counted(n, 'more marker')} {side}" for side, n in sides.items() if n]:
+            sentences.append(f"With fewer points, the sum has {listed(counts)}.")
+        return " ".join(sentences)
+
+    def _clauses(self, rows: Sequence[Row], file: RuleFile, favoured: str) -> str:
+        """Write such as "CDX1 and RNF43 are high, as in Colon; LYZ is low, unlike Stomach".
+
+        A gene speaks only of the class whose marker it is.
+        """
+        groups: dict[str, dict[str, list[str]]] = {}
+        labels = [row.reading.gene.label for row in (*self.rows, *self.further)]
+        for row in sorted(rows, key=lambda row: row.says(self.leader) != "as in"):
+            says, label = row.says(self.leader), row.reading.gene.label
+            ending = f"{says} {file.full_name(row.rule.then)}"
+            if not says:
+                ending = f"leaning to {favoured}" if self.has_markers else "saying little"
+            name = row.reading.gene.title if labels.count(label) > 1 else label
+            groups.setdefault(ending, {}).setdefault(row.level, []).append(name)
+        return "; ".join(f"{_levels(genes)}, {ending}" for ending, genes in groups.items())
 
 
 def counted_rules(file: RuleFile, leader: str, rival: str, second_line: bool) -> list[FuzzyRule]:
@@ -108,61 +134,9 @@ def _level(reading: Reading, rule: FuzzyRule) -> str:
     return term if degree >= CLEARLY else opposite if degree <= 1 - CLEARLY else "borderline"
 
 
-def _levels(rows: Iterable[Row]) -> str:
-    """Such as "CDX1 and RNF43 are high and LYZ is low"."""
-    names: dict[str, list[str]] = {}
-    for row in list(rows)[:MOST_NAMED]:
-        names.setdefault(row.level, []).append(row.reading.gene.label)
+def _levels(names: Mapping[str, list[str]]) -> str:
+    """From the genes at each level, write such as "CDX1 and RNF43 are high and LYZ is low"."""
     return " and ".join(
         f"{listed(genes)} {'is' if len(genes) == 1 else 'are'} {level}"
         for level, genes in names.items()
     )
-
-
-@dataclass(frozen=True)
-class Band:
-    name: str
-    start: float
-    end: float
-
-    @property
-    def label(self) -> str:
-        """Names that share a long beginning differ at the end, so the middle goes."""
-        return self.name if len(self.name) <= LONGEST_NAME else f"{self.name[:6]}~{self.name[-5:]}"
-
-
-@dataclass(frozen=True)
-class Gauge:
-    bands: list[Band]
-    ramps: list[tuple[float, float]]
-    sample: float | None
-
-    @classmethod
-    def of(
-        cls,
-        gene: Gene,
-        classes: Sequence[str],
-        rules: Sequence[FuzzyRule] = (),
-        value: float = math.nan,
-        cuts: Sequence[float] = (),
-    ) -> Self:
-        """It shades the grey zones of the `rules`, or the band between a trunk level's `cuts`."""
-        summaries = {name: gene.by_class[name] for name in classes}
-        terms = (gene.terms[t.is_] for rule in rules for t in rule.if_ if t.gene == gene.id)
-        sides = {tuple(corners[k : k + 2]) for corners in terms for k in (0, 2)}
-        sides = {(min(cuts), max(cuts))} if cuts else sides
-        ramps = sorted((a, b) for a, b in sides if a is not None and b is not None)
-        shown = [
-            x for ends in (*ramps, *((s.low, s.high) for s in summaries.values())) for x in ends
-        ]
-        shown += [] if math.isnan(value) else [value]
-        low, high = min(shown), max(shown)
-
-        def at(x: float) -> float:
-            return round(START + (WIDTH - START - 4) * (x - low) / ((high - low) or 1), 1)
-
-        return cls(
-            [Band(name, at(summary.low), at(summary.high)) for name, summary in summaries.items()],
-            [(at(a), at(b)) for a, b in ramps],
-            None if math.isnan(value) else at(value),
-        )

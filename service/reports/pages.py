@@ -15,7 +15,13 @@ from generules.rules.errors import InputError
 from generules.rules.evaluation.codes import QUESTIONS
 from generules.rules.software import VERSION
 from generules.rules.text import wording
-from generules.service.reports.evidence import Gauge, counted_rules
+from generules.service.reports.evidence import counted_rules
+from generules.service.reports.gauge import Gauge
+
+LACKS_FONT = (
+    "The fonts for PDF lack some letters of a name, which are printed as boxes. Check the name in "
+    "the HTML report, and install a font for its script."
+)
 
 
 @cache
@@ -85,6 +91,27 @@ def can_print() -> bool:
 
 def as_pdf(pages: Iterable[str]) -> bytes:
     """Print HTML documents one after another, each with its own page numbers."""
+    note = f'</header><p class="warning">{LACKS_FONT}</p>'
+    documents = [
+        _laid_out(page.replace("</header>", note, 1) if lacks_font(page) else page)
+        for page in pages
+    ]
+    whole = documents[0].copy([sheet for document in documents for sheet in document.pages])
+    if len(documents) > 1:
+        whole.metadata.title = f"Reports on {len(documents)} samples"
+    return whole.write_pdf()
+
+
+def lacks_font(text: str) -> bool:
+    """Whether the text has a letter that no installed font can show in a PDF."""
+    if not (letters := "".join(c for c in set(text) if c.isalpha() and not c.isascii())):
+        return False
+    trial = _laid_out(f"<p>{letters}")
+    trial.write_pdf()  # The fonts learn what they lack only as they draw.
+    return any(font.missing for font in trial.fonts.values())
+
+
+def _laid_out(page: str) -> Any:
     try:
         from weasyprint import HTML, URLFetcher
     except (ImportError, OSError):
@@ -92,9 +119,4 @@ def as_pdf(pages: Iterable[str]) -> bytes:
             "PDF needs the pdf extra and the Pango library: pip install '.[pdf]'."
         ) from None
     # The pages refer to nothing outside themselves, and nothing may make them.
-    fetcher = URLFetcher(allowed_protocols=["data"])
-    documents = [HTML(string=page, url_fetcher=fetcher).render() for page in pages]
-    whole = documents[0].copy([sheet for document in documents for sheet in document.pages])
-    if len(documents) > 1:
-        whole.metadata.title = f"Reports on {len(documents)} samples"
-    return whole.write_pdf()
+    return HTML(string=page, url_fetcher=URLFetcher(allowed_protocols=["data"])).render()

@@ -12,15 +12,16 @@ from typing import get_args
 
 from generules.rules.controls import IS_CONTROL
 from generules.rules.errors import InputError, listing
-from generules.rules.evaluation.checks import CODES, NEEDS, cause
-from generules.rules.evaluation.codes import QUESTIONS, WEAK_EVIDENCE
+from generules.rules.evaluation.checks import CODES, NEEDS, RUN_CHECKS, cause
+from generules.rules.evaluation.codes import Code
 from generules.rules.format.schema import WarningCode
 from generules.rules.format.validation import HIGH_PROBABILITY, Validation
+from generules.rules.margins import Margin
 from generules.rules.model import Assessment, Model
-from generules.rules.result import Result, Workings, results
+from generules.rules.result import Reading, Result, Workings, results
 from generules.rules.text import wording
 from generules.rules.text.metrics import UNTRIED, fitting_its_use, source
-from generules.rules.text.reasons import GENES_FOLLOW, Reason, by_question, genes_in_words
+from generules.rules.text.reasons import genes_in_words
 from generules.rules.text.wording import listed, origin_and_operating_point
 from generules.service.reports.evidence import Evidence
 from generules.service.subjects import CONFLICT, Subject
@@ -34,6 +35,7 @@ METHODS = {"fuzzy": "the fuzzy rules", "trunk": "the trunk", "damc": "DAMC-MC"}
 Backed = Mapping[str, list[str]]  # the classes, by method; the one that makes the call is first
 
 FEWEST_ALIKE = 10  # With fewer validation calls at a similar probability, all of the class's count.
+MOST_DISPUTED = 2  # There are two cross-checks, and more tables would not fit the second page.
 MOST_COHORTS = 3  # The largest are shown, so that the first page stays one page.
 
 
@@ -97,8 +99,9 @@ class SampleReport:
 
     @property
     def first_page_warnings(self) -> list[str]:
-        """A dispute stands in the answer's box, and the genes' matching on the second page."""
-        return self.warnings(*{*get_args(WarningCode)} - {"gene_matching", "disputed_call"})
+        """The other warnings have places of their own on the page."""
+        elsewhere = {"gene_matching", "disputed_call", "controls"}
+        return self.warnings(*{*get_args(WarningCode)} - elsewhere)
 
     @property
     def has_leader(self) -> bool:
@@ -109,6 +112,15 @@ class SampleReport:
     def evidence(self) -> Evidence:
         assert self.result.explanation is not None
         return Evidence.of(self.result.explanation, self.workings, self.model.rules.file)
+
+    @cached_property
+    def disputed_evidence(self) -> list[Evidence]:
+        """The call against each class that disputes it, but for the runner-up in `evidence`."""
+        file, workings = self.model.rules.file, self.workings
+        if not self.result.call or file.decision.primary != "fuzzy":
+            return []
+        rivals = [name for name in workings.disputing[:MOST_DISPUTED] if name != self.ranked[1]]
+        return [Evidence.of(workings.explanation(name), workings, file) for name in rivals]
 
     @property
     def probabilities(self) -> dict[str, float]:
@@ -140,6 +152,11 @@ class SampleReport:
         has = "is of unknown size" if size is None else f"has {math.floor(min(size, 1e30)):,} reads"
         return f"The library {has}, and the model needs at least {settings.fewest_reads:,.0f}."
 
+    @cached_property
+    def cause(self) -> Code | None:
+        """The one reason that the first page gives. On a call, it is a note on missing genes."""
+        return cause(r.code for r in self.result.reasons) if self.result.reasons else None
+
     @property
     def headline(self) -> str:
         result = self.result
@@ -147,7 +164,16 @@ class SampleReport:
             name = self.model.rules.file.title(result.call)
             chance = wording.leading_percent(result.probability).replace(">", "over ")
             return f"The expression profile is that of {name}, with a probability of {chance}."
-        return f"No call, because {self.workings.cause}."
+        assert self.cause is not None
+        return f"No call, because {self.workings.words(self.cause).headline}."
+
+    @property
+    def assumption(self) -> str:
+        """Normal tissue can pass the checks, so somebody must have seen tumour in the specimen."""
+        subject = self.subject or Subject()
+        if not self.result.call or subject.control or subject.tumour_content is not None:
+            return ""
+        return "This call assumes a specimen that was confirmed to hold tumour."
 
     @property
     def remaining(self) -> str:
@@ -157,20 +183,32 @@ class SampleReport:
         either = wording.listed(list(map(self.model.rules.file.title, names)), "or")
         return f"If it is of one of the model’s classes, it is probably {either}."
 
-    @property
-    def details(self) -> dict[str, list[str]]:
-        """The reasons in a clinician's words under their questions, unless the headline says it."""
-        codes = [reason.code for reason in self.result.reasons]
-        repeats = not self.result.call and self.model.rules.file.about.signal
-        said = WEAK_EVIDENCE.name if repeats and cause(codes) is WEAK_EVIDENCE else None
-        grouped = by_question(reason for reason in self.result.reasons if reason.code != said)
-        return {
-            QUESTIONS[key]: list(map(self._plainly, reasons)) for key, reasons in grouped.items()
-        }
+    def finding(self, code: Code) -> str:
+        """Say what one of its reasons found, and in which genes."""
+        genes = genes_in_words([reading.title for reading in self.workings.blamed(code)])
+        return self.workings.words(code).finding + genes
 
-    def _plainly(self, reason: Reason) -> str:
-        genes = [gene.label for gene in self.workings.blamed(reason.code)]
-        return for_clinicians(reason.message.partition(GENES_FOLLOW)[0]) + genes_in_words(genes)
+    @property
+    def next_step(self) -> str:
+        return for_clinicians(self.workings.words(self.cause).step) if self.cause else ""
+
+    @property
+    def further_findings(self) -> list[str]:
+        """What its other reasons found. They are for the laboratory."""
+        codes = (CODES[reason.code] for reason in self.result.reasons)
+        return [self.finding(code) for code in codes if code is not self.cause]
+
+    @cached_property
+    def margin(self) -> Margin | None:
+        return self.workings.margin(self.cause) if self.cause and not self.result.call else None
+
+    @property
+    def out_of_range(self) -> list[Reading]:
+        """The genes whose values lie behind a rejection, with those that it blames first."""
+        if self.result.status != "rejected" or not self.cause or self.cause in RUN_CHECKS:
+            return []
+        blamed = [gene for gene in self.workings.blamed(self.cause) if not gene.missing]
+        return blamed or self.workings.unusual
 
     @property
     def track_record(self) -> str:
@@ -181,9 +219,10 @@ class SampleReport:
         """The first page in a paragraph."""
         status = self.result.status
         sentences = [] if status == "called" else [f"{status.capitalize()}."]
-        sentences += [self.headline, self.remaining]
+        sentences += [self.headline, self.remaining, self.assumption]
         sentences += [for_clinicians(warning.message) for warning in self.result.warnings]
-        sentences += [text for texts in self.details.values() for text in texts]
+        if self.cause:
+            sentences += [self.finding(self.cause), self.next_step, *self.further_findings]
         if self.result.call:
             file = self.model.rules.file
             if file.decision.primary == "fuzzy":

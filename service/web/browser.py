@@ -58,15 +58,12 @@ class Ticket(Record):
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
-        ids = report.workings.file_ids
-        why = report.result.explanation
-        genes = why.genes if why else []
         return cls(
             fingerprint=report.result.fingerprint,
             sample=report.result.sample,
             subject=report.subject,
             values=base64.b64encode(report.workings.measured.astype("<f8").tobytes()).decode(),
-            file_ids={g.gene: ids[g.gene] for g in genes if ids.get(g.gene, g.gene) != g.gene},
+            file_ids=report.workings.shown_ids,
             library_size=report.workings.library_size,
             file=report.file_name or None,
             summary=report.how_read,

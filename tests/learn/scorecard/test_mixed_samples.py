@@ -58,15 +58,14 @@ def reported(folder, tmp_path, samples, content):
     return json.loads(cli("predict", *arguments, "--json").out)["results"], pages
 
 
-def test_a_mixture_gets_no_call_and_its_report_names_the_other_class(folder, tmp_path):
+def test_a_mixture_gets_no_call_and_its_report_names_both_classes(folder, tmp_path):
     blends = mixed(NEW[TRUTH == "B"], NEW[TRUTH == "A"], 20).rename("s{}".format)
     rules = RuleSet.load(folder)
     assert (rules.classify(NEW[:40], tumour_content=80)["call"] == TRUTH[:40]).mean() >= 0.9
     found = rules.classify(blends, tumour_content=80)
     assert all("mixed_sample" in codes(reasons) for reasons in found["reasons"])
     _, (page,) = reported(folder, tmp_path, blends[:1], "80")
-    assert "markers of Breast cancer are present too: check the tumour content" in page
-    assert "Is the sample like one known class, and no other?" in page
+    assert "most like B, but markers of Breast cancer are present too" in page
     (result,) = engines.node_results(
         rules, [{"values": dict(blends.iloc[0]), "tumour_content": 80}]
     )
@@ -76,8 +75,8 @@ def test_a_mixture_gets_no_call_and_its_report_names_the_other_class(folder, tmp
 def test_each_sample_of_a_batch_has_its_own_other_class():
     blends = pd.concat(mixed(NEW[TRUTH.eq(other)], NEW[TRUTH == "A"], 1) for other in "BC")
     first, second = trained(VALUES, LABELS).classify(blends)["reasons"]
-    assert "Markers of B " in first[-1].message
-    assert "Markers of C " in second[-1].message
+    assert "markers of B " in first[-1].message
+    assert "markers of C " in second[-1].message
 
 
 def test_a_declined_class_is_never_called_and_is_named(folder):

@@ -114,7 +114,8 @@ def test_the_reason_is_a_sentence_in_the_genes_names(browser, tmp_path):
     samples = small_sample(GATA3=6.2, FOXC1=6.5).rename(columns={"ESR1": "esr1"})
     page = opened(browser, small_report(tmp_path, document, samples))
     assert page.inner_text(".reason") == (
-        "ESR1 is high, as in pos. Against that, FOXC1 is high, as in neg."
+        "ESR1 is high, as in pos; GATA3 is borderline, leaning to pos. "
+        "Against that, FOXC1 is high, as in neg."
     )
     rows = [row.split() for row in page.locator(".evidence tbody tr").all_inner_texts()]
     assert rows[0] == ["ESR1", "esr1", "high", "10", "pos", "neg", "+2.00"]
