@@ -196,12 +196,12 @@ class Engine:
         tally, descent = self.fuzzy.tally(values), self.trunks.descend(values)
         decision = self._decision
         if decision.primary == "fuzzy":
-            leader, points, hopeful = tally.leader, tally.points, tally.hopeful
+            leader, points, best_case = tally.leader, tally.points, tally.best_case
             missing = np.isnan(values[self.layout.deciding]).any(axis=0)
             markers_off = pick(points, leader) < look_up(self.min_points, leader)
-            no_markers = pick(hopeful, leader) < look_up(self.min_points, leader)
+            no_markers = pick(best_case, leader) < look_up(self.min_points, leader)
         else:
-            leader, points, hopeful = descent.points.argmax(axis=0), descent.points, descent.points
+            leader, points, best_case = descent.points.argmax(axis=0), descent.points, descent.points
             missing = descent.blocked
             markers_off = descent.answer < 0
             no_markers = markers_off & ~missing
@@ -209,7 +209,7 @@ class Engine:
         needed = look_up(self.thresholds, leader)
         called = self.suffices(points, leader) & ~markers_off
         # Blame the evidence only where the missing genes could not have made up for it.
-        weak = ~self.suffices(hopeful, leader) & (decision.primary == "fuzzy" or ~missing)
+        weak = ~self.suffices(best_case, leader) & (decision.primary == "fuzzy" or ~missing)
         reasons = (
             weak * WEAK_EVIDENCE.mask + no_markers * NO_MARKERS.mask + missing * MISSING_GENES.mask
         )

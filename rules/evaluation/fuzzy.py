@@ -20,7 +20,7 @@ class Tally:
 
     leader: Ints  # (samples,)
     points: Floats  # (classes, samples); with genes missing, the worst case for the leader
-    hopeful: Floats  # the same, but the best case
+    best_case: Floats  # the same, but the best case
     parted: Bools  # (classes, samples): the rivals whose second line with the leader was counted
 
 
@@ -65,8 +65,8 @@ def settle(
         worst, best = worst - drop, best - drop
     # A rival that could overtake the leader is shown level with it, never ahead.
     points = np.minimum(worst, pick(least, leader))
-    hopeful = np.minimum(np.where(classes == leader, most, best), pick(most, leader))
-    return Tally(leader, points, hopeful, parted)
+    best_case = np.minimum(np.where(classes == leader, most, best), pick(most, leader))
+    return Tally(leader, points, best_case, parted)
 
 
 class FuzzyRules:

@@ -86,7 +86,7 @@ function tally(values) {
   return {
     leader,
     points: worst.map((points) => Math.min(points, least[leader])),
-    hopeful: best.map((points, c) => (c === leader ? most[c] : Math.min(points, most[leader]))),
+    bestCase: best.map((points, c) => (c === leader ? most[c] : Math.min(points, most[leader]))),
     fired: model.fuzzy_rules
       .map((rule, r) => ({ id: rule.id, then: rule.then, strength: sure[r], points: sure[r] * rule.weight }))
       .filter(({ strength }, r) => strength > 0 && counted(model.fuzzy_rules[r])),
@@ -104,10 +104,10 @@ function secondLines(least, most, low, high, complete) {
   const rival = (c) => mayRemain[c] && c !== leader;
   const surely = (c) => remains[c] && remains[leader];
   const gain = classes.map((_, c) => (rival(c) ? high(c, leader) - low(leader, c) : 0));
-  const hope = classes.map((_, c) => (rival(c) ? low(c, leader) - high(leader, c) : 0));
+  const leastGain = classes.map((_, c) => (rival(c) ? low(c, leader) - high(leader, c) : 0));
   const parted = classes.map((_, c) => rival(c) && (surely(c) || gain[c] > 0));
   const worst = most.map((points, c) => points + (parted[c] ? gain[c] : 0));
-  const best = least.map((points, c) => points + (surely(c) || hope[c] < 0 ? hope[c] : 0));
+  const best = least.map((points, c) => points + (surely(c) || leastGain[c] < 0 ? leastGain[c] : 0));
   const nearest = (points) => Math.max(-1e30, ...points.filter((_, c) => rival(c)));
   const drop = complete ? Math.max(nearest(most) - nearest(worst), 0) : 0;
   const dropped = (points) => points.map((total, c) => total - (mayRemain[c] ? 0 : drop));
@@ -265,7 +265,7 @@ function decide(values, fuzzy, trunk) {
   const needed = leaders(decision.min_points, -Infinity);
   const applies = byTrunk
     ? [!trunk.blocked && !strong(points), !trunk.blocked && trunk.answer === null, trunk.blocked]
-    : [!strong(fuzzy.hopeful), fuzzy.hopeful[leader] < needed, absent.length > 0];
+    : [!strong(fuzzy.bestCase), fuzzy.bestCase[leader] < needed, absent.length > 0];
   const reasons = [reason("weak_evidence"), reason("no_markers"), reason("missing_genes", absent)];
   const called = strong(points) && (byTrunk ? trunk.answer !== null : points[leader] >= needed);
   return { called, leader, shares, reasons: reasons.filter((_, k) => applies[k]) };

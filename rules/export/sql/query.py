@@ -131,14 +131,14 @@ def _decide(query: Query, rules: RuleSet) -> None:
         }
     else:
         if rules.engine.call_leads is None:
-            _softmax(query, rules, "hopeful", "fuzzy_hope", "hope")
+            _softmax(query, rules, "best_case", "fuzzy_most", "hope")
         needed = by_index(
             "fuzzy_leader", [num(max(n, -VALUE_LIMIT)) for n in rules.engine.min_points]
         )
         on = f"fuzzy_top >= {needed}"
         reasons = {
-            "weak_evidence": _falls_short(rules, "hopeful", "hope"),
-            "no_markers": f"fuzzy_hope < {needed}",
+            "weak_evidence": _falls_short(rules, "best_case", "hope"),
+            "no_markers": f"fuzzy_most < {needed}",
             "missing_genes": "missing_deciding > 0",
         }
     columns = {name: f"({test})" for name, test in reasons.items()}
@@ -162,25 +162,25 @@ def _check(query: Query, rules: RuleSet) -> list[str]:
 
 
 def tally(query: Query, rules: RuleSet) -> None:
-    """Add `fuzzy_leader`, its `fuzzy_top` and `fuzzy_hope`, and each `fuzzy` and `hopeful`."""
+    """Add `fuzzy_leader`, its `fuzzy_top` and `fuzzy_most`, and each `fuzzy` and `best_case`."""
     _totals(query, rules)
     least, most, numbers = (per_class(rules, stem) for stem in ("least", "most", ""))
     leader = best([f"{a} + {b}" for a, b in zip(least, most, strict=True)], ">=", numbers)
     if rules.engine.fuzzy.min_lead:
-        worst, hoped = _second_lines(query, rules, leader)
+        worst, best_cases = _second_lines(query, rules, leader)
     else:
-        worst, hoped = most, least
+        worst, best_cases = most, least
         query.extend("gr_leader", {"fuzzy_leader": leader})
-    tops = {"fuzzy_top": least, "fuzzy_hope": most}
+    tops = {"fuzzy_top": least, "fuzzy_most": most}
     query.extend(
         "gr_top", {name: by_index("fuzzy_leader", columns) for name, columns in tops.items()}
     )
     points = {f"fuzzy{c}": best([total, "fuzzy_top"], "<=") for c, total in enumerate(worst)}
-    hopeful = {
-        f"hopeful{c}": case([(f"fuzzy_leader = {c}", most[c])], best([total, "fuzzy_hope"], "<="))
-        for c, total in enumerate(hoped)
+    best_case = {
+        f"best_case{c}": case([(f"fuzzy_leader = {c}", most[c])], best([total, "fuzzy_most"], "<="))
+        for c, total in enumerate(best_cases)
     }
-    query.extend("gr_points", points | hopeful)
+    query.extend("gr_points", points | best_case)
 
 
 def _totals(query: Query, rules: RuleSet) -> None:
