@@ -201,7 +201,11 @@ class Engine:
             markers_off = pick(points, leader) < look_up(self.min_points, leader)
             no_markers = pick(best_case, leader) < look_up(self.min_points, leader)
         else:
-            leader, points, best_case = descent.points.argmax(axis=0), descent.points, descent.points
+            leader, points, best_case = (
+                descent.points.argmax(axis=0),
+                descent.points,
+                descent.points,
+            )
             missing = descent.blocked
             markers_off = descent.answer < 0
             no_markers = markers_off & ~missing

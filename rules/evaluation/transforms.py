@@ -1,7 +1,6 @@
 """The ways from a sample's raw values to the unit that a model's thresholds are written in.
 
-To add one, name it in the schema's UNITS and define it here. The tests then name each export, and
-the paragraph of the specification, that still lacks it. Arrays have one column per sample.
+docs/architecture.md lists the steps of adding one. Arrays have one column per sample.
 """
 
 import math
@@ -28,6 +27,7 @@ class Transform(ABC):
     needs_housekeepers: ClassVar[bool] = False  # They are its reference genes.
     inexact: ClassVar[bool] = False  # Runtimes may differ in the last bit.
     portable: ClassVar[bool] = False  # only the order of a sample's values counts
+    highest: ClassVar[float] = math.inf  # No transformed value is over this.
 
     def __init__(self, settings: Input) -> None:
         self.settings = settings
@@ -48,10 +48,6 @@ class Transform(ABC):
     def lowest(self) -> float:
         """No transformed value is under this."""
         return -math.inf
-
-    @property
-    def highest(self) -> float:
-        return math.inf
 
 
 class AsMeasured(Transform):
@@ -108,6 +104,7 @@ class Log2Cpm(Transform):
 class Rank(Transform):
     duplicates = "max"  # Only a maximum keeps its rank through any change of units.
     portable = True
+    highest = 100.0
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
         return ranks_among(raw, reference)
@@ -126,10 +123,6 @@ class Rank(Transform):
     @property
     def lowest(self) -> float:
         return 0.0
-
-    @property
-    def highest(self) -> float:
-        return 100.0
 
 
 class Housekeeping(Transform):

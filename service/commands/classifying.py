@@ -141,7 +141,8 @@ def assess_files(
     batch = read_samples([Source.at(path, reading) for path in paths], model.rules)
     whose: list[Subject] = []
     if table:
-        from generules.service.subjects import read_subjects, tumour_contents
+        from generules.service.subject_table import read_subjects
+        from generules.service.subjects import tumour_contents
 
         batch, whose = read_subjects(Source.at(table), batch)
         tumour_content = tumour_contents(whose)

@@ -15,15 +15,14 @@ from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.checks import CODES, NEEDS, RUN_CHECKS, cause
 from generules.rules.evaluation.codes import Code
 from generules.rules.format.schema import WarningCode
-from generules.rules.format.validation import HIGH_PROBABILITY, Validation
 from generules.rules.margins import Margin
 from generules.rules.model import Assessment, Model
 from generules.rules.result import Reading, Result, Workings, results
 from generules.rules.text import wording
-from generules.rules.text.metrics import UNTRIED, fitting_its_use, source
 from generules.rules.text.reasons import genes_in_words
 from generules.rules.text.wording import listed, origin_and_operating_point
 from generules.service.reports.evidence import Evidence
+from generules.service.reports.track_record import track_record
 from generules.service.subjects import CONFLICT, Subject
 
 RESEARCH_USE = "For research use only."
@@ -34,9 +33,7 @@ METHODS = {"fuzzy": "the fuzzy rules", "trunk": "the trunk", "damc": "DAMC-MC"}
 
 Backed = Mapping[str, list[str]]  # the classes, by method; the one that makes the call is first
 
-FEWEST_ALIKE = 10  # With fewer validation calls at a similar probability, all of the class's count.
 MOST_DISPUTED = 2  # There are two cross-checks, and more tables would not fit the second page.
-MOST_COHORTS = 3  # The largest are shown, so that the first page stays one page.
 
 
 def for_clinicians(text: str) -> str:
@@ -129,8 +126,9 @@ class SampleReport:
 
     @property
     def answers(self) -> dict[str, str]:
-        """Each method's, likewise."""
-        return answers_by_method(self.workings.backed) if self.result.call else {}
+        """Each method's answer under its name, for the laboratory. A no-call shows none."""
+        backed = self.workings.backed if self.result.call else {}
+        return {METHODS[key]: listed(names, "or") or "no answer" for key, names in backed.items()}
 
     @property
     def cross_check(self) -> str:
@@ -282,50 +280,3 @@ def cross_check_in_words(backed: Backed, call: str, title: Callable[[str], str])
         said = f"Two other methods serve as a cross-check: {both}."
     blind = " Agreement does not rule out another kind of tumour, since all know the same classes."
     return said + blind if "agrees" in views else said
-
-
-def answers_by_method(backed: Backed) -> dict[str, str]:
-    """By each method's name, for the laboratory."""
-    return {METHODS[key]: listed(names, "or") or "no answer" for key, names in backed.items()}
-
-
-def track_record(model: Model, result: Result) -> str:
-    shown, more = model.other_cohorts[:MOST_COHORTS], len(model.other_cohorts) - MOST_COHORTS
-    sentences = [_of_result(metrics, model, result) for metrics in shown]
-    if more > 0:
-        sentences.append(f"The model’s review has {wording.counted(more, 'smaller cohort')}.")
-    if own := fitting_its_use(model.validation, model.rules.file):
-        sentences.append(_of_result(own, model, result))
-    elif model.rules.engine.transform.portable and not shown:
-        return UNTRIED
-    none = "No validation applies to such a result, so it has no track record."
-    return " ".join(filter(None, sentences)) or none
-
-
-def _of_result(metrics: Validation, model: Model, result: Result) -> str:
-    where, call = source(metrics), result.call
-    if metrics.candidates_right and result.candidates and not metrics.truth:
-        held = wording.proportion(metrics.candidates_right)
-        return f"{where}, such a short list held the true class in {held}."
-    if call is None or call not in metrics.classes:
-        return ""
-    of_class, name = metrics.classes[call], model.rules.file.full_name(call)
-    if not of_class.calls:
-        return f"{where}, no sample was called {name}, so such a call has no track record there."
-    if metrics.truth:
-        agreed = wording.proportion(of_class.calls)
-        return f"{where}, calls of {name} agreed with the parent model in {agreed}."
-    if of_class.in_population and of_class.in_population.calls:
-        return (
-            f"{where}, calls of {name} were right in {of_class.calls.count} of "
-            f"{of_class.calls.of}, which at the assumed prevalence would be "
-            f"{wording.share(of_class.in_population.calls)}."
-        )
-    high = (result.probability or 0) >= HIGH_PROBABILITY
-    alike, band = (
-        (of_class.high_calls, "at least") if high else (of_class.moderate_calls, "less than")
-    )
-    if alike and alike.of >= FEWEST_ALIKE:
-        scope = f"calls of {name} with a probability of {band} {HIGH_PROBABILITY:.0%}"
-        return f"{where}, {scope} were right in {wording.proportion(alike)}."
-    return f"{where}, calls of {name} were right in {wording.proportion(of_class.calls)}."

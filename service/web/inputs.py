@@ -20,7 +20,8 @@ from generules.rules.ruleset import RuleSet
 from generules.rules.text.warnings import of_matching
 from generules.service.readers.expression import read_samples
 from generules.service.readers.source import Limits, Options, Question, Source
-from generules.service.subjects import Subject, read_subjects, subjects_of, with_warnings
+from generules.service.subject_table import read_subjects
+from generules.service.subjects import Subject, subjects_of, with_warnings
 from generules.service.web.errors import MAX_FILES
 from generules.service.web.state import service
 

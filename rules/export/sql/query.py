@@ -131,13 +131,13 @@ def _decide(query: Query, rules: RuleSet) -> None:
         }
     else:
         if rules.engine.call_leads is None:
-            _softmax(query, rules, "best_case", "fuzzy_most", "hope")
+            _softmax(query, rules, "best_case", "fuzzy_most", "best_share")
         needed = by_index(
             "fuzzy_leader", [num(max(n, -VALUE_LIMIT)) for n in rules.engine.min_points]
         )
         on = f"fuzzy_top >= {needed}"
         reasons = {
-            "weak_evidence": _falls_short(rules, "best_case", "hope"),
+            "weak_evidence": _falls_short(rules, "best_case", "best_share"),
             "no_markers": f"fuzzy_most < {needed}",
             "missing_genes": "missing_deciding > 0",
         }
