@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple
 
-from generules.rules.controls import failed_control
+from generules.rules.controls import NO_CALL, failed_control
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.format.schema import ResultWarning
@@ -68,6 +68,7 @@ class _Samples:
 
     def __init__(self, origins: Sequence[Origin], shown: Sequence[str]) -> None:
         self._spellings = [_spellings(origin.file) for origin in origins]
+        self._blanks = [set(map(str.casefold, origin.blanks)) for origin in origins]
         self._files_named = Counter(name for names in self._spellings for name in names)
         self._by_name = defaultdict[str, list[_Sample]](list)
         named = ((f, name) for f, origin in enumerate(origins) for name in origin.samples)
@@ -80,6 +81,10 @@ class _Samples:
     def on_plate(self, row: _Row) -> list[_Sample]:
         """The samples of the file that a row names, or all of them if it names none."""
         return [s for s in self._all if not row.plate or row.plate in self._spellings[s.file]]
+
+    def beside_blank(self, row: _Row) -> list[_Sample]:
+        """The samples of the files in which a row's sample is there, but has no profile."""
+        return [s for s in self.on_plate(row) if row.sample.casefold() in self._blanks[s.file]]
 
     def meant(self, row: _Row, typed: set[str]) -> tuple[list[_Sample], str]:
         """The samples that a row could be for, and any doubt. `typed` has every row's sample."""
@@ -125,7 +130,10 @@ def read_subjects(
     for row, subject in zip(rows, subjects, strict=True):
         found, doubt = samples.meant(row, typed)
         label = "/".join(filter(None, [row.file, row.sample])) or f"line {row.line}"
-        if not found:
+        blanks = samples.beside_blank(row) if (subject.control or "").casefold() == NO_CALL else []
+        for sample in blanks:
+            own_warnings[sample.position].append(_blank_control(row.sample))
+        if not (found or blanks):
             unmatched.append(label)
             for sample in samples.on_plate(row) if subject.control else ():
                 own_warnings[sample.position].append(_absent_control(label))
@@ -146,7 +154,8 @@ def read_subjects(
         of_run.append(RunWarning(code="subjects_table", message=f"{text}.", in_full=in_full))
     batch = [replace(own, origin=origin) for own, origin in zip(batch, origins, strict=True)]
     whose = [known.get(s, Subject()) for s in range(len(shown))]
-    further = [own_warnings[s] + of_run for s in range(len(shown))]
+    # A control keeps its own result, even if another control is absent.
+    further = [([] if whose[s].control else own_warnings[s]) + of_run for s in range(len(shown))]
     return with_warnings(batch, whose, further), whose
 
 
@@ -160,10 +169,15 @@ def _merged(first: Subject, second: Subject, sample: str) -> Subject:
     return Subject(**old | new)
 
 
+def _blank_control(name: str) -> ResultWarning:
+    text = f"Controls: {name} gave no profile to classify, and so got no call, as it must."
+    return ResultWarning(code="controls", message=text)
+
+
 def _absent_control(name: str) -> ResultWarning:
     """A control that was not run has not passed."""
     return failed_control(
-        f"The table of subjects has the control {quoted(name)}, but no sample has that name. "
+        f"The table of subjects has the control {quoted(name)}, but no such sample was read. "
         "Correct its name or, if it is another plate's, name each row's file in a column 'file'."
     )
 

@@ -33,6 +33,8 @@ class Origin:
     nameless: bool = False  # True if its one sample had no name, and was given the file's
     samples: Sequence[str] = field(default=(), compare=False)  # as the file names them
     subjects: str = ""  # the name of the table that says whose they are
+    # The columns and no-template wells that held no profile, as a control of water does not.
+    blanks: Sequence[str] = field(default=(), compare=False)
 
     @property
     def short(self) -> str:

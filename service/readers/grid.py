@@ -43,6 +43,7 @@ class Grid:
     errors: dict[int, InputError] = field(default_factory=dict)
     details: Details = field(default_factory=dict)  # rows of words that describe `numeric`
     rows_left_out: Counter[str] = field(default_factory=Counter)  # by their kind
+    blank_wells: set[str] = field(default_factory=set)  # the names of no-template wells
     # A named format says which columns are samples. One with an empty name gets its file's name.
     samples: Mapping[int, str] | None = None
     measurement: str | None = None

@@ -92,6 +92,7 @@ class _Plate:
         self._source, self._n_wells, self._left_out = source, 0, Counter[str]()
         self._cycles = defaultdict[tuple[str, str], list[float]](list)  # by sample and target
         self._contaminated: dict[str, str] = {}  # the targets that a no-template well amplified
+        self._blanks = set[str]()
         self._details = defaultdict[str, dict[str, str]](dict)  # by heading and sample
 
     def add(self, row: Row) -> None:
@@ -107,6 +108,7 @@ class _Plate:
             self._left_out["omitted well"] += 1
         elif _NO_TEMPLATE.fullmatch(task) or _NO_SAMPLE.fullmatch(plain(sample)):
             self._left_out["no-template well"] += 1
+            self._blanks.add(sample or task)
             if 0 < (ct := self._ct(row)) < UNDETECTED_CT:
                 self._contaminated[target] = f"{quoted(target)} at Ct {ct:.1f}"
         elif _OTHER_CONTROL.fullmatch(task):
@@ -165,6 +167,7 @@ class _Plate:
         grid = Grid.of(source, format, {"Target": list(targets)}, list(samples), values)
         grid.details = {h: [of.get(s, "") for s in samples] for h, of in self._details.items()}
         grid.rows_left_out, grid.assay = self._left_out, "delta-ct"
+        grid.blank_wells = self._blanks
         grid.housekeepers = self.housekeepers
         for column, sample in zip(grid.numeric, samples, strict=True):
             grid.run_warnings[column] += _warnings(discordant[sample], signals[sample])

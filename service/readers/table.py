@@ -61,10 +61,14 @@ class Table:
         ]
 
     @property
+    def unread_columns(self) -> list[str]:
+        return [column.heading for column in self.columns if column.role == "left out"]
+
+    @property
     def summary(self) -> str:
         """Say what was read, in one line."""
         size = f"{counted(len(self.samples), 'sample')} × {counted(len(set(self.genes)), 'gene')}"
-        unused = [column.heading for column in self.columns if column.role == "left out"]
+        unused = self.unread_columns
         left_out = [f"{counted(len(unused), 'column')} ({listing(unused, 4)})"] if unused else []
         left_out += [f"{kind} ({n:,})" if n > 1 else kind for kind, n in self.rows_left_out.items()]
         return (
@@ -106,7 +110,9 @@ def profiles_of(table: Table) -> Profiles:
     source, headings = table.grid.source, table.grid.headings
     in_header = source.sample_name in headings and headings[0]
     nameless = table.samples == [source.sample_name] and not in_header
-    origin = Origin(source.name, table.summary, nameless, table.original_names or table.samples)
+    names = table.original_names or table.samples
+    blanks = [*table.unread_columns, *table.grid.blank_wells]
+    origin = Origin(source.name, table.summary, nameless, names, blanks=blanks)
     of_file = [
         ResultWarning(code="file_reading", message=text.replace(source.name, origin.short, 1))
         for text in table.warnings

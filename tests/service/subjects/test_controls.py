@@ -125,3 +125,19 @@ def test_the_samples_of_a_json_request_are_one_plate(model, unseen):
     client = local_app(model).test_client()
     answer = client.post("/api/v1/models/tumours/classify", json={"samples": samples})
     assert answers(answer.json["results"]) == ["A", "failed_control", "failed_control"]
+
+
+def test_an_absent_control_does_not_fail_one_that_ran(predict):
+    assert answers(predict("sample,control\nPOS,A\nNEG,none\n")) == ["A", *["failed_control"] * 2]
+
+
+@pytest.mark.parametrize(("typed", "wanted"), [("none", "B"), ("A", "failed_control")])
+def test_water_that_is_not_read_as_a_sample_got_no_call(model, unseen, tmp_path, typed, wanted):
+    plate = unseen[0][3:7].set_axis(["S1", "S2", "S3", "S4"]).T.assign(NTC=0)
+    plate.loc[["GENE7", "GENE70"], "NTC"] = 1
+    plate.to_csv(file := tmp_path / "plate.tsv", sep="\t")
+    (whose := tmp_path / "whose.csv").write_text(f"sample,control\nntc,{typed}\n")
+    run = cli("predict", model, file, "--subjects", whose, "--json")
+    assert "left out: 1 column ('NTC')" in run.err
+    assert answers(json.loads(run.out)["results"])[0] == wanted
+    assert ("ntc gave no profile" in run.err) == (typed == "none")
