@@ -4,16 +4,15 @@ Its protected header has the fingerprints of the model's other files.
 """
 
 import base64
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
 from joserfc import jws
 from joserfc.errors import JoseError
 from joserfc.jwk import OKPKey
 
 from generules.rules.errors import InputError, listing
-from generules.rules.format.documents import Document, fingerprint, parse_document
+from generules.rules.format.documents import Document, fingerprint, parse_document, read_start
 from generules.rules.format.schema import ResultWarning
 from generules.rules.format.writing import write_files
 from generules.rules.model import PRIVATE, Model, other_files
@@ -35,28 +34,13 @@ class _Registry(jws.JWSRegistry):
 _REGISTRY = _Registry(algorithms=[ALGORITHM], strict_check_header=False)
 
 
-@dataclass(frozen=True)
-class Verified:
+class Verified(NamedTuple):
     """A model's files, as they were read when its signature was checked."""
 
     rules: RuleSet
-    beside: dict[str, Document]
-    covered: list[str] | None  # None for a signature of format version 1, which lists no files
-
-    @property
-    def left_out(self) -> list[str]:
-        return [
-            name for name in self.beside if self.covered is not None and name not in self.covered
-        ]
-
-    @property
-    def warnings(self) -> list[ResultWarning]:
-        """The private files hold patients' values, so they are often held back."""
-        lost = [name for name in self.covered or () if name not in (*self.beside, *PRIVATE)]
-        messages = [UNSIGNED] if self.covered is None and self.beside else []
-        if lost:
-            messages.append(f"Metrics that were signed with the model are absent: {listing(lost)}.")
-        return [ResultWarning(code="unsigned_figures", message=text) for text in messages]
+    usable: dict[str, Document]  # the files beside the rules that may be shown
+    left_out: list[str]  # the names of those that were added after signing
+    warnings: list[ResultWarning]
 
 
 def signed_model(path: Path, key_file: Path) -> Model:
@@ -66,8 +50,7 @@ def signed_model(path: Path, key_file: Path) -> Model:
         return Model(files.rules)
     if files.left_out:
         warn([f"{path}: unsigned, and so not shown: {listing(files.left_out, 20)}."])
-    shown = {name: file for name, file in files.beside.items() if name not in files.left_out}
-    model = Model.of(files.rules, path, shown)
+    model = Model.of(files.rules, path, files.usable)
     model.warnings += files.warnings
     return model
 
@@ -77,14 +60,12 @@ def signature_file(model: Path) -> Path:
 
 
 def create_key(private: Path) -> Path:
-    """Write a new private key, and its public half beside it. Returns the public key's path."""
+    """Write a new private key, and its public half beside it. Return the public key's path."""
     public = Path(f"{private}.pub")
     if private.exists() or public.exists():
         raise InputError(f"{private}: a key of that name exists. Leave out --new-key to use it.")
     key = OKPKey.generate_key(ALGORITHM)
-    write_files(
-        {private: key.as_pem(private=True), public: key.as_pem(private=False)}, private=[private]
-    )
+    write_files({private: key.as_pem(private=True), public: key.as_pem(private=False)}, [private])
     return public
 
 
@@ -103,36 +84,43 @@ def write_signature(rules: RuleSet, model: Path, key_file: Path) -> list[str]:
 def verified(model: Path, key_file: Path) -> Verified:
     """Refuse a model that the key did not sign, or of which a signed file has changed."""
     rules, key, path = RuleSet.load(model), _read_key(key_file), signature_file(model)
-    header, _, signature = _read(path, "Sign the model first.").strip().partition(b"..")
+    header, _, seal = read_start(path, MAX_BYTES, "Sign the model first.").strip().partition(b"..")
     payload = base64.urlsafe_b64encode(rules.fingerprint.encode()).rstrip(b"=")
     try:
-        signed = jws.deserialize_compact(
-            b".".join([header, payload, signature]), key, registry=_REGISTRY
-        )
+        token = jws.deserialize_compact(b".".join([header, payload, seal]), key, registry=_REGISTRY)
     except (JoseError, ValueError, TypeError):
         raise InputError(
             f"{path}: the signature is not valid. The rules were changed after signing, or "
             "another key signed them."
         ) from None
-    files, beside = signed.headers().get("files"), _beside(model)
-    if changed := [
-        n for n, was in (files or {}).items() if n in beside and fingerprint(beside[n]) != was
-    ]:
+    signed, beside = token.headers().get("files"), _beside(model)
+    if signed is None:  # A signature of format version 1 lists no files.
+        return Verified(rules, beside, [], [_warning(UNSIGNED)] if beside else [])
+    usable = {name: document for name, document in beside.items() if name in signed}
+    if changed := [name for name in usable if fingerprint(usable[name]) != signed[name]]:
         raise InputError(
             f"{path}: the signature is not valid. {listing(changed)} was changed after signing. "
             "Restore it, or sign the model again."
         )
-    return Verified(rules, beside, None if files is None else list(files))
+    # The private files hold patients' values, so it is usual to share a model without them.
+    lost = [name for name in signed if name not in (*beside, *PRIVATE)]
+    absent = _warning(f"Metrics that were signed with the model are absent: {listing(lost)}.")
+    left_out = [name for name in beside if name not in signed]
+    return Verified(rules, usable, left_out, [absent] if lost else [])
+
+
+def _warning(message: str) -> ResultWarning:
+    return ResultWarning(code="unsigned_figures", message=message)
 
 
 def _beside(model: Path) -> dict[str, Document]:
-    """A rules.json stands for its folder, since both have the same signature."""
+    """Read a model's other files. A rules.json and its folder have the same signature."""
     rules = rule_file(model)
     return other_files(rules.parent) if rules.name == "rules.json" else {}
 
 
 def _read_key(path: Path) -> OKPKey:
-    data = _read(path, "Check the path, or make a key with `sign --new-key`.")
+    data = read_start(path, MAX_BYTES, "Check the path, or make a key with `sign --new-key`.")
     try:
         if data.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{":
             # Its "alg" may be EdDSA, the older name, which joserfc takes for another algorithm.
@@ -145,11 +133,3 @@ def _read_key(path: Path) -> OKPKey:
     except (JoseError, ValueError, TypeError, KeyError):
         pass
     raise InputError(f"{path}: this is not an unencrypted Ed25519 key in PEM or JWK form.")
-
-
-def _read(path: Path, remedy: str) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(MAX_BYTES)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. {remedy}") from None

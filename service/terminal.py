@@ -21,8 +21,8 @@ def flag_of(parameter: str, value: str | None = None) -> str:
     return f"--{parameter.replace('_', '-')}" + (f" {value}" if value else "")
 
 
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey."""
+def _printable(text: str) -> str:
+    """Escape the control characters, which a terminal would act on."""
     return _CONTROLS.sub(lambda mark: repr(mark[0])[1:-1], text)
 
 
@@ -38,7 +38,7 @@ def tell(text: str) -> None:
 
 def _for_terminal(text: str) -> str:
     """A parameter that a message names is shown as its flag."""
-    return printable(_PARAMETER.sub(lambda named: flag_of(*named.groups()), text))
+    return _printable(_PARAMETER.sub(lambda named: flag_of(*named.groups()), text))
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -48,7 +48,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
-    """Show a bar on a terminal, or one line elsewhere. Yields a function that advances it."""
+    """Show a bar on a terminal, or one line elsewhere. Yield a function that advances it."""
     if not sys.stderr.isatty():
         tell(f"{description}...")
         yield lambda: None
@@ -63,7 +63,7 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[]
 
 def aligned(rows: Sequence[Sequence[str]], indent: str = "") -> str:
     """Lay out rows in columns."""
-    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+    rows = [[_printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)) for row in rows)
     return "\n".join(indent + line.rstrip() for line in lines)

@@ -13,9 +13,7 @@ from generules.rules.evaluation.samples import MOST_READS, WHOLE_LIBRARY
 from generules.rules.export.tracing import Graph, Tensor
 from generules.rules.ruleset import RuleSet
 
-# The onnx package's defaults are newer than onnxruntime loads.
-OPSET = 18
-IR_VERSION = 9
+OPSET, IR_VERSION = 18, 9  # The onnx package's defaults are too new for onnxruntime to load.
 
 
 def as_onnx(rules: RuleSet) -> bytes:
@@ -54,13 +52,13 @@ def as_onnx(rules: RuleSet) -> bytes:
 
 
 def _results(rules: RuleSet, graph: Graph) -> dict[str, Any]:
-    # Without the copy, onnxruntime moves the transposition into each of the steps that follow.
-    raw: Any = Tensor(graph, "expression", np.full((1, len(rules.genes)), np.nan)).transpose(1, 0)[
-        :
-    ]
+    expression = Tensor(graph, "expression", np.full((1, len(rules.genes)), np.nan))
+    # Without the copy by [:], onnxruntime repeats the transposition in each step that follows.
+    raw = expression.transpose(1, 0)[:]
     library_size: Any = Tensor(graph, "library_size", np.full(1, np.nan))
     tumour_content: Any = Tensor(graph, "tumour_content", np.full(1, np.nan))
-    if (whole := rules.file.input.profile_genes) is not None:  # as in `Engine.library_sizes`
+    # As in `Engine.library_sizes`, a whole profile with no stated size gets the sum of its counts.
+    if (whole := rules.file.input.profile_genes) is not None:
         total = np.maximum(ordered_sum(np.minimum(np.fmax(raw, 0), MOST_READS)), 1)
         summed = np.isnan(library_size) & ((~np.isnan(raw)).sum(axis=0) >= whole)
         if (library := rules.file.input.library_genes) is not None:

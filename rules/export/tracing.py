@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-# Every runtime has every operator for these three, by NumPy's kinds.
+# Every runtime supports these three types. Each is listed under NumPy's letter for its kind.
 _TYPES = {"f": np.float64, "i": np.int64, "b": np.bool_}
 
 
@@ -51,7 +51,7 @@ class Graph:
 class Tensor(NDArrayOperatorsMixin):
     graph: Graph
     name: str
-    # Its value for one sample that lacks every input. That shows its type, and where NaN can reach.
+    # This is its value for a sample with every input missing. It shows the type, shape and any NaN.
     example: np.ndarray
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any) -> Any:
@@ -141,7 +141,7 @@ def _as_type(x: Any, kind: Any) -> Any:
 
 
 def _log2(x: Tensor) -> Any:
-    """Dividing by ln 2 can miss a whole number, and real intensities are often powers of two."""
+    """Give powers of two, which real intensities often are, their exact whole logarithm."""
     rough = np.log(x) / np.log(2)
     whole = np.rint(rough)
     return np.where(2**whole == x, whole, rough)
@@ -191,7 +191,7 @@ _OPERATORS: dict[np.ufunc, str] = {
     np.bitwise_or: "Or",
     np.invert: "Not",
 }
-# ONNX's Min and Max leave NaN to the runtime. Only NaN differs from itself.
+# Runtimes differ on NaN in ONNX's Min and Max, so these are spelled out. y != y finds NaN.
 _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
     np.minimum: lambda x, y: np.where((x > y) | (y != y), y, x),
     np.maximum: lambda x, y: np.where((x < y) | (y != y), y, x),

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,35 +26,39 @@ from generules.rules.model import Model
 from generules.rules.result import results
 from generules.rules.ruleset import RuleSet
 
-PROBABILITY_TOLERANCE = 1e-9  # far above the error of exp, and far under any real error
-BOUNDARY_TOLERANCE = 1e-12  # relative, in the user's unit; only for an inexact transform
+PROBABILITY_TOLERANCE = 1e-9  # This is far above rounding errors, and far under any real fault.
+BOUNDARY_TOLERANCE = 1e-12  # An inexact transform may move a raw value by this share.
+
+N_DRAWN = 3000  # This many random samples are enough to meet the rare outcomes.
+PER_OUTCOME = 3  # Keeping more of them would add little but size.
+N_STEPS = 40  # Each round of the search for a limit tries this many samples.
 
 Expected = dict[str, Any]
 
-N_DRAWN = 3000  # enough to meet the rare outcomes
-N_STEPS = 40  # in each round of the search for a call lead, or a limit on a correlation
-PER_OUTCOME = 3  # More add little but size.
+
+class Case(NamedTuple):
+    note: str
+    raw: Floats  # one value per gene, in the user's unit
+    library_size: float = USUAL_LIBRARY_SIZE
+    tumour_content: float = 100.0
 
 
 def as_vectors(rules: RuleSet) -> str:
     cases, transform = list(Cases(rules)), rules.engine.transform
     raw = np.column_stack([case.raw for case in cases])
-    sizes = np.array([case.library_size for case in cases])
-    contents = np.array([case.tumour_content for case in cases])
     tolerance = BOUNDARY_TOLERANCE if transform.inexact else 0.0
+    # A case may also have the result that it gets when its values move within the tolerance.
     steps = np.full(raw.shape, tolerance)
-    if isinstance(transform, Housekeeping):  # Moving all of them would cancel out.
+    if isinstance(
+        transform, Housekeeping
+    ):  # Moving the housekeepers the same way would cancel out.
         steps[rules.engine.layout.reference] *= -1
         steps[~transform.detected(raw)] = 0.0
-    exact, lower, higher = (
-        _expected(rules, raw * (1 + way * steps), sizes, contents) for way in (0, -1, 1)
-    )
+    exact, lower, higher = (_expected(rules, cases, raw * (1 + k * steps)) for k in (0, -1, 1))
     listed, ranged = [], {rules.genes[g] for g in rules.engine.layout.ranged}
     for k, case in enumerate(cases):
         entry: dict[str, Any] = {"id": f"V{k + 1}", "note": case.note, "expected": exact[k]}
-        if others := [
-            near[k] for near in (lower, higher) if _outcome(near[k]) != _outcome(exact[k])
-        ]:
+        if others := [e for e in (lower[k], higher[k]) if _rounded(e) != _rounded(exact[k])]:
             entry["also_permitted"] = others
         if transform.needs_library_size:
             entry["library_size"] = _or_null(case.library_size)
@@ -78,9 +81,10 @@ def as_vectors(rules: RuleSet) -> str:
     )
 
 
-def _expected(rules: RuleSet, raw: Floats, sizes: Floats, contents: Floats) -> list[Expected]:
-    # A case without a size may still be a whole profile, if the model was trained on few genes.
-    model, table = Model(rules), Profiles([""] * len(sizes), rules.genes, raw.T, sizes)
+def _expected(rules: RuleSet, cases: list[Case], raw: Floats) -> list[Expected]:
+    sizes, contents = np.array([(case.library_size, case.tumour_content) for case in cases]).T
+    # The samples go in as a table would, so that a whole profile with no size is summed.
+    model, table = Model(rules), Profiles([""] * len(cases), rules.genes, raw.T, sizes)
     return [
         result.model_dump(include={"status", "call", "probabilities", "trunk"})
         | {"reasons": [reason.code for reason in result.reasons]}
@@ -88,28 +92,23 @@ def _expected(rules: RuleSet, raw: Floats, sizes: Floats, contents: Floats) -> l
     ]
 
 
-def _outcome(expected: Expected) -> tuple[Any, ...]:
-    shares = [round(p, 5) for p in (expected["probabilities"] or {}).values()]
-    return *(expected[key] for key in ("status", "call", "trunk", "reasons")), shares
+def _rounded(expected: Expected) -> Expected:
+    shares = (expected["probabilities"] or {}).values()
+    return expected | {"probabilities": [round(p, 5) for p in shares]}
 
 
 def _or_null(value: float) -> float | None:
     return None if math.isnan(value) else value
 
 
-@dataclass(frozen=True)
-class Case:
-    note: str
-    raw: Floats  # one value per gene, in the user's unit
-    library_size: float = USUAL_LIBRARY_SIZE
-    tumour_content: float = 100.0
-
-
 class Cases:
+    """Samples on and beside each limit of a model, built from its classes' typical values."""
+
     def __init__(self, rules: RuleSet) -> None:
         self._rules, self._genes, self._layout = rules, rules.file.genes, rules.engine.layout
         self._spread = np.array([gene.spread for gene in self._genes])
-        # The offset keeps every gene off its round thresholds, but for the one under test.
+        # Odd fractions of the spread keep every gene off its thresholds, except the one under test.
+        self._margin = self._spread * 0.137
         self._typical = class_medians(rules.file).T + self._spread * 0.00137
         named = [rules.genes.index(gene.id) for gene in rules.named_genes]
         self._essential = np.unique([*self._layout.ranged, *self._layout.reference, *named])
@@ -121,16 +120,14 @@ class Cases:
     def __iter__(self) -> Iterator[Case]:
         for name, values in zip(self._rules.classes, self._typical, strict=True):
             yield self._case(f"typical of {name}", values)
-        # These cases keep no more of the profile's many genes than the checks need.
+        # To keep the file small, most cases have only as many genes as the checks need to run.
         needed = dict(self._layout.controls)
         if tissue := self._layout.correlation_checks.get("tissue"):
             needed["the tissue's shortfall"] = tissue.tumour_rows
         mixtures = self._rules.file.checks.mixtures or ()
         pairs = [np.array(list(map(self._rules.genes.index, pair.limits))) for pair in mixtures]
         halves = (rows[: max((len(rows) + 1) // 2, FEWEST)] for rows in (*needed.values(), *pairs))
-        profile = np.setdiff1d(
-            np.arange(len(self._genes)), np.concatenate([self._essential, *halves])
-        )
+        spare = np.setdiff1d(range(len(self._genes)), np.concatenate([self._essential, *halves]))
         for case in chain(
             self._term_boundaries(),
             self._second_lines(),
@@ -140,11 +137,11 @@ class Cases:
             self._few_genes(),
             self._missing(),
         ):
-            yield replace(case, raw=_with(case.raw, profile, np.nan))
+            yield case._replace(raw=_with(case.raw, spare, np.nan))
         for key, rows in needed.items():
             for n in (len(rows) // 2, len(rows) // 2 + 1) if len(rows) else ():
-                few = _with(self._typical[0], rows[:n], np.nan)
-                yield self._case(f"{n} of the genes that {key} relies on are missing", few)
+                note = f"{n} of the genes that {key} relies on are missing"
+                yield self._without(note, self._typical[0], rows[:n])
         for key in self._layout.correlation_checks:
             yield from self._correlation_boundaries(key)
         yield from self._call_leads()
@@ -152,27 +149,27 @@ class Cases:
         if least := self._rules.file.checks.min_tumour_content:
             typical = self._case("another tumour content, or none", self._typical[0])
             for content in (np.nan, 0.0, least * 0.99, least):
-                yield replace(typical, tumour_content=content)
+                yield typical._replace(tumour_content=content)
         yield from self._drawn()
 
-    def _case(self, note: str, values: Floats) -> Case:
-        return Case(note, as_given(values[:, None], self._rules.file)[:, 0])
+    def _raw(self, values: Floats) -> Floats:
+        """Turn one sample's values in the model's unit into what a user would give."""
+        return as_given(values[:, None], self._rules.file)[:, 0]
 
-    def _around(self, note: str, base: Floats, g: int, boundary: float) -> Iterator[Case]:
-        """A gene on a boundary, on the two neighbouring floats, and clearly to each side."""
-        step, label = self._spread[g] / 500, f"{self._genes[g].id}: {note} {boundary!r}"
-        for side, value in (
-            ("at", boundary),
-            ("under", boundary - step),
-            ("over", boundary + step),
-        ):
-            case = self._case(f"{label}, {side}", _with(base, g, value))
-            yield case
-            if side == "at":
-                for near, way in (("the float below", -np.inf), ("the float above", np.inf)):
-                    yield Case(
-                        f"{label}, {near}", _with(case.raw, g, np.nextafter(case.raw[g], way))
-                    )
+    def _case(self, note: str, values: Floats) -> Case:
+        return Case(note, self._raw(values))
+
+    def _without(self, note: str, values: Floats, genes: int | Ints) -> Case:
+        return self._case(note, _with(values, genes, np.nan))
+
+    def _around(self, note: str, base: Floats, g: int, limit: float) -> Iterator[Case]:
+        """Put a gene on a limit, on the two neighbouring floats, and clearly to each side."""
+        step, note = self._spread[g] / 500, f"{self._genes[g].id}: {note} {limit!r}"
+        yield (at := self._case(f"{note}, at", _with(base, g, limit)))
+        for side, way in (("below", -np.inf), ("above", np.inf)):
+            yield Case(f"{note}, the float {side}", _with(at.raw, g, np.nextafter(at.raw[g], way)))
+        yield self._case(f"{note}, under", _with(base, g, limit - step))
+        yield self._case(f"{note}, over", _with(base, g, limit + step))
 
     def _term_boundaries(self) -> Iterator[Case]:
         undecided = self._typical.mean(axis=0)  # Here the probabilities move most with each gene.
@@ -180,82 +177,71 @@ class Cases:
             for edge in edges:
                 yield from self._around("breakpoint", undecided, g, edge)
         if floor := self._rules.file.input.floor:
-            raw = self._case("", undecided).raw
+            raw, g = self._raw(undecided), self._layout.deciding[0]
             for value in (np.nextafter(floor, 0), floor, np.nextafter(floor, np.inf), 0.0, -floor):
-                yield Case(
-                    "a value at or under the floor", _with(raw, self._layout.deciding[0], value)
-                )
+                yield Case("a value at or under the floor", _with(raw, g, value))
 
     def _second_lines(self) -> Iterator[Case]:
-        """Blends of each two classes that have one: close, and each side of the deciding lead."""
-        fuzzy = self._rules.engine.fuzzy
-        classes = self._rules.classes
-        shares = np.linspace(0, 1, 401)
+        """Blend each two classes that have a second line, near where it starts to be used."""
+        fuzzy, classes = self._rules.engine.fuzzy, self._rules.classes
+        shares, close = np.linspace(0, 1, 401), (187, 213)  # Those two blends are nearly even.
         for a, b in np.argwhere(np.triu(fuzzy.lines >= 0)):
             blends = np.outer(self._typical[a], 1 - shares) + np.outer(self._typical[b], shares)
             parted = fuzzy.tally(blends).parted.any(axis=0)
             changes = np.flatnonzero(np.diff(parted))[:2]
-            for k in (*changes, *changes + 1, 187, 213):
+            for k in (*changes, *changes + 1, *close):
                 yield self._case(f"{shares[k]:.2%} of {classes[b]} in {classes[a]}", blends[:, k])
             for r in fuzzy.members[0, [fuzzy.lines[a, b], a]]:
                 note = f"between {classes[a]} and {classes[b]}, with a gene missing"
-                yield self._case(note, _with(blends[:, 187], fuzzy.rows[0, r], np.nan))
+                yield self._without(note, blends[:, close[0]], fuzzy.rows[0, r])
 
     def _trunk_boundaries(self) -> Iterator[Case]:
-        for trunk in self._rules.engine.trunks.trunks:
+        rules, typical = self._rules, self._typical
+        for trunk in rules.engine.trunks.trunks:
             for r, rule in enumerate(trunk):
-                test = rule.if_[0]
-                g = self._rules.genes.index(test.gene)
-                for base in self._typical if len(self._typical) == 2 else self._own_class(rule):
-                    reached = self._passing(base, trunk[:r])
+                test, c = rule.if_[0], rules.classes.index(rule.trunk or str(rule.then))
+                g = rules.genes.index(test.gene)
+                for base in typical if len(typical) == 2 else [typical[c]]:
+                    reached = self._failing(base, trunk[:r])
                     yield from self._around(f"{rule.id} threshold", reached, g, test.value)
-                yield self._case(f"{test.gene} is missing at {rule.id}", _with(reached, g, np.nan))
+                yield self._without(f"{test.gene} is missing at {rule.id}", reached, g)
 
-    def _own_class(self, rule: TrunkRule) -> Floats:
-        return self._typical[[self._rules.classes.index(rule.trunk or str(rule.then))]]
-
-    def _passing(self, base: Floats, earlier: list[TrunkRule]) -> Floats:
+    def _failing(self, base: Floats, earlier: list[TrunkRule]) -> Floats:
         """Move genes so that none of a trunk's earlier rules holds."""
-        base = base.copy()
-        for rule in earlier:
-            test = rule.if_[0]
+        one_rank = 100 / len(self._layout.reference) if self._layout.transform.portable else 0
+        for test in (rule.if_[0] for rule in earlier):
             g, way = self._rules.genes.index(test.gene), 1 if test.is_ == "at_most" else -1
-            smallest_step = (
-                100 / len(self._layout.reference) if self._layout.transform.portable else 0
-            )
-            if (base[g] - test.value) * way <= smallest_step:
-                base[g] = test.value + way * max(self._spread[g] * 0.0137, smallest_step)
+            if (base[g] - test.value) * way <= one_rank:
+                base = _with(base, g, test.value + way * max(self._spread[g] * 0.0137, one_rank))
         return base
 
     def _check_boundaries(self) -> Iterator[Case]:
-        base, layout = self._typical[0], self._layout
-        ranged = layout.ranged
+        base, layout, ranged = self._typical[0], self._layout, self._layout.ranged
         tolerated = int(self._rules.file.checks.max_unusual * len(ranged))
         for way, bounds, far in ((-1, layout.low, layout.lowest), (1, layout.high, layout.highest)):
-            beyond = _with(base, ranged, bounds[:, 0] + way * self._spread[ranged] * 0.137)
+            beyond = _with(base, ranged, bounds[:, 0] + way * self._margin[ranged])
             for k, g in enumerate(ranged.tolist()):
                 # As many other genes are unusual as may be, so this one tips the balance.
                 others = np.delete(ranged, k)[::-1][:tolerated]
-                yield from self._around(
-                    "expected limit", _with(base, others, beyond[others]), g, bounds[k, 0].item()
-                )
+                unusual = _with(base, others, beyond[others])
+                yield from self._around("expected limit", unusual, g, bounds[k, 0].item())
             for g in layout.deciding.tolist():
                 yield from self._around("possible limit", base, g, far[g, 0].item())
             yield self._case("every gene shifted", beyond)
         yield Case("every value the same", np.full(len(base), 7.0))
         yield Case("every value zero", np.zeros(len(base)))
-        yield Case("one value zero", _with(self._case("", base).raw, layout.deciding[0], 0.0))
-        yield Case("a huge value", _with(self._case("", base).raw, layout.deciding[0], 1e300))
+        yield Case("one value zero", _with(self._raw(base), layout.deciding[0], 0.0))
+        yield Case("a huge value", _with(self._raw(base), layout.deciding[0], 1e300))
         if self._layout.transform.needs_library_size:
             least = self._rules.file.input.fewest_reads
             for size in (np.nan, 0.0, least * 0.99, least, USUAL_LIBRARY_SIZE * 1.3, 1e30, 1.01e30):
-                yield Case("another library size, or none", self._case("", base).raw, size)
+                yield Case("another library size, or none", self._raw(base), size)
 
     def _housekeepers(self) -> Iterator[Case]:
         transform, layout = self._layout.transform, self._layout
         if not isinstance(transform, Housekeeping):
             return
-        raw, first = self._case("", self._typical[0]).raw, layout.reference[0]
+        raw, first = self._raw(self._typical[0]), layout.reference[0]
         logged, reach = transform.logged(raw), (transform.levels.high - transform.levels.low) / 2
         for shift in np.outer([-reach, reach], [0.999, 1.001]).ravel():
             yield Case("the housekeepers near a limit", transform.unlogged(logged + shift))
@@ -267,16 +253,14 @@ class Cases:
                 yield Case(f"{self._genes[g].id} may be undetected", _with(raw, g, value))
 
     def _few_genes(self) -> Iterator[Case]:
-        """Samples with just enough genes, and one too few, for the checks that count them."""
-        typical, deciding = self._typical[0], self._layout.deciding
-        ranged = self._layout.ranged
+        """Give samples just enough genes, and one too few, for the checks that count them."""
+        typical, deciding, ranged = self._typical[0], self._layout.deciding, self._layout.ranged
         order = np.concatenate([deciding, np.setdiff1d(ranged, deciding)])
-        raised = _with(typical, ranged, self._layout.high[:, 0] + self._spread[ranged] * 0.137)
-        usual, high = (self._case("", values).raw for values in (typical, raised))
+        raised = _with(typical, ranged, self._layout.high[:, 0] + self._margin[ranged])
         spoiled = {
-            "no negative value": np.abs(usual),
-            "negative values": _with(usual, order[::5], -0.137),
-            "high values": high,
+            "no negative value": np.abs(self._raw(typical)),
+            "negative values": _with(self._raw(typical), order[::5], -0.137),
+            "high values": self._raw(raised),
         }
         sizes = len(order), MIN_GENES_FOR_SIGN, MIN_GENES_FOR_SIGN - 1, MIN_GENES, MIN_GENES - 1
         for note, raw in spoiled.items():
@@ -287,24 +271,20 @@ class Cases:
         deciding, reference = self._layout.deciding, self._layout.reference
         for base in self._typical[:2]:
             for g in self._essential.tolist():
-                yield self._case(f"{self._genes[g].id} is missing", _with(base, g, np.nan))
+                yield self._without(f"{self._genes[g].id} is missing", base, g)
             for n in range(2, len(deciding) + 1):
-                yield self._case(
-                    f"{n} deciding genes are missing", _with(base, deciding[:n], np.nan)
-                )
+                yield self._without(f"{n} deciding genes are missing", base, deciding[:n])
         for n in {len(reference) // 2, len(reference) // 2 + 1} if len(reference) else ():
-            yield self._case(
-                f"{n} reference genes are missing", _with(base, reference[-n:], np.nan)
-            )
+            yield self._without(f"{n} reference genes are missing", base, reference[-n:])
         yield Case("every gene is missing", np.full(len(base), np.nan))
 
     def _crossing(
-        self, note: str, c: int, way: Floats, fails: Callable[[Floats, Ints], Bools]
+        self, note: str, c: int, move: Floats, fails: Callable[[Floats, Ints], Bools]
     ) -> Iterator[Case]:
-        """Move a class's typical sample along a way, to just each side of where it fails a test."""
+        """Move a class's typical sample in a direction, to each side of where it first fails."""
         amounts, note = np.linspace(0, 1, N_STEPS), f"{note} of {self._rules.classes[c]}"
         for _ in range(3):  # Each round looks closer at the step where it starts to fail.
-            raw = as_given(self._typical[c, :, None] + np.outer(way, amounts), self._rules.file)
+            raw = as_given(self._typical[c, :, None] + np.outer(move, amounts), self._rules.file)
             values = self._rules.engine.to_unit(raw, raw, np.full(N_STEPS, USUAL_LIBRARY_SIZE))
             first = max(int(fails(values, np.full(N_STEPS, c)).argmax()), 1)
             amounts = np.linspace(amounts[first - 1], amounts[first], N_STEPS)
@@ -312,7 +292,7 @@ class Cases:
         yield Case(f"{note}, past the limit", raw[:, first])
 
     def _call_leads(self) -> Iterator[Case]:
-        """Each class, blended with the one before it until its lead is too small for a call."""
+        """Blend each class with the one before it, until its lead is too small for a call."""
         engine, typical = self._rules.engine, self._typical
 
         def too_small(values: Floats, classes: Ints) -> Bools:
@@ -322,7 +302,7 @@ class Cases:
             yield from self._crossing("call lead", c, typical[c - 1] - typical[c], too_small)
 
     def _correlation_boundaries(self, key: str) -> Iterator[Case]:
-        """Each class with its score just to each side of the limit, and with few genes."""
+        """Add noise to each class until it fails a correlation check. Then take genes away."""
         test, rng = self._layout.correlation_checks[key], np.random.default_rng(0)
         free = np.setdiff1d(test.rows, self._essential)
         for c, base in enumerate(self._typical):
@@ -331,10 +311,10 @@ class Cases:
             yield from self._crossing(key, c, 50 * noise * self._spread, test.fails)
         spare = np.concatenate([free, np.intersect1d(test.rows, self._essential)])
         for n in (len(spare) // 2, len(spare) // 2 + 1):
-            yield self._case(f"{n} {key} genes are missing", _with(base, spare[:n], np.nan))
+            yield self._without(f"{n} {key} genes are missing", base, spare[:n])
 
     def _mixtures(self) -> Iterator[Case]:
-        """For each host, one other class with more and more of its markers just over the limit."""
+        """In each host, raise more and more of another class's markers just over their limits."""
         rules, mixtures = self._rules, self._rules.file.checks.mixtures or ()
         for example in {mixture.host: mixture for mixture in mixtures}.values():
             rows = np.array(list(map(rules.genes.index, example.limits)))
@@ -346,18 +326,18 @@ class Cases:
                 note = f"{n} markers of {example.other} in {example.host}"
                 yield self._case(note, values)
                 for kept in ((len(rows) + 1) // 2, (len(rows) - 1) // 2):
-                    yield self._case(f"{note}, {kept} measured", _with(values, rows[kept:], np.nan))
+                    yield self._without(f"{note}, {kept} measured", values, rows[kept:])
 
     def _drawn(self) -> Iterator[Case]:
-        """Draw many samples, and keep a few of each outcome, exact ties among them."""
+        """Draw many samples, and keep a few of each outcome. An exact tie is an outcome too."""
         rng, n_genes = np.random.default_rng(0), len(self._genes)
         typical = self._typical[rng.integers(len(self._typical), size=N_DRAWN)].T
         noise = rng.normal(size=typical.shape) * rng.choice([0.1, 0.1, 1, 2, 4], N_DRAWN)
         values = typical + noise * self._spread[:, None]
         mixed = rng.random(typical.shape) < rng.choice([0, 0.3, 0.6, 1, 1], N_DRAWN)
         for g, edges in enumerate(self._edges):
-            if edges:  # Past its ramps a gene gives whole points, which can tie exactly.
-                ends = [edges[0] - self._spread[g] * 0.137, edges[-1] + self._spread[g] * 0.137]
+            if edges:  # Beyond its breakpoints a gene gives whole points, which can tie exactly.
+                ends = [edges[0] - self._margin[g], edges[-1] + self._margin[g]]
                 values[g, mixed[g]] = rng.choice(ends, mixed[g].sum())
         values[rng.random((n_genes, N_DRAWN)) < rng.choice([0, 0, 0.05, 0.2], N_DRAWN)] = np.nan
         raw = as_given(values, self._rules.file)

@@ -14,7 +14,8 @@ from pydantic import BaseModel, ValidationError
 
 from generules.rules.errors import InputError, quoted
 
-MAX_DEPTH = 12  # twice what the files need, and far under any parser's limit
+MAX_DEPTH = 12  # This is twice what the files need, and far under any parser's limit.
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell half a character, but UTF-8 cannot.
 
 Document = dict[str, Any]
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -22,18 +23,23 @@ Place = tuple[str | int, ...]
 
 
 class _Repeated(dict[str, Any]):
-    """An object that had a repeated key. It is reported once its path is known."""
+    """An object with a repeated key. The parser cannot say where, so `_errors` reports it."""
 
     key: str
 
 
-def read_document(path: Path, max_bytes: int) -> Document:
-    """Read a JSON object, refusing whatever two parsers might read differently."""
+def read_start(path: Path, n_bytes: int, remedy: str = "Check the path.") -> bytes:
+    """Read a file's first bytes, so that a huge one does no harm."""
     try:
         with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+            return file.read(n_bytes)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+        raise InputError(f"{path}: {error.strerror}. {remedy}") from None
+
+
+def read_document(path: Path, max_bytes: int) -> Document:
+    """Read a JSON object, refusing whatever two parsers might read differently."""
+    data = read_start(path, max_bytes + 1)
     if len(data) > max_bytes:
         raise InputError(f"{path}: $: the file is larger than the limit of {max_bytes:,} bytes.")
     return parse_document(data, str(path))
@@ -42,9 +48,8 @@ def read_document(path: Path, max_bytes: int) -> Document:
 def parse_document(data: bytes, source: str, max_depth: int = MAX_DEPTH) -> Document:
     """Parse a JSON object with no repeated key, NaN, infinity, broken text or deep nesting."""
     try:
-        document = json.loads(
-            data.decode("utf-8-sig"), object_pairs_hook=_object, parse_int=_integer
-        )
+        text = data.decode("utf-8-sig")
+        document = json.loads(text, object_pairs_hook=_object, parse_int=_integer)
     except RecursionError:
         raise InputError(f"{source}: $: nested deeper than the limit of {max_depth}.") from None
     except ValueError as error:
@@ -70,9 +75,6 @@ def _object(pairs: list[tuple[str, Any]]) -> Document:
     return repeated
 
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
 def _errors(node: dict | list, place: Place, max_depth: int) -> Iterator[tuple[Place, str]]:
     if len(place) >= max_depth:
         yield place, f"nested deeper than the limit of {max_depth}"
@@ -81,8 +83,8 @@ def _errors(node: dict | list, place: Place, max_depth: int) -> Iterator[tuple[P
     if isinstance(node, dict) and _SURROGATE.search("".join(node)):
         yield place, "a key is not valid Unicode"
     items = node.values() if isinstance(node, dict) else node
-    if set(map(type, items)) == {float} and math.isfinite(sum(items)):  # a sample's values
-        return
+    if set(map(type, items)) == {float} and math.isfinite(sum(items)):
+        return  # This checks a sample's many values in one step.
     for key, value in node.items() if isinstance(node, dict) else enumerate(node):
         if isinstance(value, float):
             if not math.isfinite(value):
@@ -103,7 +105,7 @@ def json_path(place: Sequence[str | int]) -> str:
 
 
 def loaded(schema: type[Schema], document: Document, source: str) -> Schema:
-    """Check a stored file, after refusing another kind, or a version that is not known yet."""
+    """Check a stored file's kind and version, which give clearer errors, and then the rest."""
     (kind,) = get_args(schema.model_fields["format"].annotation)
     newest = max(get_args(schema.model_fields["format_version"].annotation))
     if document.get("format") != kind:
@@ -142,8 +144,7 @@ def fingerprint(document: Document) -> str:
 
 def logic_fingerprint(document: Document) -> str:
     """Fingerprint the parts of a rule file that results depend on."""
-    logic = {key: value for key, value in document.items() if key not in ("about", "selection")}
-    return fingerprint(logic)
+    return fingerprint({k: v for k, v in document.items() if k not in ("about", "selection")})
 
 
 def readable_json(document: Document) -> str:

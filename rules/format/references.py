@@ -1,35 +1,77 @@
-"""What a schema cannot say: that the names in a rule file refer to something."""
+"""The checks on a rule file that its schema cannot express, such as that a named gene exists.
+
+The tables here list places in the file, parted by spaces. A * stands for every item.
+"""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from generules.rules.errors import listing, quoted
 from generules.rules.format.schema import UNITS, RuleFile
 
+_PROFILES = "checks.tissue.genes.* checks.tissue.tumour_genes.* checks.confirmation.genes.*"
+# No name may come twice within one of these.
+_UNIQUE = "classes.*", "genes.*.id", "input.library_genes.*.id", "fuzzy_rules.*.id trunk_rules.*.id"
+# These need an entry for every class.
+_PER_CLASS = """decision.baseline decision.min_points decision.call_lead about.prevalence
+    checks.tissue.min_correlation checks.confirmation.min_correlation genes.*.by_class"""
+# Each of these holds a name, a list of names, or a mapping from names.
+_CLASSES = f"""fuzzy_rules.*.then fuzzy_rules.*.against trunk_rules.*.then trunk_rules.*.trunk
+    decision.head_starts decision.head_starts.* decision.class_min_probability
+    checks.mixtures.*.host checks.mixtures.*.other checks.declined
+    about.class_names about.sensitivity {_PER_CLASS}"""
+_GENES = f"fuzzy_rules.*.if.*.gene trunk_rules.*.if.*.gene {_PROFILES} checks.mixtures.*.limits"
+# An evaluator goes by the file's version, so it would pass over a key that came with a later one.
+_NEW_IN_VERSION = {
+    2: """checks.tissue checks.confirmation genes.*.profile_only input.housekeeping
+        decision.class_min_probability""",
+    3: "checks.mixtures checks.declined checks.min_tumour_content decision.min_lead",
+    4: """input.measurement input.library_genes about.studies decision.call_lead
+        checks.tissue.tumour_genes checks.tissue.tumour_weight genes.*.positive
+        selection.screened selection.ranked about.usual_scores""",
+}
+
 
 def broken_references(file: RuleFile) -> Iterator[str]:
-    """Yield each repeated or unknown name, with its JSON path."""
-    yield from _repeats((f"$.classes[{i}]", name) for i, name in enumerate(file.classes))
-    yield from _repeats((f"$.genes[{i}].id", gene.id) for i, gene in enumerate(file.genes))
-    library = enumerate(file.input.library_genes or ())
-    yield from _repeats((f"$.input.library_genes[{i}].id", gene.id) for i, gene in library)
-    yield from _repeats(
-        [(f"$.fuzzy_rules[{i}].id", rule.id) for i, rule in enumerate(file.fuzzy_rules)]
-        + [(f"$.trunk_rules[{i}].id", rule.id) for i, rule in enumerate(file.trunk_rules)]
-    )
-    for path, name in _class_mentions(file):
-        if name is not None and name not in file.classes:
+    """Yield each fault, with its JSON path. Those after the first may only follow from it."""
+    for places in (*_UNIQUE, *_PROFILES.split()):
+        yield from _repeats(_find(file, places))
+    for path, name in _names(file, _CLASSES):
+        if name not in file.classes:
             yield f"{path}: unknown class {quoted(name)}; the classes are {listing(file.classes)}"
-    for path, keys in _per_class_tables(file):
-        if lacking := [name for name in file.classes if name not in keys]:
+    for path, table in _find(file, _PER_CLASS):
+        lacking = [name for name in file.classes if name not in table]
+        if lacking and (table or path != "$.decision.min_points"):  # That one may be empty.
             yield f"{path}: no entry for the class {listing(lacking)}"
-    yield from _gene_mentions(file)
+    yield from _genes(file)
     yield from _second_lines(file)
     yield from _trunks(file)
-    yield from _version(file)
-    name = file.input.transform
-    if UNITS[name].needs_reference != bool(file.reference_genes):
-        need = "needs" if UNITS[name].needs_reference else "takes no"
-        yield f"$.input.transform: the {name} transform {need} reference genes"
+    for version, places in _NEW_IN_VERSION.items():
+        for path, value in _find(file, places) if file.format_version < version else ():
+            if value not in (0, {}):
+                yield f"{path}: this key needs format_version {version}"
+
+
+def _find(file: RuleFile, places: str) -> Iterator[tuple[str, Any]]:
+    """Yield the JSON path and the value of everything that the file has at some places."""
+    for place in places.split():
+        found: list[tuple[str, Any]] = [("$", file)]
+        for key in place.split("."):
+            found = [part for path, value in found for part in _step(path, value, key)]
+        yield from found
+
+
+def _step(path: str, value: Any, key: str) -> list[tuple[str, Any]]:
+    if key == "*":
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return [(f"{path}[{index!r}]", item) for index, item in items]
+    item = getattr(value, "if_" if key == "if" else key)
+    return [] if item is None else [(f"{path}.{key}", item)]
+
+
+def _names(file: RuleFile, places: str) -> Iterator[tuple[str, str]]:
+    for path, value in _find(file, places):
+        yield from ((path, name) for name in ([value] if isinstance(value, str) else value))
 
 
 def _repeats(named: Iterable[tuple[str, str]]) -> Iterator[str]:
@@ -40,108 +82,24 @@ def _repeats(named: Iterable[tuple[str, str]]) -> Iterator[str]:
         seen.add(name)
 
 
-def _per_class_tables(file: RuleFile) -> Iterator[tuple[str, list[str]]]:
-    yield "$.decision.baseline", list(file.decision.baseline)
-    if file.decision.min_points:
-        yield "$.decision.min_points", list(file.decision.min_points)
-    if file.decision.call_lead is not None:
-        yield "$.decision.call_lead", list(file.decision.call_lead)
-    if file.about.prevalence is not None:
-        yield "$.about.prevalence", list(file.about.prevalence)
-    for key, correlation in file.checks.correlation_checks.items():
-        yield f"$.checks.{key}.min_correlation", list(correlation.min_correlation)
-    for i, gene in enumerate(file.genes):
-        yield f"$.genes[{i}].by_class", list(gene.by_class)
-
-
-def _class_mentions(file: RuleFile) -> Iterator[tuple[str, str | None]]:
-    for i, fuzzy in enumerate(file.fuzzy_rules):
-        yield f"$.fuzzy_rules[{i}].then", fuzzy.then
-        yield from ((f"$.fuzzy_rules[{i}].against", name) for name in fuzzy.against or ())
-    for name, rivals in (file.decision.head_starts or {}).items():
-        yield from (("$.decision.head_starts", each) for each in (name, *rivals))
-    for i, rule in enumerate(file.trunk_rules):
-        yield f"$.trunk_rules[{i}].then", rule.then
-        yield f"$.trunk_rules[{i}].trunk", rule.trunk
-    for i, mixture in enumerate(file.checks.mixtures or ()):
-        yield from ((f"$.checks.mixtures[{i}]", name) for name in (mixture.host, mixture.other))
-    for path, names in {
-        "$.checks.declined": file.checks.declined,
-        "$.about.class_names": file.about.class_names,
-        "$.about.sensitivity": file.about.sensitivity,
-        "$.decision.class_min_probability": file.decision.class_min_probability,
-    }.items():
-        yield from ((path, name) for name in names or ())
-    for path, keys in _per_class_tables(file):
-        yield from ((path, key) for key in keys)
-
-
-def _gene_mentions(file: RuleFile) -> Iterator[str]:
+def _genes(file: RuleFile) -> Iterator[str]:
     terms = {gene.id: gene.terms for gene in file.genes}
-    for i, fuzzy in enumerate(file.fuzzy_rules):
-        for j, condition in enumerate(fuzzy.if_):
-            path, gene = f"$.fuzzy_rules[{i}].if[{j}]", quoted(condition.gene)
-            if condition.gene not in terms:
-                yield f"{path}.gene: unknown gene {gene}; it is not in $.genes"
-            elif condition.is_ not in terms[condition.gene]:
-                yield f"{path}.is: unknown term {quoted(condition.is_)} for the gene {gene}"
-    for i, rule in enumerate(file.trunk_rules):
-        if rule.if_[0].gene not in terms:
-            gene = quoted(rule.if_[0].gene)
-            yield f"$.trunk_rules[{i}].if[0].gene: unknown gene {gene}; it is not in $.genes"
-    for key, correlation in file.checks.correlation_checks.items():
-        if key != "tissue" and (correlation.tumour_genes or correlation.tumour_weight):
-            yield f"$.checks.{key}: only the tissue check has tumour_genes and a tumour_weight"
-        for part in ("genes", "tumour_genes"):
-            ids = enumerate(getattr(correlation, part) or ())
-            yield from _repeats(listed := [(f"$.checks.{key}.{part}[{i}]", g) for i, g in ids])
-            for path, gene in listed:
-                if gene not in terms:
-                    yield f"{path}: unknown gene {quoted(gene)}; it is not in $.genes"
-    mixtures = {
-        f"$.checks.mixtures[{i}]": mixture for i, mixture in enumerate(file.checks.mixtures or ())
-    }
-    yield from _repeats(
-        (path, f"{mixture.other} in {mixture.host}") for path, mixture in mixtures.items()
-    )
-    for path, mixture in mixtures.items():
-        if unknown := [gene for gene in mixture.limits if gene not in terms]:
-            yield f"{path}.limits: unknown gene {listing(unknown)}; it is not in $.genes"
-
-
-def _version(file: RuleFile) -> Iterator[str]:
-    """An evaluator goes by the version, so a key of another version would be passed over."""
-    profile_only = [
-        f"$.genes[{i}].profile_only" for i, g in enumerate(file.genes) if g.profile_only
-    ]
-    if file.format_version == 1:
-        later = [*(f"$.checks.{key}" for key in file.checks.correlation_checks), *profile_only]
-        if file.input.housekeeping:
-            later.append("$.input.housekeeping")
-        if file.decision.class_min_probability:
-            later.append("$.decision.class_min_probability")
-        for path in later:
-            yield f"{path}: this key needs format_version 2"
-    for key in ("mixtures", "declined", "min_tumour_content") if file.format_version < 3 else ():
-        if getattr(file.checks, key):
-            yield f"$.checks.{key}: this key needs format_version 3"
-    if file.format_version < 4:
-        later = [
-            f"$.{path}.{key}"
-            for path, record, keys in (
-                ("input", file.input, ("measurement", "library_genes")),
-                ("about", file.about, ("studies", "usual_scores")),
-                ("decision", file.decision, ("call_lead",)),
-                ("checks.tissue", file.checks.tissue, ("tumour_genes", "tumour_weight")),
-                ("selection", file.selection, ("screened", "ranked")),
-            )
-            for key in keys
-            if record and getattr(record, key) not in (None, 0)
-        ]
-        later += [f"$.genes[{i}].positive" for i, gene in enumerate(file.genes) if gene.positive]
-        yield from (f"{path}: this key needs format_version 4" for path in later)
-    if len(profile_only) == len(file.genes):
+    for path, gene in _names(file, _GENES):
+        if gene not in terms:
+            yield f"{path}: unknown gene {quoted(gene)}; it is not in $.genes"
+    for path, test in _find(file, "fuzzy_rules.*.if.*"):
+        if test.is_ not in terms.get(test.gene, ()):
+            yield f"{path}.is: unknown term {quoted(test.is_)} for the gene {quoted(test.gene)}"
+    if (check := file.checks.confirmation) and (check.tumour_genes or check.tumour_weight):
+        yield "$.checks.confirmation: only the tissue check has tumour_genes and a tumour_weight"
+    mixtures = _find(file, "checks.mixtures.*")
+    yield from _repeats((path, f"{pair.other} in {pair.host}") for path, pair in mixtures)
+    if all(gene.profile_only for gene in file.genes):
         yield "$.genes: the checks on ranges need at least one gene that is not profile_only"
+    name = file.input.transform
+    if UNITS[name].needs_reference != bool(file.reference_genes):
+        need = "needs" if UNITS[name].needs_reference else "takes no"
+        yield f"$.input.transform: the {name} transform {need} reference genes"
 
 
 def _second_lines(file: RuleFile) -> Iterator[str]:
@@ -150,8 +108,6 @@ def _second_lines(file: RuleFile) -> Iterator[str]:
         yield from _repeats((path, name) for name in (rule.then, *rivals))
         if rivals and file.decision.min_lead is None:
             yield f"{path}: a second line needs $.decision.min_lead"
-    if file.format_version < 3 and file.decision.min_lead is not None:
-        yield "$.decision.min_lead: this key needs format_version 3"
 
 
 def _trunks(file: RuleFile) -> Iterator[str]:

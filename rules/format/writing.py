@@ -11,18 +11,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from generules.rules.errors import InputError
+from generules.rules.format.documents import read_start
 
 LOCK, UNFINISHED = ".generules.lock", "unfinished-{}.tmp"
-_STOPS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
+_ELSEWHERE = "Write somewhere else."
+_STOP_SIGNALS = [kind for kind in signal.Signals if kind.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 # A private or public key, as PEM, OpenSSH's one line, a JWK or a set of them, or Ed25519 in DER.
 _KEY = re.compile(
     rb"^(\xef\xbb\xbf)? *-----BEGIN [A-Z ]*KEY|\Assh-\w+ AAAA"
     rb'|"kty"\s*:\s*"(OKP|EC|RSA|oct)"|\A0.{3,6}\x06\x03\+ep',
     re.MULTILINE,
 )
-_KEY_BYTES = 20_000  # A file that is a key shows it within these.
+_KEY_BYTES = 20_000  # Only this much of a file's start is searched for a key.
 
 
 def write_files(files: Mapping[Path, str | bytes | None], private: Container[Path] = ()) -> None:
@@ -34,24 +34,24 @@ def write_files(files: Mapping[Path, str | bytes | None], private: Container[Pat
         check_writable(path, folder=False)
     staged: dict[Path, Path] = {}
     with ExitStack() as stack:
-        stops = stack.enter_context(_held_back())
-        for folder in sorted({_target(path).parent for path in files if files[path] is not None}):
+        stops = stack.enter_context(_signals_deferred())
+        for folder in sorted({_real(path).parent for path in files if files[path] is not None}):
             stack.enter_context(locked(folder))
         try:
             for path, content in files.items():
-                if stops:  # A program's own handler may let it go on, so it must learn of this.
+                if stops:  # The signal may not end the program, which must then hear of a failure.
                     raise InterruptedError(errno.EINTR, "interrupted")
                 if content is not None:
-                    # Not hidden, since a process that is killed outright leaves it behind.
-                    staged[path] = _target(path).with_name(UNFINISHED.format(secrets.token_hex(6)))
+                    # The name is not hidden, so that users see it if a killed process leaves it.
+                    staged[path] = _real(path).with_name(UNFINISHED.format(secrets.token_hex(6)))
                     _stage(staged[path], content, path, private=path in private)
             for path in files:
                 if path in staged:
-                    staged[path].replace(_target(path))
+                    staged[path].replace(_real(path))
                 else:
                     path.unlink(missing_ok=True)
         except OSError as error:
-            raise _cannot_write(path, error) from None
+            raise _refusal(path, f"cannot write: {error.strerror}") from None
         finally:
             for temporary in staged.values():
                 _remove(temporary)
@@ -61,27 +61,27 @@ def write_files(files: Mapping[Path, str | bytes | None], private: Container[Pat
 def locked(folder: Path) -> Iterator[None]:
     """Wait until no other run writes to a folder, and keep them out. Locks may be nested.
 
-    Any unfinished file is then that of a killed run. It may hold patients' data, so it is removed.
+    An unfinished file there must be a killed run's. It may hold patients' data, so it is removed.
     """
     from filelock import FileLock  # not at the top, because most commands write nothing
 
-    lock = FileLock(_target(folder) / LOCK, is_singleton=True)
+    lock = FileLock(_real(folder) / LOCK, is_singleton=True)
     try:
         lock.acquire()
     except OSError as error:
-        raise _cannot_write(folder, error) from None
+        raise _refusal(folder, f"cannot write: {error.strerror}") from None
     try:
         for left in folder.glob(UNFINISHED.format("*")):
             _remove(left)
         yield
     finally:
-        if lock.lock_counter == 1:  # Whoever waits on a removed file takes a new one.
+        if lock.lock_counter == 1:  # A run that is waiting for this lock will create the file anew.
             _remove(folder / LOCK)
         lock.release()
 
 
-def _cannot_write(path: Path, error: OSError) -> InputError:
-    return InputError(f"{path}: cannot write: {error.strerror}. Write somewhere else.")
+def _refusal(path: Path, cause: str) -> InputError:
+    return InputError(f"{path}: {cause}. {_ELSEWHERE}")
 
 
 def _remove(path: Path) -> None:
@@ -89,7 +89,7 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-def _target(path: Path) -> Path:
+def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
@@ -106,42 +106,31 @@ def _stage(temporary: Path, content: str | bytes, path: Path, *, private: bool) 
 def check_writable(path: Path, *, folder: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse an output path before any long work is done for it."""
     if path.exists() and not (path.is_dir() if folder else path.is_file()):
-        raise InputError(
-            f"{path}: this is not a {'folder' if folder else 'file'}. Write somewhere else."
-        )
+        raise _refusal(path, f"this is not a {'folder' if folder else 'file'}")
     check_no_input_or_key(path, inputs)
-    start = _target(path) if folder else _target(path).parent
+    start = _real(path) if folder else _real(path).parent
     nearest = next(parent for parent in (start, *start.parents) if parent.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"{path}: cannot write in {nearest}. Write somewhere else.")
+        raise _refusal(path, f"cannot write in {nearest}")
 
 
 def check_no_input_or_key(path: Path, inputs: Iterable[Path]) -> None:
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path}: this is one of the inputs. Write somewhere else.")
-    if path.is_file() and _holds_key(path):
-        raise InputError(f"{path}: this file holds a key. Write somewhere else.")
-
-
-def _holds_key(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return bool(_KEY.search(file.read(_KEY_BYTES)))
-    except OSError as error:  # Another user's private key cannot be read, but could be replaced.
-        raise _cannot_write(path, error) from None
+        raise _refusal(path, "this is one of the inputs")
+    # Another user's private key cannot be read, but could be replaced, so that is refused too.
+    if path.is_file() and _KEY.search(read_start(path, _KEY_BYTES, _ELSEWHERE)):
+        raise _refusal(path, "this file holds a key")
 
 
 @contextmanager
-def _held_back() -> Iterator[list[int]]:
+def _signals_deferred() -> Iterator[list[int]]:
     """Put off the signals that stop a process, and yield the list of those that have come."""
     received: list[int] = []
-    if threading.current_thread() is not threading.main_thread():
-        yield received
-        return
+    may_handle = threading.current_thread() is threading.main_thread()
     before = {
         kind: signal.signal(kind, lambda number, _: received.append(number))
-        for kind in _STOPS
-        if signal.getsignal(kind) not in (signal.SIG_IGN, None)
+        for kind in _STOP_SIGNALS
+        if may_handle and signal.getsignal(kind) not in (signal.SIG_IGN, None)
     }
     try:
         yield received

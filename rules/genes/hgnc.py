@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
-# Also GENCODE's ".15_6", for a gene mapped back to an older genome.
+# A version is as in ".12", or GENCODE's ".15_6" for a gene mapped back to an older genome.
 ENSEMBL_VERSION = re.compile(r"(?<=\d{11})\.\d+(_\d+)?$")
-# As in "ESR1|2099", "ESR1 (2099)" and "ENSG00000091831.12_ESR1".
-_JOINT = re.compile(r"\s*\|\s*|\s+\((?=[\w.-]+\)$)|\)$|(?<=\d)[_:](?=[A-Za-z])(?!PAR_Y)")
-_INSPECTED = 500  # identifiers; enough to tell whether most of a file's are genes
+# This parts ids such as "ESR1|2099", "ESR1 (2099)" and "ENSG00000091831.12_ESR1".
+_SEPARATOR = re.compile(r"\s*\|\s*|\s+\((?=[\w.-]+\)$)|\)$|(?<=\d)[_:](?=[A-Za-z])(?!PAR_Y)")
+_INSPECTED = 500  # This many ids are enough to tell whether most of a file's are genes.
 
 
 def parts_of(name: str) -> list[str]:
     """Split a compound identifier. Any other comes back whole."""
     compound = "|" in name or name.endswith(")") or name.startswith("ENSG")
-    return list(filter(None, _JOINT.split(name))) if compound else [name]
+    return list(filter(None, _SEPARATOR.split(name))) if compound else [name]
 
 
 def symbol_of(name: str, entrez: bool = False) -> str | None:
@@ -29,7 +29,7 @@ def symbol_of(name: str, entrez: bool = False) -> str | None:
 
 
 def symbols_in(name: str, entrez: bool) -> set[str]:
-    """The genes that an identifier's parts name."""
+    """Return the symbols of all the genes that an identifier's parts name."""
     parts = parts_of(name.strip())
     keys = (_key(part) for part in parts if entrez or len(parts) > 1 or not part.isdigit())
     return set(filter(None, map(_symbols().get, keys)))
@@ -50,8 +50,7 @@ def _key(name: str) -> str:
 def _symbols() -> dict[str, str | None]:
     """Reading the table takes a tenth of a second, so it waits until a name needs it."""
     text = gzip.decompress((files(__package__) / "hgnc.tsv.gz").read_bytes()).decode()
-    former: dict[str, str | None] = {}
-    current: dict[str, str | None] = {}
+    former, current = dict[str, str | None](), dict[str, str | None]()  # None if genes share a key
     for line in text.splitlines():
         symbol, ensembl, entrez, previous = line.split("\t")
         for key in (symbol.upper(), ensembl, entrez):

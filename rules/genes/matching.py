@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from unicodedata import normalize
 
 import numpy as np
@@ -42,14 +42,11 @@ class GeneNote:
 class Match:
     """Where each wanted gene is in a file."""
 
-    column_of: dict[str, int]  # the first, for each wanted gene that the file has
+    column_of: dict[str, int]  # For each wanted gene that the file has, its first column.
+    columns: Ints  # the same columns, as an array
     positions: Ints  # of those genes, among the wanted ones
-    repeated: list[tuple[int, Ints]]  # wanted genes that have several columns
+    repeated: list[tuple[int, Ints]]  # the positions of genes with several columns, and those
     warnings: list[str]
-
-    @cached_property
-    def columns(self) -> Ints:
-        return np.array([*self.column_of.values()], np.int64)
 
 
 def combine(values: Floats, policy: str) -> Floats:
@@ -68,13 +65,13 @@ class GeneMatcher:
     def __init__(self, aliases: Mapping[str, Sequence[str]], duplicates: str) -> None:
         self.genes, self._aliases, self._duplicates = list(aliases), aliases, duplicates
         # A service sees the same short list of genes again and again.
-        self._remembered = lru_cache(maxsize=32)(self._match)
+        self._match_short = lru_cache(maxsize=32)(self._match)
         # A reader tries a file's few columns, and the engine then asks for the chosen one again.
-        self._recent = lru_cache(maxsize=4)(self._match)
+        self._match_long = lru_cache(maxsize=4)(self._match)
 
     def match(self, ids: Sequence[str], entrez: bool = False) -> Match:
         """`entrez` says that bare numbers among the file's identifiers are Entrez ids."""
-        return (self._remembered if len(ids) <= 2000 else self._recent)(tuple(ids), entrez)
+        return (self._match_short if len(ids) <= 2000 else self._match_long)(tuple(ids), entrez)
 
     def gather(self, values: Floats, match: Match) -> Floats:
         """Turn a file's (samples, genes) values into (wanted genes, samples), NaN where absent."""
@@ -85,89 +82,84 @@ class GeneMatcher:
         return gathered
 
     def _match(self, ids: Sequence[str], entrez: bool) -> Match:
-        names = {gene: gene for gene in set(self.genes).intersection(ids)}
-        warnings: list[str] = []
-        if len(names) < len(self.genes) and (spare := set(ids).difference(names)):
-            others, warnings = self._inexact(sorted(spare), set(names), entrez)
-            names |= others
+        exact = set(self.genes).intersection(ids)
+        wanted = [gene for gene in self.genes if gene not in exact]
+        unused = sorted(set(ids) - exact) if wanted else []
+        gene_of, ambiguous = self._inexact(unused, wanted, entrez)
+        warnings = []
+        if pairs := [f"{quoted(name)} as {quoted(gene)}" for name, gene in gene_of.items()]:
+            warnings.append(
+                f"{len(pairs)} of the model's genes matched by another spelling, an alias or "
+                f"HGNC's table, such as {', '.join(pairs[:3])}."
+            )
+        if ambiguous:
+            warnings.append(
+                f"More than one reading fits {listing(ambiguous)}, so each counts as missing. "
+                "Use the model's exact identifiers."
+            )
+        gene_of |= {gene: gene for gene in exact}
         position_of = {gene: position for position, gene in enumerate(self.genes)}
         columns = defaultdict(list)
         for column, name in enumerate(ids):
-            if name in names:
-                columns[position_of[names[name]]].append(column)
+            if name in gene_of:
+                columns[position_of[gene_of[name]]].append(column)
         repeated = [(p, np.array(copies)) for p, copies in columns.items() if len(copies) > 1]
         if repeated:
             genes = listing(self.genes[position] for position, _ in repeated)
             warnings.append(f"Repeated genes were combined by their {self._duplicates}: {genes}.")
         if lacking := [gene for p, gene in enumerate(self.genes) if p not in columns]:
-            warnings.append(
-                f"{len(lacking)} of the model's {len(self.genes)} genes are absent: "
-                f"{listing(lacking)}."
-            )
+            share = f"{len(lacking)} of the model's {len(self.genes)} genes"
+            warnings.append(f"{share} are absent: {listing(lacking)}.")
         column_of = {self.genes[position]: copies[0] for position, copies in columns.items()}
-        return Match(column_of, np.array([*columns], np.int64), repeated, warnings)
+        first, positions = (np.array(x, np.int64) for x in ([*column_of.values()], [*columns]))
+        return Match(column_of, first, positions, repeated, warnings)
 
     def _inexact(
-        self, spare: list[str], matched: set[str], entrez: bool
+        self, ids: list[str], wanted: list[str], entrez: bool
     ) -> tuple[dict[str, str], list[str]]:
-        wanted = [gene for gene in self.genes if gene not in matched]
-        names: dict[str, str] = {}
-        unclear: list[str] = []
-        for wanted_keys, keys_of in _WAYS:
-            names_wanted = (known for gene in wanted for known in (gene, *self._aliases[gene]))
-            if not any(wanted_keys(known, False) for known in names_wanted):
-                continue
+        """Return the gene that each id stands for, and the genes that fit in more than one way."""
+        gene_of, ambiguous = dict[str, str](), list[str]()
+        for keys_of_gene, keys_of_id in _ATTEMPTS:
+            names = (name for gene in wanted for name in (gene, *self._aliases[gene]))
+            if not (ids and any(keys_of_gene(name, False) for name in names)):
+                continue  # Working out the keys of a whole file's ids takes time.
             by_key, claims = defaultdict(set), defaultdict(list)
-            for name in spare:
-                for key in keys_of(name, entrez):
+            for name in ids:
+                for key in keys_of_id(name, entrez):
                     by_key[key].add(name)
             for gene in wanted:
-                ids, aliases = (
-                    {n for known in tier for key in wanted_keys(known, False) for n in by_key[key]}
-                    for tier in ([gene], self._aliases[gene])
+                by_id, by_alias = (
+                    {found for n in own for key in keys_of_gene(n, False) for found in by_key[key]}
+                    for own in ([gene], self._aliases[gene])
                 )
-                if len(fitting := ids or aliases) == 1:
+                if len(fitting := by_id or by_alias) == 1:
                     claims[fitting.pop()].append(gene)
                 elif fitting:
-                    unclear.append(gene)
-            names |= {name: genes[0] for name, genes in claims.items() if len(genes) == 1}
-            unclear += [gene for genes in claims.values() if len(genes) > 1 for gene in genes]
-            settled = {*names.values(), *unclear}
+                    ambiguous.append(gene)
+            gene_of |= {name: genes[0] for name, genes in claims.items() if len(genes) == 1}
+            ambiguous += [gene for genes in claims.values() if len(genes) > 1 for gene in genes]
+            settled = {*gene_of.values(), *ambiguous}
             wanted = [gene for gene in wanted if gene not in settled]
-            if not wanted or not (spare := [name for name in spare if name not in claims]):
-                break
-        warnings = []
-        if names:
-            pairs = [f"{quoted(name)} as {quoted(gene)}" for name, gene in list(names.items())[:3]]
-            warnings.append(
-                f"{len(names)} of the model's genes matched by another spelling, an alias or "
-                f"HGNC's table, such as {', '.join(pairs)}."
-            )
-        if unclear:
-            warnings.append(
-                f"More than one reading fits {listing(unclear)}, so each counts as missing. "
-                "Use the model's exact identifiers."
-            )
-        return names, warnings
+            ids = [name for name in ids if name not in claims]
+        return gene_of, ambiguous
 
 
-def _whole(name: str, _entrez: bool) -> list[str]:
+def _as_spelled(name: str, _entrez: bool) -> list[str]:
     return [spelling_key(name)]
 
 
 def _parts(name: str, entrez: bool) -> list[str]:
-    """A compound identifier answers to its parts, unless they name different genes."""
+    """A compound identifier matches by any of its parts, unless they name different genes."""
     parts = parts_of(name)
     if len(parts) < 2 or len(symbols_in(name, entrez)) > 1:
         return []
     return [spelling_key(part) for part in parts if part[:1].isalpha()]
 
 
-def _symbols(name: str, entrez: bool) -> list[str]:
-    symbol = symbol_of(name, entrez)
-    return [symbol] if symbol else []
+def _hgnc(name: str, entrez: bool) -> list[str]:
+    return [symbol] if (symbol := symbol_of(name, entrez)) else []
 
 
-# Keys of a wanted gene and of a file's id, in the order in which they are tried. A part never
-# meets another part, because "ESR1 (FAM)" and "KRT14 (FAM)" share one.
-_WAYS = (_whole, _whole), (_whole, _parts), (_parts, _whole), (_symbols, _symbols)
+# Each attempt has a function for the keys of a wanted gene, and one for those of a file's id.
+# Parts are never compared with parts, because "ESR1 (FAM)" and "KRT14 (FAM)" share one.
+_ATTEMPTS = (_as_spelled, _as_spelled), (_as_spelled, _parts), (_parts, _as_spelled), (_hgnc, _hgnc)

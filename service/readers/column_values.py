@@ -113,5 +113,5 @@ def _quantiles(values: Floats) -> Floats:
 
 def _correlation(first: Floats, second: Floats) -> float:
     """Return Spearman's correlation, or 0 if either column has no two different values."""
-    ranks = [np.sort(column).searchsorted(column) for column in _paired(first, second)]
-    return float(np.corrcoef(ranks)[0, 1]) if ranks[0].any() and ranks[1].any() else 0.0
+    x, y = (np.sort(column).searchsorted(column) for column in _paired(first, second))
+    return float(np.corrcoef(x, y)[0, 1]) if x.any() and y.any() else 0.0

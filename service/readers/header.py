@@ -130,7 +130,7 @@ def _with_second_line(
                 continue
             upper, lower = (line, header) if other < at else (header, line)
             # A merged cell has its text only in its first column.
-            merged = list(accumulate(upper, lambda before, cell: cell or before))
+            merged: list[str] = list(accumulate(upper, lambda before, cell: cell or before))
             joined = {k: f"{merged[k]} {lower[k]}".strip() for k in numeric}
             if len(set(joined.values())) == len(numeric):
                 names = [joined.get(k, lower[k] or upper[k]) for k in range(len(header))]
