@@ -57,9 +57,7 @@ def _by_study(metrics: Validation) -> list[str]:
     return [f"By study. {tables.BY_STUDY_MEANS}\n" + aligned(tables.by_study(metrics), "  ")]
 
 
-def explanation_in_words(explanation: Explanation | None) -> str:
-    if explanation is None:
-        return ""
+def explanation_in_words(explanation: Explanation) -> str:
     start, *points = wording.adding_up(
         [explanation.start, *(gene.points for gene in explanation.genes)]
     )
@@ -76,14 +74,8 @@ def result_rows(
     results: Sequence[Result], classes: Sequence[str], explain: bool = False
 ) -> list[list[str]]:
     """The rows of `predict`'s TSV, with its header. Numbers are written in full."""
-    header = [
-        *COLUMNS,
-        *(f"p_{name}" for name in classes),
-        "fingerprint",
-        "warnings",
-        "explanation",
-    ]
-    rows = [header] + [
+    shares = (f"p_{name}" for name in classes)
+    rows = [[*COLUMNS, *shares, "fingerprint", "warnings", "explanation"]] + [
         [
             r.sample,
             r.status,
@@ -96,7 +88,7 @@ def result_rows(
             *(repr(r.probabilities[name]) if r.probabilities else "" for name in classes),
             r.fingerprint,
             " | ".join(f"{warning.code}: {warning.message}" for warning in r.warnings),
-            explanation_in_words(r.explanation) if explain else "",
+            explanation_in_words(r.explanation) if r.explanation else "",
         ]
         for r in results
     ]

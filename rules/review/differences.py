@@ -7,7 +7,7 @@ from typing import Any
 from generules.rules.errors import listing
 from generules.rules.format.documents import as_document
 from generules.rules.format.edits import Place, settings
-from generules.rules.format.schema import FuzzyRule, Rule, RuleFile, group_trunks
+from generules.rules.format.schema import FuzzyRule, Rule, RuleFile, TrunkRule, group_trunks
 from generules.rules.result import Result
 from generules.rules.ruleset import RuleSet
 from generules.rules.text import wording
@@ -22,8 +22,7 @@ _OF_A_GENE = {
     "The role as a reference or profile gene": ("reference", "profile_only"),
     "The name, description or aliases": ("name", "description", "aliases"),
 }
-_DIGESTS = "trained_logic", "trained_rules", "usual_scores", "trained_settings"
-_TRUNK_KEYS = (lambda rule: rule.id), (lambda rule: rule.if_[0])
+_RECORDS = "trained_logic", "trained_rules", "trained_settings", "usual_scores"
 # The blanks are for the other keys of a setting's place, such as its class.
 _SETTINGS = {
     "profile_genes": "size of a whole profile",
@@ -68,23 +67,19 @@ def differences(old: RuleSet, new: RuleSet) -> list[str]:
 
 
 def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
-    was, now = old.file.format_version, new.file.format_version
-    if was != now:
-        yield f"The format's version changed from {was} to {now}."
-    if old.classes != new.classes:
-        yield f"The classes changed from {listing(old.classes, 30)} to {listing(new.classes, 30)}."
     before, after = (
-        {("about", key): value for key, value in as_document(rules.file.about).items()}
+        {("", "format_version"): rules.file.format_version, ("", "classes"): rules.classes}
+        | {("about", key): value for key, value in as_document(rules.file.about).items()}
         | settings(rules.file)
         for rules in (old, new)
     )
     for place in before | after:
-        if before.get(place) != after.get(place) and place[1] not in _DIGESTS:
+        if before.get(place) != after.get(place) and place[1] not in _RECORDS:
             values = f" from {_shown(before.get(place))} to {_shown(after.get(place))}"
-            too_long = len(values) > LONGEST_SHOWN and place[0] != "about"
+            too_long = len(values) > LONGEST_SHOWN and place[0] in ("input", "checks")
             yield f"The {setting_name(place)} changed{'' if too_long else values}."
-    if any(getattr(old.file.about, key) != getattr(new.file.about, key) for key in _DIGESTS):
-        yield "The record of what training wrote, by which edits are noticed, changed."
+    if any(getattr(old.file.about, key) != getattr(new.file.about, key) for key in _RECORDS):
+        yield "The record of what training wrote and measured changed."
     if old.file.selection != new.file.selection:
         yield "The record of the gene selection changed. No result depends on it."
 
@@ -121,7 +116,7 @@ def _fuzzy_rules(old: RuleSet, new: RuleSet) -> Iterator[str]:
     for key, rule in before.items():
         if key not in after:
             yield f"Removed {rule.id}: {_said(rule, old)}"
-        elif _meaning(rule, old) != _meaning(after[key], new):
+        elif (_words(rule, old), rule.evidence) != (_words(after[key], new), after[key].evidence):
             was, now = _said(rule, old), _said(after[key], new)
             renamed = "" if after[key].id == rule.id else f" (now {after[key].id})"
             yield f"Changed {rule.id}{renamed}.\n  was: {was}\n  now: {now}"
@@ -132,17 +127,25 @@ def _fuzzy_rules(old: RuleSet, new: RuleSet) -> Iterator[str]:
             yield f"Added {rule.id}: {_said(rule, new)}"
 
 
-def _meaning(rule: FuzzyRule, rules: RuleSet) -> object:
-    return wording.fuzzy_rule(rule, rules.gene_by_id), rule.evidence
+def _words(rule: Rule, rules: RuleSet) -> str:
+    """In the sheet's terms."""
+    gain = wording.counted(rule.weight, "point")
+    if isinstance(rule, TrunkRule):
+        test = f"{rules.gene_by_id[rule.if_[0].gene].title} is {wording.comparison(rule.if_[0])}"
+        return f"If {test}, then {wording.outcome(rule)}, by {gain} [{rule.id}]."
+    terms = ((rules.gene_by_id[test.gene], test.is_) for test in rule.if_)
+    tests = " and ".join(
+        f"{gene.title} is {term} ({wording.midpoint(gene, term)}, "
+        f"grey zone {wording.grey_zone(gene, term)})"
+        for gene, term in terms
+    )
+    against = f" against {wording.listed(rule.against, 'or')}" if rule.against else ""
+    return f"If {tests}, then {rule.then} gains {gain}{against}."
 
 
 def _said(rule: Rule, rules: RuleSet) -> str:
     current = rule.evidence and rules.standings[rule.id] == "trained"
-    counts = f" Right in {wording.evidence(rule)}." if current else ""
-    if isinstance(rule, FuzzyRule):
-        return wording.fuzzy_rule(rule, rules.gene_by_id) + counts
-    said = wording.trunk_rule(rule, rules.gene_by_id, first=True)
-    return f"{said} Weight {wording.number(rule.weight)}.{counts} [{rule.id}]"
+    return _words(rule, rules) + (f" Right in {wording.evidence(rule)}." if current else "")
 
 
 def _trunks(old: RuleSet, new: RuleSet) -> Iterator[str]:
@@ -155,14 +158,12 @@ def _trunks(old: RuleSet, new: RuleSet) -> Iterator[str]:
         lines = [f"  was: {_said(rule, old)}" for rule in was if rule not in now]
         lines += [f"  now: {_said(rule, new)}" for rule in now if rule not in was]
         # The first rule that holds decides, so a rule's place is part of what it says.
-        if any(_reordered(list(map(key, was)), list(map(key, now))) for key in _TRUNK_KEYS):
-            orders = (", ".join(rule.id for rule in trunk) for trunk in (was, now))
-            lines.append("  Its rules are in another order: {}, and now {}.".format(*orders))
-        elif lines and [rule.id for rule in was] != [rule.id for rule in now] and was and now:
-            lines.append(f"  Its rules are now tried in the order {', '.join(r.id for r in now)}.")
+        ids = [", ".join(rule.id for rule in trunk) for trunk in (was, now)]
+        tests = ([rule.if_[0] for rule in trunk] for trunk in (was, now))
+        if was and now and (ids[0] != ids[1] or _reordered(*tests)):
+            lines.append("  Its rules were tried in the order {}, and now {}.".format(*ids))
         if lines:
-            trunk = f"The trunk for {name}" if name else "The trunk"
-            yield "\n".join([f"{trunk} changed.", *lines])
+            yield "\n".join([f"The trunk{f' for {name}' if name else ''} changed.", *lines])
 
 
 def _reordered(was: Sequence[object], now: Sequence[object]) -> bool:

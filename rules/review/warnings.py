@@ -1,7 +1,6 @@
 """What a reviewer should look at twice in a rule file."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
@@ -19,6 +18,7 @@ MOST_NAMED = 20  # The others are still marked where they stand.
 FEW_SAMPLES = 5  # With fewer, even a perfect record may be right under half the time.
 MIN_LIKELIHOOD_RATIO = 1.25  # A rule that raises the odds by less hardly singles out its class.
 _AFTER_AN_EDIT = " Compare them with the original by diff, and validate them on a labelled cohort."
+_OF_PROBES = "It may reflect how arrays were run, not biology."
 
 
 def review_warnings(model: Model) -> list[str]:
@@ -26,17 +26,16 @@ def review_warnings(model: Model) -> list[str]:
     rules, file = model.rules, model.rules.file
     by_trunk = file.decision.primary == "trunk"
     deciding: Sequence[Rule] = file.trunk_rules if by_trunk else file.fuzzy_rules
-    weak = defaultdict(list)
-    for rule in sorted(deciding, key=lambda rule: -rule.weight):
-        if why := weakness(model, rule):
-            weak[why].append(rule.id)
+    heaviest_first = sorted(deciding, key=lambda rule: -rule.weight)
+    weak = wording.grouped((weakness(model, rule), rule.id) for rule in heaviest_first)
+    probes = (gene.id for gene in rules.named_genes if wording.is_control_probe(gene.id))
     return [
         *(w.message + _AFTER_AN_EDIT * (w.code == "edited_rules") for w in model.warnings),
         *_edits(rules),
         *(f"{file.title(name)} can never be called." for name in never_called(rules)),
-        *(f"Deciding rules that {why}: {_heaviest(ids)}." for why, ids in weak.items()),
+        *(f"Deciding rules that {why}: {_heaviest(ids)}." for why, ids in weak.items() if why),
         *_backwards(rules),
-        *_control_probes(rules),
+        *(f"{gene} is a control probe. {_OF_PROBES}" for gene in probes),
         *(f"{rule} can never fire, whatever the sample." for rule in never_firing(rules)),
         *_overlapping(model),
     ]
@@ -82,12 +81,6 @@ def _edits(rules: RuleSet) -> Iterator[str]:
         yield f"Edited since training: the {setting_name(place)}."
 
 
-def _control_probes(rules: RuleSet) -> Iterator[str]:
-    for gene in rules.named_genes:
-        if wording.is_control_probe(gene.id):
-            yield f"{gene.id} is a control probe. It may reflect how arrays were run, not biology."
-
-
 def _backwards(rules: RuleSet) -> Iterator[str]:
     """This needs no counts, so it holds for an edited rule too."""
     for rule, row in zip(rules.file.fuzzy_rules, rules.typical_strengths, strict=True):
@@ -109,9 +102,10 @@ def _overlapping(model: Model) -> Iterator[str]:
         and (row[rules.classes.index(rule.then)] > row.mean() or bool(model.evidence(rule)))
         for rule, row in zip(rules.file.fuzzy_rules, typical, strict=True)
     }
-    by_genes = defaultdict(list)
-    for rule in rules.file.fuzzy_rules:
-        by_genes[frozenset(test.gene for test in rule.if_), *rule.against or ()].append(rule)
+    by_genes = wording.grouped(
+        ((frozenset(test.gene for test in rule.if_), *(rule.against or ())), rule)
+        for rule in rules.file.fuzzy_rules
+    )
     for group in by_genes.values():
         for first, second in combinations(group[:50], 2):
             pair, same_conditions = f"{first.id} and {second.id}", set(first.if_) == set(second.if_)

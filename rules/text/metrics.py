@@ -85,10 +85,6 @@ def headline(metrics: Validation) -> str:
     )
 
 
-def balanced(metrics: Validation) -> str:
-    return "n/a" if metrics.balanced_accuracy is None else f"{metrics.balanced_accuracy:.1%}"
-
-
 def balanced_share(estimate: Estimate | None) -> str:
     return f"{estimate.value:.1%} ({wording.interval(estimate)})" if estimate else "n/a"
 
@@ -120,17 +116,12 @@ def by_class(metrics: Validation, share: Share = wording.share) -> list[Row]:
     rows: list[Row] = [
         ("Class", "Sensitivity", "Specificity", f"PPV{where}", f"NPV{where}", "Called as another")
     ]
-    rows += [
-        (
-            name,
-            share(of_class.sensitivity),
-            share(of_class.specificity),
-            share((of_class.in_population or of_class).positive_predictive_value),
-            share((of_class.in_population or of_class).negative_predictive_value),
-            _misses(of_class.missed) if share is wording.share else share(of_class.missed),
-        )
-        for name, of_class in metrics.classes.items()
-    ]
+    for name, of_class in metrics.classes.items():
+        tested = of_class.in_population or of_class
+        predictive = tested.positive_predictive_value, tested.negative_predictive_value
+        shares = map(share, (of_class.sensitivity, of_class.specificity, *predictive))
+        missed = _misses(of_class.missed) if share is wording.share else share(of_class.missed)
+        rows.append((name, *shares, missed))
     if any(of_class.missed for of_class in metrics.classes.values()):
         return rows
     return [row[:-1] for row in rows]
@@ -145,21 +136,13 @@ BY_STUDY_MEANS = (
 
 def by_study(metrics: Validation, share: Share = wording.share) -> list[Row]:
     """With a header, and the studies together. Before version 4, only that last row was saved."""
-    rows: list[Row] = [
-        (
-            "Study",
-            "Bridged on",
-            "Tested",
-            "Rejected",
-            "Balanced accuracy",
-            "Called",
-            "Right when called",
-        )
-    ]
+    counted = "Study", "Bridged on", "Tested", "Rejected"
+    rows: list[Row] = [(*counted, "Balanced accuracy", "Called", "Right when called")]
     for each in filter(None, [*(metrics.studies or ()), metrics.leave_one_study_out]):
         bridged = str(each.bridging_samples or "none") if each.study else ""
         counts = bridged, str(each.samples), str(each.rejected)
-        shares = balanced(each), share(each.called), share(each.right_when_called)
+        balanced = "n/a" if each.balanced_accuracy is None else f"{each.balanced_accuracy:.1%}"
+        shares = balanced, share(each.called), share(each.right_when_called)
         rows.append((each.study or "All together", *counts, *shares))
     return rows
 

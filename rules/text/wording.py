@@ -1,9 +1,9 @@
 """Rules, numbers and a model's purpose in plain words. A threshold is always printed in full."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from generules.rules.evaluation.transforms import Housekeeping, transform_of
 from generules.rules.format.edits import Standing
 from generules.rules.format.schema import (
     Comparison,
-    Condition,
     FuzzyRule,
     Gene,
     Input,
@@ -22,7 +21,8 @@ from generules.rules.format.schema import (
 )
 from generules.rules.format.validation import Estimate, Proportion
 
-Genes = Mapping[str, Gene]
+Key = TypeVar("Key")
+Item = TypeVar("Item")
 
 _WITHDRAWN = {
     "edited": "edited, so its counts are withdrawn",
@@ -96,46 +96,22 @@ def proportion(estimate: Proportion) -> str:
     return f"{estimate.count} of {estimate.of} (95% interval {interval(estimate)})"
 
 
-def ramp(gene: Gene, condition: Condition) -> str:
-    """Where a term starts to hold, and where it holds fully."""
-    a, b, c, d = (None if x is None else number(x) for x in gene.terms[condition.is_])
-    if c is None:
-        return f"from {a}, fully at {b}"
-    if a is None:
-        return f"under {d}, fully at {c}"
-    return f"from {a} to {d}, fully from {b} to {c}"
-
-
 def midpoint(gene: Gene, term: Term) -> str:
     """Where a term holds by half or more."""
-    a, b, c, d = (None if x is None else Decimal(number(x)) for x in gene.terms[term])
-    sides = (("over", a, b), ("under", c, d))
     return " and ".join(
-        f"{word} {number(float((start + end) / 2))}"
-        for word, start, end in sides
-        if start is not None and end is not None
+        f"{side} {number(float((Decimal(start) + Decimal(end)) / 2))}"
+        for side, start, end in _slopes(gene, term)
     )
 
 
-def grey_zone(gene: Gene, condition: Condition) -> str:
+def grey_zone(gene: Gene, term: Term) -> str:
     """Where a term holds in part."""
-    corners = [number(x) for x in gene.terms[condition.is_] if x is not None]
-    return " and ".join(f"{a} to {b}" for a, b in zip(corners[::2], corners[1::2], strict=True))
+    return " and ".join(f"{start} to {end}" for _, start, end in _slopes(gene, term))
 
 
-def conditions(tests: Sequence[Condition], genes: Genes) -> str:
-    return " and ".join(
-        f"{genes[c.gene].title} is {c.is_} ({ramp(genes[c.gene], c)})" for c in tests
-    )
-
-
-def fuzzy_rule(rule: FuzzyRule, genes: Genes) -> str:
-    gain = counted(rule.weight, "point")
-    return f"If {conditions(rule.if_, genes)}, then {rule.then} gains {gain}{against(rule)}."
-
-
-def against(rule: FuzzyRule) -> str:
-    return f" against {listed(rule.against, 'or')}" if rule.against else ""
+def _slopes(gene: Gene, term: Term) -> list[tuple[str, str, str]]:
+    a, b, c, d = ("" if x is None else number(x) for x in gene.terms[term])
+    return [slope for slope in (("over", a, b), ("under", c, d)) if slope[1]]
 
 
 def counts(rule: FuzzyRule, file: RuleFile) -> tuple[str, str]:
@@ -148,12 +124,15 @@ def counts(rule: FuzzyRule, file: RuleFile) -> tuple[str, str]:
     return f"{rule.evidence.correct} of {sizes[rule.then]}", f"{wrong} of {others}"
 
 
+def grouped(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for key, item in pairs:
+        groups.setdefault(key, []).append(item)
+    return groups
+
+
 def rules_by_gene(rules: Sequence[FuzzyRule]) -> dict[str, list[FuzzyRule]]:
-    naming: dict[str, list[FuzzyRule]] = {}
-    for rule in rules:
-        for test in rule.if_:
-            naming.setdefault(test.gene, []).append(rule)
-    return naming
+    return grouped((test.gene, rule) for rule in rules for test in rule.if_)
 
 
 def comparison(test: Comparison) -> str:
@@ -168,14 +147,6 @@ def undecided(level: Sequence[TrunkRule]) -> str:
 
 def outcome(rule: TrunkRule, name: Callable[[str], str] = str) -> str:
     return name(rule.then) if rule.then else f"not {name(str(rule.trunk))}"
-
-
-def trunk_rule(rule: TrunkRule, genes: Genes, first: bool) -> str:
-    test = rule.if_[0]
-    return (
-        f"{'If' if first else 'Else if'} {genes[test.gene].title} is {comparison(test)}, then "
-        f"{outcome(rule)}."
-    )
 
 
 def evidence(rule: Rule, standing: Standing = "trained") -> str:
@@ -227,8 +198,8 @@ def origin_and_operating_point(file: RuleFile) -> list[str]:
         lines.append(f"It never calls {listed(list(map(file.full_name, declined)), 'or')}.")
     if least := file.checks.min_tumour_content:
         lines.append(f"It needs a tumour content of at least {least:g}%.")
-    if about.prevalence:
-        lines.append(f"The probabilities assume that, of those tested, {prevalence(file)}.")
+    if shares := about.prevalence:
+        lines.append(f"The probabilities assume that, of those tested, {_mix(file, shares)}.")
     for name, share in (about.sensitivity or {}).items():
         lines.append(
             f"It is set to call at most {exactly(1 - share)} of {file.full_name(name)} as another "
@@ -237,10 +208,8 @@ def origin_and_operating_point(file: RuleFile) -> list[str]:
     return lines
 
 
-def prevalence(file: RuleFile) -> str:
-    alike = defaultdict(list)
-    for name, share in (file.about.prevalence or {}).items():
-        alike[share].append(file.full_name(name))
+def _mix(file: RuleFile, shares: dict[str, float]) -> str:
+    alike = grouped((share, file.full_name(c)) for c, share in shares.items())
     parts = []
     for share, names in sorted(alike.items(), key=lambda item: (len(item[1]), item[0])):
         verb = "each are" if len(names) > 1 else "are"
@@ -262,9 +231,7 @@ def call_needs(file: RuleFile) -> str:
     """The lead or the probability that a call needs. It is empty if the model makes no calls."""
     decision = file.decision
     if decision.call_lead:
-        alike = defaultdict(list)
-        for name in file.classes:
-            alike[counted(decision.call_lead[name], "point")].append(name)
+        alike = grouped((counted(decision.call_lead[c], "point"), c) for c in file.classes)
         leads = [f"{lead} for {listed(names, 'or')}" for lead, names in alike.items()]
         return f"a lead of {', and of '.join(leads if len(alike) > 1 else alike)}"
     if decision.min_probability >= 1:
@@ -279,9 +246,7 @@ def lost_genes(file: RuleFile) -> list[str]:
     """For a bridged model."""
     if not file.about.parent:
         return []
-    causes = defaultdict(list)
-    for gene, cause in file.about.parent.lost_genes.items():
-        causes[cause].append(gene)
+    causes = grouped((cause, gene) for gene, cause in file.about.parent.lost_genes.items())
     return [
         f"Not carried over, each because {cause}: {', '.join(genes)}."
         for cause, genes in causes.items()

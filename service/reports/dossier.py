@@ -36,6 +36,8 @@ def dossier_page(dossier: Dossier) -> str:
     scatters = {"class": charts.scatter_chart(points, [file.classes[c] for c in dossier.truth])}
     if dossier.batch:
         scatters[dossier.batch] = charts.scatter_chart(points, dossier.groupings[dossier.batch])
+    baselines = {name: score for name, score in dossier.methods.items() if name in BASELINES}
+    curve = {str(size): score for size, score in dossier.curve.items()}
     return render(
         "dossier.html",
         dossier=dossier,
@@ -43,14 +45,8 @@ def dossier_page(dossier: Dossier) -> str:
         scatters=scatters,
         heat_map=_heat_map(dossier),
         methods=_scores("Method", "the rules", dict(dossier.methods)),
-        as_good={
-            n: s
-            for n, s in dossier.methods.items()
-            if n in BASELINES and s.difference + s.reach >= 0
-        },
-        curve=_scores(
-            "Training samples", "all of them", {str(n): s for n, s in dossier.curve.items()}
-        ),
+        as_good={name: s for name, s in baselines.items() if s.difference + s.reach >= 0},
+        curve=_scores("Training samples", "all of them", curve),
         points=[(size, score.accuracy) for size, score in dossier.curve.items()],
         needed=_needed(dossier),
         decision_curves=_decision_curves(dossier),
@@ -116,21 +112,13 @@ def _heat_map(dossier: Dossier) -> str:
 
 
 def _scores(heading: str, reference: str, scores: dict[str, Score]) -> list[tables.Row]:
-    def difference(score: Score) -> str:
-        low, high = (100 * (score.difference + way * score.reach) for way in (-1, 1))
-        return f"{100 * score.difference:+.1f} ({low:+.1f} to {high:+.1f})"
-
-    baseline = next(iter(scores if heading == "Method" else reversed(scores)), None)
-    header: tables.Row = (heading, "Right", "Balanced accuracy", f"Points over {reference}")
-    return [header] + [
-        (
-            name,
-            f"{s.right} of {s.of}",
-            tables.balanced_share(s.accuracy),
-            "" if name == baseline else difference(s),
-        )
-        for name, s in scores.items()
-    ]
+    compared = next(iter(scores if heading == "Method" else reversed(scores)), None)
+    rows: list[tables.Row] = [(heading, "Right", "Balanced accuracy", f"Points over {reference}")]
+    for name, s in scores.items():
+        low, middle, high = (100 * (s.difference + way * s.reach) for way in (-1, 0, 1))
+        difference = "" if name == compared else f"{middle:+.1f} ({low:+.1f} to {high:+.1f})"
+        rows.append((name, f"{s.right} of {s.of}", tables.balanced_share(s.accuracy), difference))
+    return rows
 
 
 def _needed(dossier: Dossier) -> list[tables.Row]:

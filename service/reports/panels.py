@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from generules.learn.assay.panels import Suggestion
 
 AS_GOOD = 0.02  # of balanced accuracy; a smaller gap is noise in any cohort of the usual size
+# A panel's `estimates`, as pages and curve.tsv name them.
+FIGURES = "Balanced accuracy", "Called", "Right when called"
+KEYS = "balanced_accuracy", "called", "right_when_called"
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,8 @@ class Panel:
         return self.model.validation
 
     @property
-    def estimates(self) -> dict[str, Estimate | None]:
-        metrics = self.metrics
-        return {
-            "balanced_accuracy": metrics.balanced,
-            "called": metrics.called,
-            "right_when_called": metrics.right_when_called,
-        }
+    def estimates(self) -> list[Estimate | None]:
+        return [self.metrics.balanced, self.metrics.called, self.metrics.right_when_called]
 
     @property
     def not_run(self) -> list[str]:
@@ -55,43 +53,32 @@ class Panel:
 
 def curve_rows(panels: Sequence[Panel]) -> list[list[str]]:
     """With a header. Shares run from 0 to 1."""
-    parts = {"": "value", "_low": "low", "_high": "high"}
-    header = [name + ending for name in panels[0].estimates for ending in parts]
-    return [["genes", *header, "genes_used"]] + [
-        [
-            str(panel.size),
-            *(
-                f"{getattr(estimate, part):.4f}" if estimate else ""
-                for estimate in panel.estimates.values()
-                for part in parts.values()
-            ),
-            str(len(panel.model.rules.genes)),
-        ]
-        for panel in panels
-    ]
+    rows = [["genes", *(key + end for key in KEYS for end in ("", "_low", "_high")), "genes_used"]]
+    for panel in panels:
+        bounds = ((e.value, e.low, e.high) if e else (None,) * 3 for e in panel.estimates)
+        cells = ("" if share is None else f"{share:.4f}" for three in bounds for share in three)
+        rows.append([str(panel.size), *cells, str(len(panel.model.rules.genes))])
+    return rows
 
 
 def summary_rows(panels: Sequence[Panel]) -> list[tuple[str, ...]]:
-    header = "Size", "Balanced accuracy", "Called", "Right when called", "Checks that cannot run"
-    return [header] + [
-        (str(p.size), *map(wording.share, p.estimates.values()), ", ".join(p.not_run) or "none")
+    return [("Size", *FIGURES, "Checks that cannot run")] + [
+        (str(p.size), *map(wording.share, p.estimates), ", ".join(p.not_run) or "none")
         for p in panels
     ]
 
 
 def panel_page(name: str, panels: Sequence[Panel], housekeepers: Sequence["Suggestion"]) -> str:
-    accuracies = [panel.metrics.balanced_accuracy or 0.0 for panel in panels]
+    accuracy = {panel.size: panel.metrics.balanced_accuracy or 0.0 for panel in panels}
     curves = {
-        label: [(panel.size, estimate) for panel in panels if (estimate := panel.estimates[key])]
-        for label, key in {"Balanced accuracy": "balanced_accuracy", "Called": "called"}.items()
+        label: [(panel.size, estimate) for panel in panels if (estimate := panel.estimates[k])]
+        for k, label in enumerate(FIGURES[:2])
     }
     return render(
         "panel.html",
         name=name,
         panels=panels,
-        enough=next(
-            p for p, a in zip(panels, accuracies, strict=True) if a >= max(accuracies) - AS_GOOD
-        ),
+        enough=next(p for p in panels if accuracy[p.size] >= max(accuracy.values()) - AS_GOOD),
         as_good=AS_GOOD,
         summary=summary_rows(panels),
         scheme=tables.scheme(panels[0].metrics),

@@ -273,7 +273,7 @@ def test_diff_says_what_changed_in_words():
     said = diff_from_small(document)
     for wanted in (
         "Changed F3.",
-        "now: If GATA3 is high (from 4, fully at 8.5)",
+        "now: If GATA3 is high (over 6.25, grey zone 4 to 8.5)",
         "Removed F6",
         "now: If ESR1 is at most 7.5",
         "a call changed from 0.8 to 0.9",
@@ -295,8 +295,8 @@ def test_diff_shows_a_reordered_trunk_beside_another_change():
     document["trunk_rules"] = document["trunk_rules"][2:] + document["trunk_rules"][:2]
     document["trunk_rules"][0]["weight"] = 3
     said = diff_from_small(document)
-    assert "Weight 3." in said
-    assert "another order: T1, T2, T3, T4, and now T3, T4, T1, T2." in said
+    assert "by 3 points" in said
+    assert "in the order T1, T2, T3, T4, and now T3, T4, T1, T2." in said
 
 
 def test_diff_shows_a_probability_that_moves_under_the_same_call(tmp_path):
