@@ -16,54 +16,88 @@ function nameTheView() {
 const UNMARKED = { ø: "o", ł: "l", đ: "d", ð: "d", ß: "ss", æ: "ae", œ: "oe", ı: "i" };
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[øłđðßæœı]/g, (letter) => UNMARKED[letter]);
 
-function search(text) {
-  const [wanted, rows] = [folded(text).split(/\s+/), [...$(".samples tbody").rows]];
-  for (const row of rows) {
-    const words = folded(`${row.textContent} ${row.className} ${row.dataset.search ?? ""}`);
-    row.hidden = !wanted.every((word) => words.includes(word));
-  }
-  $(".list [role=status]").textContent = text ? `${rows.filter((row) => !row.hidden).length} of ${rows.length} shown` : "";
+const wordsOf = (text) => folded(text).match(/[\p{L}\p{N}]+/gu) ?? [];
+const NO_MATCH = 3;
+
+/** How well a row matches: 0 if a whole name or call does, 1 by whole words, 2 by parts of words. */
+function rank(row, wanted) {
+  const fields = row.dataset.search.split("\n").map(wordsOf);
+  const words = fields.flat();
+  // Letters must begin a word, or "Na" would find "indeterminate". Digits may lie anywhere in an
+  // id, as may the characters of scripts that have no letter case and often no spaces.
+  const isPart = (part) => words.some((word) => (/^\p{Ll}/u.test(part) ? word.startsWith(part) : word.includes(part)));
+  if (!wanted.length || fields.some((field) => field.join() === wanted.join())) return 0;
+  if (wanted.every((word) => words.includes(word))) return 1;
+  return wanted.every(isPart) ? 2 : NO_MATCH;
 }
 
-// The search and the place in a list, so that a reader comes back to them from a report.
-const places = new Map();
+/** Show the rows that match the search and the run: the best matches first, then by the sorted column. */
+function arrange() {
+  const [body, heading, run] = [$(".samples tbody"), $(".samples [aria-sort]"), $("#run")?.value];
+  const wanted = wordsOf($("[type=search]").value);
+  const { compare } = new Intl.Collator(undefined, { numeric: true });
+  const sign = heading?.ariaSort === "descending" ? -1 : 1;
+  const rows = [...body.rows].map((row) => {
+    const cell = row.cells[heading?.cellIndex];
+    return { row, match: rank(row, wanted), key: cell?.dataset.order ?? cell?.textContent ?? "" };
+  });
+  for (const { row, match } of rows) row.hidden = match === NO_MATCH || Boolean(run && run !== row.dataset.run);
+  rows.sort((a, b) => a.match - b.match || sign * compare(a.key, b.key) || a.row.dataset.position - b.row.dataset.position);
+  if (rows.some(({ row }, k) => row !== body.rows[k])) body.append(...rows.map(({ row }) => row));
+  const shown = rows.filter(({ row }) => !row.hidden).length;
+  $(".list [role=status]").textContent = wanted.length || run ? `${shown} of ${rows.length} shown` : "";
+}
+
+function sortBy(column, order) {
+  for (const heading of $(".samples thead tr").cells) heading.ariaSort = heading.cellIndex === column ? order : null;
+}
+
+// A list's search, order and place are noted, for Next and for a reader who comes back to it.
+
+const notes = new Map(); // These serve where the browser forbids storage.
 const placeKey = () => `place ${location.pathname} ${$(".results").dataset.key}`;
 
+function note(key, value) {
+  notes.set(key, value);
+  stored(key, JSON.stringify(value));
+}
+
+function noted(key) {
+  try {
+    return notes.get(key) ?? JSON.parse(sessionStorage.getItem(key));
+  } catch {
+    return null;
+  }
+}
+
 function notePlace() {
-  const place = JSON.stringify({ text: $("[type=search]").value, top: scrollY });
-  places.set(placeKey(), place);
-  stored(placeKey(), place);
+  const { cellIndex: column, ariaSort: order } = $(".samples [aria-sort]") ?? {};
+  note(placeKey(), { text: $("[type=search]").value, run: $("#run")?.value, column, order, top: scrollY });
 }
 
 function returnToPlace() {
-  if (!$(".list") || $(".report:target")) return;
-  let place = places.get(placeKey());
-  try {
-    place ??= sessionStorage.getItem(placeKey());
-  } catch {}
+  const place = $(".list") && noted(placeKey());
   if (!place) return;
-  const { text, top } = JSON.parse(place);
-  search(($("[type=search]").value = text));
-  requestAnimationFrame(() => scrollTo(0, top));
+  $("[type=search]").value = place.text;
+  if ($("#run")) $("#run").value = place.run ?? "";
+  sortBy(place.column, place.order);
+  arrange();
+  if (!$(".report:target, #runs:target")) requestAnimationFrame(() => scrollTo(0, place.top));
 }
 
 addEventListener("input", ({ target }) => {
-  if (target.type !== "search") return;
-  search(target.value);
+  if (!target.closest(".list")) return;
+  arrange();
   notePlace();
 });
 
 addEventListener("click", ({ target }) => {
-  if (target.closest(".samples a")) notePlace();
   const heading = target.closest(".samples thead th");
-  if (!heading) return;
-  const sign = heading.ariaSort === "ascending" ? -1 : 1;
-  for (const other of heading.parentElement.cells) other.ariaSort = null;
-  heading.ariaSort = sign > 0 ? "ascending" : "descending";
-  const key = ({ cells: { [heading.cellIndex]: cell } }) => cell.dataset.order ?? cell.textContent;
-  const { compare } = new Intl.Collator(undefined, { numeric: true });
-  const body = $(".samples tbody");
-  body.append(...[...body.rows].sort((a, b) => sign * compare(key(a), key(b))));
+  if (heading) {
+    sortBy(heading.cellIndex, heading.ariaSort === "ascending" ? "descending" : "ascending");
+    arrange();
+  }
+  if (target.closest(".samples")) notePlace();
 });
 
 // Keeping batches. They are compressed, since a tab may store only a few megabytes.
@@ -123,6 +157,22 @@ function tell(...errors) {
 const warning = (textContent) => Object.assign(document.createElement("p"), { className: "warning", textContent });
 const keyInAddress = () => location.hash.match(/^#(r[0-9a-f]{12})\b/)?.[1];
 
+function batchName() {
+  const time = new Date().toLocaleTimeString(undefined, { hour: "2-digit", minute: "2-digit", timeZoneName: "short" });
+  return `${$(".results").dataset.name} · ${time}`;
+}
+
+/** Link to each batch that this tab still holds, the newest first. */
+function listBatches() {
+  const keys = [...new Set([...(noted("batches") ?? []), ...inMemory.keys()])].filter((key) => noted(`name ${key}`));
+  $("#held").hidden = !keys.length;
+  $("#held ul").replaceChildren(...keys.reverse().map((key) => {
+    const item = document.createElement("li");
+    item.append(Object.assign(document.createElement("a"), { href: `#${key}`, textContent: noted(`name ${key}`) }));
+    return item;
+  }));
+}
+
 async function showAddress() {
   const key = keyInAddress();
   if (key !== $(".results")?.dataset.key) {
@@ -146,21 +196,27 @@ async function showAddress() {
     }
   }
   upload.hidden = Boolean($(".results"));
+  if (key && upload.hidden) note(`name ${key}`, noted(`name ${key}`) ?? batchName());
+  listBatches();
   showView();
 }
 
-/** A saved report names no other sample, so its Next and Previous ask the list for the way. */
-function stepOn() {
-  const [, way, from] = location.hash.match(/^#(Next|Previous)=(.*)/) ?? [];
-  const row = [...document.querySelectorAll(".samples a")].find((link) => link.getAttribute("href") === from)?.closest("tr");
-  const other = way === "Next" ? row?.nextElementSibling : row?.previousElementSibling;
-  if (other) location.replace($("a", other).href);
+/** The address of the report before or after another, in the list as it now stands. */
+function beside(address, way) {
+  const shown = [...document.querySelectorAll(".samples tr:not([hidden]) th a")].map((link) => link.getAttribute("href"));
+  return shown.includes(address) ? shown[shown.indexOf(address) + (way === "Next" ? 1 : -1)] : undefined;
 }
 
 function showView() {
-  stepOn();
-  nameTheView();
   returnToPlace();
+  // A saved report names no other sample, so its Next and Previous ask the folder's list for the way.
+  const [, way, from] = location.hash.match(/^#(Next|Previous)=(.*)/) ?? [];
+  if (beside(from, way)) location.replace(beside(from, way));
+  for (const link of document.querySelectorAll(".report:target [data-way]")) {
+    const address = beside(location.hash, link.dataset.way);
+    Object.assign(link, { href: address ?? "", hidden: !address });
+  }
+  nameTheView();
   const form = $(".report:target[data-on-demand] form");
   if (form) askFor(form, "page");
 }

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
+import numpy as np
 from markupsafe import Markup
 
 from generules.rules.errors import InputError, listing
@@ -18,8 +19,10 @@ from generules.rules.format.migration import migrated_index_entry
 from generules.rules.format.schema import Record
 from generules.rules.format.writing import locked, write_files
 from generules.rules.text.warnings import in_order
+from generules.service.commands import corrections
 from generules.service.ehr.fhir import bundle, check_patients_are_known, patient_system_in
 from generules.service.ehr.hl7 import check_ids_fit, message
+from generules.service.ehr.identity import result_key
 from generules.service.reports.batch import (
     Entry,
     file_stem,
@@ -28,6 +31,7 @@ from generules.service.reports.batch import (
     report_page,
 )
 from generules.service.reports.pages import as_pdf
+from generules.service.reports.runs import Run, Trends
 from generules.service.reports.sample import SampleReport, check_can_be_filed
 from generules.service.subjects import CONFLICT, conflicting_ids
 from generules.service.terminal import progress, warn
@@ -36,6 +40,7 @@ INDEX, INDEX_DATA = "index.html", "index.json"
 MAX_INDEX_BYTES = 500_000_000  # about a million reports
 _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
 _STEP = Markup(f' <a href="{INDEX}#{{0}}={{1}}">{{0}}</a>')  # The list knows the way.
+_REPLACED = Markup(' <a href="{0}">The report that this supersedes</a>')
 _MESSAGES = ".fhir.json", ".hl7"
 _KINDS = ".html", ".pdf", *_MESSAGES
 
@@ -44,9 +49,11 @@ class Index(Record):
     """What a folder holds."""
 
     format: Literal["generules-reports"] = "generules-reports"
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     reports: dict[str, Entry]
     """By the stem of their files' names."""
+    runs: list[Run] = []
+    """They stay when their reports are moved out. Version 1 had none."""
 
 
 def write_reports(
@@ -61,43 +68,61 @@ def write_reports(
     """
     with locked(out):
         present = {p.name.removesuffix(kind) for kind in _KINDS for p in out.glob(f"*{kind}")}
-        earlier = {stem: entry for stem, entry in _entries(out).items() if stem in present}
-        new = list(map(Entry.of, reports))
-        stems = list(_stems(new, earlier, present))
-        kept = {stem: entry for stem, entry in earlier.items() if stem not in stems}
-        conflicts = conflicting_ids(own.subject for own in (*kept.values(), *new))
-        reports = [_held(r) if _patient_id(r) in conflicts else r for r in reports]
-        entries = earlier | dict(zip(stems, map(Entry.of, reports), strict=True))
-        notes = {key: _conflict(key, entries, out) for key in sorted(conflicts)}
+        index = _index(out)
+        # A superseded report and its correction link to each other, so neither's stem is freed.
+        earlier = {s: e for s, e in index.reports.items() if present & {s, e.superseded_by}}
+        if not (batch := _by_stem(reports, earlier, present)):
+            return out / INDEX
+        run_of, runs = _runs(batch, earlier, index.runs)
+        new = {stem: _entry(report, run_of[stem]) for stem, report in batch.items()}
+        superseded = corrections.superseded_by(new, earlier)
+        entries = earlier | new
+        entries |= {old: earlier[old].updated(superseded_by=by) for old, by in superseded.items()}
+        current = {stem: entry for stem, entry in entries.items() if not entry.superseded_by}
+        conflicts = conflicting_ids(entry.subject for entry in current.values())
+        for stem in (stem for stem in batch if _patient_id(new[stem]) in conflicts):
+            batch[stem] = _held(batch[stem])
+            entries[stem] = _entry(batch[stem], run_of[stem])
+        notes = {key: _conflict(key, current, out) for key in sorted(conflicts)}
+        reports, trends = list(batch.values()), Trends(runs)
         indexed = len(entries) > 1 or (out / INDEX).exists()
-        files: dict[Path, str | bytes] = {}
-        with progress("Writing the reports", len(reports)) as advance:
-            for report, stem in zip(reports, stems, strict=True):
-                page = out / f"{stem}.html"
-                steps = (_STEP.format(way, quote(page.name)) for way in ("Previous", "Next"))
-                links = _LINK + Markup().join(steps) if indexed else _NO_LINK
-                files[page] = report_page(report, links)
-                files |= _beside(report, page, endings, patient_system)
+
+        files = _earlier_files(out, entries, earlier.keys() - batch.keys(), superseded)
+        replaced = defaultdict(list)
+        for old in entries.keys() - current.keys():
+            replaced[entries[old].superseded_by].append(out / f"{old}.html")
+        with progress("Writing the reports", len(batch)) as advance:
+            for stem, report in batch.items():
+                page, olds = out / f"{stem}.html", sorted(replaced[stem])
+                files[page] = report_page(report, _links(page, olds) if indexed else _NO_LINK)
+                files |= _beside(report, page, olds, endings, patient_system)
                 advance()
-        if indexed and not (out / INDEX).exists():  # A report that was alone now has a batch.
-            for page in (out / f"{stem}.html" for stem in kept):
-                with suppress(FileNotFoundError):
-                    files[page] = page.read_bytes().replace(_NO_LINK.encode(), _LINK.encode())
         if indexed:
             linked = {quote(f"{stem}.html"): entry for stem, entry in entries.items()}
-            files[out / INDEX] = list_page(linked, reports, notes=list(notes.values()))
-        write_files(files | {out / INDEX_DATA: Index(reports=entries).model_dump_json()})
+            flagged = trends.warnings(sorted({*run_of.values(), len(runs)}))
+            files[out / INDEX] = list_page(linked, reports, [*flagged, *notes.values()], trends)
+        write_files(files | {out / INDEX_DATA: Index(reports=entries, runs=runs).model_dump_json()})
+    warn(trends.warnings(sorted(set(run_of.values()))))
+    warn(corrections.advice(superseded, entries, list(batch)))
     warn(notes[key] for key in map(_patient_id, reports) if key in notes)
     if others := sorted(present - {*entries, "index"}):
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
-    names = {entry.sample for entry in earlier.values()}
-    if twins := [s for s in stems if s not in earlier and entries[s].sample in names]:
+    names = {e.sample for stem, e in current.items() if stem in earlier and not e.details.control}
+    if twins := [s for s in batch if s not in earlier and new[s].sample in names]:
         warn(
             [
                 "The folder has reports of other values, patients or models under the same sample "
-                f"names. They are kept, and the new ones are named {listing(twins)}."
+                f"names. They are kept, and the new ones are named {listing(twins)}. To withdraw "
+                "one that names the wrong patient, give its sample a 'correction'."
             ]
         )
+    _warn_of_unfiled(reports, endings, patient_system)
+    return out / (f"{next(iter(batch))}.html" if len(batch) == 1 else INDEX)
+
+
+def _warn_of_unfiled(
+    reports: Sequence[SampleReport], endings: Container[str], patient_system: str | None
+) -> None:
     checks = [check_can_be_filed] if ".hl7" in endings or ".fhir.json" in endings else []
     if ".hl7" in endings:
         checks.append(check_ids_fit)
@@ -108,7 +133,57 @@ def write_reports(
             check(reports)
         except InputError as error:
             warn([str(error)])
-    return out / (f"{stems[0]}.html" if len(reports) == 1 else INDEX)
+
+
+def _entry(report: SampleReport, run: int | None = None) -> Entry:
+    return Entry.of(report).updated(key=result_key(report), run=run)
+
+
+def _links(page: Path, replaced: Iterable[Path] = ()) -> Markup:
+    steps = (_STEP.format(way, quote(page.name)) for way in ("Previous", "Next"))
+    return _LINK + Markup().join([*steps, *(_REPLACED.format(quote(p.name)) for p in replaced)])
+
+
+def _earlier_files(
+    out: Path, entries: Mapping[str, Entry], kept: Iterable[str], superseded: Mapping[str, str]
+) -> dict[Path, str | bytes | None]:
+    """The changes to reports that are not written again. One that was alone now has a list."""
+    files: dict[Path, str | bytes | None] = {}
+    for stem in superseded if (out / INDEX).exists() else kept:
+        with suppress(FileNotFoundError):
+            page = out / f"{stem}.html"
+            saved = page.read_bytes().replace(_NO_LINK.encode(), _links(page).encode())
+            by = superseded.get(stem)
+            files[page] = corrections.marked(saved, entries[stem], entries[by], by) if by else saved
+    for stem in superseded:
+        beside = (out / (stem + ending) for ending in (".pdf", *_MESSAGES))
+        files |= corrections.archived(beside, out / (stem + corrections.ARCHIVE))
+    return files
+
+
+def _runs(
+    batch: Mapping[str, SampleReport], earlier: Mapping[str, Entry], runs: Sequence[Run]
+) -> tuple[dict[str, int], list[Run]]:
+    """Return the number of each report's run, and all the folder's runs.
+
+    A measurement that the folder has seen stays in its run, so that no chart counts it twice.
+    """
+    seen = {(entry.model, entry.digest): entry.run for entry in earlier.values()}
+    run_of, members, runs = {}, defaultdict(list), list(runs)
+    for stem, report in batch.items():
+        if len(np.unique(report.workings.raw)) > 1:  # A blank well is the same in every run.
+            entry = Entry.of(report)
+            run_of[stem] = seen.get((entry.model, entry.digest)) or len(runs) + 1
+    latest = max(run_of.values(), default=len(runs) + 1)
+    for stem, report in batch.items():
+        members[run_of.setdefault(stem, latest)].append(report)
+    for number, reports in members.items():
+        run = Run.of(reports)
+        if number > len(runs):
+            runs.append(run)
+        elif run.size >= (old := runs[number - 1]).size and len(run.controls) >= len(old.controls):
+            runs[number - 1] = run.updated(date=old.date)  # Its table may name the controls now.
+    return run_of, runs
 
 
 def _patient_id(report: SampleReport | Entry) -> str | None:
@@ -128,51 +203,84 @@ def _conflict(patient_id: str, entries: Mapping[str, Entry], out: Path) -> str:
     return (
         f"The reports {listing(stems, 200)} have one patient id, but not one name, birth date and "
         f"sex. Messages written earlier for that id: {sent or 'none'}. Correct the table of "
-        "subjects. If an earlier run's report is the wrong one, withdraw its messages, and move "
-        "its files out of the folder."
+        "subjects. If an earlier run's report is the wrong one, write it again with the right "
+        "patient and a 'correction'."
     )
 
 
 def _beside(
-    report: SampleReport, page: Path, endings: Container[str], patient_system: str | None
+    report: SampleReport,
+    page: Path,
+    replaced: Sequence[Path],
+    endings: Container[str],
+    patient_system: str | None,
 ) -> dict[Path, str | bytes]:
-    """A sample's earlier files are renewed too, or they might lack its patient."""
-    if not patient_system and (saved := page.with_suffix(".fhir.json")).is_file():
-        patient_system = patient_system_in(saved.read_text("utf-8", "replace"))
+    """Whatever lay beside its page, or a page that it replaces, is written anew too."""
+    pages = [page, *replaced]
+    for saved in (own.with_suffix(".fhir.json") for own in pages):
+        if not patient_system and saved.is_file():
+            patient_system = patient_system_in(saved.read_text("utf-8", "replace"))
     writers: dict[str, Callable[[], str | bytes]] = {".pdf": lambda: as_pdf([report_page(report)])}
     if report.can_be_filed:
         writers[".hl7"] = lambda: message(report)
         if not patient_system or _patient_id(report):
             writers[".fhir.json"] = lambda: json.dumps(bundle([report], patient_system), indent=2)
     return {
-        path: write()
+        page.with_suffix(ending): write()
         for ending, write in writers.items()
-        if (path := page.with_suffix(ending)).exists() or ending in endings
+        if ending in endings or any(own.with_suffix(ending).exists() for own in pages)
     }
 
 
-def _stems(new: Iterable[Entry], earlier: Mapping[str, Entry], present: set[str]) -> Iterator[str]:
-    """Each report takes the stem of the one that it renews, or else a free one."""
-    taken, by_sample = set(map(folded_stem, present)), defaultdict(list)
+def _by_stem(
+    reports: Iterable[SampleReport], earlier: Mapping[str, Entry], present: set[str]
+) -> dict[str, SampleReport]:
+    """Each report takes the stem of the one that it renews, or else a free one.
+
+    One that has been superseded is left out, so that an old command cannot bring it back.
+    """
+    linked = (entry.superseded_by for entry in earlier.values() if entry.superseded_by)
+    taken, by_digest = set(map(folded_stem, [*present, *earlier, *linked])), defaultdict(list)
     for stem, entry in earlier.items():
-        by_sample[entry.sample].append(stem)
-    for entry in new:
-        namesakes, base = by_sample[entry.sample], file_stem(entry.sample)
-        if renewed := [stem for stem in namesakes if earlier[stem].is_renewed_by(entry)]:
-            namesakes.remove(stem := renewed[0])
+        by_digest[entry.digest].append(stem)
+    batch, outdated = dict[str, SampleReport](), []
+    for report in reports:
+        new = _entry(report)
+        same = [
+            s for s in by_digest[new.digest] if s not in batch and earlier[s].is_renewed_by(new)
+        ]
+        same.sort(key=lambda s: earlier[s].sample != new.sample)
+        reason = new.details.correction
+        renewed = next((s for s in same if not earlier[s].superseded_by), None)
+        retired = (earlier[s] for s in same if earlier[s].superseded_by)
+        repeats = any(reason in (None, old.details.correction) for old in retired)
+        if repeats and not (renewed and earlier[renewed].ids == new.ids):
+            outdated.append(new.sample)
+        elif renewed:
+            reason = reason or earlier[renewed].details.correction  # It stays a correction.
+            subject = new.details.updated(correction=reason) if reason else report.subject
+            batch[renewed] = replace(report, subject=subject)
         else:
+            base = file_stem(new.sample)
             copies = (base if copy == 1 else f"{base}-{copy}" for copy in count(1))
             taken.add(folded_stem(stem := next(s for s in copies if folded_stem(s) not in taken)))
-        yield stem
+            batch[stem] = report
+    if outdated:
+        warn(
+            [
+                f"These results of {listing(outdated, 200)} have been superseded, so they are not "
+                "written again. To bring one back, give it a new 'correction'."
+            ]
+        )
+    return batch
 
 
-def _entries(folder: Path) -> dict[str, Entry]:
+def _index(folder: Path) -> Index:
     if (path := folder / INDEX_DATA).exists():
-        document = documents.read_document(path, MAX_INDEX_BYTES)
-        return documents.loaded(Index, document, str(path)).reports
+        return documents.loaded(Index, documents.read_document(path, MAX_INDEX_BYTES), str(path))
     entries = {}
     for page in sorted(folder.glob("*.html")):
         with suppress(OSError, ValueError):
             entry = migrated_index_entry(page.read_text(encoding="utf-8"))
             entries[page.stem] = Entry.model_validate(entry)
-    return entries
+    return Index(reports=entries)

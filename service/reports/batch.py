@@ -3,8 +3,8 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Sequence
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 from unicodedata import normalize
 
@@ -16,13 +16,13 @@ from generules.rules.text import warnings, wording
 from generules.rules.text.reasons import by_question
 from generules.rules.text.warnings import RunWarning
 from generules.service.reports.pages import render
+from generules.service.reports.runs import Trends
 from generules.service.reports.sample import SampleReport
 from generules.service.subjects import CONFLICT, Subject
 from generules.service.terminal import read_alike
 
 MOST_INLINE = 30  # More would make the page slow to write, and too large for a tab to keep.
 _URGENCY = {"rejected": 0, "indeterminate": 1, "called": 2}
-_IDENTITY = "sample", "file", "digest", "model"
 # A failed run is a reason already, and how the genes were matched seldom needs a second look.
 _ATTENTION = {
     "patient_conflict": "Its patient id has two identities",
@@ -30,6 +30,7 @@ _ATTENTION = {
     "replicate_wells": "Replicate wells disagree",
     "file_reading": "Its file has a warning",
 } | dict.fromkeys(warnings.OF_MODELS, "Its model has a warning")
+_ROUTINE = {"control_sample", "controls"}  # The rows say as much, so these notes are folded away.
 
 _WINDOWS_PORTS = [f"{device}{n}" for device in ("com", "lpt") for n in range(10)]
 _RESERVED = ["index", "con", "prn", "aux", "nul", *_WINDOWS_PORTS]
@@ -53,14 +54,55 @@ class Entry(Record):
     table: str = ""
     """The name of the table of subjects."""
     warnings: Sequence[RunWarning | ResultWarning] = []
+    key: str = ""
+    """In a folder, the id of its messages. It is empty if an earlier release wrote them."""
+    run: int | None = None
+    superseded_by: str | None = None
+    """The stem of the report that replaces it."""
+
+    @property
+    def details(self) -> Subject:
+        return self.subject or Subject()
+
+    @property
+    def ids(self) -> tuple[str | None, ...]:
+        """Of its patient, its specimen and its order."""
+        details = self.details
+        return details.patient_id or self.patient, details.specimen_id, details.order_id
+
+    @property
+    def own_name(self) -> str:
+        """Without the file's name, which a batch of several plates puts before it."""
+        return self.sample.rpartition("/")[2]
+
+    @property
+    def is_a_patients(self) -> bool:
+        return bool(self.patient) and not self.details.control
+
+    def is_for_specimen_of(self, new: Self) -> bool:
+        """Whether both are of one patient, specimen, order and model.
+
+        The ids are compared too, because a key is lacking in old entries, and differs between a
+        specimen's blocks.
+        """
+        identified = self.is_a_patients and self.details.patient_id and self.details.specimen_id
+        same_ids = (self.model, self.ids) == (new.model, new.ids)
+        return self.key == new.key or bool(identified and same_ids)
 
     def is_renewed_by(self, new: Self) -> bool:
-        """Whether both are of one measurement by one model, and `new` takes it from no patient."""
-        same = all(getattr(self, key) == getattr(new, key) for key in _IDENTITY)
-        known = self.subject.model_dump(exclude_none=True).items() if self.subject else ()
-        kept = all(getattr(new.subject, key, None) == text for key, text in known)
-        corrected = CONFLICT in self.warnings and bool(new.patient)
-        return same and (corrected or (kept and self.patient in ("", new.patient)))
+        """Whether `new` may overwrite it: the measurement is the same, and no result is lost."""
+        same_source = (self.sample, self.file) == (new.sample, new.file)
+        same_values = (self.model, self.digest) == (new.model, new.digest)
+        if not (same_values and (same_source or self.is_for_specimen_of(new))):
+            return False
+        if CONFLICT in self.warnings and new.patient and not new.details.correction:
+            return True  # No message was written, and the table has been put right.
+        if self.is_a_patients and (self.status != new.status or new.details.control):
+            return False
+        free = {"correction", "control"} if new.details.control else {"correction"}
+        known = self.details.model_dump(exclude=free, exclude_none=True)
+        kept = known.items() <= new.details.model_dump().items()
+        return kept and (self.subject is not None or self.patient in ("", new.patient))
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
@@ -70,6 +112,8 @@ class Entry(Record):
             for question, reasons in by_question(result.reasons).items()
         ]
         attention += [_ATTENTION[w.code] for w in result.warnings if w.code in _ATTENTION]
+        if control := report.workings.control:
+            attention = [] if control.passed else ["The control failed"]
         either = wording.listed(list(map(file.title, result.candidates or [])), "or")
         no_call = f"No call: {result.status}"
         if either:
@@ -94,7 +138,8 @@ class Entry(Record):
 def _digest(report: SampleReport) -> str:
     size = report.workings.library_size
     values = np.r_[report.workings.raw, [] if size is None else [size]]
-    failures = "".join(w.message for w in report.result.warnings if w.code in RUN_FAILURES)
+    in_file = RUN_FAILURES - {"failed_control"}  # That one depends on the table of subjects.
+    failures = "".join(w.message for w in report.result.warnings if w.code in in_file)
     return hashlib.sha256(values.tobytes() + failures.encode()).hexdigest()[:12]
 
 
@@ -103,34 +148,64 @@ def report_page(report: SampleReport, links: str = "") -> str:
     return render("report.html", report=report, links=links)
 
 
-def in_list_order(linked: dict[str, Entry]) -> list[tuple[str, Entry]]:
-    return sorted(linked.items(), key=lambda row: (_URGENCY[row[1].status], not row[1].attention))
+def _urgency(entry: Entry) -> tuple[bool, bool, int, bool]:
+    passed = bool(entry.details.control) and not entry.attention
+    return bool(entry.superseded_by), passed, _URGENCY[entry.status], not entry.attention
 
 
-def neighbours(linked: dict[str, Entry]) -> dict[str, dict[str, str]]:
-    """For each address, those of the previous and the next report in the list."""
-    links: dict[str, dict[str, str]] = {address: {} for address in linked}
-    for (first, _), (second, _) in pairwise(in_list_order(linked)):
-        links[first]["Next"], links[second]["Previous"] = second, first
-    return links
+def named_by_files(files: Iterable[str]) -> str:
+    names = [name for name in dict.fromkeys(files) if name]
+    return wording.listed(
+        names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} more files"]
+    )
 
 
-def list_page(linked: dict[str, Entry], reports: Sequence[SampleReport], **context: Any) -> str:
+def _notes(entries: Iterable[Entry], *, routine: bool) -> list[str]:
+    """Each warning once, even where several files have it, each under its own name."""
+    samples, files_by_text = [], defaultdict[str, dict[str, None]](dict)
+    for entry in entries:
+        own = []
+        for warning in (w for w in entry.warnings if (w.code in _ROUTINE) == routine):
+            text = getattr(warning, "in_full", warning.message).partition(f"{entry.file}: ")[2]
+            if warning.code == "file_reading" and entry.file and text:
+                files_by_text[text][entry.file] = None
+            else:
+                own.append(warning)
+        samples.append((entry.sample, own))
+    of_files = [f"{named_by_files(files)}: {text}" for text, files in files_by_text.items()]
+    return warnings.of_batch(samples) + of_files
+
+
+def list_page(
+    linked: dict[str, Entry],
+    reports: Sequence[SampleReport],
+    notes: Sequence[str] = (),
+    trends: Trends | None = None,
+    **context: Any,
+) -> str:
     """List entries by their addresses, the no-calls first. `reports` are the newest among them."""
-    rows = in_list_order(linked)
+    rows = sorted(linked.items(), key=lambda row: _urgency(row[1]))
+    current = [entry for entry in linked.values() if not entry.superseded_by]
     models = list(dict.fromkeys(entry.model for entry in linked.values()))
-    whose = f"{wording.counted(len(rows), 'sample')} · model {wording.listed(models)}"
+    alone = len(current) == 1
+    name = f"Sample {current[0].sample}" if alone else wording.counted(len(current), "sample")
+    if files := named_by_files(entry.file for entry in current):
+        name += f" from {files}"
+    title = f"{name} · model {wording.listed(models)}"
     return render(
         "batch.html",
         rows=rows,
-        beside=neighbours(linked),
-        whose=reports[0].whose if len(rows) == 1 else whose,
-        title=reports[0].title if len(rows) == 1 else whose,
+        current=current,
+        name=name,
+        whose=reports[0].whose if len(rows) == 1 else title,
+        title=title,
         models=models,
         read=read_alike(dict.fromkeys(report.workings.origin for report in reports)),
-        warnings=warnings.of_batch((entry.sample, entry.warnings) for entry in linked.values()),
-        **{"key": "samples", "inline": [], "on_demand": False, "downloads": None, "notes": []}
-        | context,
+        notes=[*notes, *_notes(current, routine=False)],
+        routine_notes=_notes(current, routine=True),
+        trends=trends,
+        named_by_files=named_by_files,
+        **{"key": "samples", "inline": [], "on_demand": False, "downloads": None} | context,
     )
 
 

@@ -5,7 +5,7 @@ import secrets
 import time
 import traceback
 from collections.abc import Iterable
-from datetime import date
+from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
 
@@ -89,7 +89,9 @@ def create_app(
         example=example,
         patient_system=patient_system,
         saved={
-            model.rules.fingerprint: date.fromtimestamp(rule_file(Path(path)).stat().st_mtime)
+            model.rules.fingerprint: datetime.fromtimestamp(
+                rule_file(Path(path)).stat().st_mtime, UTC
+            )
             for model, path in zip(loaded, models, strict=True)
         },
     )

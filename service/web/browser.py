@@ -16,7 +16,7 @@ from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.model import Model
 from generules.rules.text.reasons import expected_scale
 from generules.service.readers.expression import read_samples
-from generules.service.readers.source import Source
+from generules.service.readers.source import Source, stem
 from generules.service.reports.batch import batch_page, file_stem, report_page
 from generules.service.reports.pages import as_pdf, can_print, render
 from generules.service.reports.sample import SampleReport, for_clinicians, sample_reports
@@ -112,7 +112,8 @@ class Downloads:
         rows = result_rows([r.result for r in self.reports], self.reports[0].model.rules.classes)
         if any(report.subject for report in self.reports):
             whose = [
-                (report.subject or Subject()).model_dump() | {"subjects_table": report.table_name}
+                (report.subject or Subject()).model_dump()
+                | {"file": report.file_name, "subjects_table": report.table_name}
                 for report in self.reports
             ]
             cells = [
@@ -123,9 +124,12 @@ class Downloads:
         encoded = base64.b64encode(tsv(rows).encode("utf-8-sig")).decode()  # as Excel needs it
         return f"data:text/tab-separated-values;charset=utf-8;base64,{encoded}"
 
-    def table_name(self, key: str) -> str:
-        first = self.reports[0]
-        return f"results-{file_stem(first.model.name)}-{first.issued:%Y-%m-%d}-{key[-6:]}.tsv"
+    @property
+    def table_name(self) -> str:
+        first, *others = dict.fromkeys(report.file_name for report in self.reports)
+        files = file_stem(stem(first)) + (f"-and-{len(others)}-more" if others else "")
+        report = self.reports[0]
+        return f"results-{files}-{file_stem(report.model.name)}-{report.issued:%Y-%m-%d}.tsv"
 
     @property
     def address(self) -> str:
@@ -136,10 +140,17 @@ class Downloads:
         return can_print()
 
     def stem(self, report: SampleReport) -> str:
-        return file_stem(report.result.sample)
+        return saved_name(report)
 
     def ticket(self, report: SampleReport) -> str:
         return Ticket.of(report).model_dump_json()
+
+
+def saved_name(report: SampleReport) -> str:
+    """Its file's name comes first, because every plate has a well A01."""
+    file, sample = stem(report.file_name), report.result.sample
+    names = [sample] if not file or file in sample.split("/") else [file, sample]
+    return "-".join(map(file_stem, names))
 
 
 @browser.get("/")
@@ -164,14 +175,14 @@ def download() -> Response:
     if printed := request.form.get("as") == "pdf":
         service().queue.enter()
     report = Ticket.read(request.form.get("ticket", "")).report(model)
-    page, stem = report_page(report), file_stem(report.result.sample)
+    page, name = report_page(report), saved_name(report)
     if request.form.get("as") == "page":
         return Response(page)
     if printed:
         return send_file(
-            io.BytesIO(as_pdf([page])), as_attachment=True, download_name=f"{stem}.pdf"
+            io.BytesIO(as_pdf([page])), as_attachment=True, download_name=f"{name}.pdf"
         )
-    return send_file(io.BytesIO(page.encode()), as_attachment=True, download_name=f"{stem}.html")
+    return send_file(io.BytesIO(page.encode()), as_attachment=True, download_name=f"{name}.html")
 
 
 @browser.get("/review")

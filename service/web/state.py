@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -30,7 +30,7 @@ class Service:
     metrics: Metrics
     audit: AuditLog | None
     example: Path | None  # real samples to offer in place of made-up ones
-    saved: Mapping[str, date]  # when each rule file was written, by its fingerprint
+    saved: Mapping[str, datetime]  # when each rule file was written, by its fingerprint
     patient_system: str | None  # of the patients' ids, if FHIR is to be a transaction
     queue: Queue = field(default_factory=Queue)
 

@@ -103,7 +103,7 @@ def test_two_runs_at_once_lose_nothing_and_clear_what_a_killed_one_left(model, t
         )[0]
         runs.append(subprocess.Popen([GENERULES, "report", model, matrix, "--out", out]))
     assert [run.wait() for run in runs] == [0, 0]
-    assert len(entries(out)) == (out / "index.html").read_text().count('<th scope="row">') == 60
+    assert len(entries(out)) == (out / "index.html").read_text().count('<th scope="row"><a') == 60
     assert len(list(out.iterdir())) == 62
 
 
@@ -197,7 +197,9 @@ def test_a_folder_of_format_version_3_opens_whole(tmp_path):
     assert "that id: 'patient-7-002.fhir.json', 'patient-7-002.hl7'." in said
     assert not (out / "patient-7-001.hl7").exists()
     assert all((out / name).read_bytes() == data for name, data in saved.items())
-    assert all(entry.items() <= entries(out)[stem].items() for stem, entry in before.items())
+    for stem, entry in before.items():
+        assert entry.pop("subject").items() <= entries(out)[stem]["subject"].items()
+        assert entry.items() <= entries(out)[stem].items()
     assert all(f'href="{stem}.html"' in (out / "index.html").read_text() for stem in before)
 
     write("patient-7-000", "P-1,1960-02-03,S-1,O-1")

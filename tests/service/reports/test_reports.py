@@ -78,7 +78,7 @@ def test_a_called_report_says_everything_that_it_must(browser, reports):
     assert all(wanted in further for wanted in ["DAMC-MC", "Trunk", "Checks passed", fingerprint])
     assert "100%" not in first + further
     page.get_by_role("link", name="All samples").click()
-    assert page.inner_text("h1") == "4 samples"
+    assert page.inner_text("h1") == "4 samples from samples.tsv"
 
 
 @pytest.mark.parametrize(("name", "called"), [("called", True), ("mixed", False)])
@@ -188,7 +188,7 @@ def test_the_answer_fits_the_first_page_and_every_page_says_whose_it_is(browser,
 
 def test_the_index_puts_no_calls_first_and_keeps_names_as_text(browser, reports):
     page = opened(browser, reports / "index.html")
-    first, second, *calls = page.locator("tbody th").all_inner_texts()
+    first, second, *calls = page.locator(".samples tbody th").all_inner_texts()
     assert (first, second, {*calls}) == ("unlogged", "mixed", {"called", HOSTILE})
     page.get_by_role("link", name="unlogged").click()
     for way, sample in (("Next", "mixed"), ("Previous", "unlogged")):

@@ -109,7 +109,7 @@ def test_searching_sorting_and_saving_one_report_alone(page, model, unseen_file,
     assert_readable(page)
     shown = page.inner_text(".report:target .workings")
     alone, pdf = saved(page, "Save this report"), saved(page, "Save as PDF")
-    assert pdf.suggested_filename == "patient-1-004.pdf"
+    assert pdf.suggested_filename == "matrix-patient-1-004.pdf"
     page.pdf(path=tmp_path / "printed.pdf")
     for text in (
         *pdf_pages(pdf.path()),
@@ -222,7 +222,9 @@ def test_a_table_does_not_outlive_its_refused_file(page, unseen_file, tmp_path):
 def test_no_model_is_chosen_beforehand_and_each_links_to_its_review(page, address):
     page.goto(address)
     expect(page.locator("#model")).to_have_value("")
-    assert re.search(r"apart\. Saved on \d{4}-\d\d-\d\d, as trained", page.inner_text(".models"))
+    assert re.search(
+        r"apart\. Saved on \d{4}-\d\d-\d\d at \d\d:\d\d UTC, as", page.inner_text(".models")
+    )
     page.get_by_role("link", name="Review its rules").first.click()
     page.get_by_role("button", name="B", exact=True).click()
     assert page.inner_text("#verdict") == "Called B"
@@ -241,7 +243,7 @@ def test_a_large_batch_is_a_small_page_that_keeps_the_readers_place(page, tmp_pa
     expect(page.locator(".list [role=status]")).to_have_text("90 of 198 shown")
     assert len(page.content()) < 1_000_000
     table = saved(page, "Download the table", "link")
-    assert re.fullmatch(r"results-tumours-[\d-]{10}-\w{6}.tsv", table.suggested_filename)
+    assert re.fullmatch(r"results-many-tumours-[\d-]{10}.tsv", table.suggested_filename)
     assert pd.read_csv(table.path(), sep="\t")["patient_name"][0] == "Zoë Møller"
     last = page.locator(".samples tbody a:visible").last
     last.scroll_into_view_if_needed()
