@@ -11,13 +11,8 @@ from generules.learn.cohort.frames import labelled_frame
 from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
-from generules.learn.training import on_fold
-from generules.learn.validation.cross_validation import (
-    HeldOut,
-    cross_validate,
-    repeated_folds,
-    suspect_labels,
-)
+from generules.learn.training import validated
+from generules.learn.validation.cross_validation import HeldOut, repeated_folds
 
 # Those whose balanced accuracy is over 90.
 COHORTS = [
@@ -37,14 +32,14 @@ def with_flips(name: str) -> tuple[HeldOut, np.ndarray]:
         run = TrainingRun.of(
             [labelled_frame(values, labels, None, [])], Parameters(jobs=1), Listener()
         )
-    held_out = cross_validate(run, repeated_folds(run.cohort), "rules", on_fold("rules", run))
+    held_out = validated(run, repeated_folds(run.cohort))
     return held_out, np.isin(run.cohort.places, flipped)
 
 
 def main() -> None:
     rows = []
     for held_out, flipped in Parallel(-1)(map(delayed(with_flips), COHORTS)):
-        named = suspect_labels(held_out)
+        named = held_out.suspects
         rows.append([flipped.sum(), named[flipped].sum(), (~flipped).sum(), named[~flipped].sum()])
     table = pd.DataFrame(rows, COHORTS, ["flipped", "found", "others", "named"])
     table.loc["all"] = table.sum()

@@ -18,7 +18,6 @@ from benchmarks.cohorts import (
     print_table,
 )
 from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import class_moments
 from generules.learn.fuzzy.frf_fs import Ranking, frf_fs
 from generules.learn.fuzzy.partition import ofp_class
 from generules.learn.scorecard.lines import Scorecard, learn_lines
@@ -30,7 +29,7 @@ NO_GENES = np.zeros(0, np.int64)
 
 def variants(examples: Examples, seed: int) -> dict[str, Scorecard]:
     """They differ only in how each class's candidate genes are found."""
-    (moments,) = class_moments([examples])
+    moments = examples.moments()
     ranking = frf_fs(examples, moments, seed)
     by_chance = np.random.default_rng(seed).random(ranking.by_class.shape)
     screened = ofp_class(examples, moments, np.random.default_rng(seed), None, moments.screened)
@@ -42,9 +41,7 @@ def variants(examples: Examples, seed: int) -> dict[str, Scorecard]:
     }
     offered = {key: Markers.ranked(ranked, NO_GENES) for key, ranked in rankings.items()}
     return {
-        key: learn_lines(
-            Candidates.of(markers, examples, False), examples, MAX_RULE_GENES, NO_GENES
-        )
+        key: learn_lines(Candidates(markers, examples, False), examples, MAX_RULE_GENES, NO_GENES)
         for key, markers in offered.items()
     }
 

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from generules.learn.cohort.cohort import TrainingSet
+from generules.learn.cohort.cohort import MANY_GENES, TrainingSet
 from generules.learn.cohort.labels import (
     Label,
     Labelled,
@@ -20,16 +20,14 @@ from generules.learn.cohort.labels import (
 from generules.learn.cohort.patients import Groups, by_barcode, by_id, number_patients, replicates
 from generules.learn.cohort.quality import batch_columns, numbered
 from generules.learn.cohort.sampling import Sampling
+from generules.learn.cohort.screening import strongest
 from generules.learn.cohort.seen import seen_by_id, seen_by_values
 from generules.learn.listener import Listener, Warn
 from generules.learn.run import TrainingRun
-from generules.learn.training import as_validated, fit_model, learn_rules, on_fold, validated
-from generules.learn.validation.baselines import Score, by_method, learning_curve, with_alternatives
-from generules.learn.validation.cross_validation import (
-    HeldOut,
-    Scheme,
-    suspect_labels,
-)
+from generules.learn.scorecard.rule_file import as_validated
+from generules.learn.training import fit_model, learn_rules, on_fold, validated
+from generules.learn.validation.baselines import Score, by_method, learning_curve
+from generules.learn.validation.cross_validation import HeldOut, Scheme
 from generules.learn.validation.metrics import Predictions, share_among, summarise
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.errors import InputError, listing
@@ -41,52 +39,49 @@ from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 from generules.rules.text.wording import counted
 
-SMALLEST_GROUP, MOST_GROUPS = 10, 12  # Fewer patients give a wide interval, and may be known.
-PLOTTED_GENES = 2000  # the most variable, for the principal components
-NO_LABEL, OTHER_CLASS = "no label", "a label that is not one of the classes"
+# A subgroup with fewer patients gives a wide interval, and might give away who they are.
+SMALLEST_GROUP = 10
+MOST_GROUPS = 12  # More would crowd a table and the legend of a plot.
+UNLABELLED, OTHER_CLASS = "no label", "a label that is not one of the classes"
 SEEN_VALUES = "having been used to train or bridge the model"
 SEEN_PATIENT = "being of a patient that the model was trained or bridged on"
 
 
 @dataclass(frozen=True)
 class Dossier:
-    """A row is a sample that was fit to be used, and its place is among all that were read."""
+    """A row is a sample that was fit to be used. Its place counts all the samples read."""
 
     model: Model
     tables: Sequence[Labelled]
-    places: Ints  # of each row, as are the next four
+    places: Ints  # This and the next four arrays have an entry for each row.
     truth: Ints
     patients: Ints
-    profiles: Floats  # (rows, genes) in the model's unit, of many genes
-    values: Floats  # the same, of the model's genes
+    profiles: Floats  # These values of many genes, in the model's unit, are for plotting.
+    values: Floats  # These are of the model's own genes.
     held_out: HeldOut
-    scheme: Scheme | None = None  # None for a frozen model
-    failed: Mapping[int, str] = field(default_factory=dict)  # the cause, by place
-    unused: Mapping[int, str] = field(default_factory=dict)  # likewise, but for those unlabelled
-    replicates: Sequence[Sequence[int]] = ()  # rows
+    scheme: Scheme | None = None  # A frozen model has none.
+    failed: Mapping[int, str] = field(default_factory=dict)  # It says how a place's sample failed.
+    unused: Mapping[int, str] = field(default_factory=dict)  # It says how the model knew a place.
+    replicates: Sequence[Sequence[int]] = ()  # The rows of each group are copies of one profile.
     methods: Mapping[str, Score] = field(default_factory=dict)
     curve: Mapping[int, Score] = field(default_factory=dict)
 
     @classmethod
     def cross_validated(cls, run: TrainingRun, scheme: Scheme, tables: Sequence[Labelled]) -> Self:
-        cohort, rules_on_fold = run.cohort, on_fold("rules", run)
-        with_baselines = partial(with_alternatives, rules_on_fold)
-        held_out = validated(run, scheme, "rules", with_baselines, not scheme.is_split)
-        curve = learning_curve(run, scheme, rules_on_fold, held_out)
+        cohort, held_out = run.cohort, validated(run, scheme, beside_others=True)
+        curve = learning_curve(run, scheme, on_fold("rules", run), held_out)
         model = Model(_validated_rules(run, scheme, held_out.metrics))
-        rows = np.arange(len(cohort.labels))
-        whole = TrainingSet.of(cohort, rows)
-        blocks = (whole.to_unit(rows, whole.columns[b]) for b in whole.examples.matrix.gene_blocks)
+        whole = TrainingSet.of(cohort, rows := cohort.rows)
+        blocks = (whole.to_unit(rows, whole.columns[block]) for block in whole.examples.gene_blocks)
         spread = np.concatenate([np.ma.masked_invalid(x).std(axis=0).filled(0) for x in blocks])
-        variable = whole.columns[np.argsort(-spread, kind="stable")[:PLOTTED_GENES]]
         assert cohort.places is not None
         return cls(
             model,
             tables,
             cohort.places,
             cohort.labels,
-            cohort.patient_numbers,
-            whole.to_unit(rows, variable),
+            cohort.patients,
+            whole.to_unit(rows, whole.columns[strongest(spread, MANY_GENES)]),
             model.rules.engine.assess([whole.profiles(rows, model.rules.genes)]).values.T,
             held_out,
             scheme,
@@ -124,7 +119,7 @@ class Dossier:
         copies = replicates(values, truth[places])
         groups += [np.flatnonzero(~seen)[rows].tolist() for rows in copies]
         batches = numbered(batch_columns(known_labels).values())
-        sampling = Sampling(_patients(len(known), groups), batches).take(~seen)
+        sampling = Sampling(number_patients(len(known), groups), batches).take(~seen)
         predictions = Predictions.of(evaluation, truth).take(places)
         metrics = summarise(
             predictions, sampling, rules.classes, FROZEN, rules.file.about.prevalence
@@ -149,21 +144,19 @@ class Dossier:
 
     @cached_property
     def labels(self) -> list[Label | None]:
-        """By place."""
+        """Give the label at each place."""
         return [label for table in self.tables for label in table.labels]
 
     @cached_property
     def left_out(self) -> dict[int, str]:
-        """The cause, by place."""
-        return {
-            p: self.failed.get(p) or self.unused.get(p) or (OTHER_CLASS if label else NO_LABEL)
-            for p in np.setdiff1d(np.arange(len(self.labels)), self.places).tolist()
-            for label in [self.labels[p]]
-        }
+        """Say why each place that has no row was left out."""
+        causes = {p: OTHER_CLASS if label else UNLABELLED for p, label in enumerate(self.labels)}
+        causes |= {**self.unused, **self.failed}
+        return {p: causes[p] for p in np.setdiff1d(list(causes), self.places).tolist()}
 
     @cached_property
     def rejected(self) -> dict[int, Code]:
-        """The check that failed, by place."""
+        """Give the check that failed at each place that was rejected."""
         found, places = self.held_out.predictions, self.places[self.held_out.rows].tolist()
         return {
             places[k]: cause(name for name, code in CODES.items() if found.codes[k] & code.mask)
@@ -172,8 +165,8 @@ class Dossier:
 
     @cached_property
     def findings(self) -> dict[str, set[int]]:
-        """The places of each kind, the gravest first."""
-        suspects = self.held_out.rows[suspect_labels(self.held_out)]
+        """Give the places that have each kind of finding, the gravest kind first."""
+        suspects = self.held_out.rows[self.held_out.suspects]
         return {
             "failed_sample": {*self.failed, *self.rejected},
             "suspect_label": set(self.places[suspects].tolist()),
@@ -181,7 +174,7 @@ class Dossier:
         }
 
     def sample_rows(self) -> list[list[str | float]]:
-        """Those of samples.tsv, with its header."""
+        """Return the rows of samples.tsv, with its header."""
         names = [name for table in self.tables for name in table.profiles.samples]
         classes, details = self.model.rules.classes, dict(self.left_out)
         results: dict[int, list[str | float]] = {}
@@ -205,7 +198,7 @@ class Dossier:
         return table
 
     def column(self, heading: str) -> list[str]:
-        """Each row's group. One that is too small to name, or has no entry, is left empty."""
+        """Return each row's group, or "" if it has none or the group is too small to name."""
         labels = (self.labels[place] for place in self.places)
         cells = [dict(label.details).get(heading, "") if label else "" for label in labels]
         sizes = Counter(cell for cell, _ in dict.fromkeys(zip(cells, self.patients, strict=True)))
@@ -214,7 +207,7 @@ class Dossier:
 
     @cached_property
     def groupings(self) -> dict[str, list[str]]:
-        """The labels' columns that have two large groups or more, and the files if several."""
+        """Group the rows by each column of the labels, and by file, if two groups are large."""
         headings = dict.fromkeys(h for label in self.labels if label for h, _ in label.details)
         columns = {heading: self.column(heading) for heading in headings}
         files = [f"file {k + 1}" for k, table in enumerate(self.tables) for _ in table.labels]
@@ -224,12 +217,12 @@ class Dossier:
 
     @property
     def batch(self) -> str | None:
-        """The heading of the grouping that says where or when samples were measured."""
+        """Name the grouping that says where or when samples were measured."""
         batches = {"file", *(h for label in self.labels if label for h, _ in label.batches)}
         return next((heading for heading in self.groupings if heading in batches), None)
 
     def shares_of(self, members: Bools) -> list[Proportion | None]:
-        """For some rows: the shares that are right, called, and right when called."""
+        """Return the shares of some rows that are right, called, and right when called."""
         predictions, members = self.held_out.predictions, members[self.held_out.rows]
         called = predictions.status == CALLED
         share = partial(share_among, self.patients[self.held_out.rows])
@@ -241,7 +234,7 @@ class Dossier:
 
 
 def _validated_rules(run: TrainingRun, scheme: Scheme, metrics: Validation) -> RuleSet:
-    """The rules that a split tested, or else those that `train` gives."""
+    """Return the rules that a split tested, or else those that `train` gives."""
     if scheme.is_split:
         training = TrainingSet.of(run.cohort, scheme.folds[0][0])
         about = run.about.updated(training_run=run.digest)
@@ -253,7 +246,7 @@ def _validated_rules(run: TrainingRun, scheme: Scheme, metrics: Validation) -> R
 def _true_classes(
     labels: Sequence[Label | None], classes: list[str], chosen: Sequence[str], warn: Warn
 ) -> Ints:
-    """Each label's place among a model's classes, or -1 unless it is one of those chosen."""
+    """Number each label as a model's class, or give -1 unless it is one of those chosen."""
     wanted = set(map(class_key, chosen_classes(classes, chosen)))
     number = {class_key(name): c for c, name in enumerate(classes) if class_key(name) in wanted}
     names = [label.name if label else "" for label in labels]
@@ -272,11 +265,6 @@ def _true_classes(
     return truth
 
 
-def _patients(n_samples: int, groups: Groups) -> Ints:
-    patients = number_patients(n_samples, groups)
-    return np.arange(n_samples) if patients is None else patients
-
-
 def _seen(
     model: Model,
     names: list[str],
@@ -285,14 +273,14 @@ def _seen(
     groups: Groups,
     warn: Warn,
 ) -> tuple[Bools, Bools]:
-    """The samples of patients that a model has seen, and those of the rest that may be."""
+    """Mark the samples of patients that a model has seen, and any others that may be such."""
     if not model.seen_samples:
         warn(
             "Samples that the model was trained or bridged on cannot be told by their values "
             "without its folder's damc.json or bridging.json. Leave them out yourself."
         )
     by_ids, unsure = np.any([seen_by_id(ids, names, labels) for ids in model.patients], axis=0)
-    patients = _patients(len(names), groups)
+    patients = number_patients(len(names), groups)
     seen = np.isin(patients, patients[by_values | by_ids])
     remedy = "If they are other people with the same ids, name their study in a column 'study'."
     if seen.all():

@@ -1,6 +1,7 @@
 """The five scikit-learn estimators. Each checks its input, and calls its algorithm."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -13,25 +14,25 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from generules.learn.cohort.assembly import by_content
-from generules.learn.cohort.cohort import Cohort, Names, TrainingSet
-from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.cohort import Cohort, Platform, TrainingSet
+from generules.learn.cohort.examples import Examples, Names
 from generules.learn.cohort.patients import number_patients, replicates, sharing
-from generules.learn.cohort.screening import class_moments
 from generules.learn.cohort.splits import RandomState, Splits, first_seed, generator
 from generules.learn.damc.divide import N_GENES, N_NEIGHBOURS, divide
 from generules.learn.fuzzy.forest import Strategy, Weighting, frf_learning
 from generules.learn.fuzzy.frf_fs import RANKING_TREES, frf_fs, leave_one_out_error, wrapper_method
-from generules.learn.fuzzy.imprecise import class_shares, split_imprecise
+from generules.learn.fuzzy.imprecise import class_shares, imprecise_memberships, split_imprecise
 from generules.learn.fuzzy.partition import ofp_class
+from generules.learn.listener import warnings_at_caller
 from generules.learn.parameters import Parameters
 from generules.learn.scorecard.calibration import SMOOTHING
 from generules.learn.scorecard.learning import learn_scorecard
-from generules.learn.trunks.growth import MAX_STABLE_GENES, Procedure, Score, TrunkOptions
+from generules.learn.trunks.growth import MAX_STABLE_GENES, Criterion, Procedure, TrunkOptions
 from generules.learn.trunks.rules import fit_trunks
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT, probabilities
 from generules.rules.evaluation.damc import Neighbours, Support
-from generules.rules.evaluation.fuzzy import Tally
+from generules.rules.evaluation.fuzzy import FuzzyRules, Tally
 from generules.rules.evaluation.trunks import Descent
 
 _MATRIX = {"dtype": np.float64, "order": "C", "ensure_all_finite": "allow-nan"}
@@ -40,7 +41,10 @@ CANDIDATES_PER_GENE = 16  # Trying more in the wrapper costs time, and lets in m
 
 
 class GeneEstimator(BaseEstimator):
-    """Base class for estimators that take samples × genes, with NaN for missing."""
+    """The base of estimators that take samples × genes, with NaN for missing.
+
+    Each is a dataclass, whose fields are its parameters.
+    """
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -48,6 +52,7 @@ class GeneEstimator(BaseEstimator):
         tags.target_tags.required = True
         return tags
 
+    @warnings_at_caller()
     def _labelled(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints]:
         """Check the training data, and set `classes_`, `n_features_in_` and `feature_names_in_`."""
         matrix, target = validate_data(self, X, y, **_MATRIX)
@@ -57,36 +62,30 @@ class GeneEstimator(BaseEstimator):
             raise ValueError(f"y has one class, {self.classes_[0]!r}, but at least two are needed.")
         return matrix, labels.astype(np.int64)
 
-    def _examples(self, X: ArrayLike, y: ArrayLike) -> Examples:
-        return Examples.of(*self._labelled(X, y), len(self.classes_))
-
     def _training(
-        self, matrix: Floats, labels: Ints, patients: Ints | None = None, portable: bool = False
+        self, matrix: Floats, labels: Ints, patients: Ints, portable: bool = False
     ) -> TrainingSet:
         """Order the samples and the genes as `train` does, so that a seed gives the same result."""
-        names, named = self._names(), hasattr(self, "feature_names_in_")
-        cohort = Cohort(
-            matrix,
-            [str(gene) for gene in names.genes],
-            labels,
-            list(names.classes),
-            _by_name(names.genes) if named else np.arange(self.n_features_in_),
-            patients,
-            "rank" if portable else "none",
+        (genes, classes), named = self._names(), hasattr(self, "feature_names_in_")
+        columns = (
+            np.argsort(self.feature_names_in_, stable=True) if named else np.arange(len(genes))
         )
+        one_study = np.zeros_like(labels), Platform(transform="rank" if portable else "none")
+        cohort = Cohort(matrix, genes, labels, classes, columns, patients, *one_study)
         return TrainingSet.of(cohort, by_content(matrix, labels))
 
+    @warnings_at_caller()
     def _matrix(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         return validate_data(self, X, reset=False, **_MATRIX)
 
     def _names(self) -> Names:
-        genes = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        return Names(genes, [str(name) for name in self.classes_])
+        genes = self._genes(range(self.n_features_in_))
+        return Names(list(map(str, genes)), list(map(str, self.classes_)))
 
-    def _genes(self, columns: Sequence[int] | np.ndarray) -> list[Any]:
+    def _genes(self, columns: Iterable[int]) -> list[Any]:
         """Return the columns' names, or their indices if the input had no names."""
-        genes = self._names().genes
+        genes = getattr(self, "feature_names_in_", range(self.n_features_in_))
         return [genes[column] for column in columns]
 
 
@@ -100,6 +99,7 @@ def check_count(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
     """A short list of weighted fuzzy rules, with probabilities calibrated on inner folds.
 
@@ -120,18 +120,10 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
     min_probability_ : a cautious limit under which to doubt a result. It is 1 with no signal.
     """
 
-    def __init__(
-        self,
-        *,
-        max_genes: int | None = None,
-        portable: bool = False,
-        random_state: RandomState = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.max_genes = max_genes
-        self.portable = portable
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    max_genes: int | None = None
+    portable: bool = False
+    random_state: RandomState = None
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Learn from X (n_samples, n_genes). `groups` names each sample's patient."""
@@ -143,20 +135,20 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
                 f"groups has {len(patients)} entries, but X has {len(labels)} samples."
             )
         related = sharing(patients.tolist()) + replicates(matrix, labels)
-        training = self._training(
-            matrix, labels, number_patients(len(labels), related), self.portable
-        )
-        splits = Splits.of(training.examples, training.patients, self.random_state, self.n_jobs)
-        scorecard = learn_scorecard(training, splits, parameters, self.n_jobs)
+        patients = number_patients(len(labels), related)
+        training = self._training(matrix, labels, patients, self.portable)
+        splits = Splits(training, self.random_state, self.n_jobs)
+        learned = learn_scorecard(training, splits, parameters, self.n_jobs)
 
-        self._rules, self._scale = scorecard.rules, scorecard.calibration.scale
+        decision = learned.baseline, learned.min_lead, learned.head_starts
+        self._rules = FuzzyRules(learned.rules, learned.terms, *decision)
         self._transform, self._reference = training.transform, training.reference
-        self._columns = training.columns[self._rules.columns]
-        self.min_probability_ = scorecard.calibration.min_probability
+        self._columns, self._scale = training.columns[learned.columns], learned.calibration.scale
+        self.min_probability_ = learned.calibration.min_probability
         self.genes_ = self._genes(self._columns)
         self.reference_genes_ = self._genes(self._reference)
-        self.rules_ = self._rules.rules
-        self.partitions_ = dict(zip(self.genes_, self._rules.terms.values(), strict=True))
+        self.rules_ = learned.rules
+        self.partitions_ = dict(zip(self.genes_, learned.terms.values(), strict=True))
         return self
 
     def _tally(self, X: ArrayLike) -> Tally:
@@ -166,7 +158,8 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return (n_samples, n_classes) probabilities, the least favourable if genes are absent."""
-        tally = self._tally(X)  # Of classes that are level, the leader stays first by a hair.
+        tally = self._tally(X)
+        # A leader that is level with an earlier class gets a tiny lead, so that it stays first.
         level = tally.points.argmax(axis=0) != tally.leader
         ahead = 1e-9 * level * np.eye(len(self.classes_))[:, tally.leader]
         return probabilities(tally.points + ahead, self._scale, SMOOTHING).T
@@ -177,10 +170,7 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
         return self.classes_[leaders]
 
 
-def _by_name(names: Iterable[object]) -> Ints:
-    return np.argsort(np.array([str(name) for name in names], object), kind="stable")
-
-
+@dataclass(kw_only=True, repr=False, eq=False)
 class FuzzyGeneSelector(SelectorMixin, GeneEstimator):
     """Select genes by fuzzy partitioning, a fuzzy forest's ranking, and a wrapper.
 
@@ -206,49 +196,43 @@ class FuzzyGeneSelector(SelectorMixin, GeneEstimator):
     expression data, Algorithms 3 to 5.
     """
 
-    def __init__(
-        self,
-        *,
-        max_genes: int | None = None,
-        n_estimators: int = RANKING_TREES,
-        random_state: RandomState = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.max_genes = max_genes
-        self.n_estimators = n_estimators
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    max_genes: int | None = None
+    n_estimators: int = RANKING_TREES
+    random_state: RandomState = None
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Run the three stages on X (n_samples, n_genes)."""
         check_count("n_estimators", self.n_estimators)
-        training = self._training(*self._labelled(X, y))
-        examples, columns = training.examples, training.columns
+        matrix, labels = self._labelled(X, y)
+        training = self._training(matrix, labels, np.arange(len(labels)))
+        examples, columns, jobs = training.examples, training.columns, self.n_jobs
         budget = 6 * examples.n_classes if self.max_genes is None else self.max_genes
         check_count("max_genes", budget)
-        (moments,) = class_moments([examples], self.n_jobs)
-        ranking = frf_fs(
-            examples, moments, first_seed(self.random_state), self.n_jobs, n_trees=self.n_estimators
-        )
+        seed = first_seed(self.random_state)
+        ranking = frf_fs(examples, examples.moments(jobs), seed, jobs, n_trees=self.n_estimators)
         candidates = ranking.partitions.take(slice(CANDIDATES_PER_GENE * budget))
-        error = leave_one_out_error(
-            candidates.memberships(examples.values(candidates.genes)), examples
-        )
+        memberships = candidates.memberships(examples.values(candidates.genes))
+        error = leave_one_out_error(memberships, examples)
         chosen = wrapper_method(len(candidates.genes), error, budget)
         self._columns, ranked = columns[candidates.genes[chosen]], columns[ranking.partitions.genes]
         self.preselected_, self.ranking_ = self._genes(np.sort(ranked)), self._genes(ranked)
         self.importances_ = ranking.importance
         self.genes_ = self._genes(self._columns)
-        self.partitions_ = {
-            gene: ranking.partitions.terms(g) for g, gene in enumerate(self.ranking_)
-        }
+        self.partitions_ = ranking.partitions.by_gene(self.ranking_)
         return self
+
+    @warnings_at_caller()
+    def transform(self, X: ArrayLike) -> Any:
+        """Reduce X to the selected genes."""
+        return super().transform(X)
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
         return np.isin(np.arange(self.n_features_in_), self._columns)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class FuzzyRandomForest(ClassifierMixin, GeneEstimator):
     """A forest of fuzzy decision trees over fuzzy partitions of the genes.
 
@@ -278,20 +262,11 @@ class FuzzyRandomForest(ClassifierMixin, GeneEstimator):
     expression data, Algorithms 1 and 2.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 300,
-        *,
-        strategy: Strategy = "leaves",
-        weighting: Weighting = "both",
-        random_state: RandomState = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.strategy = strategy
-        self.weighting = weighting
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_estimators: int = field(default=300, kw_only=False)
+    strategy: Strategy = "leaves"
+    weighting: Weighting = "both"
+    random_state: RandomState = None
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Partition the genes of X (n_samples, n_genes) and grow the trees."""
@@ -301,13 +276,13 @@ class FuzzyRandomForest(ClassifierMixin, GeneEstimator):
         crisp, cells = split_imprecise(X)
         matrix, examples = self._replicated_examples(crisp, y)
         rng, jobs = generator(self.random_state), self.n_jobs
-        self._partitions = ofp_class(examples, class_moments([examples], jobs)[0], rng, jobs)
-        memberships = cells.memberships(matrix, examples.rows, self._partitions)
+        self._partitions = ofp_class(examples, examples.moments(jobs), rng, jobs)
+        memberships = imprecise_memberships(cells, matrix, examples.rows, self._partitions)
         self._ensemble = frf_learning(
             memberships, self._partitions.n_terms, examples, self.n_estimators, rng, jobs
         )
         self.genes_ = self._genes(self._partitions.genes)
-        self.partitions_ = {gene: self._partitions.terms(g) for g, gene in enumerate(self.genes_)}
+        self.partitions_ = self._partitions.by_gene(self.genes_)
 
         voters = self._ensemble.out_of_bag
         support = self._ensemble.support(memberships, self.strategy, self.weighting, voters, jobs)
@@ -337,7 +312,7 @@ class FuzzyRandomForest(ClassifierMixin, GeneEstimator):
         """Return each class's share of the vote: (n_samples, n_classes). It is not calibrated."""
         crisp, cells = split_imprecise(X)
         matrix = self._matrix(crisp)
-        memberships = cells.memberships(matrix, np.arange(len(matrix)), self._partitions)
+        memberships = imprecise_memberships(cells, matrix, np.arange(len(matrix)), self._partitions)
         return self._ensemble.support(memberships, self.strategy, self.weighting, None, self.n_jobs)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -359,6 +334,7 @@ class FuzzyRandomForest(ClassifierMixin, GeneEstimator):
         return float(np.average(right, weights=sample_weight))
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class DecisionTrunk(ClassifierMixin, GeneEstimator):
     """A few levels, each of which decides the clear cases by one gene and passes on the rest.
 
@@ -386,55 +362,39 @@ class DecisionTrunk(ClassifierMixin, GeneEstimator):
     trunks.
     """
 
-    def __init__(
-        self,
-        *,
-        procedure: Procedure = "robust",
-        criterion: Score = "t",
-        depth: int | None = None,
-        uncertain: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.procedure = procedure
-        self.criterion = criterion
-        self.depth = depth
-        self.uncertain = uncertain
-        self.n_jobs = n_jobs
+    procedure: Procedure = "robust"
+    criterion: Criterion = "t"
+    depth: int | None = None
+    uncertain: bool = False
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Grow the trunk on X (n_samples, n_genes)."""
         check_choice("procedure", self.procedure, get_args(Procedure))
-        check_choice("criterion", self.criterion, get_args(Score))
+        check_choice("criterion", self.criterion, get_args(Criterion))
         if self.depth is not None:
             check_count("depth", self.depth)
         options = TrunkOptions(self.procedure, self.criterion, self.depth, self.uncertain)
-        examples = self._examples(X, y)
-        self._trunks = fit_trunks(examples, self._names(), options, self.n_jobs)
-        trunks = self._trunks.trunks
+        examples, names = Examples.of(*self._labelled(X, y), len(self.classes_)), self._names()
+        fitted = fit_trunks(examples, names, options, self.n_jobs)
+        self._rules, self._columns, trunks = fitted.evaluator(names), fitted.columns, fitted.trunks
         by_class = dict(zip(self.classes_[-len(trunks) :].tolist(), trunks, strict=True))
         pairs = {c: [(level.low, level.high) for level in t.levels] for c, t in by_class.items()}
         self.thresholds_: Any = pairs if len(pairs) > 1 else pairs.popitem()[1]
-        self.genes_ = self._genes(self._trunks.columns)
-        self.rules_ = self._trunks.rules
-        self.stability_ = pd.DataFrame(
-            [
-                (
-                    name,
-                    level,
-                    len(counts),
-                    dict(zip(self._genes(list(counts)), counts.values(), strict=True)),
-                    len(counts) <= MAX_STABLE_GENES,
-                )
-                for name, trunk in by_class.items()
-                for level, counts in enumerate(trunk.stability, start=1)
-            ],
-            columns=["class", "level", "n_genes", "genes", "stable"],
-        )
+        self.genes_ = self._genes(self._columns)
+        self.rules_ = fitted.rules
+        stability = []
+        for name, trunk in by_class.items():
+            for level, counts in enumerate(trunk.stability, start=1):
+                genes = dict(zip(self._genes(counts), counts.values(), strict=True))
+                stability.append((name, level, len(genes), genes, len(genes) <= MAX_STABLE_GENES))
+        headings = ["class", "level", "n_genes", "genes", "stable"]
+        self.stability_ = pd.DataFrame(stability, columns=headings)
         return self
 
     def _descend(self, X: ArrayLike) -> Descent:
-        values = self._matrix(X)[:, self._trunks.columns].T
-        return self._trunks.descend(np.clip(values, -VALUE_LIMIT, VALUE_LIMIT))
+        values = self._matrix(X)[:, self._columns].T
+        return self._rules.descend(np.clip(values, -VALUE_LIMIT, VALUE_LIMIT))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return (n_samples, n_classes) shares from the training counts of the branch taken.
@@ -452,6 +412,7 @@ class DecisionTrunk(ClassifierMixin, GeneEstimator):
         return np.where(descent.answer >= 0, leaders.astype(object), np.array(None))
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class DamcClassifier(ClassifierMixin, GeneEstimator):
     """Nearest neighbours on a gene subset of each class's own, merged by support.
 
@@ -467,21 +428,16 @@ class DamcClassifier(ClassifierMixin, GeneEstimator):
     genes_ : the genes of all the subsets.
     """
 
-    def __init__(
-        self, *, n_neighbors: int = N_NEIGHBOURS, n_genes: int = N_GENES, n_jobs: int | None = None
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_genes = n_genes
-        self.n_jobs = n_jobs
+    n_neighbors: int = N_NEIGHBOURS
+    n_genes: int = N_GENES
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Pick the subsets from X (n_samples, n_genes), and keep its rows on those genes."""
         check_count("n_neighbors", self.n_neighbors)
         check_count("n_genes", self.n_genes)
-        examples = self._examples(X, y)
-        file, self._columns = divide(
-            examples, self._names(), int(self.n_neighbors), self.n_genes, self.n_jobs
-        )
+        examples, k = Examples.of(*self._labelled(X, y), len(self.classes_)), int(self.n_neighbors)
+        file, self._columns = divide(examples, self._names(), k, self.n_genes, self.n_jobs)
         self._neighbours = Neighbours(file)
         self.genes_ = self._genes(self._columns)
         *by_class, self.whole_genes_ = ([self.genes_[g] for g in subset] for subset in file.subsets)
@@ -493,14 +449,14 @@ class DamcClassifier(ClassifierMixin, GeneEstimator):
         return self._neighbours.support(values)
 
     def support(self, X: ArrayLike) -> Floats:
-        """Step 3: (n_samples, n_classes) counts of each class among its own k neighbours.
+        """Count each class among its own k neighbours (step 3): (n_samples, n_classes).
 
         A row has NaN if more than a quarter of a subset's genes are missing.
         """
         return self._support(X).by_class
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Step 4: the merged supports, scaled to sum to 1. They are not calibrated."""
+        """Return the merged supports (step 4), scaled to sum to 1. They are not calibrated."""
         merged = self._support(X).merged
         merged[np.isnan(merged).any(axis=1)] = 1.0
         return merged / merged.sum(axis=1, keepdims=True)

@@ -34,7 +34,7 @@ def map_threads(
 ) -> list[Result]:
     """Return `work(item)` for each item, in order.
 
-    joblib polls for results every 10 ms, which is longer than most of these tasks take.
+    joblib is not used, since it polls every 10 ms, which is longer than most of these tasks take.
     """
     threads = effective_n_jobs(n_jobs)
     if threads == 1:
@@ -43,7 +43,7 @@ def map_threads(
     try:
         return list(pool.map(work, items))
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C does not wait
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C should not have to wait.
 
 
 def map_sharing_threads(

@@ -17,32 +17,32 @@ from generules.rules.evaluation.transforms import TRANSFORM_CHOICES
 from generules.rules.format.schema import MAX_RULE_GENES, Name, Primary, Record, Text
 
 
-def _names(names: object) -> list[str]:
+def _texts(names: object) -> list[str]:
     if isinstance(names, Iterable) and not isinstance(names, str):
         return list(map(str, names))
     return [] if names is None else [str(names)]
 
 
 def _genes(genes: object) -> list[str]:
-    ids = (gene.strip() for entry in _names(genes) for gene in re.split("[,;]", entry))
+    ids = (gene.strip() for entry in _texts(genes) for gene in re.split("[,;]", entry))
     return list(filter(None, ids))
 
 
 def as_pairs(pairs: object) -> list[str]:
     if isinstance(pairs, Mapping):
         return [f"{name}={value}" for name, value in pairs.items()]
-    return _names(pairs)
+    return _texts(pairs)
 
 
 def _panel(genes: object) -> list[str] | None:
     if isinstance(genes, str | PathLike):
         raise InputError("`panel` must be a list of genes, not a file's name.")
-    return None if genes is None else _names(genes)
+    return None if genes is None else _texts(genes)
 
 
-Names = Annotated[list[str], BeforeValidator(_names)]
+Texts = Annotated[list[str], BeforeValidator(_texts)]
 Genes = Annotated[list[str], BeforeValidator(_genes)]
-PerClass = Annotated[list[str], BeforeValidator(as_pairs)]  # each as "CLASS=VALUE"
+PerClass = Annotated[list[str], BeforeValidator(as_pairs)]  # Each entry reads "CLASS=VALUE".
 Panel = Annotated[list[str] | None, BeforeValidator(_panel)]
 Rules = Annotated[
     WrittenRules | None, BeforeValidator(lambda rules: rules and WrittenRules.load(rules))
@@ -54,18 +54,18 @@ else:
 
 
 def option(default: object, placeholder: str | None, description: str, **limits: Any) -> Any:
-    """A field that is also a flag, with the placeholder and the description for its help."""
+    """Declare a field that is also a flag, with the placeholder and the text of its help."""
     return Field(default, title=placeholder, description=description, **limits)
 
 
 class Parameters(Record):
-    """Those with a description are the keywords of `train`, and the commands' flags."""
+    """The fields that have a description are the keywords of `train`, and the commands' flags."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     # The cohort
     label_column: str | None = option(None, "NAME", "Default: 'label', or the only likely one.")
-    classes: Names = option([], "A,B", "Keep only these classes. May be repeated.")
+    classes: Texts = option([], "A,B", "Keep only these classes. May be repeated.")
     genes: Any = option(None, "FILE", "A table of the genes' names, descriptions and aliases.")
     panel: Panel = option(None, "FILE", "The only genes that the model may use, one to a line.")
     exclude: Genes = option([], "A,B", "Genes that the model must not read.")
@@ -85,15 +85,15 @@ class Parameters(Record):
     )
     primary: Primary = option("fuzzy", None, "The rules that make the call.")
     rules: Rules = option(None, "FILE", "Keep the logic of these rules, and fit only the rest.")
-    panel_size: int | None = None  # the most genes that the model may read, for any purpose
+    panel_size: int | None = None  # The model may read at most so many genes, for any purpose.
 
     # The operating point
     sensitivity: PerClass = option(
         [], "CLASS=0.98", "With 0.98, at most 2% of the class is called as another."
     )
     prevalence: PerClass = option([], "CLASS=0.05", "Its share of those who are tested.")
-    decline: Names = option([], "CLASS", "Learn this class, and never call it. May be repeated.")
-    # Up to 1 is refused, since it may be meant as a share.
+    decline: Texts = option([], "CLASS", "Learn this class, and never call it. May be repeated.")
+    # A value of up to 1 is refused, since it may be meant as a share.
     min_tumour_content: float | None = option(
         None, "PERCENT", "Call only samples with this much tumour, in percent.", gt=1, le=100
     )

@@ -4,7 +4,10 @@ import numpy as np
 
 from generules.rules.arrays import Floats
 
-NEARBY = 0.01  # in standard deviations; looking further finds wider gaps, but moves more samples
+TINY = 1e-300  # Adding it keeps a ratio defined, and changes no other number.
+# A threshold may move by this many standard deviations. Looking further finds wider gaps between
+# the values, but moves more samples to the other side.
+NEARBY = 0.01
 
 
 def round_like(values: Floats, spread: Floats | float, digits: int = 2) -> Floats:
@@ -12,7 +15,7 @@ def round_like(values: Floats, spread: Floats | float, digits: int = 2) -> Float
     places = digits - 1 - np.floor(np.log10(np.where(spread > 0, spread, 1.0)))
     # Powers of ten are exact only from 1 up, so divide or multiply, whichever keeps to those.
     up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
-    return np.round(values * up / down) * down / up + 0.0  # adding 0.0 turns -0.0 into 0.0
+    return np.round(values * up / down) * down / up + 0.0  # Adding 0.0 turns -0.0 into 0.0.
 
 
 def in_halves(points: Floats) -> Floats:

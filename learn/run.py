@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-import numpy as np
-
 from generules.learn.cohort.assembly import assemble
 from generules.learn.cohort.cohort import Cohort
-from generules.learn.cohort.labels import Labelled, class_key, named_classes
+from generules.learn.cohort.labels import (
+    MAX_CLASS_NAME,
+    Labelled,
+    class_key,
+    named_classes,
+    patients_per_class,
+)
 from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters, as_pairs
 from generules.learn.scorecard.calibration import samples_needed
@@ -20,18 +24,18 @@ from generules.rules.errors import InputError, listing, quoted
 from generules.rules.format.schema import About, Checks
 from generules.rules.software import VERSION
 
-MAX_CLASS_NAME = 200  # characters; a longer name would not fit a report's heading
-RAREST = 1e-6
+RAREST = 1e-6  # A share that is nearer 0 or 1 would be worth an absurd number of points.
 _DESCRIBED = "intended_use", "specimen", "platform"
 
-ByClass = Mapping[str, object] | Sequence[str] | None  # a saved model's, or "CLASS=VALUE" pairs
+# A saved model has a mapping from classes, and the parameters have "CLASS=VALUE" pairs.
+ByClass = Mapping[str, object] | Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class TrainingRun:
     cohort: Cohort
     parameters: Parameters
-    about: About  # what the rule file will say of itself, with the operating point
+    about: About  # The rule file will say this of itself. It holds the operating point.
     listener: Listener
 
     @classmethod
@@ -80,7 +84,7 @@ class TrainingRun:
 
     @cached_property
     def digest(self) -> str:
-        """Names the run. Only values are hashed, so that renaming a parameter changes nothing."""
+        """Identify the run. Only values are hashed, so renaming a parameter changes nothing."""
         chosen, about = self.parameters, self.about
         parts = self.cohort.digest, chosen.max_genes, chosen.primary, chosen.seed
         optional = about.prevalence, about.sensitivity, chosen.panel_size, chosen.rules
@@ -92,12 +96,13 @@ def _shares(parameter: str, pairs: ByClass, classes: Sequence[str]) -> dict[str,
     shares = {}
     for name, text in _by_class(parameter, pairs, classes).items():
         try:
-            shares[name] = float(text.rstrip("% ").replace(",", ".")) / (100 if "%" in text else 1)
+            share = float(text.rstrip("% ").replace(",", ".")) / (100 if "%" in text else 1)
         except ValueError:
-            shares[name] = math.nan
-        if not RAREST <= shares[name] <= 1 - RAREST:
+            share = math.nan
+        if not RAREST <= share <= 1 - RAREST:
             raise InputError(f"`{parameter}`: {quoted(text)} is not a share, such as 0.95 or 95%.")
-    return {name: round(share, 9) for name, share in shares.items()}
+        shares[name] = round(share, 9)
+    return shares
 
 
 def _prevalence(pairs: ByClass, classes: Sequence[str]) -> dict[str, float] | None:
@@ -115,10 +120,9 @@ def _prevalence(pairs: ByClass, classes: Sequence[str]) -> dict[str, float] | No
 
 def _sensitivity(pairs: ByClass, cohort: Cohort) -> dict[str, float] | None:
     shares = _shares("sensitivity", pairs, cohort.classes)
-    units = cohort.patient_numbers
+    sizes = patients_per_class(cohort.labels, cohort.patients, len(cohort.classes))
     for name, share in shares.items():
-        n = len(np.unique(units[cohort.labels == cohort.classes.index(name)]))
-        if n < (needed := samples_needed(share)):
+        if (n := sizes[cohort.classes.index(name)]) < (needed := samples_needed(share)):
             confident = math.ceil(math.log(0.05) / math.log(share))
             raise InputError(
                 f"`sensitivity`: {n} patients of {quoted(name)} are too few to show {share:g}. "
@@ -132,9 +136,7 @@ def _class_names(pairs: ByClass, classes: Sequence[str]) -> dict[str, str] | Non
     names = _by_class("class_name", pairs, classes)
     if len(set(map(class_key, ({c: c for c in classes} | names).values()))) < len(classes):
         raise InputError("`class_name`: two classes would have the same name.")
-    if any(
-        not 0 < len(name) <= MAX_CLASS_NAME or not name.isprintable() for name in names.values()
-    ):
+    if not all(0 < len(name) <= MAX_CLASS_NAME and name.isprintable() for name in names.values()):
         raise InputError(f"`class_name`: a name needs 1 to {MAX_CLASS_NAME} printable characters.")
     return names or None
 

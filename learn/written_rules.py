@@ -1,6 +1,5 @@
 """Reading rules that an expert wrote or edited. Their file may hold no more than its logic."""
 
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,25 +9,18 @@ from generules.rules.format import documents
 from generules.rules.format.schema import FORMAT, FORMAT_VERSION, UNITS
 from generules.rules.ruleset import MAX_BYTES, RuleSet, rule_file
 
+# These stand in for the ranges, the settings and the limits that training will fit.
 _ANY = {"low": 0, "high": 0}
 _SETTINGS = {"floor": 1, "profile_genes": 1, "lowest": 0, "housekeeping": _ANY}
 _CHECKS = dict.fromkeys(("max_missing", "max_one_sided", "max_unusual", "max_distance"), 1)
-_KEPT = "declined", "min_tumour_content"  # the checks that are chosen, and not fitted
+_KEPT = "declined", "min_tumour_content"  # These checks are chosen, and not fitted.
+_UNIT = "floor", "lowest", "duplicates"  # A threshold's meaning depends on these settings.
 
 
-@dataclass(frozen=True)
 class WrittenRules:
-    rules: RuleSet  # with stand-ins for whatever training fits
-    settings: dict[str, Any]  # those that the file itself has
-    has_baseline: bool
+    """`rules` has stand-ins for all that training fits. The rest is what the file itself says."""
 
-    @classmethod
-    def load(cls, rules: RuleSet | str | PathLike[str]) -> Self:
-        if isinstance(rules, RuleSet):
-            document, source = rules.document, "rules"
-        else:
-            path = rule_file(Path(rules))
-            document, source = documents.read_document(path, MAX_BYTES), str(path)
+    def __init__(self, document: documents.Document, source: str) -> None:
         try:
             completed = _completed(document)
         except (AttributeError, KeyError, TypeError):
@@ -36,18 +28,24 @@ class WrittenRules:
                 f"{source}: expected 'genes', a list of objects with an 'id' and 'terms', and "
                 "'fuzzy_rules', a list of objects with 'if' and 'then'."
             ) from None
-        has_baseline = "baseline" in document.get("decision", {})
-        return cls(RuleSet(completed, source), document.get("input", {}), has_baseline)
+        self._read, self.rules = (document, source), RuleSet(completed, source)
+        settings = document.get("input", {})
+        self.transform: str | None = settings.get("transform")
+        self.unit = {key: settings[key] for key in _UNIT if settings.get(key) is not None}
+        self.has_baseline = "baseline" in document.get("decision", {})
+
+    @classmethod
+    def load(cls, rules: RuleSet | str | PathLike[str]) -> Self:
+        if isinstance(rules, RuleSet):
+            return cls(rules.document, "rules")
+        path = rule_file(Path(rules))
+        return cls(documents.read_document(path, MAX_BYTES), str(path))
 
     def __str__(self) -> str:
         return self.rules.fingerprint
 
     def __reduce__(self) -> tuple[Any, ...]:  # A RuleSet's caches cannot go to a cluster.
-        return _rebuilt, (self.rules.document, self.settings, self.has_baseline)
-
-
-def _rebuilt(document: documents.Document, *rest: Any) -> WrittenRules:
-    return WrittenRules(RuleSet(document), *rest)
+        return type(self), self._read
 
 
 def _completed(document: documents.Document) -> documents.Document:

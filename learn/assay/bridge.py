@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from generules.learn.assay.moving import class_profiles, moved_file
+from generules.learn.cohort.alignment import GeneMap
 from generules.learn.cohort.assembly import assemble
 from generules.learn.cohort.cohort import TrainingSet
-from generules.learn.cohort.gene_map import GeneMap
 from generules.learn.cohort.labels import MIN_CLASS, Labelled, class_key
 from generules.learn.cohort.splits import Fold
 from generules.learn.cohort.transforms import assay_of
@@ -18,11 +18,12 @@ from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
 from generules.learn.scorecard.calibration import at_operating_point, fit_scale, lead_for
-from generules.learn.scorecard.checks import farthest_usual
-from generules.learn.scorecard.rule_file import sealed, with_chosen_checks, without_calls
-from generules.learn.scorecard.tissue import fit_limits
+from generules.learn.scorecard.checks import tissue_limits
+from generules.learn.scorecard.ranges import farthest_usual
+from generules.learn.scorecard.rule_file import as_validated, sealed, with_chosen_checks
 from generules.learn.scorecard.written import with_evidence
-from generules.learn.validation.metrics import Predictions, summarise
+from generules.learn.validation.cross_validation import summary_of
+from generules.learn.validation.metrics import Predictions
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.engine import PURE, Engine
@@ -34,77 +35,68 @@ from generules.rules.format.validation import Validation
 from generules.rules.model import Model
 from generules.rules.ruleset import RuleSet
 
-N_FOLDS = 10  # With up to so many samples, each is held out alone.
-PARENT_WEIGHT = 30  # The parent's scale counts as this many bridging samples.
+N_FOLDS = 10  # With up to so many patients, each is held out alone. More folds cost more time.
+PARENT_WEIGHT = 30  # The parent's scale counts as this many bridging samples, against their noise.
 # A handful of samples fail the usual test of a signal even if most are right, so this accuracy
 # passes too. More silences many sound bridges, and less lets through more that are unsound.
 CLEARLY_RIGHT = 0.8
 # A few samples may overstate the usual correlation, so it is lowered by this many standard errors.
 # More gives more calls, on unknown tissues too.
 DOUBT = 1.5
-KNOWN_BY = 40  # genes, whose values are kept so that validation can tell a bridging sample
+KNOWN_BY = 40  # So many genes' values are kept, by which validation can tell a bridging sample.
 NOT_MEASURED = "it is not measured, or is a housekeeper now"
 
 
 @dataclass(frozen=True)
 class Bridge:
     parent: Model
-    run: TrainingRun  # whose cohort has the parent's classes
-    columns: dict[str, int]  # the cohort's, for those of the parent's genes that it has
-    originals: Floats | None  # (the parent's genes, samples), in the parent's unit
+    run: TrainingRun  # Its cohort has the parent's classes.
+    columns: dict[str, int]  # The cohort has these of the parent's genes, in these columns.
+    originals: Floats | None  # The parent's platform gave these (genes, samples), in its unit.
 
     def model(self) -> Model:
-        run, rows = self.run, np.arange(len(self.run.cohort.labels))
+        run = self.run
         with run.listener.step("Bridging"):
-            file, values, lost = self._fitted(rows, final=True)
+            file, values, lost = self._fitted(run.cohort.rows, final=True)
             rules = sealed(self._described(file, values, lost))
-            metrics = None if run.parameters.no_validate else self._validation(rows)
+            metrics = None if run.parameters.no_validate else self._validation()
         if metrics:
-            rules = rules if metrics.signal else without_calls(rules)
+            rules = as_validated(rules, metrics)
             metrics = metrics.updated(fingerprint=rules.fingerprint)
-        seen = self._seen(rules.file, values)
-        patients = [run.cohort.patient_digests, *self.parent.patients]
-        return Model(rules, None, metrics, bridging=seen, patients=patients)
-
-    def _seen(self, file: RuleFile, values: Floats) -> BridgingFile:
-        genes, known = file.genes[:KNOWN_BY], np.ma.masked_invalid(values[:KNOWN_BY])
-        rows = np.where(known.mask, known.mean(axis=1).filled(0.0)[:, None], known.data)
+        genes, known = rules.file.genes[:KNOWN_BY], np.ma.masked_invalid(values[:KNOWN_BY])
         samples = SampleRows(
             genes=[gene.id for gene in genes],
             aliases={gene.id: gene.other_names for gene in genes},
-            rows=rows.T.tolist(),
+            rows=known.filled(known.mean(axis=1, keepdims=True).filled(0.0)).T.tolist(),
         )
-        return BridgingFile(
-            training_run=str(file.about.training_run),
-            samples=[samples, *self.parent.seen_samples],
-        )
+        seen = BridgingFile(training_run=run.digest, samples=[samples, *self.parent.seen_samples])
+        patients = [run.cohort.patient_digests, *self.parent.patients]
+        return Model(rules, None, metrics, bridging=seen, patients=patients)
 
     def _fitted(self, rows: Ints, final: bool = False) -> tuple[RuleFile, Floats, dict[str, str]]:
-        """Every step that sees the bridging samples. Validation repeats them in each fold.
+        """Run every step that sees the bridging samples. Validation repeats them in each fold.
 
         Also returns those samples' values of the new file's genes, and the genes that were lost.
         """
         cohort, parent = self.run.cohort, self.parent.rules
         training = TrainingSet.of(cohort, rows)
         new = np.full((len(parent.genes), len(rows)), np.nan)
-        new[list(map(parent.genes.index, self.columns))] = training.to_unit(
-            rows, np.array(list(self.columns.values()), np.int64)
-        ).T
+        measured = training.to_unit(rows, np.array(list(self.columns.values()), np.int64))
+        new[list(map(parent.genes.index, self.columns))] = measured.T
         lines = self._map(new, rows)
         lost = self._lost(lines, final)
         kept = [g for g, gene in enumerate(parent.genes) if gene not in lost]
-        file = moved_file(parent, training, lines, new, lost)
+        file, values = moved_file(parent, training, lines, new, lost)
         file = file.updated(checks=with_chosen_checks(file.checks, self.run.parameters))
-        housekeepers, labels = training.to_unit(rows, training.reference).T, cohort.labels[rows]
-        values, medians = np.r_[new[kept], housekeepers], class_medians(file)
-        # Each sample as it would have come out, had the lines been drawn without it.
+        labels, medians = cohort.labels[rows], class_medians(file)
+        # Find each sample's values as they would be if the lines had been drawn without it.
         held_out, checks = values.copy(), file.checks.correlation_checks
         scores = {key: np.empty(len(rows)) for key in checks}
         for train, held in self._folds(rows):
             without = self._map(new[:, train], rows[train])
-            held_out[: len(kept), held] = lines.there(without.back(new[:, held]))[kept]
+            held_out[: len(kept), held] = lines.forward(without.back(new[:, held]))[kept]
             # A sample would correlate with its own share in a centroid, so those are moved too.
-            medians[: len(kept)] = without.there(class_medians(parent.file))[kept]
+            medians[: len(kept)] = without.forward(class_medians(parent.file))[kept]
             for key, check in checks.items():
                 test = CorrelationTest.of(key, check, file, medians)
                 scores[key][held] = test.score(values[:, held], labels[held])
@@ -140,9 +132,9 @@ class Bridge:
         return absent
 
     def _folds(self, rows: Ints) -> Iterator[Fold]:
-        """Positions among the rows. Patients are dealt out by class, since one may be tiny."""
+        """Yield positions among the rows. Patients are dealt out by class, as one may be tiny."""
         cohort = self.run.cohort
-        patients = cohort.patient_numbers[rows]
+        patients = cohort.patients[rows]
         order = np.argsort(cohort.labels[rows], kind="stable")
         fold = np.empty(len(rows), np.int64)
         fold[order] = pd.factorize(patients[order])[0] % N_FOLDS
@@ -177,24 +169,18 @@ class Bridge:
         known = cohort_id in (gene.id, gene.name, *gene.aliases)
         return gene if known else gene.updated(aliases=[*gene.aliases, cohort_id])
 
-    def _validation(self, rows: Ints) -> Validation:
+    def _validation(self) -> Validation:
         cohort, parts = self.run.cohort, []
-        for train, held in self._folds(rows):
+        folds = list(self._folds(cohort.rows))
+        for train, held in folds:
             file, *_ = self._fitted(train)
             samples = cohort.profiles(held, list(map(self._id_in_cohort, file.genes)))
-            evaluation = Engine(file).evaluate(
-                samples.values.T, samples.library_size, tumour_content=PURE
-            )
+            raw, sizes = samples.values.T, samples.library_size
+            evaluation = Engine(file).evaluate(raw, sizes, tumour_content=PURE)
             parts.append(Predictions.of(evaluation, cohort.labels[held]))
-        scheme = f"holding out the bridging samples in {len(parts)} folds"
-        order = np.concatenate([held for _, held in self._folds(rows)])
-        summary = partial(
-            summarise,
-            sampling=cohort.sampling(order),
-            classes=cohort.classes,
-            scheme=scheme,
-            prevalence=self.run.about.prevalence,
-        )
+        design = f"holding out the bridging samples in {len(folds)} folds"
+        rows = np.concatenate([held for _, held in folds])
+        summary = partial(summary_of, self.run, rows=rows, design=design)
         metrics = summary(pooled := Predictions.pooled(parts))
         signal = metrics.signal or (metrics.balanced_accuracy or 0) >= CLEARLY_RIGHT
         return (metrics if signal else summary(pooled.uncalled())).updated(
@@ -223,8 +209,7 @@ def recalibrated(
     for key, test in layout.correlation_checks.items():
         z = np.arctanh(scores[key].clip(-0.999, 0.999))
         least = np.tanh(z - DOUBT * z.std() / np.sqrt(len(z)))
-        lowest = fit_limits(least, labels, len(file.classes), len(test.rows))
-        by_class = dict(zip(file.classes, lowest.tolist(), strict=True))
+        by_class = tissue_limits(least, labels, file.classes, len(test.rows))
         limits[key] = file.checks.correlation_checks[key].updated(min_correlation=by_class)
     return file.updated(
         decision=at_operating_point(decision, about, file.classes, (points, labels)),
@@ -233,7 +218,7 @@ def recalibrated(
 
 
 def _at_scale(decision: Decision, classes: list[str], scale: float) -> Decision:
-    """Ask for the leads that are worth the same odds as before. An old model has probabilities."""
+    """Ask for the leads that are worth the same odds as before. Old models have probabilities."""
     if decision.min_probability == 1:  # The parent has no signal.
         return decision
     if decision.call_lead:
@@ -270,7 +255,7 @@ def bridge_of(
     else:
         groups = {"both platforms": labels >= 0}
     for group, members in groups.items():
-        if (n := len(np.unique(cohort.patient_numbers[members]))) < MIN_CLASS:
+        if (n := len(np.unique(cohort.patients[members]))) < MIN_CLASS:
             raise InputError(
                 f"Bridging needs samples of at least {MIN_CLASS} patients for {group}, and has {n}."
             )

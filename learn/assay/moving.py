@@ -1,24 +1,28 @@
 """Moving a parent's rule file into a new unit, along a straight line for each gene."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from generules.learn.cohort.alignment import GeneMap
 from generules.learn.cohort.cohort import USUAL_REACH, TrainingSet
-from generules.learn.cohort.gene_map import GeneMap
 from generules.learn.rounding import round_like
-from generules.learn.scorecard.calibration import evened
-from generules.learn.scorecard.checks import as_the_unit_allows, range_limits
-from generules.learn.scorecard.mixtures import FEWEST_MARKERS
-from generules.learn.scorecard.summaries import EXPECTED_MARGIN, MIDDLE_90, POSSIBLE_MARGIN
-from generules.learn.scorecard.tissue import MIN_TISSUE_GENES
+from generules.learn.scorecard.calibration import without_prevalence
+from generules.learn.scorecard.checks import MIN_TISSUE_GENES, can_show_a_class
+from generules.learn.scorecard.ranges import (
+    EXPECTED_MARGIN,
+    POSSIBLE_MARGIN,
+    class_summary,
+    middle_90,
+    range_limits,
+    with_possible_values,
+)
 from generules.learn.trunks.rules import exclusive
 from generules.rules.arrays import Floats
 from generules.rules.format.schema import (
     FORMAT_VERSION,
     SMALLEST,
-    ClassSummary,
     Decision,
     Gene,
     Range,
@@ -27,40 +31,47 @@ from generules.rules.format.schema import (
 )
 from generules.rules.ruleset import RuleSet
 
-OPEN_RANGE = 4.0  # spreads beyond the classes, for a portable parent, whose ranges are open
-STEADIEST = 0.25  # doublings. A few samples may well understate a housekeeper's spread.
+# A portable parent allows any rank, so its genes get a range of so many spreads beyond the classes.
+OPEN_RANGE = 4.0
+STEADIEST = (
+    0.25  # A few samples may understate a housekeeper's spread, so these doublings are added.
+)
 
 
 def class_profiles(file: RuleFile) -> tuple[Floats, Floats]:
-    """A model's (genes, classes) means, and each gene's variance within the classes."""
+    """Return a model's (genes, classes) means, and each gene's variance within the classes."""
     by_class = ([gene.by_class[name] for name in file.classes] for gene in file.genes)
     summaries = np.array([[[s.low, s.median, s.high] for s in row] for row in by_class])
-    # Pearson and Tukey's mean and deviation, from the 5th, 50th and 95th percentiles.
+    # These are Pearson and Tukey's mean and deviation, from the 5th, 50th and 95th percentiles.
     means, within = summaries @ [0.185, 0.63, 0.185], summaries @ [-1, 0, 1] / 3.25
     least = np.array([gene.spread for gene in file.genes]) ** 2 / 16
     return means, np.maximum((within**2).mean(axis=1), least)
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
+    """One gene's way to the new unit. Calling it moves some values, and rounds them."""
+
     offset: float
     slope: float
     error: float
-    spread: float  # the gene's, in the new unit
+    spread: float  # The gene has this spread in the new unit.
 
     def __call__(self, *values: float, digits: int = 2) -> list[float]:
         moved = self.offset + self.slope * np.array(values)
         return list(map(float, round_like(moved, self.spread, digits)))
 
     def above(self, limit: float) -> float:
-        """An upper limit, with room for the line's own error."""
+        """Move an upper limit, with room for the line's own error."""
         return self(limit + self.error / self.slope)[0]
 
 
 def moved_file(
     parent: RuleSet, training: TrainingSet, lines: GeneMap, new: Floats, lost: Container[str]
-) -> RuleFile:
-    """`new` has the bridging samples' values of the parent's genes. The housekeepers come last."""
+) -> tuple[RuleFile, Floats]:
+    """`new` has the bridging samples' values of the parent's genes.
+
+    Also returns their values of the new file's genes, among which the housekeepers come last.
+    """
     file, cohort, rows = parent.file, training.cohort, training.rows
     numbers = zip(file.genes, lines.offset, lines.slope, lines.error, strict=True)
     line = {
@@ -74,8 +85,8 @@ def moved_file(
     for column, seen in zip(training.reference, housekeepers, strict=True):
         genes.append(_housekeeper(cohort.genes[column], file.classes, seen))
     ranged = [k for k, gene in enumerate(genes) if not gene.profile_only]
-    values = np.r_[new[kept], housekeepers][ranged]
-    raw = cohort.values[rows].T if training.transform.inexact else values
+    values = np.r_[new[kept], housekeepers]
+    raw = cohort.values[rows].T if training.transform.inexact else values[ranged]
     correlation_checks = {
         key: check.updated(
             genes=left, tumour_genes=[g for g in check.tumour_genes or () if g not in lost] or None
@@ -87,11 +98,11 @@ def moved_file(
         mixture.updated(limits=limits)
         for mixture in file.checks.mixtures or ()
         for limits in [{g: line[g].above(x) for g, x in mixture.limits.items() if g not in lost}]
-        if len(limits) >= FEWEST_MARKERS
+        if can_show_a_class(limits)
     ]
-    checks = range_limits([genes[k] for k in ranged], raw, values)
+    checks = range_limits([genes[k] for k in ranged], raw, values[ranged], training.transform)
     branches = [rule for rule in file.trunk_rules if rule.if_[0].gene not in lost]
-    return file.updated(
+    moved = file.updated(
         format_version=FORMAT_VERSION,
         input=training.transform.settings,
         fuzzy_rules=[
@@ -102,9 +113,10 @@ def moved_file(
         trunk_rules=exclusive([_branch(rule, line[rule.if_[0].gene]) for rule in branches]),
         decision=_decision(parent, lost),
         checks=checks.updated(**correlation_checks, mixtures=mixtures or None),
-        genes=as_the_unit_allows(genes, training),
+        genes=with_possible_values(genes, training),
         selection=None,
     )
+    return moved, values
 
 
 def _gene(gene: Gene, line: Line, seen: Floats, open_ranges: bool) -> Gene:
@@ -116,31 +128,27 @@ def _gene(gene: Gene, line: Line, seen: Floats, open_ranges: bool) -> Gene:
     ends = np.array(line(low, high)) + np.array([-2, 2]) * line.error
     return gene.updated(
         terms={term: _trapezoid(corners, line) for term, corners in gene.terms.items()},
-        by_class={name: _summary(summary, line) for name, summary in gene.by_class.items()},
+        by_class={
+            c: class_summary(line(s.low, s.median, s.high)) for c, s in gene.by_class.items()
+        },
         reference=None,
         positive=None,  # What a 0 means is for the new platform to say.
         **_ranges(np.r_[ends, _usual(seen)], line.spread),
     )
 
 
-def _summary(summary: ClassSummary, line: Line) -> ClassSummary:
-    low, median, high = line(summary.low, summary.median, summary.high)
-    return ClassSummary(low=low, median=median, high=high)
-
-
 def _housekeeper(name: str, classes: list[str], seen: Floats) -> Gene:
     spread = float(np.hypot(seen.std(), STEADIEST))
-    summary = seen.mean() + MIDDLE_90 * seen.std() * np.r_[-1, 0, 1]
-    low, median, high = round_like(summary, spread).tolist()
+    summary = class_summary(round_like(middle_90(seen.mean(), seen.std()), spread))
     ends = _usual(seen) + np.array([-2, 2]) * EXPECTED_MARGIN * spread
-    by_class = dict.fromkeys(classes, ClassSummary(low=low, median=median, high=high))
+    by_class = dict.fromkeys(classes, summary)
     return Gene.model_validate(
         {"id": name, "reference": True, "by_class": by_class} | _ranges(ends, spread)
     )
 
 
 def _usual(seen: Floats) -> Floats:
-    """The range of the bridging samples, without the extremes that are two patients' values."""
+    """Return the bridging samples' usual range. Their extremes would be two patients' values."""
     seen = seen[~np.isnan(seen)]
     return seen.mean() + USUAL_REACH * seen.std() * np.r_[-1, 1] if len(seen) > 2 else np.empty(0)
 
@@ -152,27 +160,26 @@ def _branch(rule: TrunkRule, line: Line) -> TrunkRule:
 
 def _decision(parent: RuleSet, lost: Container[str]) -> Decision:
     """A lost rule is taken to fire as it does on average, so that no boundary moves."""
-    file, decision = parent.file, evened(parent.file.decision, parent.file.about.prevalence)
+    file, decision = parent.file, without_prevalence(parent.file)
     baseline, needed = dict(decision.baseline), dict(decision.min_points)
-    typical = parent.typical_strengths
-    starts = {name: dict((decision.head_starts or {}).get(name, {})) for name in file.classes}
+    second = {name: dict((decision.head_starts or {}).get(name, {})) for name in file.classes}
     lines = set[frozenset[str]]()
-    for rule, firing in zip(file.fuzzy_rules, typical, strict=True):
+    for rule, firing in zip(file.fuzzy_rules, parent.typical_strengths, strict=True):
         gains, name = rule.weight * firing, rule.then
         if not any(test.gene in lost for test in rule.if_):
             lines |= {frozenset((name, rival)) for rival in rule.against or ()}
         elif rule.against:
             for rival in rule.against:
                 halfway = gains[[file.classes.index(name), file.classes.index(rival)]].mean()
-                starts[name][rival] = round(starts[name].get(rival, 0.0) + float(halfway), 2)
+                second[name][rival] = round(second[name].get(rival, 0.0) + float(halfway), 2)
         else:
             baseline[name] = round(baseline[name] + float(gains.mean()), 2)
-            if needed:  # Its own class loses the rest, and needs about half of that less.
+            if needed:  # Its own class earned more than the mean, so it may now show fewer points.
                 rest = float(gains[file.classes.index(name)] - gains.mean())
                 needed[name] = round(needed[name] - rest / 2, 2)
     kept = {
         c: {rival: n for rival, n in by_rival.items() if {c, rival} in lines}
-        for c, by_rival in starts.items()
+        for c, by_rival in second.items()
     }
     return decision.updated(
         baseline=baseline,
@@ -183,7 +190,7 @@ def _decision(parent: RuleSet, lost: Container[str]) -> Decision:
 
 
 def _trapezoid(corners: list[float | None], line: Line) -> list[float | None]:
-    """With as few digits as keep different corners apart."""
+    """Move a term's corners, with as few digits as keep different corners apart."""
     distinct = sorted({corner for corner in corners if corner is not None})
     for digits in range(3, 16):
         if len(set(moved := line(*distinct, digits=digits))) == len(distinct):

@@ -8,9 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from generules.learn.cohort.alignment import lines_between, share_a_scale
-from generules.learn.cohort.examples import Examples, Matrix, gather
-from generules.learn.cohort.gene_map import GeneMap
+from generules.learn.cohort.alignment import GeneMap, lines_between, share_a_scale
+from generules.learn.cohort.examples import Examples, Matrix, Names, gather
 from generules.learn.cohort.sampling import Sampling
 from generules.learn.kernels import blocks
 from generules.rules.arrays import Bools, Floats, Ints
@@ -36,97 +35,100 @@ from generules.rules.genes.matching import GeneNote
 from generules.rules.text.wording import is_control_probe
 
 FLOOR_PERCENTILE = 10  # A higher floor hides more background noise, and more faint markers.
-LIBRARY_STEP = 2  # per mille of the reads; at 2, up to 500 genes tell a share to within 1 or 2%
-SILENT = 5  # reads in a class, on average; with fewer, a sample often has none
-SHALLOW = 0.05  # of the median training library; lower accepts noisier counts
-DEEP_ENOUGH = 500_000  # reads, however deep the training libraries were
-LOWEST_PERCENTILE = 0.5  # of the detected values: about the limit of detection
-USUAL_REACH = 2.5  # standard deviations: the training range, without any one patient's value
-LEVEL_MARGIN = 4.0  # doublings past the training range: 16 times more or less RNA
-MAX_INSPECTED = 2_000_000  # values; enough for steady percentiles, and quick to sort
-GENES_COMPARED = 2000  # enough to tell whether two studies share a scale
+LIBRARY_STEP = 2  # At 2 reads per mille, up to 500 genes tell a library's share within 1 or 2%.
+SILENT = 5  # With fewer reads of a gene in a class on average, a sample often has none.
+SHALLOW = 0.05  # A library needs this share of the median one. Less accepts noisier counts.
+DEEP_ENOUGH = 500_000  # This many reads always do, however deep the training libraries were.
+LOWEST_PERCENTILE = 0.5  # Among the detected values, this is about the limit of detection.
+USUAL_REACH = 2.5  # So many standard deviations span a cohort, and give away no patient's value.
+LEVEL_MARGIN = 4.0  # A sample may have this many doublings more or less RNA than any in training.
+MAX_INSPECTED = 2_000_000  # So many values give steady percentiles, and are quick to sort.
+MANY_GENES = 2000  # So many genes stand for a whole profile. More would only cost time.
 
 N_REFERENCE = 100  # More give finer ranks, and more genes that every laboratory must measure.
 EXPRESSED_RANK = 40  # Lower genes are mostly background, which differs most between platforms.
-EXPRESSED_SHARE = 0.05  # of the samples; low, so that the markers of a rare class stay
+EXPRESSED_SHARE = 0.05  # Few samples need reach that rank, so that a rare class keeps its markers.
 
 
 @dataclass(frozen=True)
 class Platform:
-    """How one study was measured."""
+    """How one study was measured. Its `repr` is part of a training run's digest."""
 
-    study: str  # its name, which is never a file's
-    transform: TransformName
-    measurement: Measurement | None
-    sizes_stated: bool
+    study: str = ""  # This name is saved with the model, so it is never a file's.
+    transform: TransformName = "none"
+    measurement: Measurement | None = None
+    sizes_stated: bool = False  # A file gives library sizes, so it may hold only some genes.
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """With several studies, its transform and measurement are those of the first."""
+    """Samples with their classes, patients and studies, each of which is numbered from 0.
 
-    values: Floats  # (samples, genes) raw values; NaN is missing
+    A sample's place is its position among all the rows of the tables that were read.
+    """
+
+    values: Floats  # These are the raw (samples, genes) values, with NaN for missing.
     genes: list[str]
     labels: Ints
     classes: list[str]
-    eligible: Ints  # the columns that a model may use
-    patients: Ints | None = None
-    transform: TransformName = "none"
-    library_size: Floats | None = None  # for counts
-    studies: Ints | None = None  # each sample's, if there are several
-    platforms: Sequence[Platform] = ()  # each study's, in the user's order
-    marked_train: Bools | None = None  # by the labels' `split` column
+    eligible: Ints  # A model may use only these columns.
+    patients: Ints
+    studies: Ints
+    platform: Platform = field(default_factory=Platform)  # With several, it is the first study's.
+    platforms: Sequence[Platform] = ()  # This is empty unless there are several studies.
+    library_size: Floats | None = None  # Only read counts have one.
+    marked_train: Bools | None = None  # The labels' `split` column marks these samples.
     has_panel: bool = False
-    batches: Sequence[Ints] = ()  # each sample's, for each kind within which a signal is judged
+    batches: Sequence[Ints] = ()  # Each numbers one kind of batch, in which a signal must show.
     patient_digests: PatientDigests = field(default_factory=PatientDigests)
     notes: Mapping[str, GeneNote] = field(default_factory=dict)
-    warnings: Sequence[ResultWarning] = ()  # those that stay with its model
-    reference: Sequence[int] = ()  # the columns of the reference genes, where they are given
-    settings: Mapping[str, object] = field(default_factory=dict)  # of the transform, likewise
-    included: Sequence[int] = ()  # the columns that the rules must have
-    places: Ints | None = None  # each sample's among all the rows of the tables
-    failed: Mapping[int, str] = field(default_factory=dict)  # why, by the places of those left out
-    replicates: Sequence[Sequence[int]] = ()  # the rows that are copies of one profile
-    measurement: Measurement | None = None  # that its files name
-    sizes_stated: bool = False  # True if a file gives library sizes, so its genes may be only some
+    warnings: Sequence[ResultWarning] = ()  # These are saved with the model.
+    reference: Sequence[int] = ()  # These columns were given as housekeepers or reference genes.
+    settings: Mapping[str, object] = field(default_factory=dict)  # They overrule the fitted ones.
+    included: Sequence[int] = ()  # The rules must have these columns.
+    places: Ints | None = None
+    failed: Mapping[int, str] = field(default_factory=dict)  # It says why a place was left out.
+    replicates: Sequence[Sequence[int]] = ()  # The rows of each group are copies of one profile.
 
     @cached_property
     def digest(self) -> str:
-        """A hash of all that a model's results depend on."""
+        """Hash all that a model's results depend on."""
         digest = hashlib.sha256()
         for rows in blocks(len(self.values), 64):
             digest.update(np.ascontiguousarray(self.values[rows]).data)
-        arrays = self.labels, self.eligible, self.patients, self.library_size, *self.batches
+        patients = self.patients if any_repeated(self.patients) else None
+        arrays = self.labels, self.eligible, patients, self.library_size, *self.batches
         lists = [np.asarray(array).tolist() for array in arrays]
-        rest = self.genes, self.classes, self.transform, self.has_panel, lists
-        digest.update(
-            repr((*rest, *self.reference, *self.settings.items(), *self.included)).encode()
-        )
-        if self.studies is not None:
+        rest = self.genes, self.classes, self.platform.transform, self.has_panel, lists
+        given = *self.reference, *self.settings.items(), *self.included
+        digest.update(repr(rest + given).encode())
+        if self.platforms:
             digest.update(repr((self.studies.tolist(), self.platforms)).encode())
         return digest.hexdigest()
 
-    def measured_as(self, study: int) -> Self:
-        """The same matrix, to be read as one study was measured."""
-        platform = self.platforms[study]
-        return replace(
-            self,
-            transform=platform.transform,
-            measurement=platform.measurement,
-            sizes_stated=platform.sizes_stated,
-            settings=self.settings if study == 0 else {},
-        )
+    @property
+    def rows(self) -> Ints:
+        return np.arange(len(self.labels))
 
     @property
-    def patient_numbers(self) -> Ints:
-        """Where no patient has several samples, each sample counts as one."""
-        return np.arange(len(self.labels)) if self.patients is None else self.patients
+    def portable(self) -> bool:
+        return TRANSFORMS[self.platform.transform].portable
+
+    def measured_as(self, study: int) -> Self:
+        """Return the same matrix, to be read as one study was measured."""
+        settings = self.settings if study == 0 else {}
+        return replace(self, platform=self.platforms[study], settings=settings)
 
     def sampling(self, rows: Ints) -> Sampling:
-        return Sampling(self.patient_numbers, self.batches).take(rows)
+        return Sampling(self.patients, self.batches).take(rows)
+
+    def shuffled_patients(self, rows: Ints, seed: int) -> list[Ints]:
+        """Return each class's patients among some rows, in a random order."""
+        rng, patients, labels = np.random.default_rng(seed), self.patients[rows], self.labels[rows]
+        return [rng.permutation(np.unique(patients[labels == c])) for c in range(len(self.classes))]
 
     def profiles(self, rows: Ints, genes: list[str]) -> Profiles:
-        """Some genes of some samples, as a user would send them."""
+        """Return some genes of some samples, as a user would send them."""
         column_of = {gene: column for column, gene in enumerate(self.genes)}
         values = self.values[rows[:, None], [column_of[gene] for gene in genes]]
         sizes = None if self.library_size is None else self.library_size[rows]
@@ -134,72 +136,61 @@ class Cohort:
 
 
 @dataclass(frozen=True)
-class Names:
-    """What the matrix's columns and the class numbers are called."""
-
-    genes: Sequence[object]
-    classes: Sequence[str]
-
-
-@dataclass(frozen=True)
 class TrainingSet:
+    """Some rows of a cohort, with the transform that was fitted to them."""
+
     cohort: Cohort
     rows: Ints
     transform: Transform
-    columns: Ints  # those of the cohort that are learned from
-    reference: Ints  # those of the reference genes, if the transform has any
-    # For each study on another scale: a set in its own unit, and the lines from this unit to that.
+    columns: Ints  # The learners see only these of the cohort's columns.
+    reference: Ints  # The transform reads these columns, as housekeepers or reference genes.
+    # A study on another scale has a set in its own unit, and the lines from this unit to that one.
     aligned: Mapping[int, tuple["TrainingSet", GeneMap]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cohort: Cohort, rows: Ints) -> "TrainingSet":
         """Fit the unit of the first study among the rows, and align the others with it."""
-        if cohort.studies is None or TRANSFORMS[cohort.transform].portable:
-            return cls._as_measured(cohort, rows)
+        if not cohort.platforms or cohort.portable:
+            return cls.as_measured(cohort, rows)
         studies = cohort.studies[rows]
         alike = np.isin(studies, like_the_first(cohort, rows))
-        training = cls._as_measured(cohort.measured_as(studies.min()), rows[alike])
+        training = cls.as_measured(cohort.measured_as(studies.min()), rows[alike])
         for study in np.unique(studies[~alike]):
             training = training.aligning(rows[studies == study])
         return replace(training, rows=rows)
 
     @classmethod
-    def _as_measured(cls, cohort: Cohort, rows: Ints) -> Self:
-        transform = transform_of(fit_input(cohort, rows))
-        given = cohort.reference if UNITS[cohort.transform].needs_reference else ()
+    def as_measured(cls, cohort: Cohort, rows: Ints) -> Self:
+        """Fit the settings of the cohort's transform to some rows, and align nothing."""
+        name, measurement = cohort.platform.transform, cohort.platform.measurement
+        fitted = {"duplicates": TRANSFORMS[name].duplicates, **SETTINGS[name](cohort, rows)}
+        settings = {"transform": name, "measurement": measurement, **fitted, **cohort.settings}
+        given = cohort.reference if UNITS[name].needs_reference else ()
         columns, reference = cohort.eligible, np.array(given, np.int64)
-        if transform.portable and not cohort.reference:
-            positions, expressed = pick_reference(cohort.values, rows, columns)
-            reference = columns[positions]
+        if cohort.portable and not cohort.reference:
+            reference, expressed = _reference_genes(cohort.values, rows, columns)
             # Without a panel, nothing says that another laboratory can measure a faint gene.
-            expressed |= np.isin(columns, cohort.included)
-            columns = columns if cohort.has_panel else columns[expressed]
-        return cls(cohort, rows, transform, columns, reference)
+            columns = columns[expressed | np.isin(columns, cohort.included) | cohort.has_panel]
+        return cls(cohort, rows, transform_of(Input.model_validate(settings)), columns, reference)
 
     def aligning(self, known: Ints) -> Self:
         """Learn to read another study in this unit, from some of its labelled rows."""
-        assert self.cohort.studies is not None
         study = int(self.cohort.studies[known[0]])
-        other = TrainingSet._as_measured(self.cohort.measured_as(study), known)
+        other = self.as_measured(self.cohort.measured_as(study), known)
         pair = self.beside(other, np.arange(len(self.cohort.genes)))
         lines = {study: (other, lines_between(*pair))} if pair else {}
         return replace(self, aligned={**self.aligned, **lines})
 
     def beside(self, other: "TrainingSet", columns: Ints) -> list[Examples]:
-        """Both sets' examples of the classes that they share, or nothing if they share none."""
+        """Return both sets' examples of the classes that they share, or nothing if none is."""
         labels = self.cohort.labels
         shared = np.intersect1d(labels[self.rows], labels[other.rows])
         sets = (replace(s, rows=s.rows[np.isin(labels[s.rows], shared)]) for s in (self, other))
         return [each.examples_of(columns, shared) for each in sets if len(shared)]
 
     def is_native(self, rows: Ints) -> Bools:
-        """Marks the rows whose raw values are on this set's own scale."""
-        studies = self.cohort.studies
-        return (
-            np.ones(len(rows), bool)
-            if studies is None
-            else ~np.isin(studies[rows], [*self.aligned])
-        )
+        """Mark the rows whose raw values are on this set's own scale, and need no aligning."""
+        return ~np.isin(self.cohort.studies[rows], list(self.aligned))
 
     @property
     def native_rows(self) -> Ints:
@@ -208,7 +199,7 @@ class TrainingSet:
 
     def to_unit(self, rows: Ints, columns: Ints) -> Floats:
         """Return any (rows, columns) part of the cohort in this set's unit."""
-        if not self.aligned or self.cohort.studies is None:
+        if not self.aligned:
             return self._transformed(rows, columns)
         part, native = np.empty((len(rows), len(columns))), self.is_native(rows)
         part[native] = self._transformed(rows[native], columns)
@@ -224,7 +215,7 @@ class TrainingSet:
         return self.transform.apply(raw, reference, None if sizes is None else sizes[rows]).T
 
     def profiles(self, rows: Ints, genes: list[str]) -> Profiles:
-        """A model's genes in some samples, as this set's platform would have measured them."""
+        """Return a model's genes in some samples, as this set's platform would measure them."""
         profiles, foreign = self.cohort.profiles(rows, genes), ~self.is_native(rows)
         if foreign.any():
             columns = np.array(list(map(self.cohort.genes.index, genes)))
@@ -243,7 +234,7 @@ class TrainingSet:
 
         classes = np.arange(len(self.cohort.classes)) if classes is None else classes
         labels = classes.searchsorted(self.cohort.labels[self.rows])
-        return Examples.of(Matrix(len(self.rows), len(columns), read), labels, len(classes))
+        return Examples.of(Matrix((len(self.rows), len(columns)), read), labels, len(classes))
 
     @cached_property
     def examples(self) -> Examples:
@@ -257,14 +248,13 @@ class TrainingSet:
     def reference_genes(self) -> set[str]:
         return {self.cohort.genes[column] for column in self.reference}
 
-    @property
-    def biological(self) -> Bools:
-        """The columns that a check can rely on.
+    def fit_for_checks(self) -> Bools:
+        """Mark the columns that a check can rely on.
 
         A control probe says only how an array was run. A gene that is silent in every class has
-        counts that are mostly chance, and many counters then write no row for it.
+        counts that are mostly chance, and many programs then write no row for it.
         """
-        fit = np.array([not is_control_probe(str(gene)) for gene in self.names.genes])
+        fit = ~np.array(list(map(is_control_probe, self.names.genes)), bool)
         if not self.transform.needs_library_size:
             return fit
         cohort, reads = self.cohort, np.zeros((len(self.cohort.classes), len(self.columns)))
@@ -272,43 +262,32 @@ class TrainingSet:
             reads[cohort.labels[row]] += np.nan_to_num(cohort.values[row, self.columns] - SILENT)
         return fit & (reads > 0).any(axis=0)
 
-    @property
-    def patients(self) -> Ints | None:
-        return None if self.cohort.patients is None else self.cohort.patients[self.rows]
 
-    @property
-    def studies(self) -> Ints | None:
-        return None if self.cohort.studies is None else self.cohort.studies[self.rows]
+def any_repeated(patients: Ints) -> bool:
+    """Say whether any patient has several samples."""
+    return len(np.unique(patients)) < len(patients)
 
 
 def like_the_first(cohort: Cohort, rows: Ints) -> list[int]:
-    """The first study among the rows, and those that are on its scale as they were measured."""
-    assert cohort.studies is not None
+    """Return the first study among the rows, and those that were measured on its scale."""
     studies = cohort.studies[rows]
     first, *others = np.unique(studies).tolist()
-    cohort, alike = cohort.measured_as(first), [first]
-    pool = TrainingSet.of(replace(cohort, studies=None), rows[studies == first])
-    columns = cohort.eligible[:: 1 + len(cohort.eligible) // GENES_COMPARED]
+    pool, alike = (
+        TrainingSet.as_measured(cohort.measured_as(first), rows[studies == first]),
+        [first],
+    )
+    columns = cohort.eligible[:: 1 + len(cohort.eligible) // MANY_GENES]
     # A study gets a second turn, since it may share no class with those that came before it.
     for study in others * 2:
-        platform = cohort.platforms[study]
-        named = {cohort.platforms[k].measurement for k in (*alike, study)} - {None}
-        if study in alike or platform.transform != cohort.transform or len(named) > 1:
+        platforms = [cohort.platforms[k] for k in (*alike, study)]
+        named = {platform.measurement for platform in platforms} - {None}
+        if study in alike or platforms[-1].transform != platforms[0].transform or len(named) > 1:
             continue
         pair = pool.beside(replace(pool, rows=rows[studies == study]), columns)
         if pair and share_a_scale(*pair):
             alike.append(study)
             pool = replace(pool, rows=rows[np.isin(studies, alike)])
     return alike
-
-
-def fit_input(cohort: Cohort, rows: Ints) -> Input:
-    """Freeze the settings of a cohort's transform from the given training rows."""
-    name = cohort.transform
-    fitted = {"measurement": cohort.measurement, **SETTINGS[name](cohort, rows)}
-    return Input.model_validate(
-        {"transform": name, "duplicates": TRANSFORMS[name].duplicates, **fitted, **cohort.settings}
-    )
 
 
 def fewest_reads(library_sizes: Floats) -> float:
@@ -322,16 +301,17 @@ def _floor(cohort: Cohort, rows: Ints) -> dict[str, float]:
 
 
 def _library(cohort: Cohort, rows: Ints) -> dict[str, object]:
-    """Line the genes up by their mean share of the reads, and list the gene at every step along it.
+    """List the genes by which a model can tell whether a file holds most of a library.
 
-    An abundant gene then stands for itself, and a faint one for its neighbours too.
+    The genes are sorted by their mean share of the reads, and one is listed at every step of the
+    running total. An abundant gene then stands for itself, and a faint one for its neighbours too.
     """
     assert cohort.library_size is not None
     sizes, shares = np.maximum(cohort.library_size, 1), np.zeros(len(cohort.genes))
     for row in rows:
         shares += np.fmax(cohort.values[row], 0) / sizes[row] / len(rows)
     unnamed = np.array(cohort.genes, object) == ""  # No later file could be matched to such rows.
-    total = max(shares.sum(), float(cohort.sizes_stated)) - shares[unnamed].sum()
+    total = max(shares.sum(), float(cohort.platform.sizes_stated)) - shares[unnamed].sum()
     per_mille = np.where(unnamed, 0, 1000 * shares / max(total, SMALLEST)).round(9)
     order = np.argsort(-per_mille, kind="stable")
     reached = np.cumsum(per_mille[order])
@@ -348,7 +328,7 @@ def _library(cohort: Cohort, rows: Ints) -> dict[str, object]:
 
 
 def _housekeeping(cohort: Cohort, rows: Ints) -> dict[str, object]:
-    kind = TRANSFORMS[cohort.transform]
+    kind = TRANSFORMS[cohort.platform.transform]
     assert issubclass(kind, Housekeeping)
     level = kind.level(cohort.values[rows[:, None], cohort.reference].T)
     step = 1 + len(rows) * len(cohort.genes) // MAX_INSPECTED
@@ -371,17 +351,18 @@ SETTINGS: dict[TransformName, Callable[[Cohort, Ints], Mapping[str, object]]] = 
 }
 
 
-def inspected(matrix: Floats, rows: Ints) -> Floats:
-    """The measured values of the rows, or of evenly spaced ones if there are very many."""
+def inspected(matrix: Floats, rows: Ints | None = None) -> Floats:
+    """Return the measured values of the rows, or of evenly spaced ones if there are very many."""
+    rows = np.arange(len(matrix)) if rows is None else rows
     values = matrix[rows[:: 1 + len(rows) * matrix.shape[1] // MAX_INSPECTED]].ravel()
     values = values[~np.isnan(values)]
     return values if len(values) else np.zeros(1)
 
 
-def pick_reference(matrix: Floats, rows: Ints, columns: Ints) -> tuple[Ints, Bools]:
-    """Pick genes at evenly spaced levels, among those that are measured most often.
+def _reference_genes(matrix: Floats, rows: Ints, columns: Ints) -> tuple[Ints, Bools]:
+    """Pick columns at evenly spaced levels, among those that are measured most often.
 
-    Returns their positions among `columns`, and which of the columns are well expressed.
+    Also marks which of the `columns` are well expressed.
     """
     count, total, expressed = np.zeros((3, len(columns)))
     for row in rows[:: 1 + len(rows) // 200]:
@@ -393,4 +374,4 @@ def pick_reference(matrix: Floats, rows: Ints, columns: Ints) -> tuple[Ints, Boo
     pool = np.flatnonzero(count >= np.median(count))
     pool = pool[np.argsort(total[pool] / np.maximum(count[pool], 1), kind="stable")]
     bands = np.array_split(pool, min(N_REFERENCE, len(pool)))
-    return np.array([band[len(band) // 2] for band in bands]), expressed >= EXPRESSED_SHARE * count
+    return columns[[band[len(band) // 2] for band in bands]], expressed >= EXPRESSED_SHARE * count

@@ -1,50 +1,39 @@
-"""The labelled examples that the learners share."""
+"""The labelled examples that the learners share, and each gene's moments in them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from generules.learn.kernels import blocks, kernel
+from generules.learn.cohort.screening import Moments
+from generules.learn.kernels import blocks, kernel, map_threads
 from generules.rules.arrays import Floats, Ints
 
-VALUES_AT_ONCE = 2**17  # in a pass over every gene; few enough to stay in the processor's cache
+VALUES_AT_ONCE = 2**17  # A pass over every gene reads blocks that fit the processor's cache.
 
 
-@kernel
-def gather(matrix: Floats, rows: Ints, columns: Ints) -> Floats:
-    """`matrix[np.ix_(rows, columns)]`, several times as fast whichever way round it is stored."""
-    part = np.empty((len(rows), len(columns)))
-    for start in range(0, len(columns), 64):
-        for r in range(len(rows)):
-            for c in range(start, min(start + 64, len(columns))):
-                part[r, c] = matrix[rows[r], columns[c]]
-    return part
+class Names(NamedTuple):
+    """What the matrix's columns and the class numbers are called."""
+
+    genes: list[str]
+    classes: list[str]
 
 
-@dataclass(frozen=True)
-class Matrix:
+class Matrix(NamedTuple):
     """Samples × genes, with NaN for missing. It is read in parts, so that no fold copies it."""
 
-    n_samples: int
-    n_genes: int
-    read: Callable[[Ints, Ints], Floats]  # some rows and columns
-
-    @property
-    def gene_blocks(self) -> list[Ints]:
-        """Their bounds do not depend on the number of threads."""
-        genes, size = np.arange(self.n_genes), max(VALUES_AT_ONCE // self.n_samples, 64)
-        return [genes[block] for block in blocks(self.n_genes, size)]
+    shape: tuple[int, ...]
+    read: Callable[[Ints, Ints], Floats]  # It takes some rows and some columns.
 
 
 @dataclass(frozen=True)
 class Examples:
     """Rows of a matrix with their classes, sorted by class.
 
-    Folds refer to rows of one matrix, so they do not copy it. A sample with a set-valued class
-    appears once for each of its classes, with that class's share as its weight.
+    A sample with a set-valued class appears once for each of its classes, with that class's share
+    as its weight.
     """
 
     matrix: Matrix
@@ -67,7 +56,7 @@ class Examples:
         rows = np.arange(len(labels)) if rows is None else rows
         weights = np.ones(len(labels)) if weights is None else weights
         if isinstance(matrix, np.ndarray):
-            matrix = Matrix(len(matrix), matrix.shape[1], partial(gather, matrix))
+            matrix = Matrix(matrix.shape, partial(gather, matrix))
         return cls(matrix, rows[order], labels[order], weights[order], n_classes)
 
     def __len__(self) -> int:
@@ -80,29 +69,38 @@ class Examples:
             self, rows=self.rows[keep], labels=self.labels[keep], weights=self.weights[keep]
         )
 
-    def at_most(self, per_class: int) -> Ints:
-        """The positions of evenly spaced examples, so that a step's time stops growing."""
-        members = np.split(np.arange(len(self)), self.class_starts[1:-1])
-        spaced = (
-            np.linspace(0, len(positions) - 1, min(len(positions), per_class))
-            for positions in members
-        )
-        return np.concatenate(
-            [positions[k.astype(int)] for positions, k in zip(members, spaced, strict=True)]
-        )
+    def thinned(self, about: int) -> Self:
+        """Keep evenly spaced examples of each class, so that a step's time stops growing."""
+        sizes, most = self.class_sizes, max(about // self.n_classes, 10)
+        spaced = [np.linspace(0, size - 1, min(size, most)).astype(int) for size in sizes]
+        return self.take(np.concatenate(list(map(np.add, self.class_starts, spaced))))
 
     def values(self, genes: Ints) -> Floats:
         """Return the given genes' values as a (genes, examples) array."""
         return np.ascontiguousarray(self.matrix.read(self.rows, genes).T)
+
+    def moments(self, n_jobs: int | None = None) -> Moments:
+        return class_moments([self], n_jobs)[0]
+
+    @property
+    def gene_blocks(self) -> list[Ints]:
+        """Cut the columns into blocks, whose bounds do not depend on the number of threads."""
+        n_samples, n_genes = self.matrix.shape
+        genes, size = np.arange(n_genes), max(VALUES_AT_ONCE // n_samples, 64)
+        return [genes[block] for block in blocks(n_genes, size)]
 
     @cached_property
     def class_starts(self) -> Ints:
         """Class c occupies the positions from `class_starts[c]` up to `class_starts[c + 1]`."""
         return np.searchsorted(self.labels, np.arange(self.n_classes + 1))
 
+    @property
+    def class_sizes(self) -> Ints:
+        return np.diff(self.class_starts)
+
     @cached_property
     def balanced_weights(self) -> Floats:
-        """Weights that give each class the same total, and sum to 1."""
+        """These weights give each class the same total, and sum to 1."""
         totals = np.bincount(self.labels, self.weights)
         return self.weights / totals[self.labels] / np.count_nonzero(totals)
 
@@ -116,6 +114,68 @@ class Examples:
         drawn = rng.integers(n, size=(n_bags, n)) + n * np.arange(n_bags)[:, None]
         counts = np.bincount(drawn.ravel(), minlength=n_bags * n).reshape(n_bags, n)
         bags = counts[:, sample_of] * self.weights
-        for start, stop in zip(self.class_starts, self.class_starts[1:], strict=False):
-            bags[:, start:stop] /= np.maximum(bags[:, start:stop].sum(1, keepdims=True), 1e-12)
+        for of_class in np.split(bags, self.class_starts[1:-1], axis=1):
+            of_class /= np.maximum(of_class.sum(1, keepdims=True), 1e-12)
         return np.ascontiguousarray(bags / bags.sum(1, keepdims=True))
+
+
+def class_moments(sets: Sequence[Examples], n_jobs: int | None = None) -> list[Moments]:
+    """Return each set's moments of every gene, in one pass over the matrix that the sets share."""
+    matrix = sets[0].matrix
+
+    def of_block(genes: Ints) -> list[tuple[Floats, Floats, Floats]]:
+        values = np.ascontiguousarray(matrix.read(np.arange(matrix.shape[0]), genes))
+        return [_moments(values, e.rows, e.labels, e.weights, e.n_classes) for e in sets]
+
+    return [
+        Moments(*map(np.hstack, zip(*parts, strict=True)))
+        for parts in zip(*map_threads(of_block, sets[0].gene_blocks, n_jobs), strict=True)
+    ]
+
+
+@kernel
+def gather(matrix: Floats, rows: Ints, columns: Ints) -> Floats:
+    """Return `matrix[np.ix_(rows, columns)]`, several times as fast in either memory order."""
+    part = np.empty((len(rows), len(columns)))
+    for start in range(0, len(columns), 64):
+        for r in range(len(rows)):
+            for c in range(start, min(start + 64, len(columns))):
+                part[r, c] = matrix[rows[r], columns[c]]
+    return part
+
+
+@kernel
+def _moments(
+    matrix: Floats, rows: Ints, labels: Ints, weights: Floats, n_classes: int
+) -> tuple[Floats, Floats, Floats]:
+    """Return the fields of `Moments`. A missing value, which differs from itself, is skipped."""
+    width = matrix.shape[1]
+    totals, means = np.zeros((n_classes, width)), np.zeros((n_classes, width))
+    for i in range(len(rows)):
+        values, total, mean = matrix[rows[i]], totals[labels[i]], means[labels[i]]
+        weight = weights[i]
+        for g in range(width):
+            known = values[g] == values[g]
+            total[g] += weight if known else 0.0
+            mean[g] += weight * values[g] if known else 0.0
+    measured = np.zeros(width)
+    for g in range(width):
+        overall = 0.0
+        for c in range(n_classes):
+            measured[g] += totals[c, g]
+            overall += means[c, g]
+        # A class with no value of the gene gets the overall mean, so it shows no contrast.
+        overall /= max(measured[g], 1e-12)
+        for c in range(n_classes):
+            means[c, g] = means[c, g] / totals[c, g] if totals[c, g] > 0 else overall
+    spread = np.zeros(width)
+    for i in range(len(rows)):
+        values, mean, weight = matrix[rows[i]], means[labels[i]], weights[i]
+        for g in range(width):
+            residual = values[g] - mean[g]
+            spread[g] += weight * residual * residual if residual == residual else 0.0
+    everything = weights.sum()
+    for g in range(width):
+        spread[g] = np.sqrt(spread[g] / max(measured[g] - n_classes, 1.0))
+        measured[g] /= everything
+    return means, spread, measured

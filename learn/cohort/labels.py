@@ -17,11 +17,11 @@ from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.schema import Measurement
 from generules.rules.vocabulary import is_missing, meaning, plain
 
-Columns = Mapping[str, list[str]]  # a table of text, by heading
+Columns = Mapping[str, list[str]]  # It holds a table's cells of text under their headings.
 
-# Not "none" or "-", which are real classes in some studies.
+# These cells give no label. "none" and "-" are absent, since they are real classes in some studies.
 NO_LABEL = {"", "na", "n/a", "#na", "#n/a", "nan", "<na>", "null", "?", ".", "[not available]"}
-# Not "site" or "type", which are more often the class under another name.
+# These headings name a batch. "site" and "type" are absent, since they more often name the class.
 _BATCH = re.compile(
     r"batch|(?<![a-z])(study|cohort|data ?set|series|run|plate|lab(oratory)?|cent(er|re)|platform"
     r"|hospital|clinic|institut(e|ion)|library(?!.?size)|(library|lib)?prep(aration)?|lot"
@@ -39,9 +39,10 @@ _MARKS = dict.fromkeys(("0", "0.0", "false", ""), False) | dict.fromkeys(("1", "
 _DESIGN = re.compile(r"split|fold\d*")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
-MIN_CLASS = 3  # One to hold out for validation, one for calibration, and one to learn from.
+MIN_CLASS = 3  # Validation holds out one patient, calibration another, and a third is learned from.
 SMALL_CLASS = 10  # With fewer, even a perfect record has an interval down to under 70%.
 MAX_CLASSES = 30  # Training's time grows with the pairs of classes.
+MAX_CLASS_NAME = 200  # More characters would not fit a report's heading.
 _PLACEHOLDER = re.compile(
     r"(result|diagnosis)?(unknown|missing|pending|awaited)(result|diagnosis|review)?|unk|tb[acd]"
     r"|(un|non|not(yet)?|tobe)(labell?ed|classifi(ed|able)|determined|assigned|decided|diagnosed"
@@ -54,10 +55,10 @@ _PLACEHOLDER = re.compile(
 @dataclass(frozen=True)
 class Label:
     name: str
-    patients: tuple[str, ...] = ()  # its id in each column that names patients, or "" if unknown
+    patients: tuple[str, ...] = ()  # Each column that names patients gives an id, or "" if unknown.
     split: str = ""
-    batches: tuple[tuple[str, str], ...] = ()  # by heading: where or when it was measured
-    details: tuple[tuple[str, str], ...] = ()  # by heading: all else that is known, such as the sex
+    batches: tuple[tuple[str, str], ...] = ()  # These headings and cells say how it was measured.
+    details: tuple[tuple[str, str], ...] = ()  # These say all else that is known, such as the sex.
     study: str = ""
 
 
@@ -68,10 +69,10 @@ class Labelled:
     profiles: Profiles
     labels: list[Label | None]
     gene_details: Columns = field(default_factory=dict)
-    holds: Collection[Measurement] = ()  # as far as its file says
-    disposable: bool = False  # True if training may overwrite the values, to save memory
-    assay: str | None = None  # for a qPCR or nCounter file, the transform that it calls for
-    housekeepers: Sequence[str] = ()  # that the file names
+    holds: Collection[Measurement] = ()  # Its file says that it holds these measurements.
+    disposable: bool = False  # Training may overwrite the values, to save memory.
+    assay: str | None = None  # A qPCR or nCounter file calls for this transform.
+    housekeepers: Sequence[str] = ()  # Its file names these genes as housekeepers.
 
 
 def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
@@ -91,14 +92,13 @@ def labels_in(columns: Columns, column: str | None) -> list[Label | None]:
         if not (meaning(h) == "sample" or names_patients(h) or _DESIGN.fullmatch(plain(h)))
     }
 
+    def known(cells: Columns, k: int) -> tuple[tuple[str, str], ...]:
+        return tuple((h, c[k].casefold()) for h, c in cells.items() if c[k].lower() not in NO_LABEL)
+
     def label(k: int) -> Label:
-        measured_in = (
-            (h, c[k].casefold()) for h, c in batches.items() if c[k].lower() not in NO_LABEL
-        )
-        known = ((h, c[k].casefold()) for h, c in details.items() if c[k].lower() not in NO_LABEL)
         ids, name = tuple(column[k] for column in patients), " ".join(labels[k].split())
         study = "" if studies[k].lower() in NO_LABEL else " ".join(studies[k].split())
-        return Label(name, ids, splits[k], tuple(measured_in), tuple(known), study)
+        return Label(name, ids, splits[k], known(batches, k), known(details, k), study)
 
     return [None if name.lower() in NO_LABEL else label(k) for k, name in enumerate(labels)]
 
@@ -127,10 +127,10 @@ def _with_indicators_joined(columns: Columns) -> Columns:
 
 
 def _label_column(columns: Columns, wanted: str | None) -> str:
+    if wanted is not None and wanted in columns:
+        return wanted
     if wanted is not None:
-        fitting = (
-            [wanted] if wanted in columns else [h for h in columns if plain(h) == plain(wanted)]
-        )
+        fitting = [h for h in columns if plain(h) == plain(wanted)]
     else:
         filled = [
             h for h, cells in columns.items() if any(c.lower() not in NO_LABEL for c in cells)
@@ -154,12 +154,8 @@ def _label_column(columns: Columns, wanted: str | None) -> str:
 
 def _is_bookkeeping(heading: str, cells: list[str]) -> bool:
     row_numbers = heading == "column 1" and len(set(cells)) == len(cells)
-    return (
-        row_numbers
-        or meaning(heading) == "sample"
-        or names_patients(heading)
-        or plain(heading) in ("split", "batch", "study")
-    )
+    names = meaning(heading) == "sample" or names_patients(heading)
+    return row_numbers or names or plain(heading) in ("split", "batch", "study")
 
 
 def warn_of_unlabelled(tables: Sequence[Labelled], warn: Warn) -> None:
@@ -192,7 +188,7 @@ def one_spelling(labels: Sequence[str], warn: Warn) -> dict[str, str]:
 
 
 def _look_alike(first: str, second: str) -> bool:
-    """A slip of one letter, but not as in subtype1 and subtype2, LumA and LumB, or II and III."""
+    """Notice a slip of one letter, but pass subtype1 and 2, LumA and LumB, or II and III."""
     same_digits = re.findall(r"\d", first) == re.findall(r"\d", second)
     series = first[:-1] == second[:-1] or first.rstrip("iv") == second.rstrip("iv")
     if not same_digits or series or abs(len(first) - len(second)) > 1:
@@ -201,7 +197,7 @@ def _look_alike(first: str, second: str) -> bool:
 
 
 def named_classes(parameter: str, present: Sequence[str], names: Sequence[str]) -> list[str]:
-    """The classes that a parameter names, in any spelling."""
+    """Return the classes that a parameter names, in any spelling."""
     known = {class_key(name): name for name in present}
     if unknown := [name for name in names if class_key(name) not in known]:
         raise InputError(
@@ -231,17 +227,18 @@ def diagnoses(present: Sequence[str], warn: Warn) -> list[str]:
     return [name for name in present if name not in unknown]
 
 
-def check_sizes(classes: list[str], labels: Ints, patients: Ints | None, warn: Warn) -> None:
+def patients_per_class(labels: Ints, patients: Ints, n_classes: int = 0) -> Ints:
+    return np.bincount(np.unique([labels, patients], axis=1)[0], minlength=n_classes)
+
+
+def check_sizes(classes: list[str], labels: Ints, patients: Ints, warn: Warn) -> None:
     """Refuse classes that cannot be validated."""
-    unit = "samples" if patients is None else "patients"
-    members = np.arange(len(labels)) if patients is None else patients
-    sizes = {name: len(np.unique(members[labels == c])) for c, name in enumerate(classes)}
+    unit = "patients" if len(set(patients)) < len(patients) else "samples"
+    sizes = dict(zip(classes, patients_per_class(labels, patients).tolist(), strict=True))
     if len(sizes) < 2:
         raise InputError(
             f"The labels have only one class, {listing(sizes)}. Training needs at least "
             "two classes."
-            if sizes
-            else "No sample has a label. Check the label column."
         )
     large = [name for name, size in sizes.items() if size >= MIN_CLASS]
     if len(large) < len(sizes):
@@ -258,9 +255,10 @@ def check_sizes(classes: list[str], labels: Ints, patients: Ints | None, warn: W
         raise InputError(
             f"There are {len(sizes)} classes; the limit is {MAX_CLASSES}. Choose with `classes`."
         )
-    if long := [name for name in sizes if len(name) > 200]:
+    if long := [name for name in sizes if len(name) > MAX_CLASS_NAME]:
         raise InputError(
-            f"The class name {listing(long)} is longer than the limit of 200 characters."
+            f"The class name {listing(long)} is longer than the limit of {MAX_CLASS_NAME} "
+            "characters."
         )
     if few := [name for name, size in sizes.items() if size < SMALL_CLASS]:
         warn(f"Fewer than {SMALL_CLASS} {unit} of {listing(few, 30)}: expect wide intervals.")

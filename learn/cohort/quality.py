@@ -1,13 +1,11 @@
 """Looking over a cohort for failed samples, and for what would flatter its validation."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from generules.learn.cohort.annotation import aliases_of, gene_notes
-from generules.learn.cohort.cohort import fewest_reads
+from generules.learn.cohort.cohort import MANY_GENES, fewest_reads
 from generules.learn.cohort.labels import Label, Labelled
 from generules.learn.listener import Warn
 from generules.rules.arrays import Bools, Floats, Ints
@@ -19,61 +17,38 @@ from generules.rules.model import gathered
 from generules.rules.text.wording import counted
 
 MAX_MISSING = 0.34  # With over a third of the genes unknown, hardly any lead is safe.
-
-GENES_INSPECTED = 2000  # enough for a sample's 99th percentile
-ONE_VALUE = 0.9  # of each class, since a label's copy may have a few slips
-# The balanced accuracy with which batches alone tell a class. A lower one would also refuse batches
-# that merely lean towards a class, within which a signal can still be judged.
+ONE_VALUE = 0.9  # A copy of the label may have slips, so this share of each class suffices.
+# Batches give a class away if they alone tell it with this balanced accuracy. A lower one would
+# also refuse batches that merely lean towards a class, within which a signal can still be judged.
 GIVEN_AWAY = 0.85
 
 
-def housekeepers_of(parts: Sequence[Labelled], named: Sequence[str]) -> list[str]:
-    """The ids of those that the user names, or else of those that the first file does."""
-    first = parts[0]
-    wanted = list(dict.fromkeys(named or first.housekeepers))
-    if not wanted:
-        raise InputError("Name the housekeeping genes with `housekeeping=A,B,C`.")
-    notes = gene_notes(first.profiles.genes, first.gene_details)
-    matcher = GeneMatcher(aliases_of(first.profiles.genes, notes), "mean")
-    match = matcher.match(wanted)
-    ids = sorted(match.column_of)
-    absent = [name for k, name in enumerate(wanted) if k not in match.columns]
-    absent += [gene for gene in ids if any(gene not in part.profiles.genes for part in parts)]
-    if absent:
-        raise InputError(
-            f"`housekeeping`: {listing(absent)} is not among the genes of every file, such as "
-            f"{listing(matcher.genes, 4)}."
-        )
-    return ids
-
-
-def without_failures(
+def failed_samples(
     parts: Sequence[Labelled], kind: type[Transform], housekeepers: list[str], warn: Warn
-) -> tuple[list[Labelled], dict[int, str]]:
-    """Take the labels off the samples that a model would reject whatever it learned.
+) -> dict[int, str]:
+    """Find the labelled samples that a model would reject whatever it learned.
 
-    Also returns the cause for each, by its place among all the tables' rows.
+    Returns the cause for each, by its position among the rows of these tables.
     """
     tables = [part.profiles for part in parts]
     names = np.array([name for table in tables for name in table.samples], object)
-    labelled = np.array([label is not None for part in parts for label in part.labels])
-    kept, causes = labelled.copy(), dict[int, str]()
-    for cause, failed in _failures(tables, kind, housekeepers, labelled).items():
-        if len(left_out := names[failed & kept]):
-            causes |= dict.fromkeys(np.flatnonzero(failed & kept).tolist(), cause)
-            how_many = counted(len(left_out), "sample")
-            warn(f"Left out for {cause}: {how_many}, {listing(left_out, 30)}.")
+    kept = np.array([label is not None for part in parts for label in part.labels])
+    if not kept.any():
+        return {}
+    causes = dict[int, str]()
+    for cause, failed in _failures(tables, kind, housekeepers, kept).items():
+        if rows := np.flatnonzero(failed & kept).tolist():
+            causes |= dict.fromkeys(rows, cause)
+            warn(
+                f"Left out for {cause}: {counted(len(rows), 'sample')}, {listing(names[rows], 30)}."
+            )
         kept &= ~failed
-    if causes and not kept.any():
+    if not kept.any():
         each = ", or ".join(dict.fromkeys(causes.values()))
         raise InputError(
             f"Every sample has {each}. Check the file, `transform` and `housekeeping`."
         )
-    keep = iter(kept)
-    return [
-        replace(part, labels=[label if next(keep) else None for label in part.labels])
-        for part in parts
-    ], causes
+    return causes
 
 
 def library_sizes(table: Profiles) -> Floats:
@@ -85,15 +60,12 @@ def library_sizes(table: Profiles) -> Floats:
 def _failures(
     tables: Sequence[Profiles], kind: type[Transform], housekeepers: list[str], labelled: Bools
 ) -> dict[str, Bools]:
-    """By cause, with an entry for each sample of the tables."""
-    if not labelled.any():
-        return {}
+    """For each cause of failure, mark the samples of the tables that show it."""
     rows = [row for table in tables for row in table.values]
     measured = np.array([np.mean(~np.isnan(row)) for row in rows])
+    failed_run = [bool(table.failures(s)) for table in tables for s in range(len(table.values))]
     failures = {
-        "a failed run": np.array(
-            [bool(t.failures(s)) for t in tables for s in range(len(t.values))]
-        ),
+        "a failed run": np.array(failed_run),
         "too many missing values": measured <= (1 - MAX_MISSING) * np.median(measured[labelled]),
     }
     if kind.needs_library_size:
@@ -108,25 +80,21 @@ def _failures(
     return failures | {"the same value in every gene": np.array(constant)}
 
 
-def mixed_scales(values: Floats, samples: Sequence[str]) -> str | None:
-    """Say so if some rows look logged while others are far too high to be."""
+def refuse_mixed_scales(values: Floats, samples: Sequence[str]) -> None:
+    """Stop if some rows look logged while others are far too high to be."""
     logged, unlogged = [], []
-    for name, profile in zip(
-        samples, values[:, :: 1 + values.shape[1] // GENES_INSPECTED], strict=True
-    ):
+    for name, profile in zip(samples, values[:, :: 1 + values.shape[1] // MANY_GENES], strict=True):
         measured = profile[~np.isnan(profile)]
         top = np.percentile(measured, 99) if len(measured) else 0
         if top > 10 * HIGHEST_LOG:
             unlogged.append(name)
         elif top < HIGHEST_LOG and (measured % 1).any():  # Whole numbers are a shallow library.
             logged.append(name)
-    if not (logged and unlogged):
-        return None
-    logged, unlogged = sorted(logged), sorted(unlogged)
-    return (
-        f"{len(logged)} samples look logged ({listing(logged, 3)}) and {len(unlogged)} do not "
-        f"({listing(unlogged, 3)}). Put them on one scale, or use `portable`."
-    )
+    if logged and unlogged:
+        raise InputError(
+            f"{len(logged)} samples look logged ({listing(sorted(logged), 3)}) and {len(unlogged)} "
+            f"do not ({listing(sorted(unlogged), 3)}). Put them on one scale, or use `portable`."
+        )
 
 
 def label_columns(values: Floats, labels: Ints) -> Ints:
@@ -146,7 +114,7 @@ def label_columns(values: Floats, labels: Ints) -> Ints:
 
 
 def batch_columns(labels: Sequence[Label]) -> dict[str, list[str | None]]:
-    """Each sample's batch, by heading."""
+    """Return each sample's batch under each heading, or None where it is unknown."""
     known = [dict(label.batches) for label in labels]
     headings = dict.fromkeys(heading for batches in known for heading in batches)
     return {heading: [batches.get(heading) for batches in known] for heading in headings}
@@ -161,17 +129,16 @@ def numbered(groupings: Iterable[Sequence[Hashable]]) -> list[Ints]:
     return [batches for batches in numbers if 1 < len(set(batches)) < len(batches)]
 
 
-def confounded(batches: Sequence[Hashable], labels: Ints, patients: Ints | None) -> list[int]:
+def confounded(batches: Sequence[Hashable], labels: Ints, patients: Ints) -> list[int]:
     """Return the classes that a sample's batch gives away. A batch of None is unknown.
 
     Each sample is guessed to be of a class if most other patients' samples in its batch are. So
     batches of one sample, or of one patient, give nothing away.
     """
     batch, _ = pd.factorize(pd.Series(batches, dtype=object))
-    patient = np.arange(len(labels)) if patients is None else patients
     in_class = pd.DataFrame(np.eye(labels.max() + 1)[labels])
     others = in_class.groupby(batch).transform("sum")
-    others -= in_class.groupby([batch, patient]).transform("sum")
+    others -= in_class.groupby([batch, patients]).transform("sum")
     guessed = (2 * others).gt(others.sum(axis=1), axis=0).to_numpy() & (batch >= 0)[:, None]
     return [
         c

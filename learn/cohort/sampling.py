@@ -12,14 +12,14 @@ from generules.rules.format.validation import SIGNAL_Z, beats_chance
 
 @dataclass(frozen=True)
 class Sampling:
-    patients: Ints  # each sample's
-    batches: Sequence[Ints] = ()  # each sample's, for each kind of batch; -1 is unknown
+    patients: Ints
+    batches: Sequence[Ints] = ()  # Each numbers one kind of batch, with -1 for an unknown one.
 
     def take(self, samples: Ints | Bools) -> Self:
         return type(self)(self.patients[samples], [batch[samples] for batch in self.batches])
 
     def shows_signal(self, truth: Ints, answers: Ints) -> bool:
-        """Whether the answers beat chance, both over all patients and within their batches."""
+        """Say whether the answers beat chance, both over all patients and within their batches."""
         return self.beats_chance(truth, answers) and all(
             self._beats_chance_within(batch, truth, answers) for batch in self.batches
         )
@@ -30,14 +30,14 @@ class Sampling:
         return beats_chance((right[sizes > 0] / sizes[sizes > 0]).mean(), sizes[sizes > 0])
 
     def _copies(self, truth: Ints) -> Ints:
-        """For each sample, how many its patient has in its class. They share one vote."""
+        """Count the samples that each sample's patient has in its class. They share one vote."""
         _, pair, sizes = np.unique(
             self.patients * (truth.max() + 1) + truth, return_inverse=True, return_counts=True
         )
         return sizes[pair]
 
     def _beats_chance_within(self, batch: Ints, truth: Ints, answers: Ints) -> bool:
-        """Mantel and Haenszel's test: chance is the answers shuffled inside each batch.
+        """In Mantel and Haenszel's test, chance is the answers shuffled inside each batch.
 
         A batch of one patient holds no comparison, so it joins the samples of no known batch.
         """
@@ -49,10 +49,10 @@ class Sampling:
         excess = variance = 0.0
         for members in np.unique(batch)[:, None] == batch:
             votes = 1 / copies[members]
-            true, said = (
+            actual, said = (
                 np.sqrt(votes)[:, None] * (table - np.average(table, 0, votes))
                 for table in (classes[members], one_hot[answers[members]])
             )
-            excess += np.sum(true * said)
-            variance += np.sum((true.T @ true) * (said.T @ said)) / max(votes.sum() - 1, 1)
+            excess += np.sum(actual * said)
+            variance += np.sum((actual.T @ actual) * (said.T @ said)) / max(votes.sum() - 1, 1)
         return bool(excess > SIGNAL_Z * np.sqrt(variance + 1e-12))

@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics.pairwise import nan_euclidean_distances
@@ -16,17 +15,13 @@ from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.private import PatientDigests
 from generules.rules.model import Model, gathered
 
-# A model has seen a sample that lies this much nearer a known one than those lie to their nearest.
-# That allows for a file that was rounded. On under six genes chance comes nearer, so it is less.
+# A sample has been seen if its distance to a known one is under this share of the usual distance
+# between known neighbours, which allows for a file that was rounded. With fewer than ENOUGH_GENES,
+# two samples come near by chance, so the share shrinks.
 NEAR_IF_SEEN, ENOUGH_GENES = 0.2, 6
-# If more of the samples with such a known id have another class now, they are other people.
+# If more than this share of the known serial ids have another class now, they are other people's.
 # A lower share would let a few corrected labels pass training patients off as new.
 RELABELLED = 0.2
-
-
-class Matches(NamedTuple):
-    same: Bools  # the samples of patients that the model has seen
-    unsure: Bools  # those for which the ids cannot settle it
 
 
 def _ids(name: str, label: Label) -> set[str]:
@@ -48,8 +43,11 @@ def digests_of(names: Sequence[str], labels: Sequence[Label], values: Floats) ->
     return PatientDigests(salt=salt, complete=all(ids), digests=sorted(digests))
 
 
-def seen_by_id(known: PatientDigests, names: Sequence[str], labels: Sequence[Label]) -> Matches:
-    """A barcode or a long id is enough. A serial id is too, unless its study or classes differ."""
+def seen_by_id(known: PatientDigests, names: list[str], labels: list[Label]) -> tuple[Bools, Bools]:
+    """Mark the samples of known patients, and those for which the ids cannot settle it.
+
+    A barcode or a long id is enough. A serial id is too, unless its study or classes differ.
+    """
     digests = set(known.digests)
 
     def is_known(ids: set[str], *detail: str) -> bool:
@@ -64,7 +62,7 @@ def seen_by_id(known: PatientDigests, names: Sequence[str], labels: Sequence[Lab
         same_study[k] = not label.study or is_known(short, "study", label.study.casefold())
     likely = serial & same_study
     coincidence = np.sum(likely & ~same_class) > max(RELABELLED * likely.sum(), 1)
-    return Matches(certain | (likely & (not coincidence)), serial | ~named | (not known.complete))
+    return certain | (likely & (not coincidence)), serial | ~named | (not known.complete)
 
 
 def seen_by_values(model: Model, tables: Sequence[Profiles], evaluation: Evaluation) -> Bools:

@@ -14,8 +14,11 @@ from generules.rules.evaluation.transforms import HIGHEST_LOG, TRANSFORMS, could
 from generules.rules.format.schema import Measurement, TransformName
 from generules.rules.genes.hgnc import are_genes
 
-# Doublings between shallow and deep samples. Less would ask of intensities that vary in brightness.
-DEPTH_SPREAD, MOST_COMPARED = 1.3, 500
+# Samples whose levels differ by this many doublings may be counts of different depths, so the user
+# is asked. A lower limit would ask about intensities that merely vary in brightness.
+DEPTH_SPREAD = 1.3
+MOST_COMPARED = 500  # So many samples and genes show that, and more would only cost time.
+FLOORED = 0.02  # An array puts more than this share of its values on its floor. Counts do not.
 _ONE_MEASUREMENT = "Give one study's files in one measurement, or use `portable`."
 _ASK = {
     "delta-ct": "These look like Ct values, in which a higher number means less expression. If "
@@ -26,11 +29,9 @@ _ASK = {
     "`transform=log2`.",
 }
 
-FLOORED = 0.02  # of the values; counts that pass a filter put fewer on any one number
-
 
 def measurement_of(parts: Sequence[Labelled]) -> Measurement | None:
-    """The one that the files name, if any does. No transform suits two."""
+    """Return the measurement that the files name, if any does. No transform suits two."""
     files = {measurement: _name(part) for part in parts for measurement in part.holds}
     if len(files) > 1:
         each = ", and ".join(f"{files[kind]} holds {kind}" for kind in sorted(files))
@@ -82,7 +83,7 @@ def chosen_transform(
 
 
 def suits(transform: str, parts: Sequence[Labelled]) -> bool:
-    """Whether a study's values are of the kind that a transform is for."""
+    """Say whether a study's values are of the kind that a transform is for."""
     if transform == "auto":
         return False
     if assay := assay_of(parts):
@@ -94,14 +95,11 @@ def suits(transform: str, parts: Sequence[Labelled]) -> bool:
 
 
 def assay_of(parts: Sequence[Labelled]) -> str | None:
-    """The transform that an instrument's files, or values like Ct, call for."""
+    """Return the transform that an instrument's files, or values like Ct, call for."""
     if declared := [part.assay for part in parts if part.assay]:
         return min(declared)
-    matrices = (part.profiles.values for part in parts)
-    cycles = sum(
-        could_be_cycles(inspected(matrix, np.arange(len(matrix))[:: 1 + len(matrix) // 20]))
-        for matrix in matrices
-    )
+    some = (part.profiles.values[:: 1 + len(part.labels) // 20] for part in parts)
+    cycles = sum(could_be_cycles(inspected(values)) for values in some)
     return "delta-ct" if 2 * cycles >= len(parts) else None
 
 
@@ -142,7 +140,7 @@ def _by_values(
 
 
 def _detected(part: Labelled) -> tuple[TransformName, str]:
-    transform, why = detect_transform(part.profiles.values, _why_counts(part))
+    transform, why = _as_counts(part) or detect_transform(part.profiles.values)
     if transform == "log2-cpm" and part.holds and "counts" not in part.holds:
         return "log2", f"the file says that it holds {min(part.holds)}"
     return transform, why
@@ -159,30 +157,26 @@ def _depths_differ(part: Labelled) -> bool:
     return bool(np.ptp(np.percentile(levels, [15, 85])) > DEPTH_SPREAD)
 
 
-def _why_counts(part: Labelled) -> str | None:
-    """Evidence of read counts that does not rest on their zeros, which may be filtered out."""
-    profiles = part.profiles
-    sizes = profiles.library_size
+def _as_counts(part: Labelled) -> tuple[TransformName, str] | None:
+    """Look for evidence of read counts other than their zeros, which may be filtered out."""
+    profiles, sizes = part.profiles, part.profiles.library_size
     if "counts" in part.holds:
-        return "the file's format, heading or name says that it holds read counts"
-    if not could_be_counts(profiles.values):
+        return "log2-cpm", "the file's format, heading or name says that it holds read counts"
+    # Counts are whole, and pass any log scale. An array's are negative, or pile up at a floor.
+    values = inspected(profiles.values)
+    floored = values.min() > 1 and np.mean(values == values.min()) > FLOORED
+    if values.min() < 0 or values.max() <= HIGHEST_LOG or floored or (values % 1).any():
         return None
     if sizes is not None and not np.isnan(sizes).all():
-        return "the values are whole numbers, with library sizes"
-    if are_genes(profiles.genes, profiles.entrez):
-        return (
-            "the values are whole numbers with no floor, for genes and not probes, like read counts"
-        )
-    return None
+        return "log2-cpm", "the values are whole numbers, with library sizes"
+    why = "the values are whole numbers with no floor, for genes and not probes, like read counts"
+    return ("log2-cpm", why) if are_genes(profiles.genes, profiles.entrez) else None
 
 
-def detect_transform(matrix: Floats, why_counts: str | None = None) -> tuple[TransformName, str]:
+def detect_transform(matrix: Floats) -> tuple[TransformName, str]:
     """Return the transform that suits (samples, genes) values, and the reason."""
-    values = inspected(matrix, np.arange(len(matrix)))
-    if why_counts:
-        return "log2-cpm", why_counts
-    top = float(np.percentile(values, 99.9))
-    median = np.median(values)
+    values = inspected(matrix)
+    top, median = float(np.percentile(values, 99.9)), np.median(values)
     if values.min() > 0 and 0.5 < median < 2 and top > 8 * median:
         return "log2", "the values lie around 1 with a long upper tail, like unlogged ratios"
     if top < HIGHEST_LOG:
@@ -198,13 +192,3 @@ def detect_transform(matrix: Floats, why_counts: str | None = None) -> tuple[Tra
             "they are read counts (if they are, give `transform=log2-cpm`)"
         )
     return "log2", f"values reach {top:,.0f}, like unlogged intensities or TPM"
-
-
-def could_be_counts(matrix: Floats) -> bool:
-    """Whole numbers past any log scale. An array's would be negative, or pile up at a floor."""
-    values = inspected(matrix, np.arange(len(matrix)))
-    lowest, commonest = values.min(), np.mean(values == values.min())
-    floored = lowest > 1 and commonest > FLOORED
-    return bool(
-        lowest >= 0 and values.max() > HIGHEST_LOG and not floored and not (values % 1).any()
-    )

@@ -2,19 +2,17 @@
 
 import numpy as np
 
-from generules.learn.cohort.annotation import aliases_of
-from generules.learn.cohort.cohort import Names, TrainingSet
-from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.examples import Examples, Names
 from generules.learn.cohort.screening import strongest
 from generules.learn.kernels import kernel, map_threads
 from generules.rules.arrays import Floats, Ints
 from generules.rules.format.private import DamcFile
 from generules.rules.format.schema import SMALLEST
 
-N_NEIGHBOURS = 5  # the paper's
-N_GENES = 20  # the paper's
-
-SUPPORT_WEIGHT = 1e-6  # Many genes share an Fscore. The mean support for the true class decides.
+N_NEIGHBOURS, N_GENES = 5, 20  # Both are the paper's.
+SUPPORT_WEIGHT = (
+    1e-6  # Many genes share an Fscore, so the mean support for the right class decides.
+)
 
 
 def divide(
@@ -24,10 +22,10 @@ def divide(
     n_genes: int = N_GENES,
     n_jobs: int | None = None,
 ) -> tuple[DamcFile, Ints]:
-    """Steps 1 and 2: pick each class's genes by Fscore. Returns the model and its columns."""
+    """Pick each class's genes by Fscore (steps 1 and 2), and return the model and its columns."""
     k = min(k, len(examples) - 1)
     scores = fscores(examples, k, n_jobs)
-    if examples.n_classes == 2:  # The three problems are one, up to rounding.
+    if examples.n_classes == 2:  # Each class against the rest is then the whole problem.
         scores[:] = scores[-1]
     subsets = [strongest(row, n_genes).tolist() for row in scores]
     columns = list(dict.fromkeys(column for subset in subsets for column in subset))
@@ -36,9 +34,9 @@ def divide(
     spreads[spreads < SMALLEST] = 1.0
     file = DamcFile(
         training_run="",
-        classes=list(names.classes),
+        classes=names.classes,
         neighbours=k,
-        genes=[str(names.genes[column]) for column in columns],
+        genes=[names.genes[column] for column in columns],
         centres=centres.tolist(),
         spreads=spreads.tolist(),
         subsets=[[columns.index(column) for column in subset] for subset in subsets],
@@ -48,14 +46,6 @@ def divide(
     return file, np.array(columns)
 
 
-def damc_file(training: TrainingSet, run: str, n_jobs: int | None) -> DamcFile:
-    """The contents of a model's damc.json."""
-    file, _ = divide(training.examples, training.names, n_jobs=n_jobs)
-    known = aliases_of(file.genes, training.cohort.notes)
-    aliases = {gene: names for gene, names in known.items() if names}
-    return file.updated(training_run=run, aliases=aliases)
-
-
 def fscores(examples: Examples, k: int, n_jobs: int | None = None) -> Floats:
     """Return (classes + 1, genes) Fscores: each class against the rest, then the whole set."""
 
@@ -63,14 +53,15 @@ def fscores(examples: Examples, k: int, n_jobs: int | None = None) -> Floats:
         values = examples.values(genes)
         return _fscores(values, np.argsort(values, axis=1), examples.labels, examples.n_classes, k)
 
-    return np.vstack(map_threads(score, examples.matrix.gene_blocks, n_jobs)).T
+    return np.vstack(map_threads(score, examples.gene_blocks, n_jobs)).T
 
 
 @kernel
 def _fscores(values: Floats, order: Ints, labels: Ints, n_classes: int, k: int) -> Floats:
     n = len(labels)
     scores = np.zeros((len(values), n_classes + 1))
-    # One entry per distinct value, between sentinels; `below` counts each class cumulatively.
+    # Equal values form a group, which has its value in `level`, between two infinite ones, and its
+    # first position in `edge`. `below` counts each class's samples before each position.
     level, edge = np.empty(n + 2), np.zeros(n + 3, np.int64)
     below, votes = np.zeros((n + 1, n_classes)), np.empty(n_classes)
     for g in range(len(values)):
@@ -122,6 +113,6 @@ def _fscores(values: Floats, order: Ints, labels: Ints, n_classes: int, k: int) 
 
 @kernel
 def _credit(support: float, rival: float) -> float:
-    return (
-        0.5 * (support > rival + 1e-9) + 0.5 * (support > rival - 1e-9) + SUPPORT_WEIGHT * support
-    )
+    """A right vote counts 1, and a tie counts a half."""
+    wins, holds = support > rival + 1e-9, support > rival - 1e-9
+    return 0.5 * wins + 0.5 * holds + SUPPORT_WEIGHT * support

@@ -12,67 +12,54 @@ from generules.learn.cohort.examples import Examples
 from generules.learn.kernels import blocks, kernel, map_threads, summing_kernel
 from generules.rules.arrays import Bools, Floats, Ints
 
-MAX_NODES = 127  # Each costs memory in every tree, and few trees grow this large.
-NEARLY_PURE = 0.95  # Ramps leave a trace of every class in a node, so none is quite pure.
-
 Strategy = Literal["trees", "leaves"]
 Weighting = Literal["none", "leaf", "tree", "both"]
 
-MIN_NODE_WEIGHT = 0.04  # of the bag; a lighter node is not split
+MAX_NODES = 127  # Each costs memory in every tree, and few trees grow this large.
+NEARLY_PURE = 0.95  # Ramps leave a trace of every class in a node, so none is quite pure.
+MIN_NODE_WEIGHT = 0.04  # A node with less of the bag is not split, since it would fit noise.
 TREES_PER_TASK = 25  # Smaller tasks share out more evenly, and cost more calls.
-SAMPLES_PER_TASK = 512  # bounds the memory that one task's votes take
-
-
-@kernel
-def draw_next(pool: Ints, drawn: int) -> int:
-    """Draw without replacement: swap a random later entry into place `drawn`, and return it."""
-    other = np.random.randint(drawn, len(pool))
-    pool[drawn], pool[other] = pool[other], pool[drawn]
-    return pool[drawn]
+SAMPLES_PER_TASK = 512  # Larger tasks take more memory for their votes.
 
 
 class Trees(NamedTuple):
     """Arrays indexed by tree, then node. Node 0 is the root, and children follow their parent."""
 
-    gene: Ints  # position among the partitions; -1 at a leaf
-    first_child: Ints  # the node has one child per term of its gene
+    gene: Ints  # This is a position among the partitions, or -1 at a leaf.
+    first_child: Ints  # A node has one child for each term of its gene.
     depth: Ints
-    share: Floats  # the part of its parent's measured weight that reached the node
-    classes: Floats  # (trees, nodes, classes): the class shares at the node
-    size: Ints  # (trees,): the number of nodes
+    share: Floats  # This part of its parent's measured weight reached the node.
+    classes: Floats  # A third axis has the classes' shares at the node.
+    size: Ints  # Each tree has so many nodes.
+    seed: Ints
 
     @classmethod
-    def empty(cls, n_trees: int, n_classes: int) -> Self:
-        shape = n_trees, MAX_NODES
-        return cls(
-            gene=np.full(shape, -1),
-            first_child=np.zeros(shape, np.int64),
-            depth=np.zeros(shape, np.int64),
-            share=np.zeros(shape),
-            classes=np.zeros((*shape, n_classes)),
-            size=np.ones(n_trees, np.int64),
-        )
+    def empty(cls, seeds: Ints, n_classes: int) -> Self:
+        shape = len(seeds), MAX_NODES
+        first_child, depth = np.zeros((2, *shape), np.int64)
+        shares = np.zeros(shape), np.zeros((*shape, n_classes))
+        return cls(np.full(shape, -1), first_child, depth, *shares, np.ones_like(seeds), seeds)
+
+    def take(self, trees: slice) -> Self:
+        return type(self)(*(getattr(self, name)[trees] for name in self._fields))
 
 
 @kernel
 def grow_trees(
     trees: Trees,
-    start: int,
-    stop: int,
     memberships: Floats,
     n_terms: Ints,
     class_starts: Ints,
     bags: Floats,
-    tries: int,
-    min_weight: float,
-    seeds: Ints,
+    lightest: float,
 ) -> None:
-    """Algorithm 2, FDecisionTree: fill in the trees from `start` up to `stop`."""
-    chi = np.empty((MAX_NODES, bags.shape[1]))  # the degree to which an example reaches a node
+    """Algorithm 2, FDecisionTree, fills in each tree from its bag. No lighter node is split."""
+    tries = int(np.log2(len(memberships))) + 1
+    chi = np.empty((MAX_NODES, bags.shape[1]))  # Each example reaches each node to this degree.
     parent = np.zeros(MAX_NODES, np.int64)
     counts = np.zeros(len(class_starts) - 1)
-    for t in range(start, stop):
-        np.random.seed(seeds[t])
+    for t in range(len(trees.size)):
+        np.random.seed(trees.seed[t])
         gene, pool = trees.gene[t], np.arange(len(memberships))
         for i in range(bags.shape[1]):
             chi[0, i] = bags[t, i]
@@ -85,11 +72,14 @@ def grow_trees(
                 for c in range(len(classes)):
                     classes[c] = trees.classes[t, parent[node], c]
             full = trees.size[t] + memberships.shape[1] > MAX_NODES
-            if full or weight < min_weight or classes.max() >= NEARLY_PURE:
+            if full or weight < lightest or classes.max() >= NEARLY_PURE:
                 continue
             tried, here, best = 0, chi[node], 0.0
             for drawn in range(len(pool)):
-                g = draw_next(pool, drawn)
+                # Draw without replacement, by swapping a random later gene into this place.
+                other = np.random.randint(drawn, len(pool))
+                g = pool[other]
+                pool[drawn], pool[other] = g, pool[drawn]
                 if _used_above(g, node, gene, parent):
                     continue
                 gain = information_gain(here, memberships[g], n_terms[g], class_starts, counts)
@@ -112,7 +102,7 @@ def grow_trees(
 def information_gain(
     chi: Floats, terms: Floats, n_terms: int, class_starts: Ints, counts: Floats
 ) -> float:
-    """The gain of a split among the measured examples, times their weight. `counts` is scratch."""
+    """Return a split's gain among the measured examples, times their weight. `counts` is reused."""
     n_classes, gain, whole = len(class_starts) - 1, 0.0, 0.0
     for term in range(n_terms):
         total = 0.0
@@ -143,14 +133,12 @@ def descend(chi: Floats, terms: Floats, shares: Floats, children: Floats) -> Non
 
 
 @kernel
-def leaf_votes(
-    trees: Trees, start: int, stop: int, memberships: Floats, n_terms: Ints, by_membership: bool
-) -> Floats:
+def leaf_votes(trees: Trees, memberships: Floats, n_terms: Ints, by_membership: bool) -> Floats:
     """Sum the class shares of the leaves that each sample reaches: (trees, classes, samples)."""
     n_samples, n_classes = memberships.shape[2], trees.classes.shape[2]
-    votes = np.zeros((stop - start, n_classes, n_samples))
+    votes = np.zeros((len(trees.size), n_classes, n_samples))
     chi = np.ones((MAX_NODES, n_samples))
-    for t in range(start, stop):
+    for t in range(len(trees.size)):
         for node in range(trees.size[t]):
             g, first = trees.gene[t, node], trees.first_child[t, node]
             if g >= 0:
@@ -161,7 +149,7 @@ def leaf_votes(
                 share = trees.classes[t, node, c]
                 for i in range(n_samples):
                     reach = chi[node, i] if by_membership else np.ceil(chi[node, i])
-                    votes[t - start, c, i] += reach * share
+                    votes[t, c, i] += reach * share
     return votes
 
 
@@ -211,7 +199,7 @@ class Ensemble:
 
     trees: Trees
     n_terms: Ints
-    accuracy: Floats  # each tree's balanced accuracy on its out-of-bag examples
+    accuracy: Floats  # Each tree has this balanced accuracy on its out-of-bag examples.
     out_of_bag: Bools  # (trees, examples)
 
     def support(
@@ -233,7 +221,7 @@ class Ensemble:
             part = np.ascontiguousarray(memberships[:, :, samples])
             total = np.full((self.trees.classes.shape[2], part.shape[2]), 1e-12)
             for trees in blocks(len(self.accuracy), TREES_PER_TASK):
-                votes = leaf_votes(self.trees, trees.start, trees.stop, part, self.n_terms, by_leaf)
+                votes = leaf_votes(self.trees.take(trees), part, self.n_terms, by_leaf)
                 if strategy == "trees":
                     votes = _decisions(votes)
                 if voters is not None:
@@ -241,9 +229,8 @@ class Ensemble:
                 total += (votes * tree_weights[trees, None, None]).sum(axis=0)
             return (total / total.sum(axis=0)).T
 
-        return np.vstack(
-            map_threads(combine, blocks(memberships.shape[2], SAMPLES_PER_TASK), n_jobs)
-        )
+        tasks = blocks(memberships.shape[2], SAMPLES_PER_TASK)
+        return np.vstack(map_threads(combine, tasks, n_jobs))
 
 
 def frf_learning(
@@ -253,25 +240,24 @@ def frf_learning(
     n_trees: int,
     rng: np.random.Generator,
     n_jobs: int | None = None,
-    min_weight: float = MIN_NODE_WEIGHT,
+    lightest: float = MIN_NODE_WEIGHT,
 ) -> Ensemble:
-    """Algorithm 1, FRFlearning: grow each tree on a bootstrap sample, and test it on the rest."""
+    """Algorithm 1, FRFlearning, grows each tree on a bootstrap sample and tests it on the rest."""
     bags = examples.bootstrap(n_trees, rng)
-    seeds = rng.integers(2**31, size=n_trees)
-    tries = int(np.log2(len(memberships))) + 1
-    trees = Trees.empty(n_trees, examples.n_classes)
-    out_of_bag, starts = bags == 0, examples.class_starts
+    trees, out_of_bag = (
+        Trees.empty(rng.integers(2**31, size=n_trees), examples.n_classes),
+        bags == 0,
+    )
 
     def grow(block: slice) -> Floats:
-        start, stop = block.start, block.stop
-        grow_trees(trees, start, stop, memberships, n_terms, starts, bags, tries, min_weight, seeds)
-        decisions = _decisions(leaf_votes(trees, start, stop, memberships, n_terms, True))
+        part = trees.take(block)
+        grow_trees(part, memberships, n_terms, examples.class_starts, bags[block], lightest)
+        decisions = _decisions(leaf_votes(part, memberships, n_terms, True))
         right = decisions[:, examples.labels, np.arange(len(examples))]
         weights = out_of_bag[block] * examples.balanced_weights
         # A tree with nothing out of its bag is taken to be at chance.
-        return ((right * weights).sum(axis=1) + 1e-12 / examples.n_classes) / (
-            weights.sum(axis=1) + 1e-12
-        )
+        hits = (right * weights).sum(axis=1) + 1e-12 / examples.n_classes
+        return hits / (weights.sum(axis=1) + 1e-12)
 
     accuracy = np.concatenate(map_threads(grow, blocks(n_trees, TREES_PER_TASK), n_jobs))
     return Ensemble(trees, n_terms, accuracy, out_of_bag)

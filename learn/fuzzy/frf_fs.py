@@ -14,29 +14,25 @@ from generules.learn.kernels import kernel
 from generules.rules.arrays import Floats, Ints
 
 RANKING_TREES = 300  # More give a steadier ranking, and take longer.
-NODE_WEIGHT = 0.5  # of a class. Splits of lighter nodes are many, and say little of a gene.
-RANKING_SAMPLES = 500  # More would slow the forest, and the wrapper sees them all.
-
+NODE_WEIGHT = 0.5  # Splits of nodes with less of one class's weight are many, and say little.
+RANKING_SAMPLES = 500  # More would slow the forest. The wrapper still sees every sample.
 # A split counts this much of one a level above it. Less would hide the genes that part two close
 # classes, which come deep in a tree, and more would let in the chance splits of small nodes.
 DEPTH_DECAY = 0.75
-
-MAX_COMPLEMENTARY = 12  # The second phase is quadratic in this.
+# These are the wrapper's thresholds δ1 to δ4 of the paper, in units of one misclassified sample.
+JOIN_BASE, STAY_CANDIDATE, ACCEPT_GROUP, ABANDON_GROUP = 0.1, 0.5, 0.1, 1.0
+MAX_COMPLEMENTARY = 12  # The time of the wrapper's second phase is quadratic in this.
 
 Error = Callable[[list[int]], float]
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """What the first two stages found."""
+    """What the first two stages found, with the most important gene first."""
 
-    partitions: Partitions  # of the preselected genes, most important first
+    partitions: Partitions
     importance: Floats
-    by_class: Floats  # (classes, genes): the same, counting only what splits say of one class
-
-    @property
-    def by_gene(self) -> dict[int, float]:
-        return dict(zip(self.partitions.genes.tolist(), self.importance.tolist(), strict=True))
+    by_class: Floats  # These (classes, genes) importances count only what splits say of one class.
 
 
 def frf_fs(
@@ -50,7 +46,7 @@ def frf_fs(
     """Run the filter and the ranking. A wrapper then picks from the result."""
     rng = np.random.default_rng(seed)
     partitions = ofp_class(examples, moments, rng, n_jobs, included)
-    examples = examples.take(examples.at_most(max(RANKING_SAMPLES // examples.n_classes, 10)))
+    examples = examples.thinned(RANKING_SAMPLES)
     memberships = partitions.memberships(examples.values(partitions.genes))
     lightest = NODE_WEIGHT / examples.n_classes
     forest = frf_learning(memberships, partitions.n_terms, examples, n_trees, rng, n_jobs, lightest)
@@ -61,7 +57,7 @@ def frf_fs(
 
 
 def gains_by_class(ensemble: Ensemble) -> Floats:
-    """Each class's part of each split's information gain, as (classes, splits)."""
+    """Return each class's part of each split's information gain, as (classes, splits)."""
     trees = ensemble.trees
     tree, node = np.nonzero(trees.gene >= 0)
     terms = np.arange(ensemble.n_terms.max())
@@ -72,7 +68,7 @@ def gains_by_class(ensemble: Ensemble) -> Floats:
 
 
 def imp_frf(ensemble: Ensemble, gains: Floats) -> Floats:
-    """Algorithm 4, IMPFRF: each gene's importance in each tree, as (trees, genes).
+    """Algorithm 4, IMPFRF, gives each gene's importance in each tree, as (trees, genes).
 
     The ensemble already holds what Algorithm 3, INFFRF, collects: the gene and depth of each
     split, and each tree's out-of-bag accuracy. `gains` has each split's gain, or one class's part.
@@ -89,37 +85,24 @@ def imp_frf(ensemble: Ensemble, gains: Floats) -> Floats:
 
 
 def owa_rank(importance: Floats) -> Floats:
-    """RANK: weigh each tree's k-th most important gene by 1/k, and sum over the trees."""
+    """The paper's RANK weighs each tree's k-th most important gene by 1/k, over all the trees."""
     tree, gene = np.nonzero(importance)
     order = np.lexsort((-importance[tree, gene], tree))
     weighted = importance[tree, gene[order]] / (1 + np.arange(len(tree)) - tree.searchsorted(tree))
     return np.bincount(gene[order], weighted, importance.shape[1]).astype(float)
 
 
-@dataclass(frozen=True)
-class Deltas:
-    """The paper's thresholds δ1 to δ4, in units of one misclassified sample."""
-
-    join_base: float = 0.1
-    stay_candidate: float = 0.5
-    accept_group: float = 0.1
-    abandon_group: float = 1.0
-
-
-def wrapper_method(
-    n_ranked: int, error: Error, max_genes: int, deltas: Deltas | None = None
-) -> list[int]:
-    """Algorithm 5. Genes are numbered by rank, and `error` cross-validates a subset of them."""
-    deltas = deltas or Deltas()
+def wrapper_method(n_ranked: int, error: Error, max_genes: int) -> list[int]:
+    """In Algorithm 5, genes are numbered by rank, and `error` cross-validates a subset of them."""
     base, complementary = [0], []
     best = error(base)
     for gene in range(1, n_ranked):
         if len(base) == max_genes:
             break
         new_error = error([*base, gene])
-        if best - new_error > deltas.join_base:
+        if best - new_error > JOIN_BASE:
             base, best = [*base, gene], new_error  # The printed algorithm omits this update.
-        elif new_error - best < deltas.stay_candidate:
+        elif new_error - best < STAY_CANDIDATE:
             complementary.append(gene)
 
     chosen, complementary = base, complementary[:MAX_COMPLEMENTARY]
@@ -128,11 +111,10 @@ def wrapper_method(
         for gene in complementary[first : first + max_genes - len(base)]:
             group = [*group, gene]
             new_error = error(group)
-            if best - new_error >= deltas.accept_group or (
-                new_error <= best and len(group) < len(chosen)
-            ):
+            as_good_and_smaller = new_error <= best and len(group) < len(chosen)
+            if best - new_error >= ACCEPT_GROUP or as_good_and_smaller:
                 chosen, best = group, new_error
-            elif new_error - best > deltas.abandon_group:
+            elif new_error - best > ABANDON_GROUP:
                 break
     return sorted(chosen)
 
@@ -142,47 +124,25 @@ def leave_one_out_error(memberships: Floats, examples: Examples) -> Error:
 
     Like the forest it accepts every kind of value, and its leave-one-out has a closed form.
     """
-    distances = _held_out_distances(
-        memberships, examples.labels, examples.weights, examples.n_classes
-    )
-    variance = distances[:, np.arange(len(examples)), examples.labels].mean(axis=1)
+    labels, own = examples.labels, np.eye(examples.n_classes)[examples.labels]
+    of_each_term = np.tile(labels, memberships.shape[1])
+    # Find the squared distance of each example to each class's mean memberships. An example is left
+    # out of its own class's mean, and a missing value is at distance 0 from every class.
+    distances = np.empty((len(memberships), *own.shape))
+    for g, terms in enumerate(memberships[..., None]):
+        sums = np.array([[np.bincount(labels, term.ravel())] for term in terms])
+        scale = 1 / np.maximum(np.bincount(of_each_term, terms.ravel()) - own, 1e-12)
+        distances[g] = ((terms - (sums - own * terms) * scale) ** 2).sum(axis=0) * terms.any(axis=0)
+    variance = distances[:, np.arange(len(examples)), labels].mean(axis=1)
     # Adding the mean variance tempers the evidence, so that one clean gene does not end the search.
     evidence = distances / (-2 * (variance + variance.mean() + 0.01))[:, None, None]
-    weights = examples.balanced_weights * examples.weights.sum()
-    return lambda genes: _error(evidence, np.array(genes), examples.labels, weights)
-
-
-@kernel
-def _held_out_distances(
-    memberships: Floats, labels: Ints, weights: Floats, n_classes: int
-) -> Floats:
-    """(genes, examples, classes) squared distances to each class's mean memberships.
-
-    An example is left out of its own class's mean. A missing value is at distance 0 from all.
-    """
-    n_genes, n_terms, n = memberships.shape
-    distances = np.zeros((n_genes, n, n_classes))
-    for g in range(n_genes):
-        terms, sums, counts = memberships[g], np.zeros((n_terms, n_classes)), np.zeros(n_classes)
-        for t in range(n_terms):
-            for i in range(n):
-                sums[t, labels[i]] += weights[i] * terms[t, i]
-                counts[labels[i]] += weights[i] * terms[t, i]
-        for i in range(n):
-            if terms[0, i] + terms[1, i] + terms[2, i] > 0:
-                for c in range(n_classes):
-                    own_weight = weights[i] * (c == labels[i])
-                    scale = 1 / max(counts[c] - own_weight, 1e-12)
-                    for t in range(n_terms):
-                        distances[g, i, c] += (
-                            terms[t, i] - (sums[t, c] - own_weight * terms[t, i]) * scale
-                        ) ** 2
-    return distances
+    weights = examples.balanced_weights * len(examples)
+    return lambda genes: _error(evidence, np.array(genes), labels, weights)
 
 
 @kernel
 def _error(evidence: Floats, genes: Ints, labels: Ints, weights: Floats) -> float:
-    """The mean of the misclassified count and the Brier score, which breaks the count's ties."""
+    """Average the misclassified count and the Brier score, which breaks the count's ties."""
     n_classes, total = evidence.shape[2], 0.0
     odds = np.empty(n_classes)
     for i in range(len(labels)):

@@ -1,42 +1,41 @@
 """Interval and fuzzy values, and set-valued classes: the low-quality data that FRF accepts."""
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from generules.learn.fuzzy.partition import Corners, Partitions
+from generules.learn.fuzzy.partition import MAX_CUTS, Corners, Partitions
 from generules.rules.arrays import Floats, Ints
 
-OVERLAP_STEPS = 1000  # for an area that is good to about a thousandth
+OVERLAP_STEPS = 1000  # So many give an area that is good to about a thousandth. More cost time.
+
+Cells = dict[
+    tuple[int, int], Corners
+]  # Each row and column that is not one number has a trapezoid.
 
 
-@dataclass(frozen=True)
-class ImpreciseCells:
-    """The cells of a matrix that are not one number, as trapezoids by (row, column)."""
-
-    corners: dict[tuple[int, int], Corners]
-
-    def memberships(self, matrix: Floats, rows: Ints, partitions: Partitions) -> Floats:
-        """Return the (genes, terms, rows) memberships, by similarity where a cell is imprecise."""
-        memberships = partitions.memberships(matrix[np.ix_(rows, partitions.genes)].T)
-        position_of = {column: g for g, column in enumerate(partitions.genes.tolist())}
-        for (row, column), corners in self.corners.items():
-            if (g := position_of.get(column)) is not None:
-                memberships[g][:, rows == row] = similarity(corners, partitions, g)[:, None]
-        return memberships
+def imprecise_memberships(
+    cells: Cells, matrix: Floats, rows: Ints, partitions: Partitions
+) -> Floats:
+    """Return the (genes, terms, rows) memberships, by similarity where a cell is imprecise."""
+    memberships = partitions.memberships(matrix[np.ix_(rows, partitions.genes)].T)
+    position_of = {column: g for g, column in enumerate(partitions.genes.tolist())}
+    for (row, column), corners in cells.items():
+        if (g := position_of.get(column)) is not None:
+            memberships[g][:, rows == row] = similarity(corners, partitions, g)[:, None]
+    return memberships
 
 
-def split_imprecise(X: Any) -> tuple[Any, ImpreciseCells]:
+def split_imprecise(X: Any) -> tuple[Any, Cells]:
     """Replace each interval or fuzzy value by its centre, and return those cells separately."""
     table = X
     if isinstance(X, list) and X and all(isinstance(row, list) for row in X):
         table = pd.DataFrame(X)
     tabular = isinstance(table, np.ndarray | pd.DataFrame) and table.ndim == 2
     if not tabular or np.asarray(table[:1]).dtype != object:
-        return X, ImpreciseCells({})
+        return X, {}
     cells = np.array(table, dtype=object)
     corners = {
         (row, column): _corners(cell)
@@ -48,7 +47,7 @@ def split_imprecise(X: Any) -> tuple[Any, ImpreciseCells]:
         cells[place] = np.mean(finite) if finite else np.nan
     cells[pd.isna(cells)] = np.nan
     crisp = pd.DataFrame(cells, columns=X.columns) if isinstance(X, pd.DataFrame) else cells
-    return crisp, ImpreciseCells(corners)
+    return crisp, corners
 
 
 def _corners(cell: Any) -> Corners:
@@ -64,12 +63,10 @@ def _corners(cell: Any) -> Corners:
 
 
 def similarity(value: Corners, partitions: Partitions, position: int) -> Floats:
-    """The area that a value shares with each term of one gene, scaled to sum to 1."""
+    """Return the area that a value shares with each term of one gene, scaled to sum to 1."""
     terms = list(partitions.terms(position).values())
-    shares = np.zeros(partitions.ramps.shape[1] + 1)
     if value in terms:
-        shares[terms.index(value)] = 1.0
-        return shares
+        return np.eye(MAX_CUTS + 1)[terms.index(value)]
     # An open end is closed one span beyond the ramps and the value's other corners.
     known = [x for x in (*value, *partitions.ramps[position].ravel()) if np.isfinite(x)]
     a, b, c, d = np.clip(value, min(known) - np.ptp(known), max(known) + np.ptp(known))
@@ -82,9 +79,8 @@ def similarity(value: Corners, partitions: Partitions, position: int) -> Floats:
 
 def class_shares(y: Any) -> list[dict[Any, float]] | None:
     """Return each sample's classes with shares that sum to 1, or None if no class is a set."""
-    if not isinstance(y, list | tuple | np.ndarray | pd.Series):
-        return None
-    if not any(isinstance(label, Set | Mapping) for label in y):
+    listed = isinstance(y, list | tuple | np.ndarray | pd.Series)
+    if not listed or not any(isinstance(label, Set | Mapping) for label in y):
         return None
     shares = []
     for label in y:

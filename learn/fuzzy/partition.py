@@ -5,9 +5,8 @@ each one's ramp is.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,37 +19,33 @@ from generules.learn.rounding import round_like
 from generules.rules.arrays import Floats, Ints
 from generules.rules.format.schema import Term
 
-MAX_SAMPLES = 300  # More would only refine the ramps, whose centres come from all the samples.
-MIN_CUT_GAP = 3.0  # in standard deviations within a class: a medium term must be clearly its own
-
 Corners = tuple[float, float, float, float]
+Bins = NDArray[np.uint8]
 
+MAX_SAMPLES = 300  # More would only refine the ramps, whose centres come from all the samples.
 CUT_TREES = 120  # More trees, or fewer genes a node, keep more genes: steadier, but slower.
-GENES_PER_NODE = 0.1  # With all of them, every tree would cut the same few genes.
-MAX_TRIES = 60  # genes a node, so that the time stops growing with the classes
-MIN_CUT_WEIGHT = 0.1  # of the bag; cuts in smaller nodes are mostly chance
-MAX_CUT_NODES = 31  # room for the nodes that MIN_CUT_WEIGHT allows
+GENES_PER_NODE = 0.1  # If a node tried more than this share, every tree would cut the same genes.
+MAX_TRIES = 60  # A node tries at most so many genes, so the time stops growing with the classes.
+MIN_CUT_WEIGHT = 0.1  # In a node with less of the bag, a cut is mostly chance.
+MAX_CUT_NODES = 31  # This is room for all the nodes that MIN_CUT_WEIGHT allows.
 N_BINS = 16  # A cut lies between two of them. Its place is set again later, so few will do.
 BAG_UNITS = 4096  # Weights are whole numbers of these, so that entropies can be looked up.
 
-Bins = NDArray[np.uint8]
-
-MAX_CUTS = 2  # so that the terms are low, medium and high
+MAX_CUTS = 2  # The terms are then low, medium and high.
+MIN_CUT_GAP = 3.0  # A medium term needs cuts so many standard deviations apart, to be its own.
 # A ramp runs from the level of the classes below its cut to that of those above, and passes each by
 # this many standard deviations. Narrower ramps fit one gene better, but make forests and rules
 # worse. With wider ones, a typical member of a class is no longer clearly "high".
 MIN_MARGIN, MAX_MARGIN = 0.5, 1.0
-POPULATION = 6  # A gene has few cuts, so a small search does. It runs once for every gene.
-OFFSPRING = 10
-MUTATION_RATE = 0.3  # high, since so few children must try every cut
+POPULATION, OFFSPRING = 6, 10  # A gene has few cuts, so a small search does, and it runs often.
+MUTATION_RATE = 0.3  # It is high, since so few children must try every cut.
 
 
-@dataclass(frozen=True)
-class Partitions:
+class Partitions(NamedTuple):
     """The preselected genes, each with one or two ramps. Neighbouring terms share a ramp."""
 
-    genes: Ints  # columns of the matrix
-    ramps: Floats  # (genes, MAX_CUTS, start and end); NaN where a gene has fewer
+    genes: Ints  # These are columns of the matrix.
+    ramps: Floats  # The shape is (genes, MAX_CUTS, start and end), with NaN where a gene has fewer.
 
     @property
     def n_terms(self) -> Ints:
@@ -67,6 +62,14 @@ class Partitions:
         names: list[Term] = ["low", "high"] if len(ramps) == 2 else ["low", "medium", "high"]
         corners = zip(edges[::2], edges[1::2], edges[2::2], edges[3::2], strict=False)
         return dict(zip(names, corners, strict=True))
+
+    def by_gene(self, names: Sequence[object]) -> dict[Any, dict[Term, Corners]]:
+        return {name: self.terms(position) for position, name in enumerate(names)}
+
+    def saved_terms(self, column: int) -> dict[Term, list[float | None]]:
+        """Return a column's terms as a rule file has them, with None for an open side."""
+        terms = self.terms(self.genes.tolist().index(column))
+        return {name: [None if np.isinf(x) else x for x in xs] for name, xs in terms.items()}
 
     def memberships(self, values: Floats) -> Floats:
         """Turn (genes, samples) values into (genes, terms, samples) memberships.
@@ -90,7 +93,7 @@ def ofp_class(
 ) -> Partitions:
     """Partition the genes that the trees cut and the `included` ones, and drop the others."""
     screened = moments.screened
-    examples = examples.take(examples.at_most(max(MAX_SAMPLES // examples.n_classes, 10)))
+    examples = examples.thinned(MAX_SAMPLES)
     proposals = propose_cuts(examples.values(screened), examples, rng, n_jobs)
     # If nothing varies, one gene keeps the later steps defined.
     kept, gene_of = np.unique(proposals.gene if len(proposals.gene) else [0], return_inverse=True)
@@ -137,21 +140,20 @@ def centred_cuts(means: Floats, gene_of: Ints, proposed: Floats) -> Floats:
 
 
 def _levels(means: Floats) -> Floats:
-    """For each cut, the mean of the classes below it and of those above: (genes, cuts, 2)."""
+    """Return each cut's mean of the classes below it and of those above: (genes, cuts, 2)."""
     n_below = np.arange(1, means.shape[1])
     below = np.cumsum(means, axis=1)[:, :-1]
     return np.dstack([below / n_below, (means.sum(axis=1, keepdims=True) - below) / n_below[::-1]])
 
 
-@dataclass(frozen=True)
-class Proposals:
-    """One entry for each split of each tree."""
+class Proposals(NamedTuple):
+    """Each array but `bags` has an entry for each split of each tree."""
 
     gene: Ints
     cut: Floats
-    gain: Floats  # information gain, scaled by the node's share of the bag
+    gain: Floats  # The information gain is scaled by the node's share of the bag.
     tree: Ints
-    bags: Floats  # (trees, examples); 0 where the tree did not see the example
+    bags: Floats  # These (trees, examples) weights are 0 where a tree did not see an example.
 
 
 def propose_cuts(
@@ -180,7 +182,7 @@ def propose_cuts(
 
 
 def _binned(values: Floats) -> tuple[Bins, Floats]:
-    """Each value's bin, or N_BINS if it is missing, and the edges between each gene's bins."""
+    """Return each value's bin, or N_BINS if it is missing, and the edges between the bins."""
     ordered, missing = np.sort(values, axis=1), np.isnan(values)
     last = np.maximum(np.count_nonzero(~missing, axis=1) - 1, 0)[:, None]
     above = np.minimum((last + 1) * np.arange(1, N_BINS) // N_BINS, last)
@@ -205,6 +207,7 @@ def _grow(
     edge: Ints,
     gain: Floats,
 ) -> None:
+    """Grow one tree on a bag's `units`, and fill in each node's `gene`, `edge` and `gain`."""
     np.random.seed(seed)
     members = np.empty(len(units), np.int64)
     node_of, slot = np.zeros(len(units), np.int64), np.empty(len(units), np.int64)
@@ -242,7 +245,7 @@ def _grow(
 
 @kernel
 def _best_edge(counts: Ints, present: int, x_log_x: Floats) -> tuple[float, int]:
-    """One gene's highest information gain, and its edge. Row 0 of `counts` sums the others."""
+    """Return a gene's highest information gain, and its edge. Row 0 of `counts` sums the rest."""
     for row in range(present + 1):
         for b in range(1, N_BINS):
             counts[row, b] += counts[row, b - 1]
@@ -259,7 +262,7 @@ def _best_edge(counts: Ints, present: int, x_log_x: Floats) -> tuple[float, int]
 
 
 def _held_out_shares(proposals: Proposals, gene_of: Ints, n_genes: int) -> Floats:
-    """For each gene and example, the share of the gene's gain from trees that did not see it."""
+    """Return the share of each gene's gain that comes from trees that did not see each example."""
     gains = np.full((n_genes, len(proposals.bags)), 1e-12)  # An included gene may have no cut.
     np.add.at(gains, (gene_of, proposals.tree), proposals.gain)
     return np.minimum(gains @ (proposals.bags == 0) / gains.sum(axis=1, keepdims=True), 1.0)
@@ -273,12 +276,12 @@ class CutProblem(NamedTuple):
     """
 
     values: Floats
-    cuts: Floats  # ascending
-    levels: Floats  # (cuts, 2): of the classes below each cut, and of those above
+    cuts: Floats  # They ascend.
+    levels: Floats  # Each cut has the mean of the classes below it, and of those above.
     labels: Ints
     n_classes: int
-    placing: Floats  # each example's weight in the trees that proposed the cuts
-    held_out: Floats  # its weight out of their bags
+    placing: Floats  # Each example had this weight in the trees that proposed the cuts.
+    held_out: Floats  # It had this weight out of their bags.
 
 
 @kernel
@@ -297,7 +300,9 @@ def evolve(problem: CutProblem, seed: int) -> Floats:
             population[member, second] = abs(population[member, second])
         fitness[member] = held_out_gain(decode(population[member], problem), problem)
     for _ in range(OFFSPRING):
-        child = _crossover(population[_tournament(fitness)], population[_tournament(fitness)])
+        child, other = population[_tournament(fitness)].copy(), population[_tournament(fitness)]
+        for k in range(n_cuts):  # The crossover is uniform.
+            child[k] = child[k] if np.random.random() < 0.5 else other[k]
         _mutate(child)
         gain, weakest = held_out_gain(decode(child, problem), problem), fitness.argmin()
         if gain > fitness[weakest]:
@@ -325,7 +330,7 @@ def decode(chromosome: Floats, problem: CutProblem) -> Floats:
 
 @kernel
 def held_out_gain(ramps: Floats, problem: CutProblem) -> float:
-    """The fitness: the information, in nats, that the terms give about held-out classes."""
+    """The fitness is the information, in nats, that the terms give about held-out classes."""
     if len(ramps) == 0:
         return -np.inf
     values, labels, n_classes = problem.values, problem.labels, problem.n_classes
@@ -356,14 +361,6 @@ def held_out_gain(ramps: Floats, problem: CutProblem) -> float:
 def _tournament(fitness: Floats) -> int:
     first, second = np.random.randint(0, len(fitness)), np.random.randint(0, len(fitness))
     return first if fitness[first] >= fitness[second] else second
-
-
-@kernel
-def _crossover(first: Floats, second: Floats) -> Floats:
-    child = np.empty(len(first))
-    for k in range(len(child)):
-        child[k] = first[k] if np.random.random() < 0.5 else second[k]
-    return child
 
 
 @kernel

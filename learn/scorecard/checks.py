@@ -1,196 +1,215 @@
-"""Fitting the checks on a sample: the genes that they read, and their limits."""
+"""Fitting the checks on a sample, above all whether it is like its class and like no other."""
 
-from collections.abc import Sequence
+from collections.abc import Sized
+from itertools import permutations
 
 import numpy as np
+import pandas as pd
 
-from generules.learn.cohort.cohort import TrainingSet, inspected
-from generules.learn.cohort.quality import MAX_MISSING
-from generules.learn.cohort.screening import Moments, strongest
-from generules.learn.cohort.splits import Splits
-from generules.learn.scorecard.learning import RuleList
-from generules.learn.scorecard.mixtures import fit_mixtures
-from generules.learn.scorecard.summaries import summarise_genes
-from generules.learn.scorecard.tissue import fit_tissue, tissue_genes
-from generules.learn.trunks.rules import TrunkList
+from generules.learn.cohort.cohort import MANY_GENES, USUAL_REACH, TrainingSet
+from generules.learn.cohort.labels import SMALL_CLASS
+from generules.learn.cohort.screening import Moments, in_turns, strongest
+from generules.learn.cohort.splits import Split, Splits
+from generules.learn.rounding import round_like
+from generules.learn.scorecard.markers import RANK_NOISE
+from generules.learn.scorecard.ranges import (
+    class_summaries,
+    control_genes,
+    fit_portable_ranges,
+    fit_ranges,
+    summarise_genes,
+)
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.measures import FEWEST, class_distance
-from generules.rules.format.schema import SMALLEST, Checks, Gene, Range
+from generules.rules.evaluation.measures import FEWEST, ONE_IN, CorrelationTest
+from generules.rules.format.schema import SMALLEST, CentroidCorrelation, Checks, Gene, Mixture
 
-# More genes make the checks steadier, and the model longer to measure. Low genes are noisier.
-HIGH_CHECK_GENES = 16
-LOW_CHECK_GENES = 8
-# Shares of the genes. Lower limits notice smaller shifts, and reject more unusual tumours.
-MAX_ONE_SIDED = 0.3
-MAX_UNUSUAL = 0.25
-FEWEST_READS = 3  # that a gene must be expected to have, before a count of 0 is beyond chance
-RARE = 0.001  # the share of training values at or under 0 that may be stray ones
-MAX_DISTANCE = 1.5  # in spreads; a lower limit rejects true samples from a study's later batches
-# The limit also lies this far past this percentile of the training samples, which are nearer their
-# own medians than new ones will be.
-DISTANCE_MARGIN, USUAL_PERCENTILE = 1.15, 95
-MANY_NEGATIVE = 0.15  # of a sample's values; log ratios have more, and other units fewer
-HOUSEKEEPER_MARGIN = 1.0  # doublings past its expected range; an invalid one shifts every gene
-N_SCRAMBLED = 1000  # enough for a steady 1st percentile
+# The tissue check reads this many of the classes' markers, and this many each of variable genes and
+# of tumour genes. More tell tissues apart no better, and make the file larger.
+TISSUE_MARKERS, FURTHER_GENES = 150, 40
+MIN_TISSUE_GENES = 10  # A correlation over fewer says too little, so the model goes without it.
+# A sample may fall this far under its class's usual correlation, in Fisher's z. Less gives fewer
+# calls on unknown samples, and fewer on known ones.
+TOLERANCE = 0.21
+PRIOR_SAMPLES = 5  # The cohort's usual correlation counts as so many samples of each class.
+# Another laboratory's samples keep only part of the correlation, so a portable model asks for no
+# more than this share of it. A lower share lets in more of them, and more other organs.
+PORTABLE_SHARE = 0.6
+# A sample loses this much of Fisher's z for each spread by which its tumour genes fall short. More
+# stops more normal tissue, and more tumours that grow slowly.
+TUMOUR_WEIGHT = 0.27
+
+# The check for mixtures reads so many markers of each other class, and so many genes in all. With
+# fewer, one tumour's oddities pass for a mixture. With more, the laboratory must measure more.
+MIXTURE_MARKERS, MIXTURE_GENES = 14, 300
+# A marker's limit starts this many standard deviations over its mean in the sample's own class, and
+# goes this share of the way on to its mean in the other class. Lower limits notice less of that
+# class, and stop more pure samples.
+HOST_REACH, LIMIT_SHARE = 1.3, 0.15
 
 
 def fit_checks(
-    training: TrainingSet, fuzzy: RuleList, trunks: TrunkList, splits: Splits
+    training: TrainingSet, splits: Splits, fuzzy: Ints, trunks: Ints
 ) -> tuple[list[Gene], Checks]:
-    """Return the summary of every gene that the model reads, and the checks' limits."""
-    moments = splits.whole.moments
-    in_rules = np.concatenate([fuzzy.columns, trunks.columns])
-    allowed = training.biological
-    tissue = fit_tissue(training, splits, allowed)
-    mixtures = fit_mixtures(training, moments, allowed)
-    others = training.reference
-    if not training.transform.portable:
-        allowed[in_rules] = False
-        others = np.r_[others, training.columns[control_genes(moments, allowed)]]
-    ranged = np.array(list(dict.fromkeys([*training.columns[in_rules], *others])))
-    genes, checks = _ranges(training, ranged, moments)
-    listed = {gene for mixture in mixtures or () for gene in mixture.limits}
-    listed.update([*tissue.genes, *(tissue.tumour_genes or ())] if tissue else ())
-    further = training.columns[[str(gene) in listed for gene in training.names.genes]]
-    profile = summarise_genes(training, np.setdiff1d(further, ranged), moments.typical_spread)
-    genes += [gene.updated(profile_only=True) for gene in profile]
-    controls = np.flatnonzero(~np.isin(ranged, training.columns[fuzzy.columns])).tolist()
-    if len(controls) < LOW_CHECK_GENES and not training.transform.portable:
-        # With so few to show a shift, their ranges are narrower, and half of them suffice.
-        for k in controls:
-            genes[k] = _narrowed(genes[k])
-        share = (max(len(controls) / 2, FEWEST) - 0.5) / len(ranged)
-        checks = checks.updated(max_one_sided=round(min(checks.max_one_sided, share), 3))
-    return genes, checks.updated(tissue=tissue, mixtures=mixtures)
-
-
-def _narrowed(gene: Gene) -> Gene:
-    usual = gene.by_class.values()
-    low, high = min(summary.low for summary in usual), max(summary.high for summary in usual)
-    return gene.updated(expected=Range(low=low, high=high))
-
-
-def _ranges(training: TrainingSet, columns: Ints, moments: Moments) -> tuple[list[Gene], Checks]:
-    genes = summarise_genes(training, columns, moments.typical_spread)
-    raw = training.cohort.values[np.ix_(training.native_rows, columns)].T
-    values = training.to_unit(training.rows, columns).T
+    """Given the columns of both rule sets, return the genes that the model reads and the limits."""
+    moments, allowed = splits.whole.moments, training.fit_for_checks()
+    tissue, mixtures = (
+        _fit_tissue(training, splits, allowed),
+        _fit_mixtures(training, moments, allowed),
+    )
+    in_rules, typical = np.r_[fuzzy, trunks], moments.typical_spread
+    ranged = pd.unique(np.r_[training.columns[in_rules], training.reference])
     if training.transform.portable:
-        # Where genes have no usual order, only their signs tell log ratios from Ct values.
-        signs = _min_negative(raw) if _reversible(moments) else 0.0
-        return portable_limits(genes, values, _scrambled(training, columns), signs)
-    genes = as_the_unit_allows(genes, training)
-    return genes, range_limits(genes, raw, values, training.is_native(training.rows))
+        genes, checks = fit_portable_ranges(training, ranged, _reversible(moments), typical)
+    else:
+        allowed[in_rules] = False
+        ranged = pd.unique(np.r_[ranged, training.columns[control_genes(moments, allowed)]])
+        is_control = ~np.isin(ranged, training.columns[fuzzy])
+        genes, checks = fit_ranges(training, ranged, is_control, typical)
+    listed = {gene for mixture in mixtures for gene in mixture.limits}
+    listed.update([*tissue.genes, *(tissue.tumour_genes or ())] if tissue else ())
+    further = np.setdiff1d(
+        training.columns[[gene in listed for gene in training.names.genes]], ranged
+    )
+    genes += [
+        gene.updated(profile_only=True) for gene in summarise_genes(training, further, typical)
+    ]
+    return genes, checks.updated(tissue=tissue, mixtures=mixtures or None)
 
 
-def as_the_unit_allows(genes: list[Gene], training: TrainingSet) -> list[Gene]:
-    """Fit the possible ranges to what a 0, an undetected gene or a housekeeper means."""
-    transform = training.transform
-    if not transform.needs_housekeepers:
-        return excluding_zero(genes, training)
-
-    def possible(gene: Gene) -> Range:
-        if gene.id not in training.reference_genes:
-            return Range(low=min(gene.possible.low, transform.lowest), high=gene.possible.high)
-        low, high = gene.expected.low - HOUSEKEEPER_MARGIN, gene.expected.high + HOUSEKEEPER_MARGIN
-        return Range(low=round(low, 1), high=round(high, 1))
-
-    return [gene.updated(possible=possible(gene)) for gene in genes]
-
-
-def control_genes(moments: Moments, allowed: Bools) -> Ints:
-    """Genes that vary little, high and low. A wrong scale or scrambled ids show most in them."""
-    level = moments.means.mean(axis=0)
-    variation = moments.variation + moments.typical_spread / 2
-    usable = allowed & (moments.usable > 0) & (moments.spread > 0)
-    offset = level - np.median(level)
-    score = (np.abs(offset) + level.std() + moments.typical_spread) / variation
-    chosen = []
-    for side, n in ((offset > 0, HIGH_CHECK_GENES), (offset <= 0, LOW_CHECK_GENES)):
-        pool = np.flatnonzero(usable & side)
-        chosen.append(pool[strongest(score[pool], n)] if len(pool) else pool)
-    return np.concatenate(chosen)
-
-
-def excluding_zero(genes: list[Gene], training: TrainingSet) -> list[Gene]:
-    """Mark the genes for which a 0 can only be a missing value that was filled in.
-
-    Those are the genes that stay clear of 0, and all unlogged ones on a platform that hardly ever
-    reaches it. A shallow library lacks many genes, so counts are judged at the least depth.
-    """
-    transform, values = training.transform, inspected(training.cohort.values, training.native_rows)
-    if transform.settings.floor and np.mean(values <= 0) <= RARE:
-        return [gene.updated(positive=True) for gene in genes]
-    if not transform.inexact and np.mean(values < 0) > RARE:  # A log ratio may well be 0.
-        return genes
-    faint = np.array([FEWEST_READS if transform.needs_library_size else 0.0])
-    (zero,) = transform.apply(faint, np.empty(0), np.array([transform.settings.fewest_reads]))
-    return [gene.updated(positive=True) if gene.expected.low > zero else gene for gene in genes]
-
-
-def range_limits(
-    genes: Sequence[Gene], raw: Floats, values: Floats, native: Bools | slice = slice(None)
-) -> Checks:
-    """Set the limits from the (genes, samples) training values, before and after the transform.
-
-    `raw` has only the `native` samples, which were measured on the model's own platform.
-    """
-    untransformed = np.array_equal(raw, values[:, native], equal_nan=True)
-    return Checks(
-        max_missing=MAX_MISSING,
-        max_one_sided=MAX_ONE_SIDED,
-        max_unusual=MAX_UNUSUAL,
-        min_negative=_min_negative(raw) if untransformed else 0.0,
-        max_negative=1.0 if (raw < 0).any() else MANY_NEGATIVE,
-        max_distance=max(MAX_DISTANCE, farthest_usual(genes, values)),
+def _fit_tissue(
+    training: TrainingSet, splits: Splits, allowed: Bools
+) -> CentroidCorrelation | None:
+    """Pick the genes, and set the limits on samples that had no part in picking them."""
+    genes, *picked = (tissue_genes(s.moments, allowed) for s in (splits.whole, *splits.folds))
+    if not picked or min(map(len, (genes, *picked))) < MIN_TISSUE_GENES:
+        return None
+    # Ranks move too far between laboratories for a portable model to judge by their level.
+    portable, names = training.transform.portable, training.names
+    rising = _tumour_genes(splits.whole, allowed & (not portable))
+    held_out = [_scores(own, rising, fold) for own, fold in zip(picked, splits.folds, strict=True)]
+    limits = tissue_limits(np.hstack(held_out), splits.labels, names.classes, len(genes), portable)
+    return CentroidCorrelation(
+        genes=[names.genes[g] for g in genes],
+        min_correlation=limits,
+        tumour_genes=[names.genes[g] for g in rising] or None,
+        tumour_weight=TUMOUR_WEIGHT if len(rising) else 0.0,
     )
 
 
-def portable_limits(
-    genes: Sequence[Gene], ranks: Floats, scrambled: Floats, min_negative: float
-) -> tuple[list[Gene], Checks]:
-    """Another platform may put a gene at any rank, so reject only what looks scrambled."""
-    random = np.percentile(distances(genes, scrambled), 1)
-    any_rank = Range(low=0, high=100)
-    opened = [gene.updated(expected=any_rank, possible=any_rank) for gene in genes]
-    return opened, Checks(
-        max_missing=MAX_MISSING,
-        max_one_sided=1.0,
-        max_unusual=1.0,
-        max_distance=max(farthest_usual(genes, ranks), round(random, 2), SMALLEST),
-        min_negative=min_negative,
-    )
+def tissue_genes(moments: Moments, allowed: Bools) -> Ints:
+    """Pick each class's markers in both directions, and the genes that vary most.
+
+    Other tissues differ in those genes too, and a silent gene is of neither kind.
+    """
+    if not len(pool := np.flatnonzero(allowed & moments.usable)):
+        return pool
+    contrasts = moments.contrasts()[:, pool]
+    markers = in_turns(np.vstack([contrasts, -contrasts]), TISSUE_MARKERS)
+    return pool[np.union1d(markers, strongest(moments.variation[pool], FURTHER_GENES))]
 
 
 def _reversible(moments: Moments) -> bool:
-    """Whether one class with its order reversed would look like another to the tissue check."""
-    genes = tissue_genes(moments, moments.usable > 0)
-    centred = moments.means[:, genes] - moments.means[:, genes].mean(axis=1, keepdims=True)
+    """Say whether one class with its order reversed would look like another to the tissue check."""
+    means = moments.means[:, tissue_genes(moments, moments.usable)]
+    centred = means - means.mean(axis=1, keepdims=True)
     return bool((centred @ centred.T).min() < 0)
 
 
-def _min_negative(values: Floats) -> float:
-    """Ask for some negative values if nearly all training samples had many."""
-    measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
-    negative = (values < 0).sum(axis=0) / measured
-    return RARE if np.percentile(negative, 100 - USUAL_PERCENTILE) >= MANY_NEGATIVE else 0.0
+def _tumour_genes(split: Split, allowed: Bools) -> Ints:
+    """Pick the genes that rise as a tumour's profile grows more disordered, in every class alike.
+
+    Disorder is what remains of a profile beyond its class's mean and the patterns that many
+    samples share. It grows with an unstable genome, so these tend to be the genes of cell division.
+    Normal tissue has less of them than any class, although training never saw it.
+    """
+    examples, labels, moments = split.train, split.train.labels, split.moments
+    genes = np.flatnonzero(allowed & moments.usable)
+    if len(genes) < TISSUE_MARKERS + 2 * FURTHER_GENES:  # A panel has no genes to spare.
+        return genes[:0]
+    genes = genes[strongest(moments.spread[genes], MANY_GENES)]
+    residuals = examples.values(genes) - moments.means[:, genes].T[:, labels]
+    residuals = np.nan_to_num(residuals) / (moments.spread[genes] + moments.typical_spread)[:, None]
+    variances, patterns = np.linalg.eigh(residuals.T @ residuals)
+    # It takes about as many samples to show a shared pattern as to show a class.
+    unshared = slice(len(examples) - len(examples) // SMALL_CLASS)
+    disorder = np.log(np.maximum(patterns[:, unshared] ** 2 @ variances[unshared], SMALLEST))
+    disorder -= (np.bincount(labels, disorder) / examples.class_sizes)[labels]
+    return np.sort(genes[strongest(residuals @ disorder, FURTHER_GENES)])
 
 
-def _scrambled(training: TrainingSet, columns: Ints) -> Floats:
-    """Training samples with their values shuffled among the genes, as (genes, samples)."""
-    rng, values = np.random.default_rng(0), training.cohort.values
-    rows = rng.choice(training.rows, N_SCRAMBLED)
-    drawn = values[rows, rng.integers(values.shape[1], size=(len(columns), N_SCRAMBLED))]
-    return training.transform.apply(drawn, drawn[np.isin(columns, training.reference)], None)
+def _scores(genes: Ints, rising: Ints, fold: Split) -> Floats:
+    """Return what the tissue check gives the held-out samples, each against its own class."""
+    train, both = fold.train, np.r_[genes, rising]
+    means, _, spread = class_summaries(train.values(both), train, fold.moments.typical_spread)
+    rows, tumour_rows = np.split(np.arange(len(both)), [len(genes)])
+    no_limits = np.zeros(0)
+    test = CorrelationTest.on(
+        "tissue", rows, tumour_rows, means.T, spread, no_limits, TUMOUR_WEIGHT
+    )
+    return test.score(fold.held_out.values(both), fold.held_out.labels)
 
 
-def farthest_usual(genes: Sequence[Gene], values: Floats) -> float:
-    """The distance from the nearest class that samples like these hardly ever pass."""
-    usual = np.percentile(distances(genes, values), USUAL_PERCENTILE)
-    return round(DISTANCE_MARGIN * float(usual), 2)
+def tissue_limits(
+    scores: Floats, labels: Ints, classes: list[str], n_genes: int, portable: bool = False
+) -> dict[str, float]:
+    """From the scores of held-out samples, return each class's least correlation."""
+    z = np.arctanh(scores.clip(SMALLEST - 1, 1 - SMALLEST))
+    totals, sizes = (np.bincount(labels, weights, len(classes)) for weights in (z, None))
+    usual = (totals + PRIOR_SAMPLES * z.mean()) / (sizes + PRIOR_SAMPLES)
+    # An unrelated profile hardly ever correlates this well, so no limit is lower. On few genes the
+    # class's own samples vary as much, so they get that much tolerance.
+    by_chance = USUAL_REACH / np.sqrt(n_genes)
+    limits = np.tanh(usual - max(TOLERANCE, by_chance))
+    if portable:
+        limits = np.minimum(limits, PORTABLE_SHARE * np.tanh(usual))
+    limits = np.floor(1e4 * np.maximum(limits, np.tanh(by_chance))) / 1e4
+    return dict(zip(classes, limits.tolist(), strict=True))
 
 
-def distances(genes: Sequence[Gene], values: Floats) -> Floats:
-    medians = np.array([[[summary.median] for summary in g.by_class.values()] for g in genes])
-    spread = np.array([gene.spread for gene in genes])[:, None, None]
-    measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
-    return class_distance(values, medians, spread) / measured
+def can_show_a_class(markers: Sized) -> bool:
+    """The check for mixtures must still be able to run when half of the markers are missing."""
+    return len(markers) >= 2 * FEWEST
+
+
+def _fit_mixtures(training: TrainingSet, moments: Moments, allowed: Bools) -> list[Mixture]:
+    """Find the markers that would show each other class in a sample of each `host` class.
+
+    Two classes that lie on a continuum have no such markers, and get no entry.
+    """
+    examples, names, typical = training.examples, training.names, moments.typical_spread
+    pool = np.sort(moments.screened[allowed[moments.screened]])
+    if not can_show_a_class(pool):
+        return []
+    values, sizes = examples.values(pool), examples.class_sizes[:, None]
+    means, deviations, _ = class_summaries(values, examples, typical)
+    # Markers are chosen for varying little in the host, so a small host borrows from all classes.
+    variances = sizes * deviations**2 + SMALL_CLASS * moments.spread[pool] ** 2
+    deviations = np.sqrt(variances / (sizes + SMALL_CLASS))
+    reach = means + HOST_REACH * deviations + RANK_NOISE * training.transform.portable
+
+    def markers(host: int, other: int, among: Ints) -> Ints:
+        gaps = (means[other] - reach[host])[among]
+        best = strongest(gaps / (deviations[host, among] + typical), MIXTURE_MARKERS)
+        best = best[gaps[best] > 0]
+        return among[
+            best if can_show_a_class(best) and np.median(gaps[best]) > typical else best[:0]
+        ]
+
+    def mixture(host: int, other: int, genes: Ints) -> Mixture:
+        start, gap = reach[host, genes], means[other, genes] - reach[host, genes]
+        # Markers that rise together in pure samples of the host get higher limits.
+        shares = np.nan_to_num((values[genes].T[examples.labels == host] - start) / gap)
+        showing = np.sort(shares)[:, -max(len(genes) // ONE_IN + 1, FEWEST)]
+        limits = start + gap * max(LIMIT_SHARE, showing.mean() + USUAL_REACH * showing.std())
+        ids = (names.genes[g] for g in pool[genes])
+        by_gene = dict(zip(ids, round_like(limits, typical).tolist(), strict=True))
+        return Mixture(host=names.classes[host], other=names.classes[other], limits=by_gene)
+
+    # The pairs of classes vote for the genes to measure, most strongly for their best ones.
+    pairs, votes = [*permutations(range(examples.n_classes), 2)], np.zeros(len(pool))
+    for pair in pairs:
+        ranked = markers(*pair, np.arange(len(pool)))
+        votes[ranked] += 1 / (1 + np.arange(len(ranked)))
+    shared = np.intersect1d(strongest(votes, MIXTURE_GENES), np.flatnonzero(votes))
+    found = ((*pair, markers(*pair, shared)) for pair in pairs)
+    return [mixture(host, other, genes) for host, other, genes in found if len(genes)]

@@ -1,7 +1,6 @@
 """Candidate rules, each of one gene's term and one class, and how the classes meet them."""
 
-from dataclasses import dataclass, fields
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,12 +12,12 @@ from generules.rules.format.schema import SMALLEST
 # Each class chooses among this many of the genes that the forest ranks highest for it. More let in
 # faint genes that help on large cohorts, and that mislead on small ones.
 RANKED_GENES = 200
-MATCHED = 0.5  # A sample matches a rule that fires this strongly on it.
-TYPICAL = 0.6  # Most of a rule's class must meet it this fully, and most rivals fail it so.
-LIKELIHOOD_RATIO = 2.0  # A rule must match its class this many times as often as its rivals.
-# New samples meet a rule less neatly than those that chose it. So a strength's variance is taken to
-# double, and to grow by a fixed amount, in a cohort of the reference size. A smaller cohort gets
-# more of that allowance. More of it makes the points more alike, and their fit less close.
+# Most of a rule's class must meet it this strongly, and most rivals must fail it as clearly. The
+# rule must also match its class so many times as often as them. More leaves fewer, truer rules.
+TYPICAL, LIKELIHOOD_RATIO = 0.6, 2.0
+# New samples meet a rule less neatly than those that chose it. In a cohort of the reference size,
+# the variance of a rule's strength is taken to double, and to grow by a fixed amount too. A smaller
+# cohort gets more of that noise. More noise makes the points more alike, and their fit less close.
 REFERENCE_SIZE, CHANCE_VARIANCE = 150, 0.1
 # A gene's rank may be off by this much in another laboratory. Allowing for that makes a portable
 # model favour genes whose classes lie far apart.
@@ -28,18 +27,22 @@ RANK_NOISE = 10.0
 STUDY_NOISE = 4.0
 
 
-@dataclass(frozen=True)
-class Markers:
+def matches(strengths: Floats) -> Bools:
+    """A sample matches a rule once it is halfway up the rule's ramp."""
+    return strengths >= 0.5
+
+
+class Markers(NamedTuple):
     """Each says that a gene is high, or low, in a class."""
 
     classes: Ints
-    genes: Ints  # columns of the matrix
-    signs: Ints  # 1 for high, and -1 for low
-    ramps: Floats  # (markers, start and end), ascending
+    genes: Ints  # These are columns of the matrix.
+    signs: Ints  # A sign is 1 for high, and -1 for low.
+    ramps: Floats  # Each row has a ramp's start and its end, which is higher.
 
     @classmethod
     def ranked(cls, ranking: Ranking, included: Ints) -> Self:
-        """The highest and the lowest term of each class's best genes, and of the included ones."""
+        """Offer the highest and the lowest term of each class's best genes and included ones."""
         partitions = ranking.partitions
         places = np.argsort(-ranking.by_class, axis=1, kind="stable").argsort(axis=1)
         offered = (places < RANKED_GENES) | np.isin(partitions.genes, included)
@@ -48,14 +51,11 @@ class Markers:
         ramp = np.where(signs > 0, partitions.n_terms[positions] - 2, 0)
         return cls(classes, partitions.genes[positions], signs, partitions.ramps[positions, ramp])
 
-    def __len__(self) -> int:
-        return len(self.genes)
-
-    def take(self, positions: Ints | slice) -> Self:
-        return type(self)(*(getattr(self, f.name)[positions] for f in fields(self)))
+    def take(self, positions: Ints) -> Self:
+        return type(self)(*(getattr(self, name)[positions] for name in self._fields))
 
     def strengths(self, examples: Examples) -> Floats:
-        """(markers, examples), from 0 to 1, and NaN where the gene is missing."""
+        """Return (markers, examples) strengths from 0 to 1, or NaN where the gene is missing."""
         genes, row = np.unique(self.genes, return_inverse=True)
         values = examples.values(genes)[row]
         values -= np.where(self.signs > 0, self.ramps[:, 0], self.ramps[:, 1])[:, None]
@@ -63,73 +63,58 @@ class Markers:
         return values.clip(0, 1, out=values)
 
 
-@dataclass(frozen=True)
 class Candidates:
     """Markers with what the training examples show of them. Each array has a row for each."""
 
-    markers: Markers
-    strengths: Floats  # (markers, examples); a missing value has its class's mean
-    residuals: Floats  # from the class's mean, and scaled so that their products are correlations
-    means: Floats  # (markers, classes)
-    variance: Floats  # of a strength within the classes
-    noise: Floats  # the further variance that is expected in new samples
-    marks_against_all: Bools  # True if the rule holds by itself, with all other classes as rivals
-    marks_against: Bools  # (markers, classes): the same, with one class as the rival
-
-    @classmethod
-    def of(
-        cls, markers: Markers, examples: Examples, portable: bool, studies: Ints | None = None
-    ) -> Self:
+    def __init__(
+        self, markers: Markers, examples: Examples, portable: bool, studies: Ints | None = None
+    ) -> None:
         """`studies` has one entry for each row of the examples' matrix."""
-        starts, sizes = examples.class_starts, np.diff(examples.class_starts)
-        strengths, own = markers.strengths(examples), (np.arange(len(markers)), markers.classes)
+        strengths, sizes = markers.strengths(examples), examples.class_sizes
+        self.markers, own = markers, (np.arange(len(strengths)), markers.classes)
 
         def class_means(values: np.ndarray) -> Floats:
-            return np.add.reduceat(values, starts[:-1], axis=1, dtype=float) / sizes
+            return np.add.reduceat(values, examples.class_starts[:-1], axis=1, dtype=float) / sizes
 
-        matched, failed = class_means(strengths >= MATCHED), class_means(strengths <= 1 - TYPICAL)
+        matched, failed = class_means(matches(strengths)), class_means(strengths <= 1 - TYPICAL)
         typical = class_means(strengths >= TYPICAL)[own] > 0.5
 
         def holds(rivals_matched: Floats, rivals_failed: Floats) -> Bools:
             rare = matched[own] >= LIKELIHOOD_RATIO * rivals_matched
             return typical & rare & (rivals_failed > 0.5)
 
-        # A rule of the first line must hold whether the other classes count as equals or by size.
-        others = np.arange(len(sizes)) != markers.classes[:, None]
+        # A rule of the first line must hold against all the other classes together, whether they
+        # count as equals or by their sizes. One of the second line must hold against each rival.
+        self.others = np.arange(len(sizes)) != markers.classes[:, None]
         as_equals, by_size = (
             holds(np.average(matched, 1, weights), np.average(failed, 1, weights))
-            for weights in (others, others * sizes)
+            for weights in (self.others, self.others * sizes)
         )
-        against_each = holds(matched.T, failed.T).T
+        self.first_rivals = self.others & (as_equals & by_size)[:, None]
+        self.second_rivals = holds(matched.T, failed.T).T
 
         missing = np.isnan(strengths)
         means = class_means(np.nan_to_num(strengths)) / (1 - class_means(missing)).clip(SMALLEST)
+        # A marker's own class meets it more strongly than each other class does, by these gaps.
+        self.gaps = means[own][:, None] - means
+        self.halfway = means + self.gaps / 2
         expected = np.repeat(means, sizes, axis=1)
-        strengths = np.where(missing, expected, strengths)
+        self.strengths = strengths = np.where(missing, expected, strengths)
         residuals = strengths - expected
-        variance = class_means(residuals**2).mean(axis=1)
-        noise = REFERENCE_SIZE / len(examples) * (variance + CHANCE_VARIANCE)
-        noise += (portable * RANK_NOISE / np.diff(markers.ramps)[:, 0]) ** 2
-        if studies is not None:
+        # A strength has this variance within the classes, and in new samples the noise besides.
+        self.variance = class_means(residuals**2).mean(axis=1)
+        self.noise = REFERENCE_SIZE / len(examples) * (self.variance + CHANCE_VARIANCE)
+        self.noise += (portable * RANK_NOISE / np.diff(markers.ramps)[:, 0]) ** 2
+        if studies is not None and studies.any():
             between = _between_studies(markers, residuals, examples.labels, studies[examples.rows])
-            noise += STUDY_NOISE * between
+            self.noise += STUDY_NOISE * between
+        # At this length, the product of two markers' residuals is their correlation.
         residuals /= np.linalg.norm(residuals, axis=1, keepdims=True) + SMALLEST
-        against_all = as_equals & by_size
-        return cls(markers, strengths, residuals, means, variance, noise, against_all, against_each)
-
-    @property
-    def gaps(self) -> Floats:
-        """How much more strongly each marker's class meets it than each other class does."""
-        return self.means[np.arange(len(self.means)), self.markers.classes, None] - self.means
-
-    @property
-    def halfway(self) -> Floats:
-        """The strength midway between each marker's class and each other class."""
-        return self.means + self.gaps / 2
+        self.residuals = residuals
 
 
 def _between_studies(markers: Markers, residuals: Floats, labels: Ints, studies: Ints) -> Floats:
-    """How much more than by chance the gap between a marker's class and the rest varies by study.
+    """Return how much the gap between a marker's class and the rest varies by study, past chance.
 
     `residuals` has the (markers, examples) strengths less their classes' means.
     """

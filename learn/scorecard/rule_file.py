@@ -1,54 +1,58 @@
 """Freezing what was learned into a rule file."""
 
-import numpy as np
-
 from generules.learn.cohort.cohort import TrainingSet
+from generules.learn.cohort.splits import Splits
 from generules.learn.parameters import Parameters
 from generules.learn.scorecard.calibration import SMOOTHING, at_operating_point, call_leads
-from generules.learn.scorecard.learning import Learned, RuleList
+from generules.learn.scorecard.checks import fit_checks
+from generules.learn.scorecard.learning import Learned
 from generules.learn.trunks.rules import TrunkList
 from generules.rules.format import schema
 from generules.rules.format.documents import as_document, logic_fingerprint
 from generules.rules.format.edits import rule_digests, setting_digests
+from generules.rules.format.validation import Validation
 from generules.rules.genes.matching import GeneNote
 from generules.rules.margins import usual_scores
 from generules.rules.ruleset import RuleSet
+from generules.rules.text.warnings import FAILS_ACROSS_STUDIES
 
 
 def freeze(
     training: TrainingSet,
+    splits: Splits,
     parameters: Parameters,
     about: schema.About,
     learned: Learned,
     trunks: TrunkList,
-    genes: list[schema.Gene],
-    checks: schema.Checks,
 ) -> RuleSet:
-    fuzzy, calibration, names = learned.rules, learned.calibration, training.names
-    sizes = dict(zip(names.classes, np.diff(training.examples.class_starts).tolist(), strict=True))
-    leads = call_leads(calibration.scale, np.array([*sizes.values()])).tolist()
+    """Fit the checks for the genes of both rule sets, and put everything into one file."""
+    genes, checks = fit_checks(training, splits, learned.columns, trunks.columns)
+    calibration, classes = learned.calibration, training.names.classes
+    sizes, signal = training.examples.class_sizes, calibration.held_out is not None
+    leads = call_leads(calibration.scale, sizes).tolist()
     decision = schema.Decision(
         primary=parameters.primary,
-        baseline=fuzzy.baseline,
-        min_lead=fuzzy.min_lead,
-        head_starts=fuzzy.head_starts,
-        call_lead=dict(zip(names.classes, leads, strict=True)) if calibration.signal else None,
+        baseline=learned.baseline,
+        min_lead=learned.min_lead,
+        head_starts=learned.head_starts,
+        call_lead=dict(zip(classes, leads, strict=True)) if signal else None,
         min_points=learned.min_points,
         scale=calibration.scale,
         smoothing=SMOOTHING,
         min_probability=calibration.min_probability,
     )
+    n_samples = dict(zip(classes, sizes.tolist(), strict=True))
     file = schema.RuleFile(
         format=schema.FORMAT,
         format_version=schema.FORMAT_VERSION,
-        about=about.updated(training_samples=sizes, signal=calibration.signal),
-        classes=list(names.classes),
+        about=about.updated(training_samples=n_samples, signal=signal),
+        classes=classes,
         input=training.transform.settings,
-        fuzzy_rules=fuzzy.rules,
+        fuzzy_rules=learned.rules,
         trunk_rules=trunks.rules,
-        decision=at_operating_point(decision, about, names.classes, calibration.held_out),
+        decision=at_operating_point(decision, about, classes, calibration.held_out),
         checks=with_chosen_checks(checks, parameters),
-        genes=[_described(gene, training, fuzzy) for gene in genes],
+        genes=[_described(gene, training, learned) for gene in genes],
         selection=learned.selection if about.training_run else None,  # A fold has no reviewer.
     )
     return sealed(file)
@@ -77,21 +81,24 @@ def with_usual_scores(rules: RuleSet, training: TrainingSet) -> RuleSet:
     return sealed(rules.file.updated(about=about))
 
 
-def without_calls(rules: RuleSet, *why: schema.ResultWarning) -> RuleSet:
-    """For rules that failed in validation. No probability reaches 1."""
+def as_validated(rules: RuleSet, metrics: Validation) -> RuleSet:
+    """Rules make no calls if they have no signal, or if they are portable and fail elsewhere."""
+    if metrics.signal and not (rules.engine.transform.portable and metrics.fails_across_studies):
+        return rules
+    why = [FAILS_ACROSS_STUDIES] if metrics.signal else []
     warnings = [*why, *(rules.file.about.warnings or ())]
     about = rules.file.about.updated(signal=False, warnings=warnings or None)
     decision = rules.file.decision.updated(min_probability=1.0, call_lead=None)
     return sealed(rules.file.updated(about=about, decision=decision))
 
 
-def _described(gene: schema.Gene, training: TrainingSet, fuzzy: RuleList) -> schema.Gene:
+def _described(gene: schema.Gene, training: TrainingSet, learned: Learned) -> schema.Gene:
     """Give a gene its annotation, its terms, and its role as a reference gene."""
     note = training.cohort.notes.get(gene.id, GeneNote())
     return gene.updated(
         name=note.name,
         description=None if gene.profile_only else note.description,  # No page would show it.
         aliases=list(note.aliases),
-        terms=fuzzy.terms.get(gene.id, {}),
+        terms=learned.terms.get(gene.id, {}),
         reference=gene.id in training.reference_genes or None,
     )

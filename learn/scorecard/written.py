@@ -8,31 +8,17 @@ from generules.learn.cohort.cohort import Cohort, TrainingSet
 from generules.learn.cohort.labels import class_key
 from generules.learn.parameters import Parameters
 from generules.learn.rounding import in_halves
-from generules.learn.scorecard.calibration import calibrate, evened, points_between
-from generules.learn.scorecard.learning import Learned, RuleList
-from generules.learn.scorecard.markers import MATCHED
-from generules.learn.trunks.rules import TrunkList
+from generules.learn.scorecard.calibration import calibrate, without_prevalence
+from generules.learn.scorecard.learning import Learned, with_counts
+from generules.learn.scorecard.lines import TYPICAL_POINTS
+from generules.learn.trunks.rules import TrunkList, evidence_of
 from generules.learn.written_rules import WrittenRules
-from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.engine import Engine
 from generules.rules.evaluation.fuzzy import Totals, settle
-from generules.rules.format.schema import (
-    Evidence,
-    Primary,
-    ResultWarning,
-    RuleFile,
-)
+from generules.rules.format.schema import Primary, ResultWarning, RuleFile
 from generules.rules.genes.matching import GeneNote
-
-USUAL_SPREAD = 3.0  # of the points that learned rules give, which the bounds on the scale suit
-
-_UNIT = "floor", "lowest", "duplicates"  # the settings that a threshold's meaning depends on
-NOT_IN_FOLDS = ResultWarning(
-    code="written_rules",
-    message="The rules were written or edited by hand, and not chosen inside the folds. If their "
-    "author had seen the training samples, validation and the probabilities are too hopeful.",
-)
 
 
 def parameters_for(written: WrittenRules, parameters: Parameters) -> Parameters:
@@ -44,7 +30,7 @@ def parameters_for(written: WrittenRules, parameters: Parameters) -> Parameters:
     if primary == "trunk" and not rules.file.trunk_rules:
         raise InputError("`primary=trunk`: the file of `rules` has no trunk rules.")
     parameters = parameters.updated(primary=primary, classes=parameters.classes or rules.classes)
-    if not (name := written.settings.get("transform")):
+    if not (name := written.transform):
         return parameters
     if parameters.transform not in ("auto", name) or parameters.portable > portable:
         raise InputError(
@@ -66,9 +52,9 @@ def cohort_for(written: WrittenRules, cohort: Cohort) -> Cohort:
     spelled = {class_key(name): name for name in rules.classes}
     if set(spelled) != set(map(class_key, cohort.classes)):
         raise InputError(f"`rules`: it is for the classes {listing(rules.classes, 30)}.")
-    measurement = rules.file.input.measurement or cohort.measurement
-    if cohort.measurement not in (None, measurement):
-        raise InputError(f"`rules`: it is for {measurement}, not for {cohort.measurement}.")
+    written_for, measured = rules.file.input.measurement, cohort.platform.measurement
+    if written_for and measured not in (None, written_for):
+        raise InputError(f"`rules`: it is for {written_for}, not for {measured}.")
     named, usable = [gene.id for gene in rules.named_genes], set(cohort.eligible.tolist())
     reference = rules.file.reference_genes
     absent = [gene for gene in named if columns.get(gene) not in usable]
@@ -87,16 +73,22 @@ def cohort_for(written: WrittenRules, cohort: Cohort) -> Cohort:
             gene.name or note.name, gene.description or note.description, tuple(aliases)
         )
         genes[columns[name]] = name
+    caution = ResultWarning(
+        code="written_rules",
+        message="The rules were written or edited by hand, and not chosen inside the folds. If "
+        "their author had seen the training samples, validation and the probabilities are too "
+        "hopeful.",
+    )
     return replace(
         cohort,
         genes=genes,
         notes=notes,
         classes=[spelled[class_key(name)] for name in cohort.classes],
         reference=sorted(columns[gene] for gene in reference) or cohort.reference,
-        settings={key: value for key in _UNIT if (value := written.settings.get(key)) is not None},
-        measurement=measurement,
+        settings=written.unit,
+        platform=replace(cohort.platform, measurement=written_for or measured),
         has_panel=True,
-        warnings=[*cohort.warnings, NOT_IN_FOLDS],
+        warnings=[*cohort.warnings, caution],
     )
 
 
@@ -105,63 +97,54 @@ def fit_written(
 ) -> tuple[Learned, TrunkList]:
     """Nothing is chosen here, so every sample counts as held out."""
     file, engine, examples = written.rules.file, written.rules.engine, training.examples
-    classes, labels = list(training.names.classes), examples.labels
-    place = {str(gene): k for k, gene in enumerate(training.names.genes)}
-    named = [gene.id for gene in written.rules.named_genes]
-    columns = np.array([place[gene] for gene in named])
+    classes, labels = training.names.classes, examples.labels
+    terms = {gene.id: gene.terms for gene in written.rules.named_genes}
+    columns = np.array(list(map(training.names.genes.index, terms)))
     values = np.full((len(file.genes), len(examples)), np.nan)
-    values[list(map(written.rules.genes.index, named))] = examples.values(columns)
+    values[list(map(written.rules.genes.index, terms))] = examples.values(columns)
     order = list(map(file.classes.index, classes))
-    counted = with_evidence(file, values, np.array(order)[labels])
+    file = with_evidence(file, values, np.array(order)[labels])
 
     firing = engine.fuzzy.firing(values)
     first, second = engine.fuzzy.by_line(engine.fuzzy.sums(np.nan_to_num(firing, nan=0.5)))
     points, second = (first - engine.fuzzy.starts[: len(first)])[order], second[order][:, order]
+    baseline = -in_halves(_halfway(points, labels))
     if written.has_baseline:
-        even = evened(file.decision, file.about.prevalence).baseline
-        baseline = np.array([even[name] for name in classes])
-    else:  # Put each boundary about halfway between its classes.
-        halfway = points_between(points, labels, 0.5)
-        baseline = -in_halves(halfway)
+        baseline = np.array([without_prevalence(file).baseline[name] for name in classes])
     points += baseline[:, None]
     deciding = engine.trunks.descend(values).points[order]
     if primary == "fuzzy":
         lines = Totals(second, second) if engine.fuzzy.min_lead else None
         deciding = settle(Totals(points, points), lines, engine.fuzzy.min_lead).points
-    worth = USUAL_SPREAD / max(float(deciding.std(axis=0).mean()), 1e-6)
+    # The bounds on the scale suit learned rules, so the points are first made about as large.
+    worth = TYPICAL_POINTS / max(float(deciding.std(axis=0).mean()), 1e-6)
     sampling = training.cohort.sampling(training.rows[examples.rows])
     calibration = calibrate(deciding * worth, labels, sampling, worth, handicap=1.0)
+    by_class = dict(zip(classes, baseline.tolist(), strict=True))
+    kept = file.decision.min_lead, file.decision.head_starts
+    learned = Learned(columns, terms, file.fuzzy_rules, calibration, by_class, *kept)
+    return learned, TrunkList(file.trunk_rules, columns)
 
-    terms = {gene: written.rules.gene_by_id[gene].terms for gene in named}
-    starts = dict(zip(classes, baseline.tolist(), strict=True))
-    rules = RuleList(
-        columns,
-        terms,
-        counted.fuzzy_rules,
-        starts,
-        file.decision.min_lead,
-        file.decision.head_starts,
-    )
-    return Learned(rules, calibration), TrunkList([], columns, named, classes, counted.trunk_rules)
+
+def _halfway(points: Floats, labels: Ints) -> Floats:
+    """Return each class's points halfway between their mean in its samples and in the others'."""
+    in_class = np.eye(len(points))[labels]
+    means = (points @ (in_class / np.maximum(in_class.sum(axis=0), 1))).T
+    others = (means.sum(axis=0) - means.diagonal()) / (len(points) - 1)
+    return others + (means.diagonal() - others) / 2
 
 
 def with_evidence(file: RuleFile, values: Floats, labels: Ints) -> RuleFile:
     """Count each rule's samples among (genes, samples) values in the file's unit."""
     engine, classes = Engine(file), np.array(file.classes)[labels]
-
-    def counts(matched: Bools, right: Bools) -> Evidence:
-        return Evidence(matched=int(matched.sum()), correct=int((matched & right).sum()))
-
     evidence, row = {}, {gene.id: g for g, gene in enumerate(file.genes)}
-    for rule, strength in zip(file.fuzzy_rules, engine.fuzzy.firing(values), strict=True):
-        compared = np.isin(classes, [rule.then, *(rule.against or file.classes)])
-        evidence[rule.id] = counts((strength >= MATCHED) & compared, classes == rule.then)
     for trunk, stops in zip(engine.trunks.trunks, engine.trunks.descend(values).stop, strict=True):
         for r, branch in enumerate(trunk):
             measured = ~np.isnan(values[row[branch.if_[0].gene]])
             right = classes == branch.then if branch.then else classes != branch.trunk
-            evidence[branch.id] = counts((stops == r) & measured, right)
+            evidence[branch.id] = evidence_of((stops == r) & measured, right)
+    firing = zip(file.fuzzy_rules, engine.fuzzy.firing(values), strict=True)
     return file.updated(
-        fuzzy_rules=[rule.updated(evidence=evidence[rule.id]) for rule in file.fuzzy_rules],
+        fuzzy_rules=[with_counts(rule, strengths, classes) for rule, strengths in firing],
         trunk_rules=[rule.updated(evidence=evidence[rule.id]) for rule in file.trunk_rules],
     )

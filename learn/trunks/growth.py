@@ -1,40 +1,34 @@
 """Growing a two-class decision trunk, with its depth by stability (Ulfenborg et al. 2013)."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import Moments, screen
+from generules.learn.cohort.screening import Moments
 from generules.learn.kernels import kernel, map_threads
 from generules.learn.rounding import between_values
 from generules.rules.arrays import Bools, Floats, Ints
 
 Procedure = Literal["robust", "original"]
-Score = Literal["t", "polarization"]
+Criterion = Literal["t", "polarization"]
 
-MAX_DEPTH = 5  # the authors', as are the next two
-MAX_STABLE_GENES = 6
-MIN_REMAINING = 4
+MAX_DEPTH, MAX_STABLE_GENES, MIN_REMAINING = 5, 6, 4  # These are the authors' limits.
 ROBUST_CANDIDATES = 200  # More slow every left-out trunk, and offer more chance fits.
 WEAKEST_GENE = 0.5  # A robust trunk ends before a gene with less of the first gene's overall score.
-FEWEST_MATCHED = 3  # samples that a robust trunk's rule rests on
+FEWEST_MATCHED = 3  # A robust trunk's rule that rested on fewer samples would be mostly chance.
 ROBUST_FOLDS = 200  # Larger cohorts leave out several samples at a time, so time stays linear.
-
 TAIL_IMPURITY = 0.1  # A robust level's tail may hold this much of the other class per own sample.
 
 
-@dataclass(frozen=True)
-class TrunkOptions:
+class TrunkOptions(NamedTuple):
     procedure: Procedure = "robust"
-    score: Score = "t"
+    criterion: Criterion = "t"
     depth: int | None = None
     uncertain: bool = False
 
 
-@dataclass(frozen=True)
-class Level:
+class Level(NamedTuple):
     """x <= low gives `low_class`; otherwise x >= high gives the other; otherwise go down."""
 
     column: int
@@ -43,10 +37,9 @@ class Level:
     low_class: int
 
 
-@dataclass(frozen=True)
-class Trunk:
+class Trunk(NamedTuple):
     levels: list[Level]
-    stability: list[dict[int, int]]  # per depth: how many folds chose each column as its last level
+    stability: list[dict[int, int]]  # Each level counts the folds that chose each column for it.
 
 
 def fit_trunk(
@@ -54,15 +47,15 @@ def fit_trunk(
 ) -> Trunk:
     """Fit a trunk to two-class examples."""
     robust = options.procedure == "robust"
-    columns, damping = np.arange(examples.matrix.n_genes), 0.0
+    columns, damping = np.arange(examples.matrix.shape[1]), 0.0
     if robust:
-        columns, damping = screen(moments, ROBUST_CANDIDATES), np.sqrt(2) * moments.typical_spread
+        columns, damping = moments.screen(ROBUST_CANDIDATES), np.sqrt(2) * moments.typical_spread
     # The original procedure breaks ties by the order of the samples, so restore that order.
     by_row = np.argsort(examples.rows)
     matrix = np.ascontiguousarray(examples.matrix.read(examples.rows[by_row], columns))
     labels = examples.labels[by_row]
     order = np.argsort(matrix.T.copy(), axis=1, kind="stable")
-    by_t, weakest = options.score == "t", WEAKEST_GENE if options.depth is None else 0.0
+    by_t, weakest = options.criterion == "t", WEAKEST_GENE if options.depth is None else 0.0
 
     def grow(remaining: Bools) -> tuple[Ints, Floats]:
         return _grow(matrix, order, labels, remaining, robust, by_t, damping, weakest)
@@ -73,10 +66,11 @@ def fit_trunk(
     genes, cuts = grow(np.ones(len(labels), bool))
     if len(genes) == 0:  # No gene tells the classes apart.
         level = Level(int(columns[0]), 0.0, 0.0, 0)
-        return Trunk([replace(level, low=-np.inf, high=np.inf) if robust else level], stability)
+        return Trunk([level._replace(low=-np.inf, high=np.inf) if robust else level], stability)
 
-    depth = min(options.depth or stable_depth(stability), len(genes))
-    if depth == len(genes) < (options.depth or stable_depth(stability)) and not robust:
+    wanted = options.depth or stable_depth(stability)
+    depth = min(wanted, len(genes))
+    if depth < wanted and not robust:
         cuts[-1, 3] = cuts[-1, 1:3].mean()  # An inner level that had to become the last.
     levels = [
         Level(int(columns[gene]), low, high, int(low_class))
@@ -84,7 +78,7 @@ def fit_trunk(
     ]
     if not options.uncertain:
         cut = float(cuts[depth - 1, 3])
-        levels[-1] = replace(levels[-1], low=cut, high=cut)
+        levels[-1] = levels[-1]._replace(low=cut, high=cut)
     if robust:
         values = matrix[:, genes[:depth]].T
         levels = pruned(list(map(_rounded, levels, values)), values, labels, options.uncertain)
@@ -94,14 +88,14 @@ def fit_trunk(
 def pruned(levels: list[Level], values: Floats, labels: Ints, uncertain: bool) -> list[Level]:
     """Keep the rules that rest on enough samples and are mostly right. `values` has each level's.
 
-    The last threshold moves until both of its rules are so. If it cannot, the level above is last.
+    The last threshold moves until both its rules are sound. If it cannot, the level above is last.
     """
     kept, reaching = list[Level](), [np.ones(len(labels), bool)]
     for level, x in zip(levels, values, strict=True):
         left, is_low = reaching[-1], labels == level.low_class
         low = level.low if _sound(left & (x <= level.low), is_low) else -np.inf
         high = level.high if _sound(left & (x >= level.high), ~is_low) else np.inf
-        kept.append(replace(level, low=low, high=high))
+        kept.append(level._replace(low=low, high=high))
         reaching.append(left & (x > low) & (x < high))
     for depth in reversed(range(0 if uncertain else len(levels))):
         level, x = kept[depth], values[depth]
@@ -109,11 +103,9 @@ def pruned(levels: list[Level], values: Floats, labels: Ints, uncertain: bool) -
             left = reaching[depth] & ~np.isnan(x)
             if (cut := _sound_cut(x[left], labels[left] == level.low_class)) is None:
                 continue
-            level = _rounded(replace(level, low=cut, high=cut), x)
-            if not (
-                _sound(left & (x <= level.low), labels == level.low_class)
-                and _sound(left & (x >= level.high), labels != level.low_class)
-            ):
+            level = _rounded(level._replace(low=cut, high=cut), x)
+            is_low, low, high = labels == level.low_class, x <= level.low, x >= level.high
+            if not (_sound(left & low, is_low) and _sound(left & high, ~is_low)):
                 continue
         kept = [*kept[:depth], level]
         break
@@ -125,7 +117,7 @@ def _sound(matched: Bools, right: Bools) -> bool:
 
 
 def _sound_cut(values: Floats, is_low: Bools) -> float | None:
-    """Of the thresholds that give two sound rules, the one with the lowest balanced error."""
+    """Of the thresholds that give two sound rules, return that of the lowest balanced error."""
     order = np.argsort(values, kind="stable")
     values, n, n_low = values[order], len(values), is_low.sum()
     below, lows = np.arange(1, n), np.cumsum(is_low[order])[:-1]
@@ -147,14 +139,14 @@ def stability_table(folds: list[Ints]) -> list[dict[int, int]]:
 
 
 def stable_depth(stability: list[dict[int, int]]) -> int:
-    """The deepest level at which the folds chose at most six different genes, or else 1."""
+    """Return the deepest level at which the folds chose at most six different genes, or else 1."""
     stable = [d for d, genes in enumerate(stability, start=1) if len(genes) <= MAX_STABLE_GENES]
     return max(stable, default=1)
 
 
 def _rounded(level: Level, values: Floats) -> Level:
     low, high = (x if np.isinf(x) else between_values(x, values) for x in (level.low, level.high))
-    return replace(level, low=low, high=high)
+    return level._replace(low=low, high=high)
 
 
 @kernel
@@ -170,7 +162,7 @@ def _grow(
 ) -> tuple[Ints, Floats]:
     """Return each level's gene, and its low class, inner thresholds and last-level threshold."""
     genes, cuts = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, 4))
-    counts = _class_counts(labels, remaining)
+    counts = np.bincount(labels, remaining * 1.0, 2)
     class_weights = np.array([1.0 / counts[0], 1.0 / counts[1]])
     overall, depth = np.zeros(matrix.shape[1]), 0
     while depth < MAX_DEPTH and min(counts[0], counts[1]) > 0:
@@ -179,7 +171,7 @@ def _grow(
         else:
             scores = np.empty(matrix.shape[1])
             for g in range(len(scores)):
-                values, classes, _ = gather(matrix[:, g], order[g], labels, remaining)
+                values, classes, _ = _in_order(matrix[:, g], order[g], labels, remaining)
                 scores[g] = polarization_score(values, classes)
         # Few samples reach a deep level, so a robust trunk also counts the first level's score.
         gene = _best_unused(scores, overall, genes[:depth])
@@ -189,7 +181,7 @@ def _grow(
             overall = scores
         if depth > 0 and abs(overall[gene]) < weakest * abs(overall[genes[0]]):
             break
-        values, classes, rows = gather(matrix[:, gene], order[gene], labels, remaining)
+        values, classes, rows = _in_order(matrix[:, gene], order[gene], labels, remaining)
         low_class, low, high, cut, start, stop = (
             robust_level(values, classes, class_weights)
             if robust
@@ -201,30 +193,18 @@ def _grow(
         depth += 1
         for k in range(len(rows)):
             remaining[rows[k]] = start <= k < stop
-        counts = _class_counts(labels, remaining)
+        counts = np.bincount(labels, remaining * 1.0, 2)
         if counts[0] + counts[1] < MIN_REMAINING or (robust and stop - start == len(rows)):
             break
     return genes[:depth], cuts[:depth]
 
 
 @kernel
-def _class_counts(labels: Ints, remaining: Bools) -> Floats:
-    counts = np.zeros(2)
-    for i in range(len(labels)):
-        counts[labels[i]] += remaining[i]
-    return counts
-
-
-@kernel
 def _best_unused(scores: Floats, overall: Floats, used: Ints) -> int:
     best, highest = -1, 0.0
     for g in range(len(scores)):
-        if scores[g] != 0 and abs(scores[g] + overall[g]) > highest:
-            fresh = True
-            for other in used:
-                fresh &= other != g
-            if fresh:
-                best, highest = g, abs(scores[g] + overall[g])
+        if scores[g] != 0 and abs(scores[g] + overall[g]) > highest and g not in used:
+            best, highest = g, abs(scores[g] + overall[g])
     return best
 
 
@@ -256,7 +236,7 @@ def t_scores(matrix: Floats, labels: Ints, remaining: Bools, damping: float) -> 
 
 
 @kernel
-def gather(
+def _in_order(
     column: Floats, order: Ints, labels: Ints, remaining: Bools
 ) -> tuple[Floats, Ints, Ints]:
     """Return the remaining, measured samples of one gene in order: values, labels and rows."""
@@ -271,7 +251,7 @@ def gather(
 
 @kernel
 def polarization_score(values: Floats, labels: Ints) -> float:
-    """The summed lengths of the pure runs at the two ends, if they are of opposite classes.
+    """Add up the lengths of the pure runs at the two ends, if they are of opposite classes.
 
     A run does not include a value that the other class shares. The score is negative when class 1
     is the low one.
@@ -288,7 +268,7 @@ def polarization_score(values: Floats, labels: Ints) -> float:
 
 @kernel
 def original_level(values: Floats, labels: Ints) -> tuple[int, float, float, float, int, int]:
-    """Thresholds as the authors' program sets them.
+    """Set the thresholds as the authors' program does.
 
     Returns the low class, the inner level's two thresholds, the last level's one, and the start
     and end of the positions that go down a level.
@@ -312,7 +292,7 @@ def original_level(values: Floats, labels: Ints) -> tuple[int, float, float, flo
 def robust_level(
     values: Floats, labels: Ints, class_weights: Floats
 ) -> tuple[int, float, float, float, int, int]:
-    """Thresholds that one outlier cannot move, and that never separate equal values.
+    """Set thresholds that one outlier cannot move, and that never separate equal values.
 
     Returns the same as `original_level`. The last level's threshold has the lowest balanced
     error. An inner level decides a tail that is nearly pure and holds at most half of its class.

@@ -1,41 +1,31 @@
 """Trunks for any number of classes, written out as if-then rules."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from decimal import Decimal
-from functools import cached_property
 from itertools import pairwise
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 
-from generules.learn.cohort.cohort import Names
-from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import class_moments
+from generules.learn.cohort.examples import Examples, Names, class_moments
 from generules.learn.kernels import map_sharing_threads
 from generules.learn.trunks.growth import Trunk, TrunkOptions, fit_trunk
-from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.trunks import Descent, TrunkRules
+from generules.rules.arrays import Bools, Ints
+from generules.rules.evaluation.trunks import TrunkRules
 from generules.rules.format.schema import Comparison, Evidence, TrunkRule
 
 
-@dataclass(frozen=True)
-class TrunkList:
+class TrunkList(NamedTuple):
     """The trunks as they are saved, with the columns of the matrix that they read."""
 
-    trunks: list[Trunk]
-    columns: Ints
-    genes: list[str]
-    classes: list[str]
     rules: list[TrunkRule]
+    columns: Ints
+    trunks: Sequence[Trunk] = ()
 
-    @cached_property
-    def _evaluator(self) -> TrunkRules:
-        return TrunkRules(self.rules, self.genes, self.classes)
-
-    def descend(self, values: Floats) -> Descent:
-        """Evaluate the rules on (genes, samples) values of their own columns."""
-        return self._evaluator.descend(values)
+    def evaluator(self, names: Names) -> TrunkRules:
+        """It takes the (genes, samples) values of these columns."""
+        return TrunkRules(self.rules, [names.genes[c] for c in self.columns], names.classes)
 
 
 def fit_trunks(
@@ -57,12 +47,15 @@ def fit_trunks(
         rules += _spell_out(trunk, sides, names, (other, names.classes[c]), len(rules))
     rules = exclusive(rules) if options.procedure == "robust" else rules
     columns = list(dict.fromkeys(level.column for trunk in trunks for level in trunk.levels))
-    genes = [str(names.genes[column]) for column in columns]
-    return TrunkList(trunks, np.array(columns), genes, list(names.classes), rules)
+    return TrunkList(rules, np.array(columns), trunks)
+
+
+def evidence_of(matched: Bools, right: Bools) -> Evidence:
+    return Evidence(matched=int(matched.sum()), correct=int((matched & right).sum()))
 
 
 def exclusive(rules: list[TrunkRule]) -> list[TrunkRule]:
-    """Where a level's two rules meet, start the upper one a hair higher, so that only one holds."""
+    """Where a level's two rules meet, start the upper one slightly higher, so only one holds."""
     apart = rules[:1]
     for lower, upper in pairwise(rules):
         (below,), (above,) = lower.if_, upper.if_
@@ -80,32 +73,27 @@ def exclusive(rules: list[TrunkRule]) -> list[TrunkRule]:
 def _spell_out(
     trunk: Trunk, sides: Examples, names: Names, outcomes: tuple[str | None, str], n_before: int
 ) -> list[TrunkRule]:
-    rules: list[TrunkRule] = []
-    remaining = np.ones(len(sides), bool)
+    """Write a trunk's levels as rules. `outcomes` names its two sides, where None is the rest."""
+    rules, remaining = list[TrunkRule](), np.ones(len(sides), bool)
     for level in trunk.levels:
-        x = sides.values(np.array([level.column]))[0]
-        branches: list[tuple[Literal["at_most", "at_least"], float, Bools, int]] = [
+        x, gene = sides.values(np.array([level.column]))[0], names.genes[level.column]
+        for relation, value, holds, side in (
             ("at_most", level.low, x <= level.low, level.low_class),
             ("at_least", level.high, x >= level.high, 1 - level.low_class),
-        ]
-        for relation, value, holds, side in branches:
+        ):
             if np.isinf(value):  # The level decides nothing on this side.
                 continue
-            matched, remaining = remaining & holds, remaining & ~holds
-            correct = matched & (sides.labels == side)
-            right, wrong = (
-                len(sides) * sides.balanced_weights @ np.array([correct, matched & ~correct]).T
+            matched, remaining, own = remaining & holds, remaining & ~holds, sides.labels == side
+            # A rule's weight is the log-odds of its being right, with both sides equally common.
+            weights = len(sides) * sides.balanced_weights
+            right, wrong = weights @ np.array([matched & own, matched & ~own]).T
+            rule = TrunkRule(
+                id=f"T{n_before + len(rules) + 1}",
+                trunk=None if outcomes[0] is not None else outcomes[1],
+                if_=[Comparison(gene=gene, is_=relation, value=value)],
+                then=outcomes[side],
+                weight=max(round(float(np.log((right + 1) / (wrong + 1))), 1), 0.1),
+                evidence=evidence_of(matched, own),
             )
-            rules.append(
-                TrunkRule(
-                    id=f"T{n_before + len(rules) + 1}",
-                    trunk=None if outcomes[0] is not None else outcomes[1],
-                    if_=[
-                        Comparison(gene=str(names.genes[level.column]), is_=relation, value=value)
-                    ],
-                    then=outcomes[side],
-                    weight=max(round(float(np.log((right + 1) / (wrong + 1))), 1), 0.1),
-                    evidence=Evidence(matched=int(matched.sum()), correct=int(correct.sum())),
-                )
-            )
+            rules.append(rule)
     return rules

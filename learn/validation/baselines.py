@@ -33,31 +33,31 @@ SINGLE_GENE, CENTROIDS, LOGISTIC = BASELINES = (
     "Nearest shrunken centroids",
     "Logistic regression on all genes",
 )
-SHRINKAGES = np.linspace(0, 0.9, 10)  # as shares of the one that would leave no gene
-
-SHARES, MOST_FOLDS = (0.3, 0.6), 10  # of the training samples. Each more costs a repeat's time.
-MOST_NEEDED = 5000
+SHRINKAGES = np.linspace(0, 0.9, 10)  # These are shares of the shrinkage that would leave no gene.
+SHARES = 0.3, 0.6  # The learning curve trains on these shares. Each costs the time of one repeat.
+MOST_FOLDS = 10  # A scheme with more would be slow, so the learning curve draws its own.
+MOST_NEEDED = 5000  # A study that would need more samples is out of reach.
 
 Key = TypeVar("Key")
 
 
-def alternatives(training: TrainingSet, held_out: Ints) -> dict[str, Ints]:
-    """Each method's classes for the held-out rows."""
-    labels = training.cohort.labels[training.rows]
-    known, new = (training.to_unit(rows, training.columns) for rows in (training.rows, held_out))
+def with_alternatives(on_fold: OnFold, training: TrainingSet, held_out: Ints) -> FoldResult:
+    """Add each other method's classes for the held-out rows to a fold's result."""
+    result, rows = on_fold(training, held_out), training.rows
+    labels, patients = training.cohort.labels[rows], training.cohort.patients[rows]
+    known, new = (training.to_unit(each, training.columns) for each in (rows, held_out))
     damc, columns = divide(Examples.of(known, labels, len(training.names.classes)), training.names)
     answers = {"DAMC-MC": Neighbours(damc).support(new[:, columns]).answer}
     centre = np.nansum(known, axis=0) / np.maximum(np.isfinite(known).sum(axis=0), 1)
     known, new = (np.nan_to_num(values - centre) for values in (known, new))
-    return answers | {
-        SINGLE_GENE: single_genes(known, labels, new),
-        CENTROIDS: shrunken_centroids(known, labels, training.patients, new),
-        LOGISTIC: logistic(known, labels, new),
-    }
+    answers[SINGLE_GENE] = single_genes(known, labels, new)
+    answers[CENTROIDS] = shrunken_centroids(known, labels, patients, new)
+    answers[LOGISTIC] = logistic(known, labels, new)
+    return replace(result, others={**result.others, **answers})
 
 
 def single_genes(known: Floats, labels: Ints, new: Floats) -> Ints:
-    """Each class's gene of highest t-score against the rest, joined by logistic regression."""
+    """Take each class's gene of highest t-score against the rest, and fit a regression to them."""
     means, spread = _class_means(known, labels)
     scores = np.abs(means - means.mean(axis=0)) / spread
     best = scores.argmax(axis=1)
@@ -65,8 +65,8 @@ def single_genes(known: Floats, labels: Ints, new: Floats) -> Ints:
     return logistic(known[:, genes], labels, new[:, genes])
 
 
-def shrunken_centroids(known: Floats, labels: Ints, patients: Ints | None, new: Floats) -> Ints:
-    """Tibshirani et al. (2002). Inner folds choose the greatest shrinkage of least error."""
+def shrunken_centroids(known: Floats, labels: Ints, patients: Ints, new: Floats) -> Ints:
+    """Follow Tibshirani et al. (2002). Inner folds choose the most shrinkage of least error."""
     right = np.zeros(len(SHRINKAGES))
     for rows, held in stratified_folds(labels, patients, 3, 0):
         if len(np.unique(labels[rows])) == labels.max() + 1:
@@ -77,7 +77,7 @@ def shrunken_centroids(known: Floats, labels: Ints, patients: Ints | None, new: 
 
 
 def logistic(known: Floats, labels: Ints, new: Floats) -> Ints:
-    """With a ridge, on standardised genes. Fitting in the samples' span loses nothing."""
+    """Fit with a ridge on standardised genes, in the span of the samples, which loses nothing."""
     scale = known.std(axis=0) + 1e-9
     known, new = known / scale, new / scale
     values, vectors = np.linalg.eigh(known @ known.T)
@@ -88,7 +88,7 @@ def logistic(known: Floats, labels: Ints, new: Floats) -> Ints:
 
 
 def _class_means(values: Floats, labels: Ints) -> tuple[Floats, Floats]:
-    """Also each gene's spread within classes, damped by the median spread."""
+    """Also return each gene's spread within the classes, damped by the median spread."""
     members = np.eye(labels.max() + 1)[labels]
     means = (members / members.sum(axis=0)).T @ values
     spread = np.sqrt(((values - means[labels]) ** 2).mean(axis=0))
@@ -96,7 +96,7 @@ def _class_means(values: Floats, labels: Ints) -> tuple[Floats, Floats]:
 
 
 def _nearest_centroids(known: Floats, labels: Ints, new: Floats) -> Ints:
-    """(shrinkages, samples)."""
+    """Return each new sample's class at each shrinkage: (shrinkages, samples)."""
     (means, spread), centre = _class_means(known, labels), known.mean(axis=0)
     errors = np.sqrt(1 / np.bincount(labels) - 1 / len(labels))[:, None]
     scores, new = (means - centre) / spread / errors, (new - centre) / spread
@@ -115,7 +115,7 @@ class Score:
     of: int
     accuracy: Estimate
     difference: float
-    reach: float  # half of the difference's 95% interval
+    reach: float  # This is half the width of the difference's 95% interval.
 
     @classmethod
     def beside(cls, right: Bools, rules_right: Bools, truth: Ints, patients: Ints) -> Self:
@@ -124,16 +124,11 @@ class Score:
         weights = 1 / sizes[truth] / np.count_nonzero(sizes)
         residuals = gains - (np.bincount(truth, gains) / np.maximum(sizes, 1))[truth]
         variance = (np.bincount(patients, weights * residuals) ** 2).sum()
-        # As if one more patient had gone the other way, so that no interval is empty.
+        # Count as if one more patient had gone the other way, so that no interval is empty.
         reach = 1.96 * np.sqrt(variance + np.bincount(patients, weights).max() ** 2)
         recalls = [proportion(right[truth == c], patients[truth == c]) for c in np.unique(truth)]
         accuracy = balanced_estimate(recalls)
         return cls(int(right.sum()), len(right), accuracy, float(weights @ gains), reach)
-
-
-def with_alternatives(on_fold: OnFold, training: TrainingSet, held_out: Ints) -> FoldResult:
-    result = on_fold(training, held_out)
-    return replace(result, others={**result.others, **alternatives(training, held_out)})
 
 
 def by_method(held_out: HeldOut, cohort: Cohort) -> dict[str, Score]:
@@ -144,7 +139,7 @@ def by_method(held_out: HeldOut, cohort: Cohort) -> dict[str, Score]:
 def _scores(answers: Mapping[Key, Ints], held_out: HeldOut, cohort: Cohort) -> dict[Key, Score]:
     """Samples that the rules rejected are left out of every score."""
     kept = held_out.predictions.status != REJECTED
-    rules, patients = held_out.predictions.take(kept), cohort.patient_numbers[held_out.rows[kept]]
+    rules, patients = held_out.predictions.take(kept), cohort.patients[held_out.rows[kept]]
     return {
         key: Score.beside(leaders[kept] == rules.truth, rules.right, rules.truth, patients)
         for key, leaders in answers.items()
@@ -155,7 +150,7 @@ def _scores(answers: Mapping[Key, Ints], held_out: HeldOut, cohort: Cohort) -> d
 def learning_curve(
     run: TrainingRun, scheme: Scheme, on_fold: OnFold, held_out: HeldOut
 ) -> dict[int, Score]:
-    """By the mean number of training samples. The largest is the validation itself."""
+    """Score the rules by their number of training samples, up to that of the validation itself."""
     cohort, folds = run.cohort, scheme.folds[: len(scheme.folds) // scheme.repeats]
     largest = round(np.mean([len(trained) for trained, _ in folds]))
     if len(folds) > MOST_FOLDS:
@@ -174,7 +169,7 @@ def learning_curve(
 
 
 def samples_to_show(sensitivity: float, wanted: float) -> int | None:
-    """The fewest whose exact 95% interval lies above `wanted`, if `sensitivity` are right."""
+    """Return the fewest samples whose exact 95% interval would lie above `wanted`."""
     n = np.arange(1, MOST_NEEDED + 1)
     right = np.maximum(np.floor(sensitivity * n + 1e-9), 1e-9)
     enough = betaincinv(right, n - right + 1, 0.025) >= wanted
@@ -182,9 +177,7 @@ def samples_to_show(sensitivity: float, wanted: float) -> int | None:
 
 
 def _part(cohort: Cohort, rows: Ints, share: float, seed: int) -> Ints:
-    """A share of each class's patients. A smaller share lies within a larger one."""
-    patients, rng, chosen = cohort.patient_numbers[rows], np.random.default_rng(seed), []
-    for c in range(len(cohort.classes)):
-        shuffled = rng.permutation(np.unique(patients[cohort.labels[rows] == c]))
-        chosen.append(shuffled[: max(round(share * len(shuffled)), MIN_CLASS)])
-    return rows[np.isin(patients, np.concatenate(chosen))]
+    """Keep a share of each class's patients. A smaller share lies within a larger one."""
+    shuffled = cohort.shuffled_patients(rows, seed)
+    chosen = [patients[: max(round(share * len(patients)), MIN_CLASS)] for patients in shuffled]
+    return rows[np.isin(cohort.patients[rows], np.concatenate(chosen))]

@@ -1,7 +1,7 @@
 """Summarising held-out predictions as the metrics of `validation.json`."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Self
@@ -11,6 +11,7 @@ from scipy.special import betaincinv
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from generules.learn.cohort.sampling import Sampling
+from generules.learn.rounding import TINY
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED
 from generules.rules.evaluation.engine import Evaluation
@@ -24,42 +25,35 @@ from generules.rules.format.validation import (
     Validation,
 )
 
-N_BINS = 10  # the usual number for the expected calibration error
-ROC_GRID = np.linspace(0, 1, 51)  # fixed, so that no point of the curve stands for one patient
+N_BINS = 10  # This is the usual number for the expected calibration error.
+ROC_GRID = np.linspace(0, 1, 51)  # It is fixed, so that no point of the curve is one patient's.
 THRESHOLDS = np.r_[np.linspace(0.5, 0.95, 10), 0.97, 0.98, 0.99, 0.995]
-
-N_DRAWS = 4000  # enough for an interval in whole percent
+N_DRAWS = 4000  # So many give an interval in whole percent. More would only cost time.
 
 
 @dataclass(frozen=True)
 class Predictions:
     truth: Ints
-    leader: Ints  # the class that the rules favour, before the checks
+    leader: Ints  # The rules favour this class, before the checks.
     probabilities: Floats  # (samples, classes)
     status: Ints
     candidates: Bools  # (samples, classes)
-    codes: Ints  # the bits of the reasons against a call
+    codes: Ints  # Each reason against a call has one bit.
 
     @classmethod
     def of(cls, evaluation: Evaluation, truth: Ints) -> Self:
-        return cls(
-            truth,
-            evaluation.verdict.leader,
-            evaluation.verdict.probabilities.T,
-            evaluation.status,
-            evaluation.candidates.T,
-            evaluation.codes,
-        )
+        by_rules = evaluation.verdict.leader, evaluation.verdict.probabilities.T
+        return cls(truth, *by_rules, evaluation.status, evaluation.candidates.T, evaluation.codes)
 
     def take(self, samples: Bools | Ints) -> Self:
         return type(self)(*(getattr(self, f.name)[samples] for f in fields(self)))
 
     @classmethod
-    def pooled(cls, parts: list[Self]) -> Self:
+    def pooled(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def one_each(self, rows: Ints) -> Ints:
-        """The places of one prediction for each row, where repeats have given it several.
+        """Choose one prediction for each row, where repeats have given it several.
 
         Each row takes the outcome that has so far been counted least, for how often it occurred.
         So the totals are the means over the repeats, in whole samples.
@@ -79,11 +73,10 @@ class Predictions:
         return replace(self, status=status, candidates=np.zeros_like(self.candidates))
 
     def without(self, prevalence: Floats) -> Self:
-        """As if the classes were equally common."""
+        """Return the predictions as they would be if the classes were equally common."""
         odds = self.probabilities / prevalence
-        return replace(
-            self, probabilities=odds / odds.sum(axis=1, keepdims=True), leader=odds.argmax(axis=1)
-        )
+        shares = odds / odds.sum(axis=1, keepdims=True)
+        return replace(self, probabilities=shares, leader=odds.argmax(axis=1))
 
     @property
     def right(self) -> Bools:
@@ -91,7 +84,7 @@ class Predictions:
 
     @property
     def candidates_right(self) -> Bools:
-        """Whether a sample's class is among its candidates."""
+        """Say whether each sample's class is among its candidates."""
         return self.candidates[np.arange(len(self.truth)), self.truth]
 
     @property
@@ -109,13 +102,13 @@ class Predictions:
 
     @property
     def calibration_error(self) -> float:
-        """The expected calibration error."""
+        """This is the expected calibration error, over the bins."""
         gaps = self.leading_probability - self.right
         return float(sum(abs(gaps[members].sum()) for members in self.bins()) / len(gaps))
 
 
 def effective_size(patients: Ints) -> float:
-    """Kish's count of independent samples, as if a patient's samples were all alike.
+    """Return Kish's count of independent samples, as if a patient's samples were all alike.
 
     It is the number of patients if each has as many samples, and otherwise less.
     """
@@ -124,7 +117,7 @@ def effective_size(patients: Ints) -> float:
 
 
 def proportion(hits: Bools, patients: Ints) -> Proportion:
-    """A share of samples, with the Clopper–Pearson interval of the patients behind them."""
+    """Return a share of samples, with the Clopper–Pearson interval of the patients behind them."""
     n = effective_size(patients)
     right = hits.mean() * n
     return Proportion(
@@ -145,7 +138,7 @@ def summarise(
     predictions: Predictions,
     sampling: Sampling,
     classes: list[str],
-    scheme: str,
+    design: str,
     prevalence: Mapping[str, float] | None = None,
     method: str = "rules",
 ) -> Validation:
@@ -171,7 +164,7 @@ def summarise(
     confusion = one_hot[predictions.truth].T @ one_hot[predictions.leader]
     return Validation(
         method=method,
-        design=scheme,
+        design=design,
         samples=len(kept),
         patients=len(np.unique(sampling.patients)),
         accuracy=predictions.right.mean() if kept.any() else None,
@@ -224,38 +217,39 @@ def _class_metrics(
         high_calls=share(is_c, calls & high),
         missed=share(~led_c & (predictions.status == CALLED), is_c),
         trade=_trade(predictions, c) if roc else [],
-        in_population=None
-        if prevalence is None
-        else in_population(predictions.truth, c, led_c, calls, patients, prevalence),
+        in_population=_in_population(predictions.truth, c, led_c, calls, patients, prevalence),
     )
 
 
 def _trade(predictions: Predictions, c: int) -> list[list[float]]:
-    """By the probabilities alone, since the checks depend on the model's own threshold."""
+    """For each threshold, give a class's shares of missed cases, of false calls and of no-calls.
+
+    Only the probabilities count, since the checks depend on the model's own threshold.
+    """
     is_c, led_c = predictions.truth == c, predictions.leader == c
     passing = predictions.leading_probability >= THRESHOLDS[:, None]
     parts = (passing & ~led_c)[:, is_c], (passing & led_c)[:, ~is_c], ~passing
     return np.c_[THRESHOLDS, *(marks.mean(axis=1) for marks in parts)].round(3).tolist()
 
 
-def in_population(
-    truth: Ints, c: int, led: Bools, called: Bools, patients: Ints, prevalence: Floats
+def _in_population(
+    truth: Ints, c: int, led: Bools, called: Bools, patients: Ints, prevalence: Floats | None
 ) -> InPopulation | None:
     """`led` and `called` mark the samples that class c led in, and was called for."""
-    sizes, is_c = np.bincount(truth, minlength=len(prevalence)), np.arange(len(prevalence)) == c
-    if not sizes.all():
+    if prevalence is None or len(set(truth)) < len(prevalence):
         return None
+    sizes, is_c = np.bincount(truth), np.arange(len(prevalence)) == c
     worth = np.array([effective_size(patients[truth == k]) for k in range(len(sizes))])
 
     def share(marked: Bools, right: Bools) -> Estimate | None:
-        """Bayes' rule on each class's rate. The interval is from Jeffreys' draws of those."""
+        """Apply Bayes' rule to each class's rate, and to draws from its Jeffreys posterior."""
         if not marked.any():
             return None
         hits = np.bincount(truth, marked, len(sizes))
         half = np.where(is_c, 0.5, 0.5 / (len(sizes) - 1))  # The other classes count as one.
         shape = worth * hits / sizes + half, worth * (1 - hits / sizes) + half
         rates = np.r_[[hits / sizes], np.random.default_rng(0).beta(*shape, (N_DRAWS, len(sizes)))]
-        value, *draws = rates @ (prevalence * right) / np.maximum(rates @ prevalence, 1e-300)
+        value, *draws = rates @ (prevalence * right) / np.maximum(rates @ prevalence, TINY)
         low, high = np.percentile(draws, [2.5, 97.5])
         value, low, high = np.round([value, min(low, value), max(high, value)], 4).clip(0, 1)
         return Estimate(value=value, low=low, high=high)

@@ -96,7 +96,7 @@ def validate(
 ) -> None:
     """Measure accuracy on samples that the model has not seen."""
     from generules.learn.dossier import Dossier
-    from generules.learn.training import on_fold, validated
+    from generules.learn.training import validated
     from generules.learn.validation import cross_validation as cv
     from generules.service.commands.cohort_files import CohortFiles, score_from_files
     from generules.service.summaries import validation_in_words
@@ -143,7 +143,7 @@ def validate(
             dossier = Dossier.cross_validated(run, scheme, tables)
             metrics = dossier.held_out.metrics
         else:
-            metrics = validated(run, scheme, chosen, on_fold(chosen, run), as_trained).metrics
+            metrics = validated(run, scheme, chosen).metrics
         if as_trained and run.parameters.portable and metrics.fails_across_studies:
             run.listener.warn(FAILS_ACROSS_STUDIES.message)
     if out:

@@ -4,7 +4,7 @@ import pytest
 
 from generules.learn import FuzzyRandomForest
 from generules.learn.fuzzy.forest import Ensemble, Trees, grow_trees, information_gain
-from generules.learn.fuzzy.frf_fs import Deltas, gains_by_class, imp_frf, owa_rank, wrapper_method
+from generules.learn.fuzzy.frf_fs import gains_by_class, imp_frf, owa_rank, wrapper_method
 from generules.learn.fuzzy.imprecise import class_shares, similarity
 from generules.learn.fuzzy.partition import Partitions
 from tests.support import synthetic
@@ -18,7 +18,7 @@ def entropy(*shares):
 
 def stumps(leaves, accuracy):
     """Trees that split once on gene 0, with the given class shares in their two leaves."""
-    trees = Trees.empty(len(leaves), 2)
+    trees = Trees.empty(np.arange(len(leaves)), 2)
     trees.gene[:, 0], trees.first_child[:, 0], trees.size[:] = 0, 1, 3
     trees.share[:, 1:3], trees.classes[:, 1:3] = [0.25, 0.75], leaves
     return Ensemble(trees, np.array([2]), np.array(accuracy), np.zeros((len(leaves), 1), bool))
@@ -32,19 +32,8 @@ def test_information_gain_counts_by_membership():
 
 def test_a_missing_value_descends_by_the_childrens_weights_in_training():
     memberships = RAMP.memberships(np.array([[0.0, np.nan, 9.0, 9.0, 9.0]]))
-    trees = Trees.empty(1, 2)
-    grow_trees(
-        trees,
-        0,
-        1,
-        memberships,
-        np.array([2]),
-        np.array([0, 2, 5]),
-        np.full((1, 5), 0.2),
-        1,
-        0.04,
-        np.array([0]),
-    )
+    trees = Trees.empty(np.zeros(1, int), 2)
+    grow_trees(trees, memberships, np.array([2]), np.array([0, 2, 5]), np.full((1, 5), 0.2), 0.04)
     assert trees.size[0] == 3  # The gene is not used a second time.
     assert trees.share[0, 1:3] == pytest.approx([0.25, 0.75])
     assert trees.classes[0, 2] == pytest.approx([0.75 / 3.75, 3 / 3.75])
@@ -139,14 +128,14 @@ def test_out_of_bag_accuracy_is_not_the_training_accuracy():
 
 
 def test_importance_falls_with_depth_and_with_the_trees_accuracy():
-    trees = Trees.empty(1, 2)
+    trees = Trees.empty(np.zeros(1, int), 2)
     trees.gene[0, :3], trees.depth[0, :3] = [2, 0, 0], [0, 1, 1]
     forest = Ensemble(trees, np.full(3, 2), np.array([0.8]), np.zeros((1, 1), bool))
     assert imp_frf(forest, np.array([0.4, 0.1, 0.3]))[0] == pytest.approx([0.8 * 0.3 / 0.4, 0, 0.8])
 
 
 def test_a_splits_gain_is_shared_among_the_classes_that_it_moves():
-    trees = Trees.empty(1, 3)
+    trees = Trees.empty(np.zeros(1, int), 3)
     trees.gene[0, 0], trees.first_child[0, 0], trees.share[0, 1:3] = 0, 1, 0.5
     trees.classes[0, :3] = [0.25, 0.25, 0.5], [0.5, 0, 0.5], [0, 0.5, 0.5]
     forest = Ensemble(trees, np.array([2]), np.ones(1), np.zeros((1, 1), bool))
@@ -165,6 +154,5 @@ def test_the_wrapper_runs_both_phases():
         (0, 1, 3): 7, (0, 1, 4): 7.2,  # complementary
         (0, 1, 3, 4): 4,  # and useful together
     }  # fmt: skip
-    deltas = Deltas(join_base=1, stay_candidate=1, accept_group=1, abandon_group=2)
-    assert wrapper_method(5, lambda genes: errors[tuple(genes)], 9, deltas) == [0, 1, 3, 4]
-    assert wrapper_method(5, lambda genes: errors[tuple(genes)], 3, deltas) == [0, 1]
+    assert wrapper_method(5, lambda genes: errors[tuple(genes)], 9) == [0, 1, 3, 4]
+    assert wrapper_method(5, lambda genes: errors[tuple(genes)], 3) == [0, 1]

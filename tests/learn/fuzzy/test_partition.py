@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from generules.learn import FuzzyGeneSelector
 from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import class_moments
 from generules.learn.fuzzy.partition import (
     MAX_MARGIN,
     MIN_MARGIN,
@@ -57,7 +56,7 @@ def test_memberships_sum_to_one(value):
 
 def test_moments_skip_missing_values():
     matrix = np.array([[1.0], [3.0], [np.nan], [10.0], [14.0]])
-    (moments,) = class_moments([Examples.of(matrix, np.array([0, 0, 0, 1, 1]), 2)])
+    moments = Examples.of(matrix, np.array([0, 0, 0, 1, 1]), 2).moments()
     assert moments.means.ravel().tolist() == [2, 12]
     assert moments.spread[0] == pytest.approx(np.sqrt((2 + 8) / 2))
 

@@ -14,7 +14,7 @@ def test_the_baselines_are_fair():
     labels, truth, scale = pd.factorize(labels)[0], pd.factorize(truth)[0], known.std(axis=0)
     plain = LogisticRegression(max_iter=1000).fit(known / scale, labels).predict(new / scale)
     assert (baselines.logistic(known, labels, new) == plain).mean() > 0.97
-    assert (baselines.shrunken_centroids(known, labels, None, new) == truth).mean() > 0.85
+    assert (baselines.shrunken_centroids(known, labels, np.arange(60), new) == truth).mean() > 0.85
     assert (baselines.single_genes(known, labels, new) == truth).mean() > 0.55
 
 

@@ -9,34 +9,17 @@ from generules.learn.cohort.sampling import Sampling
 from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
-from generules.learn.training import on_fold
-from generules.learn.validation.cross_validation import (
-    cross_validate,
-    given_split,
-    leave_one_out,
-    repeated_folds,
-)
+from generules.learn.training import validated
+from generules.learn.validation.cross_validation import given_split, leave_one_out, repeated_folds
 from generules.learn.validation.metrics import Predictions, proportion, summarise
 from tests.support import synthetic
 
 
 def cohort_of(values, labels, patients=None):
-    matrix = np.ascontiguousarray(values)
+    matrix, truth = np.ascontiguousarray(values), (np.asarray(labels) == "B").astype(int)
     genes = [f"g{g}" for g in range(matrix.shape[1])]
-    return Cohort(
-        matrix,
-        genes,
-        (np.asarray(labels) == "B").astype(int),
-        ["A", "B"],
-        np.arange(len(genes)),
-        patients,
-    )
-
-
-def validated(cohort, method, n_folds):
-    run = TrainingRun.on(cohort, Parameters(jobs=1), Listener())
-    scheme = repeated_folds(cohort, n_folds, 1)
-    return cross_validate(run, scheme, method, on_fold(method, run)).metrics
+    patients = np.arange(len(truth)) if patients is None else patients
+    return Cohort(matrix, genes, truth, ["A", "B"], np.arange(len(genes)), patients, 0 * truth)
 
 
 def test_repeated_samples_of_a_patient_do_not_leak():
@@ -45,7 +28,8 @@ def test_repeated_samples_of_a_patient_do_not_leak():
     accuracy = {}
     for name, patients in {"by sample": None, "by patient": twice}.items():
         cohort = cohort_of(values.iloc[twice], labels.iloc[twice], patients)
-        accuracy[name] = validated(cohort, "forest", 5).accuracy
+        run = TrainingRun.on(cohort, Parameters(jobs=1), Listener())
+        accuracy[name] = validated(run, repeated_folds(cohort, 5, 1), "forest").metrics.accuracy
     assert accuracy["by patient"] < 0.75 < 0.9 < accuracy["by sample"]
 
 

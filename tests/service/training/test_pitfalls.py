@@ -140,6 +140,7 @@ def test_a_file_for_each_class_is_a_batch(tmp_path):
     ],
 )
 def test_only_batches_that_give_a_class_away_count(batches, patients, classes):
+    patients = np.arange(18) if patients is None else patients
     assert confounded(list(batches), np.repeat([0, 1, 2], 6), patients) == classes
 
 

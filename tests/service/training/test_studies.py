@@ -188,7 +188,7 @@ def test_studies_may_name_different_measurements_and_the_first_is_stored(tmp_pat
 
 def test_inner_folds_keep_studies_whole_if_there_are_three():
     labels, studies = np.arange(12) % 2, np.arange(12) // 4
-    assert kept_together(labels, None, studies).tolist() == studies.tolist()
+    assert kept_together(labels, np.arange(12), studies).tolist() == studies.tolist()
     patients = np.r_[np.arange(11), 0]  # One patient joins the last study to the first.
     assert kept_together(labels, patients, studies).tolist() == patients.tolist()
 
