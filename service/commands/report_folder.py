@@ -42,6 +42,11 @@ _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--
 _STEP = Markup(f' <a href="{INDEX}#{{0}}={{1}}">{{0}}</a>')  # The list knows the way.
 _REPLACED = Markup(' <a href="{0}">The report that this supersedes</a>')
 _MESSAGES = ".fhir.json", ".hl7"
+_TWINS = (
+    "The folder has reports of other values, patients or models under the same sample names. They "
+    "are kept, and the new ones are named {}. To withdraw one that names the wrong patient, give "
+    "its sample a 'correction'."
+)
 _KINDS = ".html", ".pdf", *_MESSAGES
 
 
@@ -80,7 +85,7 @@ def write_reports(
         entries |= {old: earlier[old].updated(superseded_by=by) for old, by in superseded.items()}
         current = {stem: entry for stem, entry in entries.items() if not entry.superseded_by}
         conflicts = conflicting_ids(entry.subject for entry in current.values())
-        for stem in (stem for stem in batch if _patient_id(new[stem]) in conflicts):
+        for stem in (stem for stem in batch if new[stem].details.patient_id in conflicts):
             batch[stem] = _held(batch[stem])
             entries[stem] = _entry(batch[stem], run_of[stem])
         notes = {key: _conflict(key, current, out) for key in sorted(conflicts)}
@@ -104,18 +109,12 @@ def write_reports(
         write_files(files | {out / INDEX_DATA: Index(reports=entries, runs=runs).model_dump_json()})
     warn(trends.warnings(sorted(set(run_of.values()))))
     warn(corrections.advice(superseded, entries, list(batch)))
-    warn(notes[key] for key in map(_patient_id, reports) if key in notes)
+    warn(notes[key] for entry in new.values() if (key := entry.details.patient_id) in notes)
     if others := sorted(present - {*entries, "index"}):
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
     names = {e.sample for stem, e in current.items() if stem in earlier and not e.details.control}
     if twins := [s for s in batch if s not in earlier and new[s].sample in names]:
-        warn(
-            [
-                "The folder has reports of other values, patients or models under the same sample "
-                f"names. They are kept, and the new ones are named {listing(twins)}. To withdraw "
-                "one that names the wrong patient, give its sample a 'correction'."
-            ]
-        )
+        warn([_TWINS.format(listing(twins))])
     _warn_of_unfiled(reports, endings, patient_system)
     return out / (f"{next(iter(batch))}.html" if len(batch) == 1 else INDEX)
 
@@ -186,10 +185,6 @@ def _runs(
     return run_of, runs
 
 
-def _patient_id(report: SampleReport | Entry) -> str | None:
-    return report.subject.patient_id if report.subject else None
-
-
 def _held(report: SampleReport) -> SampleReport:
     warnings = in_order([CONFLICT, *report.result.warnings])
     return replace(report, result=report.result.updated(warnings=warnings))
@@ -197,7 +192,7 @@ def _held(report: SampleReport) -> SampleReport:
 
 def _conflict(patient_id: str, entries: Mapping[str, Entry], out: Path) -> str:
     """Name the reports of an id with two identities, and the messages that may have been sent."""
-    stems = [stem for stem, entry in entries.items() if _patient_id(entry) == patient_id]
+    stems = [stem for stem, entry in entries.items() if entry.details.patient_id == patient_id]
     messages = (stem + kind for stem in stems for kind in _MESSAGES)
     sent = listing((name for name in messages if (out / name).exists()), 200)
     return (
@@ -223,7 +218,7 @@ def _beside(
     writers: dict[str, Callable[[], str | bytes]] = {".pdf": lambda: as_pdf([report_page(report)])}
     if report.can_be_filed:
         writers[".hl7"] = lambda: message(report)
-        if not patient_system or _patient_id(report):
+        if not patient_system or (report.subject and report.subject.patient_id):
             writers[".fhir.json"] = lambda: json.dumps(bundle([report], patient_system), indent=2)
     return {
         page.with_suffix(ending): write()
@@ -266,12 +261,8 @@ def _by_stem(
             taken.add(folded_stem(stem := next(s for s in copies if folded_stem(s) not in taken)))
             batch[stem] = report
     if outdated:
-        warn(
-            [
-                f"These results of {listing(outdated, 200)} have been superseded, so they are not "
-                "written again. To bring one back, give it a new 'correction'."
-            ]
-        )
+        text = f"These results of {listing(outdated, 200)} have been superseded, so they are not"
+        warn([f"{text} written again. To bring one back, give it a new 'correction'."])
     return batch
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import NamedTuple, Self
@@ -65,7 +65,13 @@ class Run(Record):
 
     @classmethod
     def of(cls, reports: Sequence[SampleReport]) -> Self:
-        first, ordinary = reports[0], [r.result for r in reports if not r.workings.control]
+        first, ordinary, controls = reports[0], [], []
+        for report in reports:
+            if (outcome := report.workings.control) and report.subject:
+                name = f"{outcome.expected or 'none'} {report.subject.specimen_id or ''}".strip()
+                controls.append(Control(name=name, passed=outcome.passed, lead=outcome.lead))
+            else:
+                ordinary.append(report.result)
         return cls(
             date=f"{first.issued:%Y-%m-%d %H:%M %Z}",
             files=list(dict.fromkeys(report.file_name for report in reports)),
@@ -73,7 +79,7 @@ class Run(Record):
             version=VERSION,
             samples=len(ordinary),
             called=sum(result.status == "called" for result in ordinary),
-            controls=list(_controls(reports)),
+            controls=controls,
             withheld=any(r.result.checks.get("failed_control") == "failed" for r in reports),
             shift=run_shift(np.hstack([report.workings.control_shifts for report in reports])),
             shift_limit=shift_limit(first.model.rules.engine.layout, len(reports)),
@@ -101,13 +107,6 @@ class Run(Record):
         of_genes = {SHIFT: self.shift, DEPTH: self.depth}
         known = {measure: value for measure, value in of_genes.items() if value is not None}
         return known | {measure: fmean(own) for measure, own in leads.items()}
-
-
-def _controls(reports: Sequence[SampleReport]) -> Iterator[Control]:
-    for report in reports:
-        if (outcome := report.workings.control) and report.subject:
-            name = " ".join(filter(None, [outcome.expected or "none", report.subject.specimen_id]))
-            yield Control(name=name, passed=outcome.passed, lead=outcome.lead)
 
 
 def _depth(reports: Sequence[SampleReport]) -> float | None:

@@ -248,6 +248,7 @@ def form_page(chosen: str | None, problem: ServiceError | None = None) -> str:
         entered=request.values if readable else {},
         problem=problem and replace(problem, messages=list(map(on_page, problem.messages))),
         options=FIELDS,
+        on_page=on_page,
         saved=service().saved,
         expected_scale=expected_scale,
         max_samples=MAX_REPORTS,
