@@ -46,7 +46,8 @@ function showScores({ fired, points }, raw) {
   const needed = decision.call_lead && decision.primary !== "trunk" ? `, and a call needs ${decision.call_lead[ranked[0]]}` : "";
   const lead = `${ranked[0]} leads ${ranked[1]} by ${margin.toFixed(2)}${needed}.`;
   const outcome = $(".card.fired") ? ` With the second line, ${lead}` : needed && ` ${lead}`;
-  return `First line: ${ranked.map((name) => `${name} ${first(name).toFixed(2)}`).join(" · ")}.${outcome}`;
+  const line = decision.primary === "trunk" ? "Second opinion, first line" : "First line";
+  return `${line}: ${ranked.map((name) => `${name} ${first(name).toFixed(2)}`).join(" · ")}.${outcome}`;
 }
 
 /** Those that predict gives for one sample, but for a dispute by DAMC-MC, whose rows stay private. */

@@ -52,7 +52,7 @@ class Sheet:
 
     def values(self, raw):
         """The sheet's paragraph on values, applied to a sample's measured ones."""
-        how = re.search(r"Values: (.*?) Give ", self.text)[1]
+        how = re.search(r"Values: (.*?) Start from ", self.text)[1]
         raw = raw.dropna().to_dict()
         named = re.search(r"(They|housekeepers) are (.*)\.$", how)
         others = [raw[g] for g in map(id_in, named[2].split(", ")) if g in raw] if named else []
