@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,12 @@ from generules.rules.evaluation.engine import PURE
 from generules.rules.model import Model, check_replaceable, save_models
 from generules.rules.result import batch_warnings, results
 from generules.rules.text.warnings import of_batch
-from generules.service.commands.cohort_files import CohortFiles, Terminal, save_and_show, tell_of
+from generules.service.commands.cohort_files import (
+    CohortFiles,
+    Terminal,
+    save_and_show,
+    tell_what_was_read,
+)
 from generules.service.readers.expression import read_tables, refuse_unused, tell_apart
 from generules.service.readers.labels import SampleNames, as_labelled
 from generules.service.readers.source import Hints, Source
@@ -28,7 +34,7 @@ from generules.service.reports.panels import Panel, curve_rows, panel_page, summ
 from generules.service.terminal import aligned, say, tell, tell_read, tsv, warn
 
 MAX_SIZES = 20  # Each is a whole training run.
-LARGEST = 1000
+MAX_GENES = 1000  # in a panel
 
 
 def panels_from_files(files: CohortFiles, listed: str, out: Path, replacing: bool) -> None:
@@ -65,9 +71,10 @@ def _panel(run: TrainingRun, size: int, adviser: Adviser) -> Panel:
 
 def _sizes(listed: str) -> list[int]:
     texts = re.findall(r"[^,;\s]+", listed)
-    if not texts or not all(re.fullmatch("[0-9]{1,4}", t) and 0 < int(t) <= LARGEST for t in texts):
+    valid = (re.fullmatch("[0-9]{1,4}", text) and 0 < int(text) <= MAX_GENES for text in texts)
+    if not (texts and all(valid)):
         raise InputError(
-            f"--sizes: expected numbers from 1 to {LARGEST}, such as 12,24, not {quoted(listed)}."
+            f"--sizes: expected numbers from 1 to {MAX_GENES}, such as 12,24, not {quoted(listed)}."
         )
     if len(texts) > MAX_SIZES:
         raise InputError(f"--sizes: give at most {MAX_SIZES}.")
@@ -90,7 +97,10 @@ def bridge_from_files(
 def _paired(
     parent: Model, files: CohortFiles, originals: list[Path]
 ) -> tuple[Sequence[Labelled], Floats]:
-    """Label each sample with the parent's leading class for its original, and give that too."""
+    """Pair each new sample with its original, which is the same specimen on the old platform.
+
+    Return the new samples, with the parent's leading class as labels, and the originals' values.
+    """
     sources = [Source.at(path, files.reading) for path in originals]
     earlier = tell_apart(read_tables(sources, Hints(parent.rules), all_files=False))
     old = parent.assess(list(map(profiles_of, earlier)), PURE)
@@ -109,16 +119,11 @@ def _paired(
             f"the new ones are {listing(samples, 4)}. Use the same names in both files."
         )
     rejected = (pairs >= 0) & (evaluation.status[pairs] == REJECTED)
-    warnings = [
-        f"Left out, because {why}: {listing(samples[s] for s in np.flatnonzero(left))}."
-        for why, left in {
-            "no original has the name": pairs < 0,
-            "the model rejects the original": rejected,
-        }.items()
-        if left.any()
-    ]
+    causes = {"no original has the name": pairs < 0, "the model rejects the original": rejected}
+    left_out = {why: list(compress(samples, these)) for why, these in causes.items() if these.any()}
+    warnings = [f"Left out, because {why}: {listing(these)}." for why, these in left_out.items()]
     leaders = np.where((pairs < 0) | rejected, -1, evaluation.verdict.leader[pairs])
     labels = (Label(parent.rules.classes[c]) if c >= 0 else None for c in leaders)
     labelled = [as_labelled(table, [next(labels) for _ in table.samples]) for table in tables]
-    tell_of(labelled, warnings)
+    tell_what_was_read(labelled, warnings)
     return labelled, evaluation.values[:, pairs]

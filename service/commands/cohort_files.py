@@ -22,14 +22,16 @@ from generules.rules.ruleset import RuleSet, rule_file
 from generules.rules.text.warnings import of_batch
 from generules.service.readers.labels import read_labelled
 from generules.service.readers.records import as_columns, read_panel, text_rows
-from generules.service.readers.source import Options, Source
+from generules.service.readers.source import Hints, Options, Source
 from generules.service.summaries import model_in_words
 from generules.service.terminal import progress, say, tell, tell_read, warn
 
-MAX_NAME = 100  # characters; a longer one would crowd a report's first page
+MAX_NAME = 100  # A longer name for saved metrics would crowd a report's first page.
 
 
 class Terminal(Listener):
+    """Prints the warnings and the progress of a training run."""
+
     def warn(self, message: str) -> None:
         warn([message])
 
@@ -48,7 +50,7 @@ class CohortFiles:
         flags: Mapping[str, Any],
         reading: Options | None = None,
     ) -> None:
-        """`flags` has training's parameters, with the names of the files that some are in."""
+        """`flags` has training's parameters. Of those, `genes` and `panel` are still paths."""
         self.sources = [Source.at(path, reading) for path in expression]
         self.labels, self.reading = list(map(Source.at, labels or ())), reading or Options()
         self._genes, panel = flags.get("genes"), flags.get("panel")
@@ -67,27 +69,25 @@ class CohortFiles:
 
     @property
     def prefer_counts(self) -> bool:
-        kind = TRANSFORMS.get(self.parameters.transform)
-        return not self.parameters.portable and (
-            not kind or kind.needs_library_size or kind.needs_housekeepers
-        )
+        """Whether to read the counts of a file that has several measurements."""
+        kind = TRANSFORMS.get(self.parameters.transform)  # None if training is to choose one
+        takes_counts = not kind or kind.needs_library_size or kind.needs_housekeepers
+        return takes_counts and not self.parameters.portable
 
     def labelled(self, rules: RuleSet | None = None) -> list[Labelled]:
         """Read the tables to learn from, or to score some `rules` on."""
+        hints = Hints(rules, self.prefer_counts, label_column=self.parameters.label_column)
         with progress("Reading the cohort"):
-            tables, warnings = read_labelled(
-                self.sources, self.labels, self.parameters.label_column, self.prefer_counts, rules
-            )
-        tell_of(tables, warnings)
+            tables, warnings = read_labelled(self.sources, self.labels, hints)
+        tell_what_was_read(tables, warnings)
         return tables
 
 
-def tell_of(tables: Sequence[Labelled], warnings: Sequence[str]) -> None:
-    """Say what was read, with every warning."""
+def tell_what_was_read(tables: Sequence[Labelled], warnings: Sequence[str]) -> None:
     profiles = [table.profiles for table in tables]
     tell_read([table.origin for table in profiles])
-    rows = ((table, row) for table in profiles for row in enumerate(table.samples))
-    warn([*of_batch((name, table.warnings.get(s, ())) for table, (s, name) in rows), *warnings])
+    each = ((name, p.warnings.get(s, ())) for p in profiles for s, name in enumerate(p.samples))
+    warn([*of_batch(each), *warnings])
 
 
 def train_from_files(files: CohortFiles, out: Path, replace: bool = False) -> None:
@@ -130,6 +130,5 @@ def score_from_files(
     tell(f"Saved the metrics as {out}. Reports and the review of {folder} now show them.")
     if (folder / SIGNATURE).exists():
         warn(["The model's signature does not cover these metrics. Sign it again."])
-    return dataclasses.replace(
-        dossier, held_out=dataclasses.replace(dossier.held_out, metrics=metrics)
-    )
+    held_out = dataclasses.replace(dossier.held_out, metrics=metrics)
+    return dataclasses.replace(dossier, held_out=held_out)

@@ -4,13 +4,13 @@ A column is a sample only if the file bears that out: by the labels, by a series
 S1, S2 and S3, or by values like the other samples'. Where two readings remain, the user is asked.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from functools import cached_property
 from itertools import islice
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -25,14 +25,11 @@ from generules.service.readers.source import Hints, Question, Source
 ROWS_COMPARED, COLUMNS_COMPARED = 2000, 12  # More would not change how a column looks.
 FEW_COLUMNS = 12  # Up to this many, a lone numbered heading may be an instrument's, such as F635.
 EVERY_COLUMN = "*"
+_COPY = re.compile(r"[._]+(\d+|[xy])$")
 _AUXILIARY = "an auxiliary column of the measurement, by its heading"
 
-
-class Outcome(Enum):
-    SAMPLE = auto()
-    LEFT_OUT = auto()
-    WARNING = auto()  # It is left out, with a warning.
-    QUESTION = auto()
+# A doubtful column is left out too, but with a warning.
+Outcome = Literal["sample", "left out", "doubtful", "question"]
 
 
 @dataclass(frozen=True)
@@ -128,6 +125,10 @@ class Candidates:
         # Beside a bare "TPM", a "pme_TPM" is another estimate for the same sample.
         chosen = [k for k in group if not headings[k].parts.sample] or group
         names = {k: headings[k].parts.sample for k in chosen}
+        # But "TPM.1" and "TPM.x" are what pandas and R make of another sample's repeated heading.
+        if copies := [k for k in group if k not in names and _COPY.search(headings[k].text)]:
+            copy = quoted(headings[copies[0]].text)
+            raise self.question(f"is {copy} a sample, beside {quoted(measurement)}?")
         if lacking := self._other_samples(measured, set(names.values())):
             raise self.question(f"it has no {quoted(measurement)} for {listing(lacking)}.")
         for k in (k for k in chosen[1:] if not Heading(names[k]).numbers):
@@ -185,12 +186,12 @@ class Candidates:
             samples, why = longest, "it is one of a series of headings"
         else:
             samples, why = [self._most_typical(neutral or list(self._all))], Finding.ALIKE.value
-        judged = dict.fromkeys(samples, (Outcome.SAMPLE, why))
+        judged: dict[int, tuple[Outcome, str]] = dict.fromkeys(samples, ("sample", why))
         for group in series.values():
             if group := [k for k in group if k not in judged]:
                 judged |= dict.fromkeys(group, self._judge(group, samples, bool(labelled)))
         evidence = {k: why for k, (_, why) in judged.items()}
-        unclear = [k for k in self._all if judged[k][0] is Outcome.QUESTION]
+        unclear = [k for k in self._all if judged[k][0] == "question"]
         # A column that the labels do not name is of no use to learn from, so it needs no question.
         if unclear and not (labelled or are_rows):
             first, *others = (headings[k].text for k in unclear)
@@ -199,8 +200,8 @@ class Candidates:
                 f"is {quoted(first)} a sample like {quoted(headings[samples[0]].text)}, or some "
                 f"other figure? {evidence[unclear[0]].capitalize()}.{more}"
             )
-        possible = [k for k in self._all if judged[k][0] is not Outcome.LEFT_OUT]
-        kept = possible if are_rows else (k for k in possible if judged[k][0] is Outcome.SAMPLE)
+        possible = [k for k in self._all if judged[k][0] != "left out"]
+        kept = possible if are_rows else (k for k in possible if judged[k][0] == "sample")
         names = {k: headings[k].text for k in kept}
         return Choice(names, evidence, None, [k for k in possible if k not in names])
 
@@ -219,7 +220,7 @@ class Candidates:
         )
         one_sample = len(samples) == 1 and len(headings) <= FEW_COLUMNS
         if heading.numbers and heading.is_neutral and not (per_sample or one_sample or labelled):
-            return Outcome.SAMPLE, "it is numbered like a sample"
+            return "sample", "it is numbered like a sample"
         findings = Counter(
             self._compare(k, [sample_of[headings[k].numbers], *samples] if paired else samples)
             for k in series[:9]
@@ -227,9 +228,9 @@ class Candidates:
         finding = findings.most_common(1)[0][0]
         related = (h.is_auxiliary and h.fragments & heading.fragments for h in headings)
         if finding is Finding.BLANK and one_sample and heading.is_neutral and any(related):
-            return Outcome.QUESTION, finding.value  # It is a failed sample, or auxiliary too.
+            return "question", finding.value  # It is a failed sample, or auxiliary too.
         outcome, why = _outcome(finding, heading, per_sample, len(samples) > 1), finding.value
-        if outcome is Outcome.QUESTION and finding is Finding.ALIKE:
+        if outcome == "question" and finding is Finding.ALIKE:
             why = "its values are like a sample's, but it is headed like an auxiliary column"
         elif heading.is_auxiliary and finding is not Finding.ALIKE:
             why += ", and its heading agrees"
@@ -258,16 +259,16 @@ def _outcome(finding: Finding, heading: Heading, per_sample: bool, among_several
     """A column is left out on two kinds of evidence, and is a sample if none is against it."""
     if finding is Finding.ALIKE:
         suspect = not (heading.is_neutral and heading.numbers)
-        return Outcome.QUESTION if per_sample and suspect else Outcome.SAMPLE
+        return "question" if per_sample and suspect else "sample"
     if heading.is_auxiliary:
         is_name = finding is Finding.TOO_FEW and heading.numbers and not per_sample  # such as SE1
-        return Outcome.SAMPLE if is_name else Outcome.LEFT_OUT
+        return "sample" if is_name else "left out"
     if heading.is_value:
         # If it follows the others, it may be the sample and they the ends of its interval.
         unlike = finding not in (Finding.TOO_FEW, Finding.FOLLOWING)
-        return Outcome.WARNING if unlike and among_several and not per_sample else Outcome.QUESTION
+        return "doubtful" if unlike and among_several and not per_sample else "question"
     if finding is Finding.TOO_FEW or (finding is Finding.BLANK and not per_sample):
-        return Outcome.SAMPLE  # A failed sample is kept, so that the user sees its rejection.
+        return "sample"  # A failed sample is kept, so that the user sees its rejection.
     if finding in (Finding.NOT_EXPRESSION, Finding.SUMMARY, Finding.BLANK) and among_several:
-        return Outcome.LEFT_OUT if per_sample else Outcome.WARNING
-    return Outcome.QUESTION
+        return "left out" if per_sample else "doubtful"
+    return "question"

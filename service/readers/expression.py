@@ -1,4 +1,4 @@
-"""Reading expression files: each into a table, and a batch of them under distinct names."""
+"""Reading a batch of expression files into tables, in which no two samples share a name."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ _SAME_NAME = ResultWarning(
     message="In this batch another sample has the same name, so its file or a number tells them "
     "apart.",
 )
-MIN_BATCH = 5  # Fewer samples may well all have a true 0.
+MIN_BATCH = 5  # With fewer samples, a gene that is 0 in all of them gets no warning.
 _NOT_MEASURED = (
     "If these genes were not measured, leave their cells empty, because 0 is read as a low value."
 )
@@ -187,11 +187,11 @@ def _check_names(table: Table, label_column: str | None) -> None:
 
 def _set_aside_non_genes(table: Table, label_column: str | None) -> None:
     """Take totals, library sizes and classes written as numbers out from among the genes."""
-    dropped, last = set(), len(table.genes) - 3
+    dropped, last_rows = [], len(table.genes) - 3
     for g, name in _suspect_ids(tuple(table.genes), label_column).items():
         if COUNTERS_TOTAL.fullmatch(name):
             table.rows_left_out["counter's total"] += 1
-        elif g >= last and meaning(name) == "total":
+        elif g >= last_rows and meaning(name) == "total":
             table.rows_left_out[f"the row {quoted(name)}"] += 1
         elif is_library_size(name):
             table.library_size = table.values[:, g].copy()
@@ -199,12 +199,12 @@ def _set_aside_non_genes(table: Table, label_column: str | None) -> None:
             table.sample_details[name] = as_text(table.values[:, g])
         else:
             continue
-        dropped.add(g)
+        dropped.append(g)
     if len(dropped) == len(table.genes):
         raise table.grid.source.error("the table has totals, but no genes.")
     if dropped:
-        reject_missed_reads(table, sorted(dropped))
-        table.keep_genes([g for g in range(len(table.genes)) if g not in dropped])
+        reject_missed_reads(table, dropped)
+        table.keep_genes(sorted(set(range(len(table.genes))).difference(dropped)))
 
 
 def _set_aside_y_copies(table: Table) -> None:
@@ -265,6 +265,7 @@ def read_samples(sources: Sequence[Source], rules: RuleSet) -> list[Profiles]:
 
 
 def tables_for(sources: Sequence[Source], rules: RuleSet) -> list[Table]:
+    """Read tables for a model, and warn of zeros that may stand for missing values."""
     tables = tell_apart(read_tables(sources, Hints(rules)))
     raws = [rules.matcher.gather(t.values, rules.matcher.match(t.genes, t.entrez)) for t in tables]
     overall = _always_zero(rules, np.hstack(raws))

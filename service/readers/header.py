@@ -131,8 +131,11 @@ def _with_second_line(
             upper, lower = (line, header) if other < at else (header, line)
             # A merged cell has its text only in its first column.
             merged: list[str] = list(accumulate(upper, lambda before, cell: cell or before))
-            joined = {k: f"{merged[k]} {lower[k]}".strip() for k in numeric}
-            if len(set(joined.values())) == len(numeric):
+            # If the ids come last, the first column is a sample's too, and is headed like others.
+            starts_with_values = upper[0] and lower[0] and lower[0] in lower[1:]
+            columns = [0, *numeric] if starts_with_values else numeric
+            joined = {k: f"{merged[k]} {lower[k]}".strip() for k in columns}
+            if len(set(joined.values())) == len(columns):
                 names = [joined.get(k, lower[k] or upper[k]) for k in range(len(header))]
                 return names, max(at, other) + 1
     return header, at + 1

@@ -3,14 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Self
 
 from generules.learn.cohort.labels import Label, Labelled, labels_in
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.genes.matching import spelling_key
-from generules.rules.ruleset import RuleSet
 from generules.rules.vocabulary import meaning
 from generules.service.readers.expression import read_table, read_tables, tell_apart
 from generules.service.readers.formats import geo_details, is_geo
@@ -156,11 +155,7 @@ class LabelFile:
 
 
 def read_labelled(
-    expression: Sequence[Source],
-    label_sources: Sequence[Source],
-    column: str | None,
-    prefer_counts: bool,
-    model: RuleSet | None = None,
+    expression: Sequence[Source], label_sources: Sequence[Source], hints: Hints
 ) -> tuple[list[Labelled], list[str]]:
     """Read the matrices, and label their samples. Also return the warnings about the labels."""
     files = [LabelFile.read(source) for source in label_sources]
@@ -171,8 +166,8 @@ def read_labelled(
         samples = SampleNames(names if by_name else ())
         return {name for file in by_name for name in file.mentioned(samples)}
 
-    tables = read_tables(expression, Hints(model, prefer_counts, labelled, sizes, column))
-    warnings: list[str] = []
+    tables = read_tables(expression, replace(hints, labelled=labelled, cls_sizes=sizes))
+    column, warnings = hints.label_column, list[str]()
     if not files:
         labels = [_labels_in_table(table, column) for table in tables]
     elif not sizes:

@@ -10,6 +10,7 @@ from generules.rules.errors import quoted
 from generules.rules.genes.hgnc import are_genes
 from generules.rules.vocabulary import meaning, names_entrez, plain
 from generules.service.readers.grid import Grid
+from generules.service.readers.headings import Heading
 from generules.service.readers.source import Hints
 
 MIN_REPEATS = 1.5  # A table may be long if it has this many rows for each gene.
@@ -116,13 +117,12 @@ def _gene_column(grid: Grid, hints: Hints) -> tuple[int, int]:
     """Return the column, and the number of the model's genes in it."""
     columns = list(grid.texts)
     if wanted := grid.source.options.gene_column:
-        columns = [k for k in columns if grid.headings[k] == wanted] or [
-            k for k in columns if plain(grid.heading(k)) == plain(wanted)
-        ]
+        exact = [k for k in columns if grid.headings[k] == wanted]
+        columns = exact or [k for k in columns if plain(grid.heading(k)) == plain(wanted)]
         if not columns:
             ambiguity = f"no column of identifiers is headed {quoted(wanted)}."
             raise grid.source.question(ambiguity, "gene_column", map(grid.heading, grid.texts))
-    maps_to_genes = any(
+    has_gene_column = any(
         meaning(grid.headings[k]) in ("gene", "symbol") and not holds_transcripts(grid, k)
         for k in columns
     )
@@ -130,15 +130,15 @@ def _gene_column(grid: Grid, hints: Hints) -> tuple[int, int]:
     def rank(k: int) -> int:
         """The likeliest column has the lowest rank."""
         kind, cells = meaning(grid.headings[k]), grid.texts[k]
-        if not any(cells[-200:]) or (len(columns) > 1 and _are_row_numbers(cells)):
+        if not any(cells[-200:]) or _are_row_numbers(cells) or _is_first_sample(grid, k, hints):
             return 5
-        if maps_to_genes and holds_transcripts(grid, k):
+        if has_gene_column and holds_transcripts(grid, k):
             return 2
         if kind == "gene" or (k == columns[0] and kind in (None, "blank", "symbol")):
             return 0 if len(set(cells[:200])) > 1 or len(cells) == 1 or kind == "gene" else 3
         return {"symbol": 1, "gene number": 1, None: 3}.get(kind, 4)
 
-    columns = sorted(columns, key=rank)
+    columns = sorted(columns, key=rank) if len(columns) > 1 else columns
     if hints.model is None:
         return columns[0], 0
     counts = [hints.exact_genes(grid.texts[k]) for k in columns]
@@ -146,6 +146,14 @@ def _gene_column(grid: Grid, hints: Hints) -> tuple[int, int]:
         ids = {k: list(dict.fromkeys(grid.texts[k])) for k in columns}
         counts = [hints.matching_genes(ids[k], is_entrez(grid, k)) for k in columns]
     return columns[counts.index(max(counts))], max(counts)
+
+
+def _is_first_sample(grid: Grid, k: int, hints: Hints) -> bool:
+    """Where the ids come last, whole numbers in the first column may be a sample's counts."""
+    if k > 0 or k not in grid.numeric or max(grid.texts) < grid.numeric[-1]:
+        return False
+    first, second = map(Heading, grid.headings[:2])
+    return bool((first.numbers and first.series == second.series) or hints.labelled([first.text]))
 
 
 def _sample_column(grid: Grid, hints: Hints) -> tuple[int, float]:
@@ -182,18 +190,16 @@ def _long_table(grid: Grid, hints: Hints, genes: int, sure_of_genes: bool) -> Ax
             continue
         n, pairs = len(set(cells)), len(set(zip(ids, cells, strict=True)))
         crosses = pairs >= max(MIN_REPEATS * n_genes, MIN_REPEATS * n, MIN_FILLED * n * n_genes)
+        # A column that is headed as samples needs no such proof, since there may be only one.
         if crosses or (headed and sure_of_genes and (k not in grid.numeric or n < n_genes / 2)):
             labelled = len(hints.labelled(list(set(cells))))
             scores[k] = pairs, labelled, kinds[k] == "sample", headed
     if not scores:
         return None
     samples = max(scores, key=lambda k: scores[k])
-    if not sure_of_genes:  # The two columns may be the other way round.
-        if (
-            kinds[samples] in ("gene", "symbol")
-            or hints.labelled(list(set(ids)))
-            or (not scores[samples][1] and len(set(grid.texts[samples])) > n_genes)
-        ):
+    if not sure_of_genes:  # The two may be the other way round. There are usually more genes.
+        more = not scores[samples][1] and len(set(grid.texts[samples])) > n_genes
+        if more or kinds[samples] in ("gene", "symbol") or hints.labelled(list(set(ids))):
             genes, samples = samples, genes
         if len(set(grid.texts[genes])) <= len(grid.numeric):  # such as visits, beside many genes
             return None
@@ -204,9 +210,8 @@ def _numeric_sample_ids(grid: Grid, ids: list[str], n_genes: int) -> dict[int, l
     """Return as text the columns whose whole numbers each come once with nearly every gene."""
     groups = {}
     for k, column in zip(grid.numeric[:ID_COLUMNS], grid.values.T, strict=False):
-        if k in grid.texts or (column % 1 != 0).any():
-            continue
-        if MIN_FILLED * len(np.unique(column)) * n_genes <= len(ids):
+        is_whole = k not in grid.texts and not (column % 1 != 0).any()
+        if is_whole and MIN_FILLED * len(np.unique(column)) * n_genes <= len(ids):
             cells = [f"{number:.0f}" for number in column]
             if len(set(zip(ids, cells, strict=True))) > MIN_UNIQUE * len(ids):
                 groups[k] = cells

@@ -119,6 +119,8 @@ def _from_rows(table: Table, hints: Hints) -> None:
             table.roles[k] = "gene", "it holds numbers, and the samples are in rows"
             details.pop(k, None)
             genes.append(k)
+    if not genes:
+        raise source.error(NO_NUMBERS)
     table.genes, table.gene_details = [headings[k] for k in genes], grid.details_of(genes)
     table.samples, table.values = grid.texts[sample_column], grid.numbers(genes)
     table.sample_details = {grid.heading(k): cells for k, cells in sorted(details.items())}

@@ -40,7 +40,13 @@ def test_a_key_from_openssl_signs_and_another_does_not_verify(signed, tmp_path):
 def test_keys_are_private_and_never_overwritten(signed):
     folder, key = signed
     assert key.with_suffix("").stat().st_mode & 0o077 == 0
+    before = key.with_suffix("").read_bytes()
     assert "exists" in cli("sign", folder, "--key", key.with_suffix(""), "--new-key", expect=2).err
+    assert key.with_suffix("").read_bytes() == before
+
+
+def test_only_a_private_key_signs(signed):
+    folder, key = signed
     assert "public key" in cli("sign", folder, "--key", key, expect=2).err
     assert (
         "not an unencrypted Ed25519 key"

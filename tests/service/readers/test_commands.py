@@ -226,10 +226,9 @@ def test_bare_numbers_are_entrez_ids_only_if_something_says_so(er_model, tmp_pat
         "notes_sheet_first.xlsx",
     ],
 )
-def test_the_reference_cases_give_the_clean_result(tmp_path, name):
+def test_the_reference_cases_give_the_clean_result(cases_model, name):
     folder = shared("cases")
-    trained(tmp_path, folder / "train.tsv", "--labels", folder / "labels.tsv")
-    clean, found = (cli("predict", tmp_path / "m", folder / f).table for f in ("clean.tsv", name))
+    clean, found = (cli("predict", cases_model, folder / f).table for f in ("clean.tsv", name))
     assert len(found) == (1 if name.startswith("N1") else 6)
     assert list(clean["call"]) == ["ERpos", "ERneg"] * 3
     assert list(found["p_ERpos"].map(float)) == pytest.approx(

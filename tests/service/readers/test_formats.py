@@ -17,11 +17,10 @@ def trained(tmp_path, *arguments):
     ("name", "rows"),
     [("nsolver_with_summary.txt", [1]), ("N1_par_y.tsv", [0]), ("excel_unicode.txt", range(6))],
 )
-def test_samples_give_the_clean_results(tmp_path, name, rows):
+def test_samples_give_the_clean_results(cases_model, name, rows):
     folder = shared("cases")
-    trained(tmp_path, folder / "train.tsv", "--labels", folder / "labels.tsv")
     clean, found = (
-        cli("predict", tmp_path / "m", folder / f).table for f in ("clean.tsv", f"samples/{name}")
+        cli("predict", cases_model, folder / f).table for f in ("clean.tsv", f"samples/{name}")
     )
     assert list(found["p_ERpos"]) == list(clean["p_ERpos"].iloc[list(rows)])
 
@@ -77,7 +76,8 @@ def test_a_list_of_long_names_shows_where_they_differ(tmp_path):
     values, labels = synthetic()
     values.index = [f"{'folder/' * 12}T{k:02}{'.step' * 12}" for k in range(40)]
     cohort = write_cohort(tmp_path, values, labels)
-    assert "T01" in cli("validate", *cohort, expect=2).err
+    said = cli("validate", *cohort, expect=2).err
+    assert all(f"T0{k}" in said for k in range(4))
 
 
 def test_estimated_counts_are_counts_or_a_question(tmp_path):
@@ -92,7 +92,8 @@ def test_estimated_counts_are_counts_or_a_question(tmp_path):
 
 
 def test_a_plexset_lane_is_eight_samples():
-    assert len(inspected(shared("files/nanostring/plexset_01_01.RCC"))["samples"]) == 8
+    samples = inspected(shared("files/nanostring/plexset_01_01.RCC"))["samples"]
+    assert [name.partition(" set ")[2] for name in samples] == list("12345678")
 
 
 @pytest.mark.parametrize(

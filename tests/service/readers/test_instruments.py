@@ -128,18 +128,20 @@ def test_replicates_that_disagree_are_named_on_the_report(assay, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("error", "wanted"),
+    ("fault", "cause"),
     [
-        ({}, "A"),
-        ({"counted": 300}, "failed_run_controls"),
-        ({"density": 2.6}, "failed_run_controls"),
-        ({"controls": CONTROLS | {"POS_B(32)": 90}}, "failed_run_controls"),
-        ({"controls": CONTROLS | {"NEG_A(0)": 200}}, "failed_run_controls"),
+        ({"counted": 300}, "fields were counted"),
+        ({"density": 2.6}, "binding density"),
+        ({"controls": CONTROLS | {"POS_B(32)": 90}}, "positive controls' R²"),
+        ({"controls": CONTROLS | {"NEG_A(0)": 200}}, "not above the background"),
     ],
 )
-def test_the_makers_checks(assay, tmp_path, error, wanted):
+def test_each_of_the_makers_checks_rejects_a_lane(assay, tmp_path, fault, cause):
     model, counts = assay["log2-housekeeping"]
-    assert outcome(model, lane(tmp_path / "a.RCC", counts, **error))[0] == wanted
+    assert outcome(model, lane(tmp_path / "a.RCC", counts))[0] == "A"
+    reason, said = outcome(model, lane(tmp_path / "a.RCC", counts, **fault))
+    assert reason == "failed_run_controls"
+    assert cause in said
 
 
 def test_one_instruments_file_is_rejected_by_the_others_model(assay, tmp_path):

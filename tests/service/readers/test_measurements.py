@@ -260,7 +260,7 @@ def test_a_panel_with_stated_library_sizes_is_never_summed():
     assert outcomes(model, matrix(sized)) == list("AAABBB")
 
 
-def test_the_new_keys_need_version_4(models):
+def test_a_stored_measurement_needs_version_4(models):
     document = rule_file(models["TPM"]) | {"format_version": 3}
     with pytest.raises(ValueError, match="measurement: this key needs format_version 4"):
         RuleSet(document)

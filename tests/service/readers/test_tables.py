@@ -37,7 +37,7 @@ def test_limits(limits, what):
         read_table(Source("a.gz", gzip.compress(CLEAN.encode(), mtime=0), limits), Hints())
 
 
-def test_a_file_or_workbook_past_the_limit_is_refused_unread(tmp_path):
+def test_a_file_or_workbook_past_the_limit_is_refused_by_its_size(tmp_path):
     (tmp_path / "big").write_text(CLEAN)
     with pytest.raises(ValueError, match="limit of 10 bytes"):
         read_table(Source("big", tmp_path / "big", Limits(file_bytes=10)), Hints())
@@ -97,8 +97,11 @@ def test_ids_that_look_like_values_stay_ids_in_any_order():
         table = read_table(Source("a.tsv", "\n".join([header, *order]).encode()), Hints())
         assert {"810059", "810059.1"} <= set(table.genes)
         assert len(table.samples) == 6
+
+
+def test_an_overlong_id_is_refused():
     with pytest.raises(ValueError, match="limit of 500"):
-        read_table(Source("a.tsv", f"{header}\n{'G' * 501}{rows[0]}".encode()), Hints())
+        read_table(Source("a.tsv", CLEAN.replace("ESR1", "G" * 501).encode()), Hints())
 
 
 def test_only_salmons_reads_are_marked_as_counts():
@@ -118,6 +121,7 @@ def test_biomarks_999_is_undetected():
         read(shared(f"cases/instruments/{n}")) for n in ("biomark.csv", "quantstudio.txt")
     )
     assert np.array_equal(biomark.values, quantstudio.values)
+    assert biomark.values.max() == 40
 
 
 def test_a_coloured_cell_does_not_widen_a_sheet():
