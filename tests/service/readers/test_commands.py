@@ -200,7 +200,9 @@ def test_cohorts_join_under_any_ids_and_rules_show_the_symbol(tmp_path):
     *matrices, labels = written(tmp_path, files)
     found = trained(tmp_path, *matrices, "--labels", labels)
     assert f"and {len(GENES)} genes" in found.err
-    assert "If ESR1 [ENSG00000091831.12] is" in found.out
+    cli("review", tmp_path / "m", "--out", page := tmp_path / "review.html")
+    assert "ESR1" in found.out
+    assert "ENSG00000091831.12" in page.read_text()
 
 
 def test_bare_numbers_are_entrez_ids_only_if_something_says_so(er_model, tmp_path):
