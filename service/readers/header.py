@@ -129,8 +129,9 @@ def _with_second_line(
             if head[other].is_comment or meaning(line[0]) in ("label", "sample detail"):
                 continue
             upper, lower = (line, header) if other < at else (header, line)
-            # A merged cell has its text only in its first column.
-            merged: list[str] = list(accumulate(upper, lambda before, cell: cell or before))
+            merged = upper.copy()
+            for k in range(1, len(merged)):  # A merged cell has its text only in its first column.
+                merged[k] = merged[k] or merged[k - 1]
             # If the ids come last, the first column is a sample's too, and is headed like others.
             starts_with_values = upper[0] and lower[0] and lower[0] in lower[1:]
             columns = [0, *numeric] if starts_with_values else numeric
