@@ -7,6 +7,7 @@ import numpy as np
 from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.measures import DISTANCE_CAP, Layout
+from generules.rules.evaluation.transforms import Housekeeping
 from generules.rules.format.schema import ResultWarning
 
 MIN_BATCH = 10
@@ -55,6 +56,17 @@ def shift_limit(layout: Layout, n_samples: int) -> float | None:
     if layout.transform.portable or n_samples < MIN_BATCH:
         return None
     return DRIFT + CHANCE_DRIFT / math.sqrt(n_samples)
+
+
+def depths(layout: Layout, evaluation: Evaluation) -> Floats:
+    """Each sample's library size or housekeepers' level in log2, whose fall the transform hides.
+
+    It is NaN where the model has neither.
+    """
+    if isinstance(transform := layout.transform, Housekeeping):
+        return transform.direction * transform.level(evaluation.raw[layout.reference])
+    sizes = evaluation.library_size
+    return np.full(len(evaluation.status), np.nan) if sizes is None else np.log2(sizes.clip(1))
 
 
 def _one_sided(layout: Layout, calls: Ints) -> str:

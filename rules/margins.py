@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from generules.rules.arrays import Floats
+from generules.rules.drift import depths
 from generules.rules.evaluation.arithmetic import lead_of, pick
 from generules.rules.evaluation.codes import MISSING_GENES, NO_MARKERS, WEAK_EVIDENCE, Code
 from generules.rules.evaluation.engine import Evaluation
@@ -49,14 +50,16 @@ def usual_scores(rules: RuleSet, training: Evaluation) -> dict[str, dict[str, Ra
     """Give the range of each score that holds 90% of the training samples nearest each class."""
 
     def usual(scores: Floats, c: int) -> Range:
-        own = scores[training.nearest == c]
+        own = scores[(training.nearest == c) & np.isfinite(scores)]
         ends = np.nanpercentile(own if len(own) >= FEWEST_SAMPLES else scores, [5, 95])
-        return Range(low=float(f"{ends[0]:.2g}"), high=float(f"{ends[1]:.2g}"))
+        return Range(low=float(f"{ends[0]:.3g}"), high=float(f"{ends[1]:.3g}"))
 
+    recorded = {name: scores for name, scores in _plotted(training).items() if name in TITLES}
+    recorded["depth"] = depths(rules.engine.layout, training)  # A folder's trends start from it.
     return {
         name: {label: usual(scores, c) for c, label in enumerate(rules.classes)}
-        for name, scores in _plotted(training).items()
-        if name in TITLES
+        for name, scores in recorded.items()
+        if np.isfinite(scores).any()
     }
 
 

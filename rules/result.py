@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from generules.rules.arrays import Floats
-from generules.rules.drift import control_shifts
+from generules.rules.drift import control_shifts, depths
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES, Code
 from generules.rules.evaluation.engine import CrossCheck
 from generules.rules.evaluation.inspector import Outcome, State
@@ -260,6 +260,10 @@ class Workings:
 
     def explanation(self, against: str) -> Explanation:
         return self._model.explainer.explain(self._evaluation, self._s, against)
+
+    @property
+    def depth(self) -> float:
+        return float(depths(self._rules.engine.layout, self._evaluation)[self._s])
 
     def blamed(self, code: Code) -> list[Reading]:
         """The genes that one of the sample's reasons is about."""

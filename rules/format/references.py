@@ -28,7 +28,7 @@ _NEW_IN_VERSION = {
     3: "checks.mixtures checks.declined checks.min_tumour_content decision.min_lead",
     4: """input.measurement input.library_genes about.studies decision.call_lead
         checks.tissue.tumour_genes checks.tissue.tumour_weight genes.*.positive
-        selection.screened selection.ranked about.usual_scores""",
+        selection.screened selection.ranked about.usual_scores about.trained_settings""",
 }
 
 

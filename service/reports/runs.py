@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from generules.rules.drift import MIN_BATCH, run_shift, shift_limit
-from generules.rules.evaluation.transforms import Housekeeping
 from generules.rules.format.schema import Record
 from generules.rules.software import VERSION
 from generules.service.reports.sample import SampleReport
@@ -19,6 +18,9 @@ from generules.service.reports.sample import SampleReport
 # them along. Fewer runs would give limits sooner, but such wide ones that they would flag little.
 FEWEST_RUNS, BASELINE_RUNS = 5, 20
 BEYOND_3_SD = 0.00135  # the share of a normal distribution, on one side
+# Until then, the shift may come within this many spreads of the limit at which every report is
+# warned, and the depth may fall this many doublings under that of nearly all training samples.
+STRICTER_SHIFT, SHALLOWER = 0.3, 0.5
 
 
 class Measure(NamedTuple):
@@ -62,6 +64,9 @@ class Run(Record):
     shift_limit: float | None
     """The model's own, which needs no earlier runs."""
     depth: float | None
+    """The median of its samples' depths."""
+    training_depth: float | None
+    """The depth that 95% of the model's training samples reached, if the model records it."""
 
     @classmethod
     def of(cls, reports: Sequence[SampleReport]) -> Self:
@@ -72,6 +77,8 @@ class Run(Record):
                 controls.append(Control(name=name, passed=outcome.passed, lead=outcome.lead))
             else:
                 ordinary.append(report.result)
+        depths = [depth for r in reports if math.isfinite(depth := r.workings.depth)]
+        usual = (first.model.rules.file.about.usual_scores or {}).get("depth", {})
         return cls(
             date=f"{first.issued:%Y-%m-%d %H:%M %Z}",
             files=list(dict.fromkeys(report.file_name for report in reports)),
@@ -83,7 +90,8 @@ class Run(Record):
             withheld=any(r.result.checks.get("failed_control") == "failed" for r in reports),
             shift=run_shift(np.hstack([report.workings.control_shifts for report in reports])),
             shift_limit=shift_limit(first.model.rules.engine.layout, len(reports)),
-            depth=_depth(reports),
+            depth=median(depths) if len(depths) >= MIN_BATCH else None,
+            training_depth=fmean(own.low for own in usual.values()) if usual else None,
         )
 
     @property
@@ -97,6 +105,14 @@ class Run(Record):
         )
         return list(failed) or (["a control is missing"] if self.withheld else [])
 
+    def first_limit(self, measure: Measure) -> float | None:
+        """Give the limit that training sets for a measure, until a chart has limits of its own."""
+        if measure == SHIFT and self.shift_limit:
+            return self.shift_limit - STRICTER_SHIFT
+        if measure == DEPTH and self.training_depth is not None:
+            return self.training_depth - SHALLOWER
+        return None
+
     def values(self) -> dict[Measure, float]:
         """Controls of one name, as on the plates of one run, count by their mean."""
         leads = defaultdict(list)
@@ -107,18 +123,6 @@ class Run(Record):
         of_genes = {SHIFT: self.shift, DEPTH: self.depth}
         known = {measure: value for measure, value in of_genes.items() if value is not None}
         return known | {measure: fmean(own) for measure, own in leads.items()}
-
-
-def _depth(reports: Sequence[SampleReport]) -> float | None:
-    """The median library size or housekeepers' level, whose fall the transform would hide."""
-    layout = reports[0].model.rules.engine.layout
-    if isinstance(transform := layout.transform, Housekeeping):
-        raw = np.column_stack([report.workings.raw[layout.reference] for report in reports])
-        depths = transform.direction * transform.level(raw)
-    else:
-        depths = np.log2([report.workings.library_size or np.nan for report in reports])
-    known = depths[np.isfinite(depths)]
-    return float(np.median(known)) if len(known) >= MIN_BATCH else None
 
 
 class Point(NamedTuple):
@@ -147,32 +151,41 @@ class Chart:
     measure: Measure
     points: list[Point] = field(default_factory=list)
     baseline: list[tuple[float, int]] = field(default_factory=list)  # each run's value and size
+    flagged: list[tuple[float, int]] = field(default_factory=list)  # the same of those left out
 
     def add(self, number: int, run: Run, value: float) -> Point:
         """Judge a run by the earlier ones. Only a good run may then help to set the limits."""
-        mean, low, high = self._limits(run.size)
-        if self.measure == SHIFT and run.shift_limit:
-            high = min(run.shift_limit, high or math.inf)
-        self.points.append(point := Point(number, value, mean, low, high))
-        if len(self.baseline) < BASELINE_RUNS and not (point.fault or run.faults):
-            self.baseline.append((value, run.size))
+        self.points.append(point := Point(number, value, *self._limits(run)))
+        if not run.faults:
+            (self.flagged if point.fault else self.baseline).append((value, run.size))
+        if len(self.flagged) == FEWEST_RUNS and not self.baseline:
+            # The laboratory differs from training in every run, so its own level is followed.
+            self.baseline = self.flagged[:]
         return point
 
-    def _limits(self, size: int) -> tuple[float | None, float | None, float | None]:
-        """The mean, less and plus 3 SD. Student's t widens them as far as the SD is uncertain."""
-        if (n := len(self.baseline)) < FEWEST_RUNS:
-            return None, None, None
-        from scipy.special import stdtrit  # slow to import
+    def _limits(self, run: Run) -> tuple[float | None, float | None, float | None]:
+        """Return the mean, and the limits 3 SD under and over it.
 
-        values, sizes = zip(*self.baseline, strict=True)
-        # The SD comes from the steps between runs, which a slow drift among them hardly inflates.
-        sd = math.sqrt(np.mean(np.diff(values) ** 2) / 2)
-        mean, sd = fmean(values), max(sd, self.measure.least_sd)
-        reach = float(stdtrit(n - 1, 1 - BEYOND_3_SD)) * sd * math.sqrt(1 + 1 / n)
-        low, high = mean - reach, mean + reach
-        if self.measure == SHIFT:  # Chance alone shifts a smaller run further.
-            high *= math.sqrt(max(median(sizes) / size, 1))
-        return mean, low if self.measure.has_low else None, high if self.measure.has_high else None
+        Student's t widens them as far as the SD is uncertain, but not past the limit from training.
+        """
+        first, mean, reach = run.first_limit(self.measure), None, math.inf
+        low, high = (None, first) if self.measure.has_high else (first, None)
+        if (n := len(baseline := self.baseline[:BASELINE_RUNS])) >= FEWEST_RUNS:
+            from scipy.special import stdtrit  # slow to import
+
+            values, sizes = zip(*baseline, strict=True)
+            # The SD comes from the steps between runs, which a slow drift hardly inflates.
+            sd = math.sqrt(np.mean(np.diff(values) ** 2) / 2)
+            mean, sd = fmean(values), max(sd, self.measure.least_sd)
+            if first is not None:
+                reach = max(first - mean if self.measure.has_high else mean - first, 3 * sd)
+            reach = min(reach, float(stdtrit(n - 1, 1 - BEYOND_3_SD)) * sd * math.sqrt(1 + 1 / n))
+            low = mean - reach if self.measure.has_low else None
+            high = mean + reach if self.measure.has_high else None
+            if high and self.measure == SHIFT:  # Chance alone shifts a smaller run further.
+                high *= math.sqrt(max(median(sizes) / run.size, 1))
+                high = min(high, run.shift_limit or math.inf)
+        return mean, low, high
 
 
 class Trends:

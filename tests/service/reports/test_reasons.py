@@ -81,7 +81,7 @@ def test_no_call_has_one_cause_and_plots_the_miss_beside_the_training_samples(mo
     assert "does not favour one class" in text_of(page, "For the laboratory", "</main>")
     value, limit, low, high = map(float, re.findall(r"\d\.\d+", caption))
     assert value < limit == pytest.approx(0.999, abs=0.005)
-    assert (low, high) == (usual["low"], usual["high"])
+    assert (low, high) == pytest.approx((usual["low"], usual["high"]), abs=0.006)
     assert low - 0.1 < value <= high + 0.02
     assert re.search(r"</figcaption>\s*<svg.*>training<.*>passes<", page, re.S)
 

@@ -99,6 +99,22 @@ def test_a_blank_control_belongs_to_each_run_that_it_is_in(folder, samples):
     assert [len(run["controls"]) for run in folder.index["runs"]] == [1, 1]
 
 
+def test_a_laboratory_that_differs_steadily_from_training_gets_its_own_limits(folder):
+    offsets = np.random.default_rng(0).normal(0, 0.6, 150)
+    assert "Run 1 is flagged: the shift" in folder.write(week(1) + offsets)
+    index = folder.index
+    (folder.out / "index.json").write_text(json.dumps(index | {"runs": index["runs"] * 6}))
+    assert "is flagged" not in folder.write(week(1) + 0.001 + offsets)
+
+
+def test_a_shallow_first_run_is_flagged_against_training(tmp_path):
+    values, labels = synthetic("AB", n_genes=1200)
+    counts = (2**values * 100).round()
+    train(counts, labels, transform="log2-cpm", no_validate=True).save(tmp_path / "m")
+    said = Folder(tmp_path / "m", tmp_path).write((counts[14:26] / 10).round())
+    assert "Run 1 is flagged: the depth is" in said
+
+
 def test_a_shift_too_small_for_the_models_limit_is_flagged_against_earlier_runs(folder):
     with_history(folder, week(1))
     offsets = np.random.default_rng(0).normal(0, 0.6, 150)
