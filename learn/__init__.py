@@ -27,9 +27,8 @@ def __getattr__(name: str) -> object:
     """Import on first use, so that every command can read `parameters` without scikit-learn."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(
-        import_module(f"{__name__}.{'training' if name == 'train' else 'estimators'}"), name
-    )
+    module = import_module(f"{__name__}.{'training' if name == 'train' else 'estimators'}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

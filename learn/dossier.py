@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from generules.learn.cohort.cohort import MANY_GENES, TrainingSet
+from generules.learn.cohort.cohort import TrainingSet
+from generules.learn.cohort.examples import MANY_GENES, strongest
 from generules.learn.cohort.labels import (
     Label,
     Labelled,
@@ -17,11 +18,9 @@ from generules.learn.cohort.labels import (
     class_key,
     warn_of_unlabelled,
 )
-from generules.learn.cohort.patients import Groups, by_barcode, by_id, number_patients, replicates
+from generules.learn.cohort.patients import Sampling, by_barcode, by_id, number_patients, replicates
 from generules.learn.cohort.quality import batch_columns, numbered
-from generules.learn.cohort.sampling import Sampling
-from generules.learn.cohort.screening import strongest
-from generules.learn.cohort.seen import seen_by_id, seen_by_values
+from generules.learn.cohort.seen import seen_by_values, seen_patients
 from generules.learn.listener import Listener, Warn
 from generules.learn.run import TrainingRun
 from generules.learn.scorecard.rule_file import as_validated
@@ -49,7 +48,7 @@ SEEN_PATIENT = "being of a patient that the model was trained or bridged on"
 
 @dataclass(frozen=True)
 class Dossier:
-    """A row is a sample that was fit to be used. Its place counts all the samples read."""
+    """Each usable sample has a row. Its place is its position among all the samples read."""
 
     model: Model
     tables: Sequence[Labelled]
@@ -99,22 +98,23 @@ class Dossier:
         rules, profiles = model.rules, [table.profiles for table in tables]
         labels = [label for table in tables for label in table.labels]
         assessment = model.assess(profiles, PURE)
-        evaluation, names = assessment.rules, assessment.samples
+        evaluation, warn = assessment.rules, listener.warn
         for warning in model.warnings:
-            listener.warn(warning.message)
-        warn_of_unlabelled(tables, listener.warn)
-        truth = _true_classes(labels, rules.classes, classes, listener.warn)
+            warn(warning.message)
+        warn_of_unlabelled(tables, warn)
+        truth = _true_classes(labels, rules.classes, classes, warn)
         known = np.flatnonzero(truth >= 0)
         known_labels = list(filter(None, compress(labels, truth >= 0)))
-        known_names = list(compress(names, truth >= 0))
+        names = list(compress(assessment.samples, truth >= 0))
         studies = [label.study for label in known_labels]
-        groups = [*by_id(known_labels, studies), *by_barcode(known_names)]
+        groups = [*by_id(known_labels, studies), *by_barcode(names)]
         by_values = seen_by_values(model, profiles, evaluation)[known]
-        seen, unsure = _seen(model, known_names, known_labels, by_values, groups, listener.warn)
+        patients = number_patients(len(known), groups)
+        seen, unsure = seen_patients(model, names, known_labels, by_values, patients, warn)
         places = known[~seen]
         matching = dict.fromkeys(chain.from_iterable(evaluation.match_warnings))
         for message in (*_rejections(rules, evaluation, places), *matching):
-            listener.warn(message)
+            warn(message)
         values = evaluation.values.T[places]
         copies = replicates(values, truth[places])
         groups += [np.flatnonzero(~seen)[rows].tolist() for rows in copies]
@@ -240,7 +240,7 @@ def _validated_rules(run: TrainingRun, scheme: Scheme, metrics: Validation) -> R
         about = run.about.updated(training_run=run.digest)
         return learn_rules(training, run.parameters, about, run.parameters.jobs)[0]
     rules = fit_model(replace(run, parameters=run.parameters.updated(no_validate=True))).rules
-    return as_validated(rules, metrics)
+    return as_validated(rules, metrics)[0]
 
 
 def _true_classes(
@@ -263,42 +263,6 @@ def _true_classes(
             f"{listing(dict.fromkeys(foreign))}."
         )
     return truth
-
-
-def _seen(
-    model: Model,
-    names: list[str],
-    labels: list[Label],
-    by_values: Bools,
-    groups: Groups,
-    warn: Warn,
-) -> tuple[Bools, Bools]:
-    """Mark the samples of patients that a model has seen, and any others that may be such."""
-    if not model.seen_samples:
-        warn(
-            "Samples that the model was trained or bridged on cannot be told by their values "
-            "without its folder's damc.json or bridging.json. Leave them out yourself."
-        )
-    by_ids, unsure = np.any([seen_by_id(ids, names, labels) for ids in model.patients], axis=0)
-    patients = number_patients(len(names), groups)
-    seen = np.isin(patients, patients[by_values | by_ids])
-    remedy = "If they are other people with the same ids, name their study in a column 'study'."
-    if seen.all():
-        advice = "" if by_values.all() else f" {remedy}"
-        raise InputError(
-            f"The model was trained or bridged on all {len(seen)} of these samples, or on their "
-            f"patients, so they cannot test it. Give other samples.{advice}"
-        )
-    for marked, whom, advice in (
-        (by_values, "them", ""),
-        (seen & ~by_values, "patients with their ids", f" {remedy}"),
-    ):
-        if left_out := list(compress(names, marked)):
-            warn(
-                f"Left out, because the model was trained or bridged on {whom}: "
-                f"{counted(len(left_out), 'sample')}, {listing(left_out, 10)}.{advice}"
-            )
-    return seen, unsure & ~seen
 
 
 def _rejections(rules: RuleSet, evaluation: Evaluation, scored: Ints) -> Iterator[str]:

@@ -66,10 +66,8 @@ class GeneEstimator(BaseEstimator):
         self, matrix: Floats, labels: Ints, patients: Ints, portable: bool = False
     ) -> TrainingSet:
         """Order the samples and the genes as `train` does, so that a seed gives the same result."""
-        (genes, classes), named = self._names(), hasattr(self, "feature_names_in_")
-        columns = (
-            np.argsort(self.feature_names_in_, stable=True) if named else np.arange(len(genes))
-        )
+        genes, classes = self._names()
+        columns = np.argsort(self._genes(range(len(genes))), stable=True)
         one_study = np.zeros_like(labels), Platform(transform="rank" if portable else "none")
         cohort = Cohort(matrix, genes, labels, classes, columns, patients, *one_study)
         return TrainingSet.of(cohort, by_content(matrix, labels))
@@ -130,10 +128,8 @@ class FuzzyRuleClassifier(ClassifierMixin, GeneEstimator):
         parameters = Parameters.checked(max_genes=self.max_genes, portable=self.portable)
         matrix, labels = self._labelled(X, y)
         patients = np.arange(len(labels)) if groups is None else np.asarray(groups)
-        if len(patients) != len(labels):
-            raise ValueError(
-                f"groups has {len(patients)} entries, but X has {len(labels)} samples."
-            )
+        if (n := len(patients)) != len(labels):
+            raise ValueError(f"groups has {n} entries, but X has {len(labels)} samples.")
         related = sharing(patients.tolist()) + replicates(matrix, labels)
         patients = number_patients(len(labels), related)
         training = self._training(matrix, labels, patients, self.portable)
@@ -278,9 +274,8 @@ class FuzzyRandomForest(ClassifierMixin, GeneEstimator):
         rng, jobs = generator(self.random_state), self.n_jobs
         self._partitions = ofp_class(examples, examples.moments(jobs), rng, jobs)
         memberships = imprecise_memberships(cells, matrix, examples.rows, self._partitions)
-        self._ensemble = frf_learning(
-            memberships, self._partitions.n_terms, examples, self.n_estimators, rng, jobs
-        )
+        n_terms = self._partitions.n_terms
+        self._ensemble = frf_learning(memberships, n_terms, examples, self.n_estimators, rng, jobs)
         self.genes_ = self._genes(self._partitions.genes)
         self.partitions_ = self._partitions.by_gene(self.genes_)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import TypeVar, cast
 
 import numba
@@ -30,18 +31,18 @@ def summing_kernel(function: Function) -> Function:
 
 
 def map_threads(
-    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None, per_task: int = 1
 ) -> list[Result]:
-    """Return `work(item)` for each item, in order.
+    """Return `work(item)` for each item, in order. Quick items should go several to a task.
 
     joblib is not used, since it polls every 10 ms, which is longer than most of these tasks take.
     """
-    threads = effective_n_jobs(n_jobs)
+    threads, listed = effective_n_jobs(n_jobs), list(items)
     if threads == 1:
-        return [work(item) for item in items]
-    pool = ThreadPoolExecutor(threads)
+        return list(map(work, listed))
+    pool, tasks = ThreadPoolExecutor(threads), blocks(len(listed), per_task)
     try:
-        return list(pool.map(work, items))
+        return list(chain(*pool.map(lambda task: list(map(work, listed[task])), tasks)))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C should not have to wait.
 

@@ -21,7 +21,7 @@ from generules.learn.parameters import Parameters, as_pairs
 from generules.learn.scorecard.calibration import samples_needed
 from generules.learn.scorecard.written import cohort_for, parameters_for
 from generules.rules.errors import InputError, listing, quoted
-from generules.rules.format.schema import About, Checks
+from generules.rules.format.schema import About, RuleFile
 from generules.rules.software import VERSION
 
 RAREST = 1e-6  # A share that is nearer 0 or 1 would be worth an absurd number of points.
@@ -41,22 +41,17 @@ class TrainingRun:
     @classmethod
     def of(cls, tables: Sequence[Labelled], parameters: Parameters, listener: Listener) -> Self:
         if not (written := parameters.rules):
-            return cls.on(assemble(tables, parameters, listener), parameters, listener)
-        parameters, file = parameters_for(written, parameters), written.rules.file
+            return cls.on(assemble(tables, parameters, listener), parameters, listener, None)
+        parameters = parameters_for(written, parameters)
         cohort = cohort_for(written, assemble(tables, parameters, listener))
-        return cls.on(cohort, parameters, listener, file.about, file.checks)
+        return cls.on(cohort, parameters, listener, written.rules.file)
 
     @classmethod
     def on(
-        cls,
-        cohort: Cohort,
-        parameters: Parameters,
-        listener: Listener,
-        earlier: About | None = None,
-        checks: Checks | None = None,
+        cls, cohort: Cohort, parameters: Parameters, listener: Listener, file: RuleFile | None
     ) -> Self:
-        """What the parameters leave open is taken from an `earlier` model, and its `checks`."""
-        earlier = earlier or About(name=parameters.name)
+        """What the parameters leave open is taken from a written `file`, or a bridge's parent."""
+        earlier, checks = (file.about, file.checks) if file else (About(name="model"), None)
         about = About(
             name=parameters.name,
             **{key: getattr(parameters, key) or getattr(earlier, key) for key in _DESCRIBED},

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from generules.learn import estimators
-from generules.learn.across_studies import NO_ROWS, bridged, with_studies
+from generules.learn.assay.bridge import bridged
 from generules.learn.assay.panels import on_panel, with_fewer_reference_genes
 from generules.learn.cohort.annotation import aliases_of
 from generules.learn.cohort.cohort import TrainingSet
@@ -33,6 +33,7 @@ from generules.learn.validation.cross_validation import (
     Scheme,
     cross_validate,
     repeated_folds,
+    with_studies,
 )
 from generules.learn.validation.metrics import Predictions
 from generules.rules.arrays import Ints
@@ -44,6 +45,8 @@ from generules.rules.format.schema import About
 from generules.rules.model import Model
 from generules.rules.review.warnings import never_called
 from generules.rules.ruleset import RuleSet
+
+NO_ROWS = np.zeros(0, np.int64)
 
 
 def train(X: pd.DataFrame, y: Any = None, **parameters: Any) -> Model:
@@ -105,8 +108,7 @@ def fit_model(run: TrainingRun) -> Model:
             f"Suspect labels: {n}, which held-out predictions firmly contradict. To name them, run "
             "generules validate `out=DIR` on the same files."
         )
-    rules = as_validated(rules, held_out.metrics)
-    metrics = held_out.metrics.updated(fingerprint=rules.fingerprint)
+    rules, metrics = as_validated(rules, held_out.metrics)
     return Model(rules, damc, metrics, patients=[cohort.patient_digests])
 
 
@@ -179,11 +181,7 @@ def on_fold(method: str, run: TrainingRun) -> OnFold:
 
 
 def _rules_on_fold(
-    parameters: Parameters,
-    about: About,
-    training: TrainingSet,
-    held_out: Ints,
-    known: Ints = NO_ROWS,
+    parameters: Parameters, about: About, training: TrainingSet, tested: Ints, known: Ints = NO_ROWS
 ) -> FoldResult:
     """Bridge on any `known` rows of a new study. If that is refused, every sample is rejected."""
     (rules, _), cohort, refused = learn_rules(training, parameters, about), training.cohort, False
@@ -191,10 +189,10 @@ def _rules_on_fold(
         rules = bridged(rules, parameters, about, cohort, known) if len(known) else rules
     except InputError:
         refused = True
-    evaluation = rules.engine.assess([training.profiles(held_out, rules.genes)], PURE)
-    predictions = Predictions.of(evaluation, cohort.labels[held_out])
+    evaluation = rules.engine.assess([training.profiles(tested, rules.genes)], PURE)
+    predictions = Predictions.of(evaluation, cohort.labels[tested])
     if refused:
-        predictions = replace(predictions, status=np.full(len(held_out), REJECTED))
+        predictions = replace(predictions, status=np.full(len(tested), REJECTED))
     if parameters.primary == "fuzzy":
         other = {"The trunk": evaluation.verdict.trunk.points.argmax(axis=0)}
     else:
@@ -203,7 +201,7 @@ def _rules_on_fold(
 
 
 def _estimator_on_fold(
-    steps: list[Any], training: TrainingSet, held_out: Ints, known: Ints = NO_ROWS
+    steps: list[Any], training: TrainingSet, tested: Ints, known: Ints = NO_ROWS
 ) -> FoldResult:
     """Each estimator reads the genes that the one before it kept, and the last one classifies.
 
@@ -216,7 +214,7 @@ def _estimator_on_fold(
         read = kept
         fitted = clone(step).fit(training.to_unit(rows, read), cohort.labels[rows])
         kept = read[fitted.genes_]
-    shares = fitted.predict_proba(training.to_unit(held_out, read))
-    called = np.full(len(held_out), CALLED), np.zeros(shares.shape, bool), np.zeros_like(held_out)
-    predictions = Predictions(cohort.labels[held_out], shares.argmax(axis=1), shares, *called)
+    shares = fitted.predict_proba(training.to_unit(tested, read))
+    called = np.full(len(tested), CALLED), np.zeros(shares.shape, bool), np.zeros_like(tested)
+    predictions = Predictions(cohort.labels[tested], shares.argmax(axis=1), shares, *called)
     return FoldResult(predictions, [cohort.genes[column] for column in kept])

@@ -10,7 +10,7 @@ import pandas as pd
 from generules.learn.assay.moving import class_profiles, moved_file
 from generules.learn.cohort.alignment import GeneMap
 from generules.learn.cohort.assembly import assemble
-from generules.learn.cohort.cohort import TrainingSet
+from generules.learn.cohort.cohort import Cohort, TrainingSet
 from generules.learn.cohort.labels import MIN_CLASS, Labelled, class_key
 from generules.learn.cohort.splits import Fold
 from generules.learn.cohort.transforms import assay_of
@@ -42,9 +42,8 @@ PARENT_WEIGHT = 30  # The parent's scale counts as this many bridging samples, a
 CLEARLY_RIGHT = 0.8
 # A few samples may overstate the usual correlation, so it is lowered by this many standard errors.
 # More gives more calls, on unknown tissues too.
-DOUBT = 1.5
+CAUTION = 1.5
 KNOWN_BY = 40  # So many genes' values are kept, by which validation can tell a bridging sample.
-NOT_MEASURED = "it is not measured, or is a housekeeper now"
 
 
 @dataclass(frozen=True)
@@ -59,10 +58,9 @@ class Bridge:
         with run.listener.step("Bridging"):
             file, values, lost = self._fitted(run.cohort.rows, final=True)
             rules = sealed(self._described(file, values, lost))
-            metrics = None if run.parameters.no_validate else self._validation()
-        if metrics:
-            rules = as_validated(rules, metrics)
-            metrics = metrics.updated(fingerprint=rules.fingerprint)
+            metrics = None
+            if not run.parameters.no_validate:
+                rules, metrics = as_validated(rules, self._validation())
         genes, known = rules.file.genes[:KNOWN_BY], np.ma.masked_invalid(values[:KNOWN_BY])
         samples = SampleRows(
             genes=[gene.id for gene in genes],
@@ -95,7 +93,7 @@ class Bridge:
         for train, held in self._folds(rows):
             without = self._map(new[:, train], rows[train])
             held_out[: len(kept), held] = lines.forward(without.back(new[:, held]))[kept]
-            # A sample would correlate with its own share in a centroid, so those are moved too.
+            # The centroids are moved without it too, or it would be compared partly with itself.
             medians[: len(kept)] = without.forward(class_medians(parent.file))[kept]
             for key, check in checks.items():
                 test = CorrelationTest.of(key, check, file, medians)
@@ -109,9 +107,10 @@ class Bridge:
         return GeneMap.by_originals(file.genes, self.originals[:, rows], new)
 
     def _lost(self, lines: GeneMap, final: bool) -> dict[str, str]:
-        """A fold goes on with every measured gene, where the whole cohort would be refused."""
+        """Say why each gene is given up. If too many are, a fold keeps all that are measured."""
         parent = self.parent.rules
-        absent = {gene: NOT_MEASURED for gene in parent.genes if gene not in self.columns}
+        unmeasured = "it is not measured, or is a housekeeper now"
+        absent = {gene: unmeasured for gene in parent.genes if gene not in self.columns}
         named = {gene.id for gene in parent.named_genes}
         against = "the classes" if self.originals is None else "the originals"
         lost = {
@@ -133,9 +132,8 @@ class Bridge:
 
     def _folds(self, rows: Ints) -> Iterator[Fold]:
         """Yield positions among the rows. Patients are dealt out by class, as one may be tiny."""
-        cohort = self.run.cohort
-        patients = cohort.patients[rows]
-        order = np.argsort(cohort.labels[rows], kind="stable")
+        patients, labels = self.run.cohort.patients[rows], self.run.cohort.labels[rows]
+        order = np.argsort(labels, kind="stable")
         fold = np.empty(len(rows), np.int64)
         fold[order] = pd.factorize(patients[order])[0] % N_FOLDS
         for k in np.unique(fold):
@@ -165,6 +163,7 @@ class Bridge:
         return self.run.cohort.genes[self.columns[gene.id]] if gene.id in self.columns else gene.id
 
     def _known_as(self, gene: Gene) -> Gene:
+        """Add the new laboratory's id for a gene to its aliases."""
         cohort_id = self._id_in_cohort(gene)
         known = cohort_id in (gene.id, gene.name, *gene.aliases)
         return gene if known else gene.updated(aliases=[*gene.aliases, cohort_id])
@@ -208,13 +207,11 @@ def recalibrated(
     limits: dict[str, object] = {"max_distance": max(file.checks.max_distance, farthest)}
     for key, test in layout.correlation_checks.items():
         z = np.arctanh(scores[key].clip(-0.999, 0.999))
-        least = np.tanh(z - DOUBT * z.std() / np.sqrt(len(z)))
+        least = np.tanh(z - CAUTION * z.std() / np.sqrt(len(z)))
         by_class = tissue_limits(least, labels, file.classes, len(test.rows))
         limits[key] = file.checks.correlation_checks[key].updated(min_correlation=by_class)
-    return file.updated(
-        decision=at_operating_point(decision, about, file.classes, (points, labels)),
-        checks=file.checks.updated(**limits),
-    )
+    decision = at_operating_point(decision, about, file.classes, (points, labels))
+    return file.updated(decision=decision, checks=file.checks.updated(**limits))
 
 
 def _at_scale(decision: Decision, classes: list[str], scale: float) -> Decision:
@@ -250,9 +247,8 @@ def bridge_of(
     labels = np.array([known[class_key(name)] for name in cohort.classes])[cohort.labels]
     cohort = replace(cohort, labels=labels, classes=rules.classes)
 
-    if originals is None:
-        groups = {f"the class {quoted(name)}": labels == c for c, name in enumerate(rules.classes)}
-    else:
+    groups = {f"the class {quoted(name)}": labels == c for c, name in enumerate(rules.classes)}
+    if originals is not None:
         groups = {"both platforms": labels >= 0}
     for group, members in groups.items():
         if (n := len(np.unique(cohort.patients[members]))) < MIN_CLASS:
@@ -269,12 +265,12 @@ def bridge_of(
     # The parent's platform and its sensitivity say nothing of the new laboratory.
     earlier = rules.file.about.updated(platform=None, sensitivity=None)
     parameters = parameters.updated(primary=rules.file.decision.primary)
-    run = TrainingRun.on(cohort, parameters, listener, earlier, rules.file.checks)
+    run = TrainingRun.on(cohort, parameters, listener, rules.file.updated(about=earlier))
     return Bridge(parent, run, columns, None if originals is None else originals[:, cohort.places])
 
 
 def _like_parent(parameters: Parameters, tables: Sequence[Labelled], parent: RuleSet) -> Parameters:
-    """The same kind of assay needs no question, and keeps its housekeepers."""
+    """Files of the parent's own kind of assay take its transform and housekeepers by default."""
     name, genes = parent.file.input.transform, tables[0].profiles.genes
     if parameters.transform == "auto" and assay_of(tables) == name:
         parameters = parameters.updated(transform=name)
@@ -283,3 +279,26 @@ def _like_parent(parameters: Parameters, tables: Sequence[Labelled], parent: Rul
     if fitting and parameters.transform == name and not parameters.housekeeping:
         return parameters.updated(housekeeping=housekeepers)
     return parameters
+
+
+def bridged(
+    rules: RuleSet, parameters: Parameters, about: About, cohort: Cohort, rows: Ints
+) -> RuleSet:
+    """Do what `generules bridge` would, with some rows of one study as a cohort of their own."""
+    local = Cohort(
+        cohort.values[rows],
+        cohort.genes,
+        cohort.labels[rows],
+        cohort.classes,
+        cohort.eligible,
+        cohort.patients[rows],
+        np.zeros_like(rows),
+        cohort.platforms[cohort.studies[rows[0]]],
+        library_size=None if cohort.library_size is None else cohort.library_size[rows],
+        reference=cohort.reference,
+    )
+    about = about.updated(sensitivity=None)  # That needs more samples than a bridge has.
+    run = TrainingRun(local, parameters.updated(no_validate=False), about, Listener())
+    eligible = {cohort.genes[column]: int(column) for column in cohort.eligible}
+    columns = {gene: eligible[gene] for gene in rules.genes if gene in eligible}
+    return Bridge(Model(rules), run, columns, None).model().rules

@@ -1,7 +1,7 @@
 """Moving a parent's rule file into a new unit, along a straight line for each gene."""
 
 from collections.abc import Container
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,9 +33,7 @@ from generules.rules.ruleset import RuleSet
 
 # A portable parent allows any rank, so its genes get a range of so many spreads beyond the classes.
 OPEN_RANGE = 4.0
-STEADIEST = (
-    0.25  # A few samples may understate a housekeeper's spread, so these doublings are added.
-)
+STEADIEST = 0.25  # A few samples may understate a housekeeper's spread, so it is at least this.
 
 
 def class_profiles(file: RuleFile) -> tuple[Floats, Floats]:
@@ -73,11 +71,9 @@ def moved_file(
     Also returns their values of the new file's genes, among which the housekeepers come last.
     """
     file, cohort, rows = parent.file, training.cohort, training.rows
-    numbers = zip(file.genes, lines.offset, lines.slope, lines.error, strict=True)
-    line = {
-        g.id: Line(a, b, e, max(float(np.hypot(b * g.spread, e / 2)), SMALLEST))
-        for g, a, b, e in numbers
-    }
+    spreads = np.hypot(lines.slope * [gene.spread for gene in file.genes], lines.error / 2)
+    each = map(Line, lines.offset, lines.slope, lines.error, spreads.clip(SMALLEST).tolist())
+    line = dict(zip(parent.genes, each, strict=True))
     kept = [g for g, gene in enumerate(parent.genes) if gene not in lost]
     portable = parent.engine.transform.portable
     genes = [_gene(file.genes[g], line[parent.genes[g]], new[g], portable) for g in kept]
@@ -142,9 +138,7 @@ def _housekeeper(name: str, classes: list[str], seen: Floats) -> Gene:
     summary = class_summary(round_like(middle_90(seen.mean(), seen.std()), spread))
     ends = _usual(seen) + np.array([-2, 2]) * EXPECTED_MARGIN * spread
     by_class = dict.fromkeys(classes, summary)
-    return Gene.model_validate(
-        {"id": name, "reference": True, "by_class": by_class} | _ranges(ends, spread)
-    )
+    return Gene(id=name, reference=True, by_class=by_class, **_ranges(ends, spread))
 
 
 def _usual(seen: Floats) -> Floats:
@@ -198,7 +192,7 @@ def _trapezoid(corners: list[float | None], line: Line) -> list[float | None]:
     return [None if corner is None else moved[distinct.index(corner)] for corner in corners]
 
 
-def _ranges(reached: Floats, spread: float) -> dict[str, object]:
+def _ranges(reached: Floats, spread: float) -> dict[str, Any]:
     expected = np.array([np.nanmin(reached), np.nanmax(reached)])
     possible = expected + np.array([-1, 1]) * POSSIBLE_MARGIN * np.ptp(expected)
     (a, b), (c, d) = round_like(np.array([expected, possible]), spread).tolist()

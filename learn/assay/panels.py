@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from generules.learn.cohort.cohort import Cohort, TrainingSet
-from generules.learn.cohort.screening import Moments, strongest
+from generules.learn.cohort.examples import Moments, strongest
 from generules.learn.scorecard.checks import MIN_TISSUE_GENES, tissue_genes
 from generules.learn.scorecard.learning import FEWEST_CONTROLS, Learned
 from generules.learn.scorecard.ranges import control_genes

@@ -39,14 +39,6 @@ def share_a_scale(first: Examples, other: Examples) -> bool:
     return bool(not stretched and np.mean(gaps**2 / noise) <= BY_CHANCE * chance + NEGLIGIBLE)
 
 
-def lines_between(first: Examples, other: Examples) -> "GeneMap":
-    moments = first.moments()
-    noise = np.maximum(moments.spread, QUIETEST * moments.typical_spread) ** 2
-    return GeneMap.by_classes(
-        moments.means.T, noise, map(other.values, other.gene_blocks), other.labels
-    )
-
-
 @dataclass(frozen=True)
 class GeneMap:
     """On the new platform, each gene's value is `offset + slope * old`."""
@@ -64,6 +56,13 @@ class GeneMap:
         return (new - self.offset[genes, None]) / self.slope[genes, None]
 
     @classmethod
+    def between(cls, first: Examples, other: Examples) -> Self:
+        """Draw the lines from one study to another, which has the same genes and classes."""
+        moments, blocks = first.moments(), map(other.values, other.gene_blocks)
+        noise = np.maximum(moments.spread, QUIETEST * moments.typical_spread) ** 2
+        return cls.by_classes(moments.means.T, noise, blocks, other.labels)
+
+    @classmethod
     def by_classes(cls, means: Floats, noise: Floats, new: Iterable[Floats], labels: Ints) -> Self:
         """Match each gene's mean and spread, with the classes weighted equally.
 
@@ -78,13 +77,9 @@ class GeneMap:
             start += len(block)
         pair, total = _Pair(*np.hstack(pairs)), np.sqrt(means.var(axis=1) + noise)
         slope = _slopes(pair.new_spread / total, TAILS / (2 * np.maximum(pair.n - 1, 1)))
-        return cls(
-            pair.new_mean - slope * pair.old_mean,
-            slope,
-            slope * np.sqrt(noise / pair.n),
-            pair.new_spread == 0,
-            pair.falls_short_of(means.std(axis=1) / total),
-        )
+        offset, error = pair.new_mean - slope * pair.old_mean, slope * np.sqrt(noise / pair.n)
+        contrary = pair.falls_short_of(means.std(axis=1) / total)
+        return cls(offset, slope, error, pair.new_spread == 0, contrary)
 
     @classmethod
     def by_originals(cls, genes: list[Gene], old: Floats, new: Floats) -> Self:
@@ -94,13 +89,10 @@ class GeneMap:
         slope = _slopes(ratio, TAILS * (1 - pair.r.clip(0) ** 2) / np.maximum(pair.n - 2, 1))
         gaps = np.ma.masked_invalid(new - slope[:, None] * old)
         varied = pair.old_spread > np.array([gene.spread for gene in genes])
-        return cls(
-            np.ma.median(gaps, axis=1).filled(0.0),
-            slope,
-            gaps.std(axis=1).filled(0.0) / np.sqrt(pair.n),
-            (pair.new_spread == 0) & varied | (gaps.count(axis=1) == 0),
-            pair.falls_short_of(np.where(varied, PAIRED, 0.0)),
-        )
+        offset, error = np.ma.median(gaps, axis=1), gaps.std(axis=1) / np.sqrt(pair.n)
+        flat = (pair.new_spread == 0) & varied | (gaps.count(axis=1) == 0)
+        contrary = pair.falls_short_of(np.where(varied, PAIRED, 0.0))
+        return cls(offset.filled(0.0), slope, error.filled(0.0), flat, contrary)
 
 
 class _Pair(NamedTuple):

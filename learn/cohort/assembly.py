@@ -1,9 +1,9 @@
 """Assembling labelled tables into one cohort, without what would spoil or flatter its model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,19 +15,15 @@ from generules.learn.cohort.labels import (
     Label,
     Labelled,
     check_sizes,
-    chosen_classes,
-    diagnoses,
-    named_classes,
+    classes_to_learn,
     one_spelling,
     warn_of_unlabelled,
 )
-from generules.learn.cohort.patients import Groups, by_barcode, by_id, number_patients, replicates
+from generules.learn.cohort.patients import by_id, patients_of, replicates
 from generules.learn.cohort.quality import (
-    batch_columns,
-    confounded,
+    check_batches,
     label_columns,
     library_sizes,
-    numbered,
     refuse_mixed_scales,
 )
 from generules.learn.cohort.seen import digests_of
@@ -42,7 +38,6 @@ from generules.learn.listener import Listener, Warn
 from generules.learn.parameters import Parameters
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
-from generules.rules.format.schema import ResultWarning
 from generules.rules.genes.matching import combine
 from generules.rules.vocabulary import is_date
 
@@ -84,35 +79,23 @@ def assemble(
     for block in blocks(len(genes), 256):  # Reorder the rows without a copy of the matrix.
         values[:, block] = values[order, block]
     members, labels = [members[k] for k in order], labels[order]
-    names, places = np.array([m.name for m in members], object), [m.place for m in members]
+    names, known = [member.name for member in members], [member.label for member in members]
+    places = np.array([member.place for member in members])
     study_of = np.array([studies.index(member.study) for member in members])
 
     copies = replicates_across(values, labels, study_of) if several else replicates(values, labels)
     copies += [np.argsort(order)[group].tolist() for group in within]
-    patients = _patients(names, by_id([m.label for m in members], study_of.tolist()), copies, warn)
+    patients = patients_of(names, by_id(known, study_of.tolist()), copies, warn)
     if to_learn:
         check_sizes(classes, labels, patients, warn)
     for k in () if parameters.portable else range(len(studies)):
-        refuse_mixed_scales(values[study_of == k] if several else values, [*names[study_of == k]])
+        own = study_of == k
+        refuse_mixed_scales(values[own] if several else values, list(compress(names, own)))
     notes = cohort_notes(parts, genes, parameters.genes)
     leaks = [genes[g] for g in label_columns(values, labels)] if to_learn else []
     if leaks:
         warn(f"Left out as a copy of the label, with one value in each class: {listing(leaks)}.")
     eligible, included = chosen_columns(genes, notes, parameters, housekeepers + leaks, warn)
-    accepted = parameters.accept_confounding
-    confounding, batches = _confounding(members, labels, classes, patients, accepted)
-    for warning in confounding:
-        warn(warning.message)
-
-    each = ", ".join(f"{n} {c}" for c, n in zip(classes, np.bincount(labels), strict=True))
-    listener.tell(f"{len(labels):,} samples ({each}) and {len(eligible):,} genes.")
-    for study in studies:
-        whose = f" of {quoted(study.platform.study)}" if several else ""
-        listener.tell(
-            f"Transform{whose}: {study.platform.transform}, because {study.why_transform}."
-        )
-    if housekeepers:
-        listener.tell(f"Housekeepers: {listing(housekeepers, 30)}.")
     cohort = Cohort(
         values,
         genes,
@@ -124,18 +107,26 @@ def assemble(
         platform=studies[0].platform,
         platforms=[study.platform for study in studies if several],
         library_size=None if sizes is None else sizes[places],
-        marked_train=np.array([m.label.split.lower() in ("train", "training") for m in members]),
+        marked_train=np.array([label.split.lower() in ("train", "training") for label in known]),
         has_panel=parameters.panel is not None,
-        batches=batches,
-        patient_digests=digests_of(names.tolist(), [member.label for member in members], values),
+        patient_digests=digests_of(names, known, values),
         notes=notes,
-        warnings=confounding,
         reference=[genes.index(gene) for gene in housekeepers],
         included=included,
-        places=np.array(places),
+        places=places,
         failed=failed,
         replicates=copies,
     )
+    files = [member.file for member in members]
+    cohort = check_batches(files, known, cohort, parameters.accept_confounding, warn)
+
+    each = ", ".join(f"{n} {c}" for c, n in zip(classes, np.bincount(labels), strict=True))
+    listener.tell(f"{len(labels):,} samples ({each}) and {len(eligible):,} genes.")
+    for study in studies:
+        whose = f" of {quoted(study.platform.study)}" if several else ""
+        listener.tell(f"Transform{whose}: {study.platform.transform}, because {study.why}.")
+    if housekeepers:
+        listener.tell(f"Housekeepers: {listing(housekeepers, 30)}.")
     return checked_for_alignment(cohort, listener)
 
 
@@ -160,12 +151,7 @@ def _members(
         if (label := parts[f].labels[row]) and place in study_at
     ]
     spelling = one_spelling([member.label.name for member in members], warn)
-    present, wanted = sorted(set(spelling.values())), parameters.classes
-    declined = named_classes("decline", present, parameters.decline)
-    others = [name for name in present if name not in declined]
-    chosen = chosen_classes(present, wanted) if wanted else diagnoses(others, warn)
-    if not (classes := sorted({*chosen, *declined})):
-        raise InputError("No sample has a label. Check the label column.")
+    classes = classes_to_learn(sorted(set(spelling.values())), parameters, warn)
     members = [member for member in members if spelling[member.label.name] in classes]
     return members, np.array([classes.index(spelling[m.label.name]) for m in members]), classes
 
@@ -181,55 +167,6 @@ def _replicates_within(
         genes = set.intersection(*({*parts[f].profiles.genes} for f in {m.file for m in own}))
         for group in replicates(_matrix(kept, own, sorted(genes)), labels[rows]):
             yield rows[group]
-
-
-def _patients(names: np.ndarray, groups: Groups, copies: Groups, warn: Warn) -> Ints:
-    """Number the patients by their ids' `groups`, and warn where other evidence joins more."""
-    by_evidence = {"a TCGA barcode": by_barcode(names.tolist()), "nearly the same values": copies}
-    for evidence, further in by_evidence.items():
-        known = number_patients(len(names), groups)
-        if further := [rows for rows in further if np.ptp(known[rows])]:
-            sets = sorted({" and ".join(sorted(names[rows])) for rows in further})
-            more = f"; and {len(sets) - 10} more" if len(sets) > 10 else ""
-            warn(
-                f"Samples that share {evidence} count as one patient's, and stay in one fold: "
-                f"{'; '.join(sets[:10])}{more}."
-            )
-            groups += further
-    return number_patients(len(names), groups)
-
-
-def _confounding(
-    members: list[_Member], labels: Ints, classes: list[str], patients: Ints, accepted: bool
-) -> tuple[list[ResultWarning], list[Ints]]:
-    """These warnings are saved with the model, so they name no file, batch or sample.
-
-    Also returns the groupings that mix the classes, within which a signal can be judged.
-    """
-    groupings: dict[str, Sequence[Hashable]] = {"file": [member.file for member in members]}
-    for heading, batches in batch_columns([member.label for member in members]).items():
-        groupings[f"batch (the column {quoted(heading)})"] = batches
-    given_away = {
-        what: revealed
-        for what, batches in groupings.items()
-        if len(classes) > 1 and (revealed := confounded(batches, labels, patients))
-    }
-    confounding = [
-        f"{what} and class are confounded: they cannot be told apart for "
-        f"{listing(classes[c] for c in revealed)}. Rules may learn how the samples were "
-        "measured, not the tumours, and validation cannot show that."
-        for what, revealed in given_away.items()
-    ]
-    if confounding and not accepted:
-        raise InputError(
-            f"In this cohort, {confounding[0]} Add batches that mix the classes, or give "
-            "`accept_confounding` to train a model whose every result says so."
-        )
-    advice = "Do not rely on the calls until they are tested on a batch that mixes the classes."
-    return [
-        ResultWarning(code="confounded", message=f"In the training cohort, {warning} {advice}")
-        for warning in confounding
-    ], numbered(batches for what, batches in groupings.items() if what not in given_away)
 
 
 def _shared_genes(parts: Sequence[Labelled], studies: list[Study], warn: Warn) -> list[str]:

@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from generules.learn.cohort.alignment import GeneMap, lines_between, share_a_scale
-from generules.learn.cohort.examples import Examples, Matrix, Names, gather
-from generules.learn.cohort.sampling import Sampling
+from generules.learn.cohort.alignment import GeneMap, share_a_scale
+from generules.learn.cohort.examples import MANY_GENES, Examples, Matrix, Names, gather
+from generules.learn.cohort.patients import Sampling, any_repeated
 from generules.learn.kernels import blocks
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import ranks_among
@@ -43,7 +43,6 @@ LOWEST_PERCENTILE = 0.5  # Among the detected values, this is about the limit of
 USUAL_REACH = 2.5  # So many standard deviations span a cohort, and give away no patient's value.
 LEVEL_MARGIN = 4.0  # A sample may have this many doublings more or less RNA than any in training.
 MAX_INSPECTED = 2_000_000  # So many values give steady percentiles, and are quick to sort.
-MANY_GENES = 2000  # So many genes stand for a whole profile. More would only cost time.
 
 N_REFERENCE = 100  # More give finer ranks, and more genes that every laboratory must measure.
 EXPRESSED_RANK = 40  # Lower genes are mostly background, which differs most between platforms.
@@ -178,7 +177,7 @@ class TrainingSet:
         study = int(self.cohort.studies[known[0]])
         other = self.as_measured(self.cohort.measured_as(study), known)
         pair = self.beside(other, np.arange(len(self.cohort.genes)))
-        lines = {study: (other, lines_between(*pair))} if pair else {}
+        lines = {study: (other, GeneMap.between(*pair))} if pair else {}
         return replace(self, aligned={**self.aligned, **lines})
 
     def beside(self, other: "TrainingSet", columns: Ints) -> list[Examples]:
@@ -263,20 +262,12 @@ class TrainingSet:
         return fit & (reads > 0).any(axis=0)
 
 
-def any_repeated(patients: Ints) -> bool:
-    """Say whether any patient has several samples."""
-    return len(np.unique(patients)) < len(patients)
-
-
 def like_the_first(cohort: Cohort, rows: Ints) -> list[int]:
     """Return the first study among the rows, and those that were measured on its scale."""
     studies = cohort.studies[rows]
     first, *others = np.unique(studies).tolist()
-    pool, alike = (
-        TrainingSet.as_measured(cohort.measured_as(first), rows[studies == first]),
-        [first],
-    )
-    columns = cohort.eligible[:: 1 + len(cohort.eligible) // MANY_GENES]
+    pool = TrainingSet.as_measured(cohort.measured_as(first), rows[studies == first])
+    alike, columns = [first], cohort.eligible[:: 1 + len(cohort.eligible) // MANY_GENES]
     # A study gets a second turn, since it may share no class with those that came before it.
     for study in others * 2:
         platforms = [cohort.platforms[k] for k in (*alike, study)]
@@ -335,10 +326,8 @@ def _housekeeping(cohort: Cohort, rows: Ints) -> dict[str, object]:
     above = kind.direction * (kind.logged(cohort.values[rows[::step]]) - level[::step, None])
     reach = USUAL_REACH * level.std() + LEVEL_MARGIN
     low, high = np.round([level.mean() - reach, level.mean() + reach], 1).tolist()
-    return {
-        "lowest": float(np.floor(np.nanpercentile(above, LOWEST_PERCENTILE))),
-        "housekeeping": {"low": low, "high": high},
-    }
+    lowest = float(np.floor(np.nanpercentile(above, LOWEST_PERCENTILE)))
+    return {"lowest": lowest, "housekeeping": {"low": low, "high": high}}
 
 
 SETTINGS: dict[TransformName, Callable[[Cohort, Ints], Mapping[str, object]]] = {

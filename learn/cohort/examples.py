@@ -1,17 +1,24 @@
-"""The labelled examples that the learners share, and each gene's moments in them."""
+"""The labelled examples that the learners share, and a first, cheap pass over all their genes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from generules.learn.cohort.screening import Moments
 from generules.learn.kernels import blocks, kernel, map_threads
-from generules.rules.arrays import Floats, Ints
+from generules.rules.arrays import Bools, Floats, Ints
 
 VALUES_AT_ONCE = 2**17  # A pass over every gene reads blocks that fit the processor's cache.
+MANY_GENES = 2000  # So many genes stand for a whole profile. More would only cost time.
+SCREENED_PER_CLASS = 300  # More keep weaker markers, and slow every later step.
+MAX_SCREENED = 1500  # With many classes this limit saves time, and keeps fewer for each.
+MIN_MEASURED = 0.8  # A gene missing in more of the training samples would often block a call.
+# A gene with under this share of the 90th percentile of the spreads sits at its floor. An
+# unfiltered matrix has thousands, which say nothing of how much a gene varies.
+AT_FLOOR = 0.15
 
 
 class Names(NamedTuple):
@@ -65,9 +72,8 @@ class Examples:
     def take(self, positions: Ints) -> Self:
         """Return the examples at the given positions."""
         keep = np.sort(positions)
-        return replace(
-            self, rows=self.rows[keep], labels=self.labels[keep], weights=self.weights[keep]
-        )
+        kept = self.rows[keep], self.labels[keep], self.weights[keep]
+        return type(self)(self.matrix, *kept, self.n_classes)
 
     def thinned(self, about: int) -> Self:
         """Keep evenly spaced examples of each class, so that a step's time stops growing."""
@@ -79,7 +85,7 @@ class Examples:
         """Return the given genes' values as a (genes, examples) array."""
         return np.ascontiguousarray(self.matrix.read(self.rows, genes).T)
 
-    def moments(self, n_jobs: int | None = None) -> Moments:
+    def moments(self, n_jobs: int | None = None) -> "Moments":
         return class_moments([self], n_jobs)[0]
 
     @property
@@ -119,6 +125,60 @@ class Examples:
         return np.ascontiguousarray(bags / bags.sum(1, keepdims=True))
 
 
+@dataclass(frozen=True)
+class Moments:
+    """Each gene's class means, its pooled standard deviation, and its share of measured values."""
+
+    means: Floats  # (classes, genes)
+    spread: Floats
+    measured: Floats
+
+    @cached_property
+    def typical_spread(self) -> float:
+        """The median spread damps scores, so that a nearly constant gene cannot win."""
+        varying = self.spread[self.spread > 1e-9 * np.abs(self.means).max(axis=0)]
+        if not len(varying):
+            return 1e-9
+        return float(np.median(varying[varying >= AT_FLOOR * np.quantile(varying, 0.9)]))
+
+    @cached_property
+    def variation(self) -> Floats:
+        """This standard deviation counts the differences between the classes too."""
+        return np.hypot(self.spread, self.means.std(axis=0))
+
+    @cached_property
+    def usable(self) -> Bools:
+        """Mark the genes that are measured often enough to learn from."""
+        return self.measured >= min(MIN_MEASURED, np.median(self.measured))
+
+    @cached_property
+    def screened(self) -> Ints:
+        """FRF-fs's filter and the check for mixtures choose from these genes."""
+        return self.screen(min(SCREENED_PER_CLASS * len(self.means), MAX_SCREENED))
+
+    def screen(self, n_genes: int) -> Ints:
+        """Return the best genes of each class, against all others and against its closest rival.
+
+        Among all the others, the genes that part two close classes would not stand out.
+        """
+        scores, n = self.means * self._per_unit, len(self.means)
+        squares = np.einsum("ag,bg->ab", scores, scores)
+        distances = np.add.outer(squares.diagonal(), squares.diagonal()) - 2 * squares
+        np.fill_diagonal(distances, np.inf)
+        a, b = np.unique(np.sort([np.arange(n), distances.argmin(axis=1)], axis=0), axis=1)
+        closest = scores[a] - scores[b] if n > 2 else scores[:0]
+        return in_turns(np.abs(np.vstack([self.contrasts(), closest])), n_genes)
+
+    def contrasts(self) -> Floats:
+        """Return each class's damped t-score against the mean of the others: (classes, genes)."""
+        others = (self.means.sum(axis=0) - self.means) / (len(self.means) - 1)
+        return (self.means - others) * self._per_unit
+
+    @property
+    def _per_unit(self) -> Floats:
+        return self.usable / (self.spread + self.typical_spread)
+
+
 def class_moments(sets: Sequence[Examples], n_jobs: int | None = None) -> list[Moments]:
     """Return each set's moments of every gene, in one pass over the matrix that the sets share."""
     matrix = sets[0].matrix
@@ -127,10 +187,26 @@ def class_moments(sets: Sequence[Examples], n_jobs: int | None = None) -> list[M
         values = np.ascontiguousarray(matrix.read(np.arange(matrix.shape[0]), genes))
         return [_moments(values, e.rows, e.labels, e.weights, e.n_classes) for e in sets]
 
-    return [
-        Moments(*map(np.hstack, zip(*parts, strict=True)))
-        for parts in zip(*map_threads(of_block, sets[0].gene_blocks, n_jobs), strict=True)
-    ]
+    by_block = map_threads(of_block, sets[0].gene_blocks, n_jobs)
+    return [Moments(*map(np.hstack, zip(*own, strict=True))) for own in zip(*by_block, strict=True)]
+
+
+def in_turns(strength: Floats, n_genes: int) -> Ints:
+    """Return up to `n_genes` genes, taking the strongest of each row in turn."""
+    turns = np.array([strongest(row, n_genes) for row in strength])
+    # Within a turn the strongest goes first, so that the order of the classes cannot matter.
+    within = np.argsort(-np.take_along_axis(strength, turns, axis=1), axis=0, kind="stable")
+    genes = pd.unique(np.take_along_axis(turns, within, axis=0).T.ravel())[:n_genes]
+    informative = genes[strength[:, genes].max(axis=0) > 0]
+    return informative if len(informative) else genes[:1]
+
+
+def strongest(scores: Floats, n: int) -> Ints:
+    """Return the indices of the `n` highest scores, best first. The first index wins a tie."""
+    if n >= len(scores):
+        return np.argsort(-scores, kind="stable")
+    top = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
+    return top[np.argsort(-scores[top], kind="stable")][:n]
 
 
 @kernel

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from itertools import combinations, compress
+from itertools import chain, combinations, compress
 from unicodedata import normalize
 
 import numpy as np
 
 from generules.learn.listener import Warn
+from generules.learn.parameters import Parameters
 from generules.rules.arrays import Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles
@@ -132,9 +133,7 @@ def _label_column(columns: Columns, wanted: str | None) -> str:
     if wanted is not None:
         fitting = [h for h in columns if plain(h) == plain(wanted)]
     else:
-        filled = [
-            h for h, cells in columns.items() if any(c.lower() not in NO_LABEL for c in cells)
-        ]
+        filled = [h for h in columns if not NO_LABEL.issuperset(map(str.lower, columns[h]))]
         if not filled or (set(map(plain, columns)) - set(map(plain, filled))) & {"label"}:
             raise InputError("the table holds no labels. Give each sample's class.")
         fitting = (
@@ -210,20 +209,22 @@ def named_classes(parameter: str, present: Sequence[str], names: Sequence[str]) 
 def chosen_classes(present: Sequence[str], wanted: Sequence[str]) -> list[str]:
     """Resolve `classes`. Each entry is one class, or several separated by commas."""
     known = set(map(class_key, present))
-    names = [
-        n for entry in wanted for n in ([entry] if class_key(entry) in known else entry.split(","))
-    ]
-    return named_classes("classes", present, names) or sorted(present)
+    entries = ([entry] if class_key(entry) in known else entry.split(",") for entry in wanted)
+    return named_classes("classes", present, list(chain(*entries))) or sorted(present)
 
 
-def diagnoses(present: Sequence[str], warn: Warn) -> list[str]:
-    """Leave out the labels that only say that the class is not known."""
-    unknown = [name for name in present if _PLACEHOLDER.fullmatch(plain(name))]
-    if unknown:
+def classes_to_learn(present: list[str], parameters: Parameters, warn: Warn) -> list[str]:
+    """Unless the user names the classes, leave out labels that only say the class is not known."""
+    declined = named_classes("decline", present, parameters.decline)
+    if parameters.classes:
+        return sorted({*chosen_classes(present, parameters.classes), *declined})
+    if unknown := [c for c in present if _PLACEHOLDER.fullmatch(plain(c)) and c not in declined]:
         warn(
             f"Samples labelled {listing(unknown)} are left out as unlabelled. To train on such a "
             "class, name it with `classes`."
         )
+    if len(unknown) == len(present):
+        raise InputError("No sample has a label. Check the label column.")
     return [name for name in present if name not in unknown]
 
 
@@ -242,9 +243,8 @@ def check_sizes(classes: list[str], labels: Ints, patients: Ints, warn: Warn) ->
         )
     large = [name for name, size in sizes.items() if size >= MIN_CLASS]
     if len(large) < len(sizes):
-        small = ", ".join(
-            f"{quoted(n)} ({s})" for n, s in list(sizes.items())[:60] if s < MIN_CLASS
-        )
+        each = (f"{quoted(name)} ({n})" for name, n in [*sizes.items()][:60] if n < MIN_CLASS)
+        small = ", ".join(each)
         remedy = "Add samples, or check the label column."
         if len(large) >= 2:
             remedy = f"Correct the labels, or keep the others with `classes={','.join(large)!r}`."

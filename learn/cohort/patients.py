@@ -1,19 +1,23 @@
-"""Telling which samples are one patient's, so that none tests a model that learned from another."""
+"""Telling which samples are one patient's, so that folds and tests count each patient once."""
 
 import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from generules.learn.cohort.cohort import MANY_GENES
+from generules.learn.cohort.examples import MANY_GENES
 from generules.learn.cohort.labels import Label
-from generules.rules.arrays import Floats, Ints
+from generules.learn.listener import Warn
+from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.transforms import HIGHEST_LOG
+from generules.rules.format.validation import SIGNAL_Z, beats_chance
 
 MIN_VALUES = 20  # Profiles with fewer different values can be alike by chance.
 MOST_REPLICATES = 12  # A larger group of close samples is more likely a subtype.
@@ -33,6 +37,27 @@ def number_patients(n_samples: int, groups: Groups) -> Ints:
     links = np.array([(group[0], row) for group in groups for row in group], int).reshape(-1, 2)
     graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(n_samples, n_samples))
     return connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def patients_of(names: list[str], groups: Groups, copies: Groups, warn: Warn) -> Ints:
+    """Number the patients by their ids' `groups`, and warn where other evidence joins more."""
+    by_evidence = {"a TCGA barcode": by_barcode(names), "nearly the same values": copies}
+    for evidence, further in by_evidence.items():
+        known = number_patients(len(names), groups)
+        if further := [rows for rows in further if np.ptp(known[rows])]:
+            sets = sorted({" and ".join(sorted(names[row] for row in rows)) for rows in further})
+            more = f"; and {len(sets) - 10} more" if len(sets) > 10 else ""
+            warn(
+                f"Samples that share {evidence} count as one patient's, and stay in one fold: "
+                f"{'; '.join(sets[:10])}{more}."
+            )
+            groups += further
+    return number_patients(len(names), groups)
+
+
+def any_repeated(patients: Ints) -> bool:
+    """Say whether any patient has several samples."""
+    return len(np.unique(patients)) < len(patients)
 
 
 def sharing(keys: Iterable[Hashable]) -> Groups:
@@ -97,3 +122,50 @@ def _standardised(values: Floats) -> Floats:
     profiles = (profiles - profiles.mean(axis=0)).filled(0.0)
     spread = profiles.std(axis=0)
     return profiles / (spread + np.median(spread) + 1e-12)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Each sample's patient and batches, which say how far the samples are independent."""
+
+    patients: Ints
+    batches: Sequence[Ints] = ()  # Each numbers one kind of batch, with -1 for an unknown one.
+
+    def take(self, samples: Ints | Bools) -> Self:
+        return type(self)(self.patients[samples], [batch[samples] for batch in self.batches])
+
+    def shows_signal(self, truth: Ints, answers: Ints) -> bool:
+        """Say whether the answers beat chance, both over all patients and within their batches."""
+        within = (self._beats_chance_within(batch, truth, answers) for batch in self.batches)
+        return self.beats_chance(truth, answers) and all(within)
+
+    def beats_chance(self, truth: Ints, answers: Ints) -> bool:
+        shares = 1 / self._copies(truth)
+        sizes, right = (np.bincount(truth, shares * hits) for hits in (1, answers == truth))
+        return beats_chance((right[sizes > 0] / sizes[sizes > 0]).mean(), sizes[sizes > 0])
+
+    def _copies(self, truth: Ints) -> Ints:
+        """Count the samples that each sample's patient has in its class. They share one vote."""
+        pairs = self.patients * (truth.max() + 1) + truth
+        return np.bincount(pairs)[pairs]
+
+    def _beats_chance_within(self, batch: Ints, truth: Ints, answers: Ints) -> bool:
+        """In Mantel and Haenszel's test, chance is the answers shuffled inside each batch.
+
+        A batch of one patient holds no comparison, so it joins the samples of no known batch.
+        """
+        names, sizes = np.unique(np.unique([batch, self.patients], axis=1)[0], return_counts=True)
+        batch = np.where(np.isin(batch, names[sizes > 1]), batch, -1)
+        copies, one_hot = self._copies(truth), np.eye(max(truth.max(), answers.max()) + 1)
+        # Each class has the same weight, as in the balanced accuracy.
+        classes = one_hot[truth] / np.bincount(truth, 1 / copies)[truth, None]
+        excess = variance = 0.0
+        for members in np.unique(batch)[:, None] == batch:
+            votes = 1 / copies[members]
+            actual, said = (
+                np.sqrt(votes)[:, None] * (table - np.average(table, 0, votes))
+                for table in (classes[members], one_hot[answers[members]])
+            )
+            excess += np.sum(actual * said)
+            variance += np.sum((actual.T @ actual) * (said.T @ said)) / max(votes.sum() - 1, 1)
+        return bool(excess > SIGNAL_Z * np.sqrt(variance + 1e-12))

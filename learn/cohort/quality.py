@@ -1,17 +1,20 @@
 """Looking over a cohort for failed samples, and for what would flatter its validation."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from generules.learn.cohort.cohort import MANY_GENES, fewest_reads
+from generules.learn.cohort.cohort import Cohort, fewest_reads
+from generules.learn.cohort.examples import MANY_GENES
 from generules.learn.cohort.labels import Label, Labelled
 from generules.learn.listener import Warn
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.errors import InputError, listing
+from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.samples import Profiles, total_count
 from generules.rules.evaluation.transforms import HIGHEST_LOG, Housekeeping, Transform
+from generules.rules.format.schema import ResultWarning
 from generules.rules.genes.matching import GeneMatcher
 from generules.rules.model import gathered
 from generules.rules.text.wording import counted
@@ -39,9 +42,8 @@ def failed_samples(
     for cause, failed in _failures(tables, kind, housekeepers, kept).items():
         if rows := np.flatnonzero(failed & kept).tolist():
             causes |= dict.fromkeys(rows, cause)
-            warn(
-                f"Left out for {cause}: {counted(len(rows), 'sample')}, {listing(names[rows], 30)}."
-            )
+            how_many = counted(len(rows), "sample")
+            warn(f"Left out for {cause}: {how_many}, {listing(names[rows], 30)}.")
         kept &= ~failed
     if not kept.any():
         each = ", or ".join(dict.fromkeys(causes.values()))
@@ -127,6 +129,38 @@ def numbered(groupings: Iterable[Sequence[Hashable]]) -> list[Ints]:
     """
     numbers = (pd.factorize(pd.Series(batches, dtype=object))[0] for batches in groupings)
     return [batches for batches in numbers if 1 < len(set(batches)) < len(batches)]
+
+
+def check_batches(
+    files: list[int], known: list[Label], cohort: Cohort, accepted: bool, warn: Warn
+) -> Cohort:
+    """Refuse batches that give a class away, unless the user accepts a warning on every result.
+
+    That warning is saved with the model, so it names no file, batch or sample. The other batches
+    are kept, since they mix the classes, and a signal can be judged within them.
+    """
+    groupings: dict[str, Sequence[Hashable]] = {"file": files}
+    groupings |= {f"batch (the column {quoted(h)})": b for h, b in batch_columns(known).items()}
+    advice = "Do not rely on the calls until they are tested on a batch that mixes the classes."
+    warnings, mixed = [], []
+    for what, batches in groupings.items():
+        several = len(cohort.classes) > 1  # A bridge's samples may all be of one class.
+        if not (revealed := several and confounded(batches, cohort.labels, cohort.patients)):
+            mixed.append(batches)
+            continue
+        problem = (
+            f"{what} and class are confounded: they cannot be told apart for "
+            f"{listing(cohort.classes[c] for c in revealed)}. Rules may learn how the samples were "
+            "measured, not the tumours, and validation cannot show that."
+        )
+        if not accepted:
+            raise InputError(
+                f"In this cohort, {problem} Add batches that mix the classes, or give "
+                "`accept_confounding` to train a model whose every result says so."
+            )
+        warn(message := f"In the training cohort, {problem} {advice}")
+        warnings.append(ResultWarning(code="confounded", message=message))
+    return replace(cohort, warnings=warnings, batches=numbered(mixed))
 
 
 def confounded(batches: Sequence[Hashable], labels: Ints, patients: Ints) -> list[int]:

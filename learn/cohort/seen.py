@@ -3,17 +3,21 @@
 import hashlib
 import hmac
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from generules.learn.cohort.labels import Label, class_key
 from generules.learn.cohort.patients import SERIAL_ID, barcode_in
-from generules.rules.arrays import Bools, Floats
+from generules.learn.listener import Warn
+from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.engine import Evaluation
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.format.private import PatientDigests
 from generules.rules.model import Model, gathered
+from generules.rules.text.wording import counted
 
 # A sample has been seen if its distance to a known one is under this share of the usual distance
 # between known neighbours, which allows for a file that was rounded. With fewer than ENOUGH_GENES,
@@ -22,6 +26,39 @@ NEAR_IF_SEEN, ENOUGH_GENES = 0.2, 6
 # If more than this share of the known serial ids have another class now, they are other people's.
 # A lower share would let a few corrected labels pass training patients off as new.
 RELABELLED = 0.2
+
+
+def seen_patients(
+    model: Model, names: list[str], labels: list[Label], copied: Bools, patients: Ints, warn: Warn
+) -> tuple[Bools, Bools]:
+    """Mark the samples of patients that a model has seen, and any others that may be such.
+
+    `copied` marks the samples that the model knows by their values.
+    """
+    if not model.seen_samples:
+        warn(
+            "Samples that the model was trained or bridged on cannot be told by their values "
+            "without its folder's damc.json or bridging.json. Leave them out yourself."
+        )
+    by_ids, unsure = np.any([_by_id(ids, names, labels) for ids in model.patients], axis=0)
+    seen = np.isin(patients, patients[copied | by_ids])
+    remedy = "If they are other people with the same ids, name their study in a column 'study'."
+    if seen.all():
+        advice = "" if copied.all() else f" {remedy}"
+        raise InputError(
+            f"The model was trained or bridged on all {len(seen)} of these samples, or on their "
+            f"patients, so they cannot test it. Give other samples.{advice}"
+        )
+    for marked, whom, advice in (
+        (copied, "them", ""),
+        (seen & ~copied, "patients with their ids", f" {remedy}"),
+    ):
+        if left_out := list(compress(names, marked)):
+            warn(
+                f"Left out, because the model was trained or bridged on {whom}: "
+                f"{counted(len(left_out), 'sample')}, {listing(left_out, 10)}.{advice}"
+            )
+    return seen, unsure & ~seen
 
 
 def _ids(name: str, label: Label) -> set[str]:
@@ -43,7 +80,7 @@ def digests_of(names: Sequence[str], labels: Sequence[Label], values: Floats) ->
     return PatientDigests(salt=salt, complete=all(ids), digests=sorted(digests))
 
 
-def seen_by_id(known: PatientDigests, names: list[str], labels: list[Label]) -> tuple[Bools, Bools]:
+def _by_id(known: PatientDigests, names: list[str], labels: list[Label]) -> tuple[Bools, Bools]:
     """Mark the samples of known patients, and those for which the ids cannot settle it.
 
     A barcode or a long id is enough. A serial id is too, unless its study or classes differ.

@@ -8,11 +8,10 @@ import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import check_random_state
 
-from generules.learn.cohort.cohort import TrainingSet, any_repeated
-from generules.learn.cohort.examples import Examples, class_moments
+from generules.learn.cohort.cohort import TrainingSet
+from generules.learn.cohort.examples import Examples, Moments, class_moments
 from generules.learn.cohort.labels import patients_per_class
-from generules.learn.cohort.patients import number_patients, sharing
-from generules.learn.cohort.screening import Moments
+from generules.learn.cohort.patients import any_repeated, number_patients, sharing
 from generules.rules.arrays import Ints
 
 Fold = tuple[Ints, Ints]  # These are the positions to train on, and those that are held out.
@@ -27,10 +26,8 @@ def stratified_folds(labels: Ints, patients: Ints, n_folds: int, seed: int) -> l
     smallest = int(patients_per_class(labels, patients)[labels].min())
     if smallest < 2:
         return []
-    grouped = any_repeated(patients)
-    splitter = (StratifiedGroupKFold if grouped else StratifiedKFold)(
-        min(n_folds, smallest), shuffle=True, random_state=seed
-    )
+    kind = StratifiedGroupKFold if (grouped := any_repeated(patients)) else StratifiedKFold
+    splitter = kind(min(n_folds, smallest), shuffle=True, random_state=seed)
     folds = splitter.split(labels, labels, patients if grouped else None)
     return [(train, held_out) for train, held_out in folds if len(held_out)]
 
@@ -65,9 +62,8 @@ class Splits:
             for train, held_out in stratified_folds(labels, groups, INNER_FOLDS, first)
             if len(np.unique(labels[train])) == examples.n_classes
         ]
-        trains, tests = (
-            [examples.take(part) for part in side] for side in zip(*parts, strict=True)
-        )
+        trains = [examples.take(train) for train, _ in parts]
+        tests = [examples.take(held_out) for _, held_out in parts]
         moments = class_moments(trains, n_jobs)
         self.whole, *self.folds = map(Split, trains, moments, tests, count(first))
         # These describe the held-out examples, fold after fold.

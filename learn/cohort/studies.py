@@ -24,18 +24,17 @@ MAX_STUDY_NAME = 100  # More characters would not fit a table's row.
 
 
 class Study:
-    """What the tables of one source of samples show. `places` says where their rows were read."""
+    """One source of samples: its platform, `why` it has its transform, and its rows' `places`."""
 
     def __init__(
         self, name: str, parts: Sequence[Labelled], places: Ints, parameters: Parameters, warn: Warn
     ) -> None:
         measurement = None if parameters.portable else measurement_of(parts)
-        transform, self.why_transform = chosen_transform(parts, parameters, warn)
+        transform, self.why = chosen_transform(parts, parameters, warn)
         self.places, self.kind = places, TRANSFORMS[transform]
         tables, named = [part.profiles for part in parts], parameters.housekeeping
-        stated = any(
-            t.library_size is not None and np.isfinite(t.library_size).any() for t in tables
-        )
+        sizes = (table.library_size for table in tables if table.library_size is not None)
+        stated = any(np.isfinite(own).any() for own in sizes)
         self.platform = Platform(name, transform, measurement, stated)
         self.housekeepers = housekeepers_of(parts, named) if self.kind.needs_housekeepers else []
         failed = failed_samples(parts, self.kind, self.housekeepers, warn)

@@ -2,17 +2,14 @@
 
 import numpy as np
 
-from generules.learn.cohort.examples import Examples, Names
-from generules.learn.cohort.screening import strongest
+from generules.learn.cohort.examples import Examples, Names, strongest
 from generules.learn.kernels import kernel, map_threads
 from generules.rules.arrays import Floats, Ints
 from generules.rules.format.private import DamcFile
 from generules.rules.format.schema import SMALLEST
 
 N_NEIGHBOURS, N_GENES = 5, 20  # Both are the paper's.
-SUPPORT_WEIGHT = (
-    1e-6  # Many genes share an Fscore, so the mean support for the right class decides.
-)
+SUPPORT_WEIGHT = 1e-6  # Many genes share an Fscore, so the support for the right class decides.
 
 
 def divide(
@@ -89,9 +86,8 @@ def _fscores(values: Floats, order: Ints, labels: Ints, n_classes: int, k: int) 
                 first -= left <= right
                 last += right <= left
             start, stop, inner = edge[first], edge[last + 1], inner_stop - inner_start
-            rim_share = (
-                (k + 1 - inner) / (stop - start - inner) if inner else k / (stop - start - 1)
-            )
+            rim = stop - start - inner
+            rim_share = (k + 1 - inner) / rim if inner else k / (rim - 1)
             for c in range(n_classes):
                 inside = below[inner_stop, c] - below[inner_start, c]
                 votes[c] = inside + rim_share * (below[stop, c] - below[start, c] - inside)

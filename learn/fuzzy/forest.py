@@ -176,21 +176,16 @@ def _class_shares(chi: Floats, class_starts: Ints, shares: Floats) -> float:
     return total
 
 
-@kernel
+@summing_kernel
 def _measured_shares(chi: Floats, terms: Floats, shares: Floats) -> None:
+    total = 0.0
     for term in range(len(shares)):
-        shares[term] = _dot(chi, terms[term])
-    total = shares.sum()
+        weight = 0.0
+        for i in range(len(chi)):
+            weight += chi[i] * terms[term, i]
+        shares[term], total = weight, total + weight
     for term in range(len(shares)):
         shares[term] /= total
-
-
-@summing_kernel
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
 
 
 @dataclass(frozen=True)
@@ -244,23 +239,20 @@ def frf_learning(
 ) -> Ensemble:
     """Algorithm 1, FRFlearning, grows each tree on a bootstrap sample and tests it on the rest."""
     bags = examples.bootstrap(n_trees, rng)
-    trees, out_of_bag = (
-        Trees.empty(rng.integers(2**31, size=n_trees), examples.n_classes),
-        bags == 0,
-    )
+    trees = Trees.empty(rng.integers(2**31, size=n_trees), examples.n_classes)
 
     def grow(block: slice) -> Floats:
         part = trees.take(block)
         grow_trees(part, memberships, n_terms, examples.class_starts, bags[block], lightest)
         decisions = _decisions(leaf_votes(part, memberships, n_terms, True))
         right = decisions[:, examples.labels, np.arange(len(examples))]
-        weights = out_of_bag[block] * examples.balanced_weights
+        weights = (bags[block] == 0) * examples.balanced_weights
         # A tree with nothing out of its bag is taken to be at chance.
         hits = (right * weights).sum(axis=1) + 1e-12 / examples.n_classes
         return hits / (weights.sum(axis=1) + 1e-12)
 
     accuracy = np.concatenate(map_threads(grow, blocks(n_trees, TREES_PER_TASK), n_jobs))
-    return Ensemble(trees, n_terms, accuracy, out_of_bag)
+    return Ensemble(trees, n_terms, accuracy, bags == 0)
 
 
 def _decisions(votes: Floats) -> Floats:

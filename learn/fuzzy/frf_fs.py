@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import rel_entr
 
-from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import Moments
+from generules.learn.cohort.examples import Examples, Moments
 from generules.learn.fuzzy.forest import Ensemble, frf_learning
 from generules.learn.fuzzy.partition import Partitions, ofp_class
 from generules.learn.kernels import kernel
@@ -124,20 +123,36 @@ def leave_one_out_error(memberships: Floats, examples: Examples) -> Error:
 
     Like the forest it accepts every kind of value, and its leave-one-out has a closed form.
     """
-    labels, own = examples.labels, np.eye(examples.n_classes)[examples.labels]
-    of_each_term = np.tile(labels, memberships.shape[1])
-    # Find the squared distance of each example to each class's mean memberships. An example is left
-    # out of its own class's mean, and a missing value is at distance 0 from every class.
-    distances = np.empty((len(memberships), *own.shape))
-    for g, terms in enumerate(memberships[..., None]):
-        sums = np.array([[np.bincount(labels, term.ravel())] for term in terms])
-        scale = 1 / np.maximum(np.bincount(of_each_term, terms.ravel()) - own, 1e-12)
-        distances[g] = ((terms - (sums - own * terms) * scale) ** 2).sum(axis=0) * terms.any(axis=0)
+    labels = examples.labels
+    distances = _held_out_distances(memberships, labels, examples.n_classes)
     variance = distances[:, np.arange(len(examples)), labels].mean(axis=1)
     # Adding the mean variance tempers the evidence, so that one clean gene does not end the search.
     evidence = distances / (-2 * (variance + variance.mean() + 0.01))[:, None, None]
     weights = examples.balanced_weights * len(examples)
     return lambda genes: _error(evidence, np.array(genes), labels, weights)
+
+
+@kernel
+def _held_out_distances(memberships: Floats, labels: Ints, n_classes: int) -> Floats:
+    """Return the (genes, examples, classes) squared distances to each class's mean memberships.
+
+    An example is left out of its own class's mean. A missing value is at distance 0 from all.
+    """
+    n_genes, n_terms, n = memberships.shape
+    distances = np.zeros((n_genes, n, n_classes))
+    for g in range(n_genes):
+        terms, sums, counts = memberships[g], np.zeros((n_terms, n_classes)), np.zeros(n_classes)
+        for t, i in np.ndindex(n_terms, n):
+            sums[t, labels[i]] += terms[t, i]
+            counts[labels[i]] += terms[t, i]
+        for i, c in np.ndindex(n, n_classes):
+            if terms[0, i] + terms[1, i] + terms[2, i] > 0:
+                own = c == labels[i]
+                scale = 1 / max(counts[c] - own, 1e-12)
+                for t in range(n_terms):
+                    mean = (sums[t, c] - own * terms[t, i]) * scale
+                    distances[g, i, c] += (terms[t, i] - mean) ** 2
+    return distances
 
 
 @kernel

@@ -11,9 +11,7 @@ from generules.rules.arrays import Floats, Ints
 
 OVERLAP_STEPS = 1000  # So many give an area that is good to about a thousandth. More cost time.
 
-Cells = dict[
-    tuple[int, int], Corners
-]  # Each row and column that is not one number has a trapezoid.
+Cells = dict[tuple[int, int], Corners]  # An imprecise cell's row and column give its trapezoid.
 
 
 def imprecise_memberships(

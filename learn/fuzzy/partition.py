@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import Moments
-from generules.learn.kernels import blocks, kernel, map_threads
+from generules.learn.cohort.examples import Examples, Moments
+from generules.learn.kernels import kernel, map_threads
 from generules.learn.rounding import round_like
 from generules.rules.arrays import Floats, Ints
 from generules.rules.format.schema import Term
@@ -109,16 +108,15 @@ def ofp_class(
     standard = np.nan_to_num(values) / within
     placing, held_out = weights * (1 - held_out), weights * held_out
     seeds, labels = rng.integers(2**31, size=len(genes)), (examples.labels, examples.n_classes)
+
+    def optimise(g: int) -> Floats:
+        cut = ~np.isnan(cuts[g])
+        gene = standard[g], cuts[g][cut], levels[g][cut]
+        return evolve(CutProblem(*gene, *labels, placing[g], held_out[g]), seeds[g])
+
     ramps = np.full((len(genes), MAX_CUTS, 2), np.nan)
-
-    def optimise(block: slice) -> None:
-        for g in range(block.start, block.stop):
-            cut = ~np.isnan(cuts[g])
-            gene = standard[g], cuts[g][cut], levels[g][cut]
-            fittest = evolve(CutProblem(*gene, *labels, placing[g], held_out[g]), seeds[g])
-            ramps[g, : len(fittest)] = fittest
-
-    map_threads(optimise, blocks(len(genes), 32), n_jobs)
+    for g, fittest in enumerate(map_threads(optimise, range(len(genes)), n_jobs, per_task=32)):
+        ramps[g, : len(fittest)] = fittest
     scale = np.hypot(within, np.ptp(means, axis=1, keepdims=True) / 2)
     return Partitions(genes, round_like(ramps * within[..., None], scale[..., None]))
 
@@ -166,16 +164,9 @@ def propose_cuts(
     x_log_x = xlogy(whole, whole) / BAG_UNITS
     seeds = rng.integers(2**31, size=CUT_TREES)
     bins, edges = _binned(values)
-    tries = min(max(int(np.sqrt(len(values))), round(GENES_PER_NODE * len(values))), MAX_TRIES)
-    gene, edge = np.full((2, CUT_TREES, MAX_CUT_NODES), -1)
-    gain = np.zeros((CUT_TREES, MAX_CUT_NODES))
-    grow_tree = partial(_grow, bins, examples.labels, examples.n_classes, x_log_x, tries)
-
-    def grow(trees: slice) -> None:
-        for t in range(trees.start, trees.stop):
-            grow_tree(units[t], seeds[t], gene[t], edge[t], gain[t])
-
-    map_threads(grow, blocks(CUT_TREES, 20), n_jobs)
+    grow = partial(_grow, bins, examples.labels, x_log_x)
+    trees = map_threads(lambda t: grow(units[t], seeds[t]), range(CUT_TREES), n_jobs, per_task=20)
+    gene, edge, gain = map(np.array, zip(*trees, strict=True))
     split = gene >= 0
     cuts = edges[gene[split], edge[split]]
     return Proposals(gene[split], cuts, gain[split], np.nonzero(split)[0], bags)
@@ -195,23 +186,14 @@ def _binned(values: Floats) -> tuple[Bins, Floats]:
 
 
 @kernel
-def _grow(
-    bins: Bins,
-    labels: Ints,
-    n_classes: int,
-    x_log_x: Floats,
-    tries: int,
-    units: Ints,
-    seed: int,
-    gene: Ints,
-    edge: Ints,
-    gain: Floats,
-) -> None:
-    """Grow one tree on a bag's `units`, and fill in each node's `gene`, `edge` and `gain`."""
+def _grow(bins: Bins, labels: Ints, x_log_x: Floats, units: Ints, seed: int) -> tuple[Any, ...]:
+    """Grow one tree on a bag's `units`, and return each node's gene, edge and gain."""
     np.random.seed(seed)
-    members = np.empty(len(units), np.int64)
+    tries = min(max(int(np.sqrt(len(bins))), round(GENES_PER_NODE * len(bins))), MAX_TRIES)
+    gene, edge = np.full(MAX_CUT_NODES, -1), np.full(MAX_CUT_NODES, -1)
+    members, gain = np.empty(len(units), np.int64), np.zeros(MAX_CUT_NODES)
     node_of, slot = np.zeros(len(units), np.int64), np.empty(len(units), np.int64)
-    counts, n_nodes = np.empty((n_classes + 1, N_BINS + 1), np.int64), 1
+    counts, n_nodes = np.empty((labels[-1] + 2, N_BINS + 1), np.int64), 1
     for node in range(MAX_CUT_NODES):
         if node == n_nodes or n_nodes + 2 > MAX_CUT_NODES:
             break
@@ -241,6 +223,7 @@ def _grow(
                 bin_number = bins[gene[node], i]
                 node_of[i] = -1 if bin_number == N_BINS else n_nodes + (bin_number > edge[node])
             n_nodes += 2
+    return gene, edge, gain
 
 
 @kernel

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from generules.learn.cohort.sampling import Sampling
+from generules.learn.cohort.patients import Sampling
 from generules.learn.rounding import in_halves
 from generules.learn.scorecard.markers import LIKELIHOOD_RATIO
 from generules.rules.arrays import Floats, Ints
@@ -71,12 +71,11 @@ def fit_scale(points: Floats, labels: Ints) -> float:
     softening = n_classes / (n + n_classes)
     targets = np.eye(n_classes)[labels].T * (1 - softening) + softening / n_classes
     targets /= np.bincount(labels)[labels]
-    best = minimize_scalar(
-        lambda scale: -(targets * np.log(probabilities(points, scale, SMOOTHING))).sum(),
-        bounds=(0.001, MAX_SCALE),
-        method="bounded",
-    )
-    return float(best.x)
+
+    def loss(scale: float) -> float:
+        return -(targets * np.log(probabilities(points, scale, SMOOTHING))).sum()
+
+    return float(minimize_scalar(loss, bounds=(0.001, MAX_SCALE), method="bounded").x)
 
 
 def at_operating_point(
@@ -121,7 +120,10 @@ def samples_needed(sensitivity: float) -> int:
 
 
 def _conformal_lead(wrong_leads: Floats, sensitivity: float) -> float:
-    """A new sample's wrong lead passes the k-th highest of n with a chance of k / (n + 1)."""
+    """Return the lead that few enough samples of a class give to a wrong class.
+
+    A new sample passes the k-th highest of n such leads with a chance of k / (n + 1).
+    """
     k = max(math.floor(round((len(wrong_leads) + 1) * (1 - sensitivity), 6)), 1)
     return math.floor(2 * np.sort(wrong_leads)[-min(k, len(wrong_leads))] + 1) / 2
 
@@ -144,6 +146,5 @@ def _shifted(decision: Decision, by: Mapping[str, float]) -> Decision:
     def moved(table: Mapping[str, float]) -> dict[str, float]:
         return {name: round(x + by[name], 6) if by else x for name, x in table.items()}
 
-    return decision.updated(
-        baseline=moved(decision.baseline), min_points=moved(decision.min_points)
-    )
+    baseline, min_points = moved(decision.baseline), moved(decision.min_points)
+    return decision.updated(baseline=baseline, min_points=min_points)

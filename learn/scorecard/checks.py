@@ -6,9 +6,9 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from generules.learn.cohort.cohort import MANY_GENES, USUAL_REACH, TrainingSet
+from generules.learn.cohort.cohort import USUAL_REACH, TrainingSet
+from generules.learn.cohort.examples import MANY_GENES, Moments, in_turns, strongest
 from generules.learn.cohort.labels import SMALL_CLASS
-from generules.learn.cohort.screening import Moments, in_turns, strongest
 from generules.learn.cohort.splits import Split, Splits
 from generules.learn.rounding import round_like
 from generules.learn.scorecard.markers import RANK_NOISE
@@ -52,10 +52,8 @@ def fit_checks(
 ) -> tuple[list[Gene], Checks]:
     """Given the columns of both rule sets, return the genes that the model reads and the limits."""
     moments, allowed = splits.whole.moments, training.fit_for_checks()
-    tissue, mixtures = (
-        _fit_tissue(training, splits, allowed),
-        _fit_mixtures(training, moments, allowed),
-    )
+    tissue = _fit_tissue(training, splits, allowed)
+    mixtures = _fit_mixtures(training, moments, allowed)
     in_rules, typical = np.r_[fuzzy, trunks], moments.typical_spread
     ranged = pd.unique(np.r_[training.columns[in_rules], training.reference])
     if training.transform.portable:
@@ -67,12 +65,9 @@ def fit_checks(
         genes, checks = fit_ranges(training, ranged, is_control, typical)
     listed = {gene for mixture in mixtures for gene in mixture.limits}
     listed.update([*tissue.genes, *(tissue.tumour_genes or ())] if tissue else ())
-    further = np.setdiff1d(
-        training.columns[[gene in listed for gene in training.names.genes]], ranged
-    )
-    genes += [
-        gene.updated(profile_only=True) for gene in summarise_genes(training, further, typical)
-    ]
+    further = training.columns[[gene in listed for gene in training.names.genes]]
+    profile = summarise_genes(training, np.setdiff1d(further, ranged), typical)
+    genes += [gene.updated(profile_only=True) for gene in profile]
     return genes, checks.updated(tissue=tissue, mixtures=mixtures or None)
 
 
@@ -141,11 +136,8 @@ def _scores(genes: Ints, rising: Ints, fold: Split) -> Floats:
     """Return what the tissue check gives the held-out samples, each against its own class."""
     train, both = fold.train, np.r_[genes, rising]
     means, _, spread = class_summaries(train.values(both), train, fold.moments.typical_spread)
-    rows, tumour_rows = np.split(np.arange(len(both)), [len(genes)])
-    no_limits = np.zeros(0)
-    test = CorrelationTest.on(
-        "tissue", rows, tumour_rows, means.T, spread, no_limits, TUMOUR_WEIGHT
-    )
+    rows, tumour = np.split(np.arange(len(both)), [len(genes)])
+    test = CorrelationTest.on("tissue", rows, tumour, means.T, spread, np.zeros(0), TUMOUR_WEIGHT)
     return test.score(fold.held_out.values(both), fold.held_out.labels)
 
 
@@ -191,9 +183,8 @@ def _fit_mixtures(training: TrainingSet, moments: Moments, allowed: Bools) -> li
         gaps = (means[other] - reach[host])[among]
         best = strongest(gaps / (deviations[host, among] + typical), MIXTURE_MARKERS)
         best = best[gaps[best] > 0]
-        return among[
-            best if can_show_a_class(best) and np.median(gaps[best]) > typical else best[:0]
-        ]
+        enough = can_show_a_class(best) and np.median(gaps[best]) > typical
+        return among[best if enough else best[:0]]
 
     def mixture(host: int, other: int, genes: Ints) -> Mixture:
         start, gap = reach[host, genes], means[other, genes] - reach[host, genes]

@@ -7,7 +7,7 @@ that noise in the genes would give the lead. That allowance keeps the weights fi
 classes do not overlap, and favours the markers that part them most widely. The loss is convex.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -62,10 +62,9 @@ class Scorecard:
         close |= close.T
         rivals = self.rivals & close[classes]
         kept = np.flatnonzero(rivals.any(axis=1) == self.rivals.any(axis=1))
-        parts = {"points": self.points[kept], "rivals": rivals[kept]}
-        return replace(
-            self, markers=self.markers.take(kept), second_needs=self.second_needs * close, **parts
-        )
+        rules = self.markers.take(kept), self.points[kept], rivals[kept]
+        needs = self.needs, self.second_needs * close
+        return type(self)(*rules, *needs, self.worth, self.has_valid_rule)
 
 
 def learn_lines(

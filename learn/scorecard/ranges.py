@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from generules.learn.cohort.cohort import USUAL_REACH, TrainingSet, inspected
-from generules.learn.cohort.examples import Examples
+from generules.learn.cohort.examples import Examples, Moments, strongest
 from generules.learn.cohort.labels import MIN_CLASS, SMALL_CLASS
 from generules.learn.cohort.quality import MAX_MISSING
-from generules.learn.cohort.screening import Moments, strongest
 from generules.learn.rounding import round_like
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.measures import FEWEST, class_distance
@@ -50,10 +49,8 @@ def summarise_genes(training: TrainingSet, columns: Ints, typical_spread: float)
     outward, unit = np.array([[-1.0], [1.0]]), training.transform
     summary = middle_90(means, deviations).clip(unit.lowest, unit.highest)
     reach = USUAL_REACH * deviations
-    usual = np.clip(
-        [(means - reach).min(axis=0), (means + reach).max(axis=0)], unit.lowest, unit.highest
-    )
-    expected = usual + outward * EXPECTED_MARGIN * spread
+    usual = np.array([(means - reach).min(axis=0), (means + reach).max(axis=0)])
+    expected = usual.clip(unit.lowest, unit.highest) + outward * EXPECTED_MARGIN * spread
     possible = expected + outward * POSSIBLE_MARGIN * np.diff(expected, axis=0)
     summary, expected, possible, spread = (
         np.clip(round_like(numbers, spread), -LARGEST, LARGEST)
@@ -113,9 +110,8 @@ def control_genes(moments: Moments, allowed: Bools) -> Ints:
     offset = level - np.median(level)
     score = (np.abs(offset) + level.std() + moments.typical_spread) / variation
     high, low = np.flatnonzero(usable & (offset > 0)), np.flatnonzero(usable & (offset <= 0))
-    return np.r_[
-        high[strongest(score[high], 2 * LOW_CONTROLS)], low[strongest(score[low], LOW_CONTROLS)]
-    ]
+    best_high = high[strongest(score[high], 2 * LOW_CONTROLS)]
+    return np.r_[best_high, low[strongest(score[low], LOW_CONTROLS)]]
 
 
 def fit_ranges(

@@ -78,18 +78,21 @@ def with_usual_scores(rules: RuleSet, training: TrainingSet) -> RuleSet:
     """Record how the training samples score in the checks, for the plot in a report of no call."""
     evaluation = rules.engine.assess([training.profiles(training.rows, rules.genes)])
     about = rules.file.about.updated(usual_scores=usual_scores(rules, evaluation))
-    return sealed(rules.file.updated(about=about))
+    return RuleSet(as_document(rules.file.updated(about=about)))
 
 
-def as_validated(rules: RuleSet, metrics: Validation) -> RuleSet:
-    """Rules make no calls if they have no signal, or if they are portable and fail elsewhere."""
-    if metrics.signal and not (rules.engine.transform.portable and metrics.fails_across_studies):
-        return rules
-    why = [FAILS_ACROSS_STUDIES] if metrics.signal else []
-    warnings = [*why, *(rules.file.about.warnings or ())]
-    about = rules.file.about.updated(signal=False, warnings=warnings or None)
-    decision = rules.file.decision.updated(min_probability=1.0, call_lead=None)
-    return sealed(rules.file.updated(about=about, decision=decision))
+def as_validated(rules: RuleSet, metrics: Validation) -> tuple[RuleSet, Validation]:
+    """Rules make no calls if they have no signal, or if they are portable and fail elsewhere.
+
+    The metrics get the fingerprint of the rules that result.
+    """
+    if not metrics.signal or (rules.engine.transform.portable and metrics.fails_across_studies):
+        why = [FAILS_ACROSS_STUDIES] if metrics.signal else []
+        warnings = [*why, *(rules.file.about.warnings or ())]
+        about = rules.file.about.updated(signal=False, warnings=warnings or None)
+        decision = rules.file.decision.updated(min_probability=1.0, call_lead=None)
+        rules = sealed(rules.file.updated(about=about, decision=decision))
+    return rules, metrics.updated(fingerprint=rules.fingerprint)
 
 
 def _described(gene: schema.Gene, training: TrainingSet, learned: Learned) -> schema.Gene:

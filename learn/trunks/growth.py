@@ -4,8 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from generules.learn.cohort.examples import Examples
-from generules.learn.cohort.screening import Moments
+from generules.learn.cohort.examples import Examples, Moments
 from generules.learn.kernels import kernel, map_threads
 from generules.learn.rounding import between_values
 from generules.rules.arrays import Bools, Floats, Ints
@@ -181,12 +180,9 @@ def _grow(
             overall = scores
         if depth > 0 and abs(overall[gene]) < weakest * abs(overall[genes[0]]):
             break
-        values, classes, rows = _in_order(matrix[:, gene], order[gene], labels, remaining)
-        low_class, low, high, cut, start, stop = (
-            robust_level(values, classes, class_weights)
-            if robust
-            else original_level(values, classes)
-        )
+        x, classes, rows = _in_order(matrix[:, gene], order[gene], labels, remaining)
+        level = robust_level(x, classes, class_weights) if robust else original_level(x, classes)
+        low_class, low, high, cut, start, stop = level
         genes[depth] = gene
         cuts[depth, 0], cuts[depth, 1] = low_class, low
         cuts[depth, 2], cuts[depth, 3] = high, cut

@@ -37,11 +37,8 @@ def fit_trunks(
         Examples.of(examples.matrix, (examples.labels == c).astype(np.int64), 2, examples.rows)
         for c in targets
     ]
-    trunks = map_sharing_threads(
-        lambda problem, threads: fit_trunk(*problem, options, threads),
-        list(zip(problems, class_moments(problems, n_jobs), strict=True)),
-        n_jobs,
-    )
+    tasks = list(zip(problems, class_moments(problems, n_jobs), strict=True))
+    trunks = map_sharing_threads(lambda task, n: fit_trunk(*task, options, n), tasks, n_jobs)
     other, rules = names.classes[0] if examples.n_classes == 2 else None, list[TrunkRule]()
     for c, sides, trunk in zip(targets, problems, trunks, strict=True):
         rules += _spell_out(trunk, sides, names, (other, names.classes[c]), len(rules))

@@ -36,7 +36,7 @@ SINGLE_GENE, CENTROIDS, LOGISTIC = BASELINES = (
 SHRINKAGES = np.linspace(0, 0.9, 10)  # These are shares of the shrinkage that would leave no gene.
 SHARES = 0.3, 0.6  # The learning curve trains on these shares. Each costs the time of one repeat.
 MOST_FOLDS = 10  # A scheme with more would be slow, so the learning curve draws its own.
-MOST_NEEDED = 5000  # A study that would need more samples is out of reach.
+MOST_NEEDED = 5000  # A sensitivity that takes more samples to show is out of reach.
 
 Key = TypeVar("Key")
 

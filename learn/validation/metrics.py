@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import betaincinv
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from generules.learn.cohort.sampling import Sampling
+from generules.learn.cohort.patients import Sampling
 from generules.learn.rounding import TINY
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.codes import CALLED, INDETERMINATE, REJECTED
@@ -81,11 +81,6 @@ class Predictions:
     @property
     def right(self) -> Bools:
         return self.leader == self.truth
-
-    @property
-    def candidates_right(self) -> Bools:
-        """Say whether each sample's class is among its candidates."""
-        return self.candidates[np.arange(len(self.truth)), self.truth]
 
     @property
     def leading_probability(self) -> Floats:
@@ -160,7 +155,7 @@ def summarise(
     above_chance = every_class and related.beats_chance(even.truth, even.leader)
     signal = above_chance and related.shows_signal(even.truth, even.leader)
     areas = [metrics.auc for metrics in by_class.values() if metrics.auc is not None]
-    one_hot, narrowed = np.eye(len(classes)), predictions.candidates.sum(axis=1) > 0
+    one_hot, named = np.eye(len(classes)), predictions.candidates
     confusion = one_hot[predictions.truth].T @ one_hot[predictions.leader]
     return Validation(
         method=method,
@@ -175,7 +170,7 @@ def summarise(
         auc=float(np.mean(areas)) if areas else None,
         called=proportion(everyone.status == CALLED, sampling.patients),
         right_when_called=share(predictions.right, predictions.status == CALLED),
-        candidates_right=share(predictions.candidates_right, narrowed),
+        candidates_right=share(named[np.arange(len(named)), predictions.truth], named.any(axis=1)),
         rejected=int(np.sum(~kept)),
         calibration_error=even.calibration_error if kept.any() else None,
         calibration=[

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from generules.learn.cohort.cohort import Cohort
-from generules.learn.cohort.sampling import Sampling
+from generules.learn.cohort.patients import Sampling
 from generules.learn.listener import Listener
 from generules.learn.parameters import Parameters
 from generules.learn.run import TrainingRun
@@ -28,7 +28,7 @@ def test_repeated_samples_of_a_patient_do_not_leak():
     accuracy = {}
     for name, patients in {"by sample": None, "by patient": twice}.items():
         cohort = cohort_of(values.iloc[twice], labels.iloc[twice], patients)
-        run = TrainingRun.on(cohort, Parameters(jobs=1), Listener())
+        run = TrainingRun.on(cohort, Parameters(jobs=1), Listener(), None)
         accuracy[name] = validated(run, repeated_folds(cohort, 5, 1), "forest").metrics.accuracy
     assert accuracy["by patient"] < 0.75 < 0.9 < accuracy["by sample"]
 
