@@ -20,7 +20,7 @@ import pandas as pd
 from benchmarks.cohorts import print_table
 from benchmarks.running import GENERULES, run, serving
 from generules.rules import RuleSet
-from generules.rules.evaluation.samples import class_medians
+from generules.rules.evaluation.measures import class_centres
 
 CLIENTS = 32
 SECONDS = 60
@@ -31,7 +31,7 @@ MODEL, PDF = "/api/v1/models/srbct", "application/pdf"
 def client(number: int, address: str, rules: RuleSet, until: float) -> Counter[str]:
     """Send samples that no other client has, and compare each answer with a local one."""
     rng = np.random.default_rng(number)
-    typical = class_medians(rules.file).T[rng.integers(len(rules.classes), size=20)]
+    typical = class_centres(rules.file).T[rng.integers(len(rules.classes), size=20)]
     samples = pd.DataFrame(typical + rng.normal(0, 0.2, typical.shape), columns=rules.genes)
     wanted = rules.classify(samples).filter(like="p_").to_numpy().tolist()
     values = samples.to_dict("records")
@@ -107,7 +107,7 @@ def abandoned(address: str, body: bytes) -> str:
 
 def loads(rules: RuleSet) -> dict[str, list[Callable[[str], object]]]:
     """Each load's clients. They take the service's address, and return how they fared."""
-    typical = dict(zip(rules.genes, class_medians(rules.file)[:, 0].tolist(), strict=True))
+    typical = dict(zip(rules.genes, class_centres(rules.file)[:, 0].tolist(), strict=True))
     whole = typical | {f"GENE{g:05}": 1.25 for g in range(20_000)}
     reports, profiles = batch(typical, 25), batch(whole, 163)
     genes = ",".join(f'"{g:x}":1.5' for g in range(4_920_000))
@@ -141,7 +141,7 @@ def batch(values: dict[str, float], n: int) -> bytes:
 def under_load(model: Path) -> None:
     """Ask for health and for one result, each on a new connection, for as long as a load lasts."""
     rules, rows = RuleSet.load(model), {}
-    one = batch(dict(zip(rules.genes, class_medians(rules.file)[:, 0].tolist(), strict=True)), 1)
+    one = batch(dict(zip(rules.genes, class_centres(rules.file)[:, 0].tolist(), strict=True)), 1)
     probes = {"healthz": ("/healthz", None), "classify": (f"{MODEL}/classify", one)}
     for name, clients in loads(rules).items():
         with serving(model) as (address, server), ThreadPoolExecutor(16) as pool:

@@ -10,16 +10,17 @@ from generules.rules.evaluation.measures import DISTANCE_CAP, Layout
 from generules.rules.evaluation.transforms import Housekeeping
 from generules.rules.format.schema import ResultWarning
 
-MIN_BATCH = 10
+MIN_BATCH = 10  # Fewer samples say too little about their run.
 ENOUGH_SAMPLES = 2000  # These show any drift. A larger batch is thinned, since medians are slow.
-# A run's shift may be DRIFT, plus CHANCE_DRIFT over the root of its size. Lower limits would warn
-# of ordinary differences between runs.
+# A run may shift by DRIFT spreads, plus CHANCE_DRIFT over the square root of its size. Lower limits
+# would warn of ordinary differences between runs.
 DRIFT, CHANCE_DRIFT = 0.5, 1.0
-ONE_SIDED, UNLIKELY = 0.9, 0.001  # a class's share of the calls, and the chance of that
+# A run is one-sided if one class has this share of its calls, and the chance of that is this small.
+ONE_SIDED, UNLIKELY = 0.9, 0.001
 
 
 def of_run(layout: Layout, calls: Ints, shifts: Floats) -> list[ResultWarning]:
-    """`calls` has the class of each sample that is called. `shifts` is from `control_shifts`."""
+    """Warn of a run, given the class of each of its calls, and its samples' `gene_shifts`."""
     shift, limit = run_shift(shifts), shift_limit(layout, shifts.shape[1])
     moved = "the control genes have moved together, away from their levels in training"
     signs = [moved if shift and limit and shift > limit else "", _one_sided(layout, calls)]
@@ -34,17 +35,20 @@ def enough_of(batch_size: int) -> slice:
     return slice(None, None, step) if batch_size >= MIN_BATCH else slice(0)
 
 
-def control_shifts(layout: Layout, evaluation: Evaluation, some: slice) -> Floats:
-    """How far the control genes lie from training, in spreads, as (genes, some samples)."""
-    typical = layout.medians[:, evaluation.nearest[some], 0]
-    apart = (evaluation.values[layout.ranged, some] - typical) / layout.spread[:, 0]
-    return apart[np.isin(layout.ranged, layout.controls["ranges"])]
+def gene_shifts(layout: Layout, evaluation: Evaluation, some: slice) -> Floats:
+    """Say how many spreads the genes that check ranges lie from their nearest class's centres.
+
+    Those genes decide no call. The result is (genes, some samples).
+    """
+    rows = layout.gene_lists["for_ranges"]
+    typical = layout.centres[rows][:, evaluation.nearest[some]]
+    return (evaluation.values[rows, some] - typical) / layout.spread[rows]
 
 
 def run_shift(shifts: Floats) -> float | None:
-    """How far a control gene's median over the run lies from training, on average over the genes.
+    """Take each gene's median shift over the run, which ignores odd samples, and average those.
 
-    The median leaves out odd samples. None if too few samples have values.
+    Return None if too few samples have values.
     """
     if not len(measured := shifts[np.isfinite(shifts).sum(axis=1) >= MIN_BATCH]):
         return None
@@ -52,16 +56,16 @@ def run_shift(shifts: Floats) -> float | None:
 
 
 def shift_limit(layout: Layout, n_samples: int) -> float | None:
-    """A portable model has none, because another laboratory's ranks are expected to differ."""
+    """Return the most that a run may shift. For a portable model, laboratories may differ."""
     if layout.transform.portable or n_samples < MIN_BATCH:
         return None
     return DRIFT + CHANCE_DRIFT / math.sqrt(n_samples)
 
 
 def depths(layout: Layout, evaluation: Evaluation) -> Floats:
-    """Each sample's library size or housekeepers' level in log2, whose fall the transform hides.
+    """Return each sample's library size or housekeepers' level in log2, or NaN if it has neither.
 
-    It is NaN where the model has neither.
+    It falls as less RNA is measured, which the transformed values would not show.
     """
     if isinstance(transform := layout.transform, Housekeeping):
         return transform.direction * transform.level(evaluation.raw[layout.reference])
@@ -70,17 +74,16 @@ def depths(layout: Layout, evaluation: Evaluation) -> Floats:
 
 
 def _one_sided(layout: Layout, calls: Ints) -> str:
-    about = layout.file.about
+    """Say so if one class has far more of a run's calls than its usual share."""
+    about, classes = layout.file.about, layout.file.classes
     if (n := len(calls)) < MIN_BATCH:
         return ""
-    name, k = layout.file.classes[np.bincount(calls).argmax()], int(np.bincount(calls).max())
+    name, k = classes[np.bincount(calls).argmax()], int(np.bincount(calls).max())
     trained = about.training_samples.get(name, 0) / max(sum(about.training_samples.values()), 1)
-    share = (
-        about.prevalence[name] if about.prevalence else max(trained, 1 / len(layout.file.classes))
-    )
+    share = about.prevalence[name] if about.prevalence else max(trained, 1 / len(classes))
     if k < ONE_SIDED * n or k <= share * n:
         return ""
-    # Chernoff's bound on the chance of so many.
+    # By Chernoff's bound, the chance of so many calls is at most exp(-surprise).
     surprise = k * math.log(k / n / share) + (n - k) * math.log(max(n - k, 1) / n / (1 - share))
     if surprise < -math.log(UNLIKELY):
         return ""

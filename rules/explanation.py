@@ -72,9 +72,11 @@ class Explainer:
         if rules.file.decision.primary == "trunk":
             line, start, points = 1, 0.0, self._by_trunk(evaluation, sample, leader, rival)
         else:
-            parted = evaluation.verdict.fuzzy.parted[:, sample]
-            line = 2 if parted.any() else 1
-            start, points, lead = self._by_fuzzy_rules(values, leader, rival, lead, parted[rival])
+            second_line = evaluation.verdict.fuzzy.second_line_used[:, sample]
+            line = 2 if second_line.any() else 1
+            start, points, lead = self._by_fuzzy_rules(
+                values, leader, rival, lead, second_line[rival]
+            )
         genes = [
             GenePoints(gene=gene, value=None if math.isnan(value) else value, points=gain + 0.0)
             for gene, gain in points.items()
@@ -85,12 +87,12 @@ class Explainer:
         return Explanation.model_validate(names | sums)
 
     def _by_fuzzy_rules(
-        self, values: Floats, leader: int, rival: int, lead: float, parted: bool
+        self, values: Floats, leader: int, rival: int, lead: float, second_line: bool
     ) -> tuple[float, dict[str, float], float]:
         """Count each rule from halfway between its strengths at the two classes' medians."""
         fuzzy = self._rules.engine.fuzzy
-        ours = [leader, fuzzy.lines[leader, rival]] if parted else [leader]
-        theirs = [rival, fuzzy.lines[rival, leader]] if parted else [rival]
+        ours = [leader, fuzzy.lines[leader, rival]] if second_line else [leader]
+        theirs = [rival, fuzzy.lines[rival, leader]] if second_line else [rival]
         weights = self._weights[ours].sum(axis=0) - self._weights[theirs].sum(axis=0)
         memberships = fuzzy.memberships(values[:, None])[..., 0]
         strengths = np.where(np.isnan(memberships), weights < 0, memberships).min(axis=0)

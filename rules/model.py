@@ -19,7 +19,7 @@ from generules.rules.controls import ControlOutcome, judge_controls
 from generules.rules.errors import InputError
 from generules.rules.evaluation.codes import CALLED
 from generules.rules.evaluation.damc import Neighbours, Support
-from generules.rules.evaluation.engine import UNSTATED, Evaluation
+from generules.rules.evaluation.engine import UNSTATED, CrossCheck, Evaluation
 from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.explanation import Explainer
 from generules.rules.format import documents
@@ -58,10 +58,11 @@ class Assessment:
     samples: list[str]
     rules: Evaluation
     damc: Support | None
-    origins: Sequence[Origin | None]  # each sample's
-    damc_raw: Floats | None  # (DAMC-MC's genes, samples), as given
-    warnings: Sequence[Sequence[ResultWarning]]  # that each sample came with, and its run's
-    controls: Mapping[int, ControlOutcome]  # by the control's position among the samples
+    cross_check: CrossCheck
+    origins: Sequence[Origin | None]  # They say which file each sample came from.
+    damc_raw: Floats | None  # These are the raw (genes, samples) values of DAMC-MC's genes.
+    warnings: Sequence[Sequence[ResultWarning]]  # Each sample's are about its file and its run.
+    controls: Mapping[int, ControlOutcome]  # The key is a control's position among the samples.
 
     @property
     def files(self) -> list[Origin]:
@@ -204,10 +205,11 @@ class Model:
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
         calls, layout = evaluation.verdict.leader[evaluation.status == CALLED], engine.layout
-        shifts = drift.control_shifts(layout, evaluation, drift.enough_of(len(samples)))
+        shifts = drift.gene_shifts(layout, evaluation, drift.enough_of(len(samples)))
         of_run = drift.of_run(layout, calls, shifts)
         carried = [[*t.warnings.get(s, ()), *of_run] for t in tables for s in range(len(t.samples))]
-        return Assessment(samples, evaluation, support, origins, raw, carried, controls)
+        checked = engine.cross_check(evaluation.verdict, support.majority if support else None)
+        return Assessment(samples, evaluation, support, checked, origins, raw, carried, controls)
 
 
 def gathered(matcher: GeneMatcher, tables: Sequence[Profiles]) -> Floats:

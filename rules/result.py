@@ -10,10 +10,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from generules.rules.arrays import Floats
-from generules.rules.drift import control_shifts, depths
+from generules.rules.arrays import Bools, Floats
+from generules.rules.drift import depths, gene_shifts
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES, Code
-from generules.rules.evaluation.engine import CrossCheck
 from generules.rules.evaluation.inspector import Outcome, State
 from generules.rules.explanation import Explanation, TrunkStep, lead_needed, trunk_paths
 from generules.rules.format.schema import Gene, Record, ResultWarning
@@ -78,14 +77,9 @@ def summary(model: Model) -> ModelSummary:
     )
 
 
-def cross_check(model: Model, assessment: Assessment) -> CrossCheck:
-    majority = assessment.damc.majority if assessment.damc else None
-    return CrossCheck.of(assessment.rules.verdict, model.rules.file.decision.primary, majority)
-
-
 def results(model: Model, assessment: Assessment, explain: bool = False) -> list[Result]:
     rules, evaluation, verdict = model.rules, assessment.rules, assessment.rules.verdict
-    rivals, n_candidates = cross_check(model, assessment).rivals, evaluation.candidates.sum(axis=0)
+    disputing, n_candidates = assessment.cross_check.disputing, evaluation.candidates.sum(axis=0)
     answers = [*rules.classes, None]  # so that -1 is no answer
     damc = assessment.damc.answer if assessment.damc else np.full(len(assessment.samples), -1)
 
@@ -94,8 +88,8 @@ def results(model: Model, assessment: Assessment, explain: bool = False) -> list
         called, suitable = status == CALLED, status != REJECTED
         shares = dict(zip(rules.classes, verdict.probabilities[:, s].tolist(), strict=True))
         about = [*assessment.warnings[s], *warnings.of_matching(evaluation.match_warnings[s])]
-        if called and rivals[:, s].any():
-            about.append(warnings.disputed(rules.file, rivals[:, s]))
+        if called and disputing[:, s].any():
+            about.append(warnings.disputed(rules.file, disputing[:, s]))
         return Result(
             sample=assessment.samples[s],
             status=STATUSES[status],
@@ -192,10 +186,10 @@ class Workings:
         return [self.reading(self._rules.genes[row]) for row in rows]
 
     @property
-    def control_shifts(self) -> Floats:
+    def gene_shifts(self) -> Floats:
         """How far each control gene lies from training, in spreads, as one column."""
         own = slice(self._s, self._s + 1)
-        return control_shifts(self._rules.engine.layout, self._evaluation, own)
+        return gene_shifts(self._rules.engine.layout, self._evaluation, own)
 
     @cached_property
     def ranked(self) -> list[str]:
@@ -219,11 +213,9 @@ class Workings:
         return self._by_class(np.where(leads, least, most) - raised)
 
     @property
-    def parted(self) -> list[str]:
+    def second_line_rivals(self) -> list[str]:
         """The rivals whose second line with the leader was counted."""
-        return list(
-            compress(self._rules.classes, self._evaluation.verdict.fuzzy.parted[:, self._s])
-        )
+        return self._marked(self._evaluation.verdict.fuzzy.second_line_used)
 
     @property
     def lead_needed(self) -> float | None:
@@ -241,12 +233,9 @@ class Workings:
 
     @cached_property
     def backed(self) -> dict[str, list[str]]:
-        """By each method; the one that makes the call is first."""
-        marks = cross_check(self._model, self._assessment).backed
-        return {
-            key: list(compress(self._rules.classes, classes[:, self._s]))
-            for key, classes in marks.items()
-        }
+        """The classes that each method backs. The method that makes the call comes first."""
+        backed = self._assessment.cross_check.backed
+        return {method: self._marked(marks) for method, marks in backed.items()}
 
     @property
     def checks(self) -> list[Outcome]:
@@ -255,8 +244,7 @@ class Workings:
     @property
     def disputing(self) -> list[str]:
         """The classes that a cross-check backs in place of the leader, the closest first."""
-        rivals = cross_check(self._model, self._assessment).rivals[:, self._s]
-        return sorted(compress(self._rules.classes, rivals), key=self.ranked.index)
+        return sorted(self._marked(self._assessment.cross_check.disputing), key=self.ranked.index)
 
     def explanation(self, against: str) -> Explanation:
         return self._model.explainer.explain(self._evaluation, self._s, against)
@@ -287,6 +275,10 @@ class Workings:
     @property
     def _values(self) -> Floats:
         return self._evaluation.values[:, self._s : self._s + 1]
+
+    def _marked(self, marks: Bools) -> list[str]:
+        """Name the classes that a (classes, samples) array marks for this sample."""
+        return list(compress(self._rules.classes, marks[:, self._s]))
 
     def _by_class(self, numbers: Floats) -> dict[str, float]:
         return dict(zip(self._rules.classes, numbers.tolist(), strict=True))

@@ -1,5 +1,6 @@
 """A loaded rule file, and the results that it gives."""
 
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,8 +13,8 @@ from generules.rules import drift
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.codes import CALLED, REJECTED, STATUSES
-from generules.rules.evaluation.engine import CrossCheck, Engine
-from generules.rules.evaluation.samples import class_medians, frame_profiles, per_sample
+from generules.rules.evaluation.engine import Engine
+from generules.rules.evaluation.samples import frame_profiles, per_sample
 from generules.rules.format import documents
 from generules.rules.format.edits import Standing, standings
 from generules.rules.format.migration import migrated
@@ -27,8 +28,8 @@ from generules.rules.vocabulary import names_entrez
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_BYTES = 5_000_000  # room for 30 classes; a larger file is refused before it is parsed
-SAMPLES_AT_ONCE = 1024  # few enough to stay in the processor's cache
+MAX_BYTES = 5_000_000  # This leaves room for 30 classes. A larger file is refused unread.
+SAMPLES_AT_ONCE = 1024  # The arrays of this many samples stay in the processor's cache.
 
 
 def rule_file(model: Path) -> Path:
@@ -87,7 +88,7 @@ class RuleSet:
 
     @cached_property
     def deciding_genes(self) -> list[str]:
-        """Those of the rules that make the call."""
+        """The genes of the rules that make the call."""
         return [self.genes[g] for g in self.engine.layout.deciding]
 
     @cached_property
@@ -98,11 +99,11 @@ class RuleSet:
 
     @cached_property
     def typical_strengths(self) -> Floats:
-        """Each fuzzy rule's strength at each class's medians, as (rules, classes)."""
-        return self.engine.fuzzy.firing(class_medians(self.file))
+        """Each fuzzy rule's strength in a typical sample of each class, as (rules, classes)."""
+        return self.engine.fuzzy.firing(self.engine.layout.centres)
 
     def rivals(self, name: str) -> list[str]:
-        """The classes with which one has a second line."""
+        """List the classes with which a class has a second line."""
         lines = self.engine.fuzzy.lines[self.classes.index(name)]
         return [rival for rival, line in zip(self.classes, lines, strict=True) if line >= 0]
 
@@ -123,7 +124,7 @@ class RuleSet:
         (a tuple of objects with a `code` and a `message`), `p_<class>` (NaN if rejected) and
         `warnings` (a tuple like `reasons`).
         """
-        import pandas as pd  # not at the top, because it would double the time of `predict`
+        import pandas as pd  # At the top of the file, this would double the time of `predict`.
 
         stated = samples.get("tumour_content") if tumour_content is None else tumour_content
         content = per_sample(samples, stated)
@@ -137,30 +138,31 @@ class RuleSet:
         if not self.engine.transform.needs_library_size and len(genes) > 4 * len(self.genes):
             needed = np.concatenate([match.columns, *(c for _, c in match.repeated)])
             samples = samples.iloc[:, np.unique(needed)]  # The others are not worth converting.
-        n = len(samples)
-        profiles = frame_profiles(samples, [""] * n, library_size)
+        n, table = len(samples), frame_profiles(samples, [], library_size)
+        assert table.library_size is not None
 
+        # This fills whole columns, because a `Result` takes far longer to make than to evaluate.
         status, leader, reasons = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, object)
-        shares, rivals = (np.empty((len(self.classes), n)), np.empty((len(self.classes), n), bool))
-        layout, shifts = self.engine.layout, []
-        for start in range(0, n, SAMPLES_AT_ONCE):
-            part = slice(start, start + SAMPLES_AT_ONCE)
-            evaluation = self.engine.assess([profiles.part(part)], content[part])
+        shares, layout, shifts = np.empty((len(self.classes), n)), self.engine.layout, []
+        disputing = np.empty(shares.shape, bool)
+        for part in (slice(k, k + SAMPLES_AT_ONCE) for k in range(0, n, SAMPLES_AT_ONCE)):
+            some = replace(table, values=table.values[part], library_size=table.library_size[part])
+            evaluation = self.engine.assess([some], content[part])
             status[part], reasons[part] = evaluation.status, self.reasons.of_batch(evaluation)
-            leader[part] = evaluation.verdict.leader
-            shares[:, part] = evaluation.verdict.probabilities
-            rivals[:, part] = CrossCheck.of(evaluation.verdict, self.file.decision.primary).rivals
-            shifts.append(drift.control_shifts(layout, evaluation, drift.enough_of(n)))
-        shares[:, status == REJECTED] = np.nan
-        of_run = drift.of_run(layout, leader[status == CALLED], np.hstack(shifts)) if n else []
+            verdict = evaluation.verdict
+            leader[part], shares[:, part] = verdict.leader, verdict.probabilities
+            disputing[:, part] = self.engine.cross_check(verdict).disputing
+            shifts.append(drift.gene_shifts(layout, evaluation, drift.enough_of(n)))
+        shares[:, status == REJECTED], called = np.nan, status == CALLED
+        of_run = drift.of_run(layout, leader[called], np.hstack(shifts)) if n else []
         shared = [*self.warnings, *of_run, *warnings.of_matching(match.warnings)]
         warned = np.fromiter([tuple(shared)], object).repeat(n)
-        for s in np.flatnonzero((status == CALLED) & rivals.any(axis=0)):
-            dispute = warnings.disputed(self.file, rivals[:, s])
+        for s in np.flatnonzero(called & disputing.any(axis=0)):
+            dispute = warnings.disputed(self.file, disputing[:, s])
             warned[s] = tuple(warnings.in_order([*shared, dispute]))
         columns = {
             "status": np.array(STATUSES, object)[status],
-            "call": np.array([*self.classes, None], object)[np.where(status == CALLED, leader, -1)],
+            "call": np.array([*self.classes, None], object)[np.where(called, leader, -1)],
             "reasons": reasons,
         }
         return pd.DataFrame(

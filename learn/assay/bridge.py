@@ -27,8 +27,7 @@ from generules.learn.validation.metrics import Predictions
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
 from generules.rules.evaluation.engine import PURE, Engine
-from generules.rules.evaluation.measures import CorrelationTest
-from generules.rules.evaluation.samples import class_medians
+from generules.rules.evaluation.measures import CorrelationTest, class_centres
 from generules.rules.format.private import BridgingFile, SampleRows
 from generules.rules.format.schema import About, Decision, Gene, Parent, RuleFile
 from generules.rules.format.validation import Validation
@@ -86,7 +85,7 @@ class Bridge:
         kept = [g for g, gene in enumerate(parent.genes) if gene not in lost]
         file, values = moved_file(parent, training, lines, new, lost)
         file = file.updated(checks=with_chosen_checks(file.checks, self.run.parameters))
-        labels, medians = cohort.labels[rows], class_medians(file)
+        labels, centres = cohort.labels[rows], class_centres(file)
         # Find each sample's values as they would be if the lines had been drawn without it.
         held_out, checks = values.copy(), file.checks.correlation_checks
         scores = {key: np.empty(len(rows)) for key in checks}
@@ -94,9 +93,9 @@ class Bridge:
             without = self._map(new[:, train], rows[train])
             held_out[: len(kept), held] = lines.forward(without.back(new[:, held]))[kept]
             # The centroids are moved without it too, or it would be compared partly with itself.
-            medians[: len(kept)] = without.forward(class_medians(parent.file))[kept]
-            for key, check in checks.items():
-                test = CorrelationTest.of(key, check, file, medians)
+            centres[: len(kept)] = without.forward(class_centres(parent.file))[kept]
+            for key in checks:
+                test = CorrelationTest.of(key, file, centres)
                 scores[key][held] = test.score(values[:, held], labels[held])
         return recalibrated(file, held_out, scores, labels, self.run.about), values, lost
 

@@ -20,7 +20,7 @@ from generules.learn.scorecard.ranges import (
     summarise_genes,
 )
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.measures import FEWEST, ONE_IN, CorrelationTest
+from generules.rules.evaluation.measures import MIN_MIXTURE_MARKERS, MIXTURE_SHARE, CorrelationTest
 from generules.rules.format.schema import SMALLEST, CentroidCorrelation, Checks, Gene, Mixture
 
 # The tissue check reads this many of the classes' markers, and this many each of variable genes and
@@ -136,8 +136,8 @@ def _scores(genes: Ints, rising: Ints, fold: Split) -> Floats:
     """Return what the tissue check gives the held-out samples, each against its own class."""
     train, both = fold.train, np.r_[genes, rising]
     means, _, spread = class_summaries(train.values(both), train, fold.moments.typical_spread)
-    rows, tumour = np.split(np.arange(len(both)), [len(genes)])
-    test = CorrelationTest.on("tissue", rows, tumour, means.T, spread, np.zeros(0), TUMOUR_WEIGHT)
+    rows, tumour_rows = np.split(np.arange(len(both)), [len(genes)])
+    test = CorrelationTest(rows, tumour_rows, means.T, spread, TUMOUR_WEIGHT)
     return test.score(fold.held_out.values(both), fold.held_out.labels)
 
 
@@ -160,7 +160,7 @@ def tissue_limits(
 
 def can_show_a_class(markers: Sized) -> bool:
     """The check for mixtures must still be able to run when half of the markers are missing."""
-    return len(markers) >= 2 * FEWEST
+    return len(markers) >= 2 * MIN_MIXTURE_MARKERS
 
 
 def _fit_mixtures(training: TrainingSet, moments: Moments, allowed: Bools) -> list[Mixture]:
@@ -190,7 +190,7 @@ def _fit_mixtures(training: TrainingSet, moments: Moments, allowed: Bools) -> li
         start, gap = reach[host, genes], means[other, genes] - reach[host, genes]
         # Markers that rise together in pure samples of the host get higher limits.
         shares = np.nan_to_num((values[genes].T[examples.labels == host] - start) / gap)
-        showing = np.sort(shares)[:, -max(len(genes) // ONE_IN + 1, FEWEST)]
+        showing = np.sort(shares)[:, -max(int(len(genes) * MIXTURE_SHARE) + 1, MIN_MIXTURE_MARKERS)]
         limits = start + gap * max(LIMIT_SHARE, showing.mean() + USUAL_REACH * showing.std())
         ids = (names.genes[g] for g in pool[genes])
         by_gene = dict(zip(ids, round_like(limits, typical).tolist(), strict=True))

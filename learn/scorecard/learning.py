@@ -17,7 +17,7 @@ from generules.learn.scorecard.markers import Candidates, Markers, matches
 from generules.learn.trunks.growth import TrunkOptions
 from generules.learn.trunks.rules import evidence_of, fit_trunks
 from generules.rules.arrays import Floats, Ints
-from generules.rules.evaluation.fuzzy import Totals, settle
+from generules.rules.evaluation.fuzzy import Bounds, combine_lines
 from generules.rules.format.schema import (
     MAX_RULE_GENES,
     SMALLEST,
@@ -150,7 +150,7 @@ def with_counts(rule: FuzzyRule, strengths: Floats, classes: np.ndarray) -> Fuzz
 
 def _points(first: Floats, second: Floats, min_lead: float) -> Floats:
     """Where second lines leave classes level, the leader gets a tiny lead, so it stays first."""
-    tally = settle(Totals(first, first), Totals(second, second), min_lead)
+    tally = combine_lines(Bounds(first, first), Bounds(second, second), min_lead)
     return tally.points + SMALLEST * np.eye(len(first))[:, tally.leader]
 
 

@@ -14,7 +14,7 @@ from generules.learn.cohort.labels import MIN_CLASS, SMALL_CLASS
 from generules.learn.cohort.quality import MAX_MISSING
 from generules.learn.rounding import round_like
 from generules.rules.arrays import Bools, Floats, Ints
-from generules.rules.evaluation.measures import FEWEST, class_distance
+from generules.rules.evaluation.measures import MIN_MIXTURE_MARKERS, class_distance
 from generules.rules.evaluation.transforms import Transform
 from generules.rules.format.schema import LARGEST, SMALLEST, Checks, ClassSummary, Gene, Range
 
@@ -129,7 +129,7 @@ def fit_ranges(
         usual = genes[k].by_class.values()
         low, high = min(summary.low for summary in usual), max(summary.high for summary in usual)
         genes[k] = genes[k].updated(expected=Range(low=low, high=high))
-    share = (max(int(is_control.sum()) / 2, FEWEST) - 0.5) / len(columns)
+    share = (max(int(is_control.sum()) / 2, MIN_MIXTURE_MARKERS) - 0.5) / len(columns)
     return genes, checks.updated(max_one_sided=round(min(checks.max_one_sided, share), 3))
 
 
@@ -208,7 +208,7 @@ def farthest_usual(genes: Sequence[Gene], values: Floats) -> float:
 
 
 def _distances(genes: Sequence[Gene], values: Floats) -> Floats:
-    centres = np.array([[[summary.median] for summary in g.by_class.values()] for g in genes])
-    spread = np.array([gene.spread for gene in genes])[:, None, None]
+    centres = np.array([[summary.median for summary in g.by_class.values()] for g in genes])
+    spread = np.array([[gene.spread] for gene in genes])
     measured = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
     return class_distance(values, centres, spread) / measured

@@ -16,7 +16,7 @@ from generules.learn.written_rules import WrittenRules
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.engine import Engine
-from generules.rules.evaluation.fuzzy import Totals, settle
+from generules.rules.evaluation.fuzzy import Bounds, combine_lines
 from generules.rules.format.schema import Primary, ResultWarning, RuleFile
 from generules.rules.genes.matching import GeneNote
 
@@ -114,8 +114,8 @@ def fit_written(
     points += baseline[:, None]
     deciding = engine.trunks.descend(values).points[order]
     if primary == "fuzzy":
-        lines = Totals(second, second) if engine.fuzzy.min_lead else None
-        deciding = settle(Totals(points, points), lines, engine.fuzzy.min_lead).points
+        lines = Bounds(second, second) if engine.fuzzy.min_lead else None
+        deciding = combine_lines(Bounds(points, points), lines, engine.fuzzy.min_lead).points
     # The bounds on the scale suit learned rules, so the points are first made about as large.
     worth = TYPICAL_POINTS / max(float(deciding.std(axis=0).mean()), 1e-6)
     sampling = training.cohort.sampling(training.rows[examples.rows])

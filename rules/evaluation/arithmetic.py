@@ -1,6 +1,7 @@
 """Steps that every runtime must take alike. Arrays here have one column per sample.
 
-What is no ndarray here is the ONNX export's `Tensor`, which gets the form that it can record.
+During an ONNX export the arguments are `Tensor`s in place of arrays. So some functions have two
+forms with the same result: a quick one for arrays, and one that the export can record.
 """
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from generules.rules.arrays import Floats, Ints
 
 VALUE_LIMIT = 1e30  # Values are clamped to this, far beyond any threshold, so nothing overflows.
-MIN_EXPONENT = -500.0  # Some databases refuse to underflow.
+MIN_EXPONENT = -500.0  # Exponents are raised to this, because some databases refuse to underflow.
 
 
 def ordered_sum(terms: Floats) -> Floats:
@@ -26,25 +27,25 @@ def ordered_sum(terms: Floats) -> Floats:
 
 
 def pick(rows: np.ndarray, index: Ints) -> np.ndarray:
-    """Each sample's own row of (rows, samples), or of (rows, columns, samples)."""
+    """For each sample s, take `rows[index[s], ..., s]`, such as the points of its leader."""
     if isinstance(index, np.ndarray):  # It takes a third of the time that the general form does.
         return rows[index, ..., np.arange(len(index))].T
     return np.take_along_axis(rows, index[(None,) * (rows.ndim - 1)], 0)[0]
 
 
 def look_up(table: np.ndarray, index: Ints) -> np.ndarray:
-    """`table[..., index]`. NumPy cannot hand that over to the ONNX export's `Tensor`."""
+    """Return `table[..., index]`, which NumPy cannot work out if the index is a `Tensor`."""
     return table.take(index, -1) if isinstance(index, np.ndarray) else index.look_up(table)
 
 
 def lead_of(points: Floats, leader: Ints) -> Floats:
-    """How far each sample's leader is ahead of the next of its (classes, samples) points."""
+    """Say how far each sample's leader is ahead of the runner-up in (classes, samples) points."""
     is_leader = np.arange(len(points))[:, None] == leader
     return pick(points, leader) - np.where(is_leader, -VALUE_LIMIT, points).max(axis=0)
 
 
 def probabilities(points: Floats, scale: float, smoothing: float) -> Floats:
-    """A softmax of the scaled points, with the share `smoothing` spread evenly over the classes."""
+    """Take a softmax of the scaled points, with the share `smoothing` split among the classes."""
     odds = np.exp(np.maximum(scale * (points - points.max(axis=0)), MIN_EXPONENT))
     return (1.0 - smoothing) * (odds / ordered_sum(odds)) + smoothing / len(points)
 

@@ -22,7 +22,7 @@ from generules.rules.evaluation.codes import (
     only,
 )
 from generules.rules.evaluation.limits import Limit, Ways
-from generules.rules.evaluation.measures import ONE_IN, Layout
+from generules.rules.evaluation.measures import MIXTURE_SHARE, Layout
 from generules.rules.evaluation.transforms import Housekeeping
 
 MIN_GENES = 5  # With fewer values, shares and distances say too little to reject a sample.
@@ -37,25 +37,25 @@ class Need(Code):
     ways: Callable[[Layout], Ways]
     """Gives the ways in which a sample can lack it."""
     genes: str | None = None
-    """The name of the list of genes that is needed, if it is one."""
+    """If genes are what is needed, this is their list's name in `Layout.gene_lists`."""
     lack: str = "too few of the genes for that have a value"
+    """A report gives this as the reason why the check did not run."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check(Code):
+    """A test of whether a sample suits the model. Its code is the reason that a failure gives."""
+
     title: str
     ways: Callable[[Layout], Ways] = lambda _: []
     """Gives the ways to fail it. There are none if a model has nothing to run the check with."""
     status: int = REJECTED
-    """What a sample that fails gets."""
+    """A sample that fails gets this status."""
     need: Need | None = None
     calls_only: bool = False
-    """True if it has nothing to test where the rules make no call."""
+    """If true, the check runs only on a sample that the rules would call."""
     listed: Callable[[Layout], bool] | None = None
-    """Whether a model's results list it. By default they do if the model can run it."""
-
-    def is_listed(self, layout: Layout) -> bool:
-        return self.listed(layout) if self.listed else bool(self.ways(layout))
+    """Says whether a model's results list the check. By default they do if the model can run it."""
 
 
 def _any(score: str) -> list[list[Limit]]:
@@ -64,51 +64,56 @@ def _any(score: str) -> list[list[Limit]]:
 
 
 def _missing(layout: Layout, genes: str, relation: str = ">", share: float = 0.5) -> Limit:
-    """Compare the missing genes of a list with a share of it. By default, most are missing."""
+    """Compare the missing genes of a list with a share of it. By default, ask if over half are."""
     return Limit(f"missing_{genes}", relation, share * len(layout.gene_lists[genes]))
 
 
 def _too_many_missing(layout: Layout) -> Ways:
-    deciding = _missing(layout, "deciding", share=layout.limits.max_missing)
+    deciding = _missing(layout, "deciding", share=layout.file.checks.max_missing)
     return [[deciding], [_missing(layout, "reference")]]
 
 
 def _on_ranges(layout: Layout, *ways: list[Limit]) -> Ways:
-    """A panel of version 1 or 2 with too few genes never had the checks on ranges."""
+    """Keep the ways, but not for a tiny panel of version 1 or 2, which never had these checks."""
     return ways if len(layout.ranged) >= MIN_GENES or layout.file.format_version >= 3 else []
 
 
 def _wrong_scale(layout: Layout) -> Ways:
-    limits, enough_for_sign = layout.limits, Limit("n", ">=", MIN_GENES_FOR_SIGN)
+    checks, enough_for_sign = layout.file.checks, Limit("n", ">=", MIN_GENES_FOR_SIGN)
     return _on_ranges(
         layout,
-        [_ENOUGH_GENES, Limit("under", ">", limits.max_one_sided, per_gene=True)],
-        [_ENOUGH_GENES, Limit("over", ">", limits.max_one_sided, per_gene=True)],
-        [enough_for_sign, Limit("negative", "<", limits.min_negative, per_gene=True)],
-        [enough_for_sign, Limit("negative", ">", limits.max_negative, per_gene=True)],
+        [_ENOUGH_GENES, Limit("under", ">", checks.max_one_sided, per_gene=True)],
+        [_ENOUGH_GENES, Limit("over", ">", checks.max_one_sided, per_gene=True)],
+        [enough_for_sign, Limit("negative", "<", checks.min_negative, per_gene=True)],
+        [enough_for_sign, Limit("negative", ">", checks.max_negative, per_gene=True)],
     )
 
 
 def _mean_over(score: str, setting: str, layout: Layout) -> Ways:
-    """Fail a sample whose score for each gene is over a setting of the rule file's checks."""
-    limit = Limit(score, ">", getattr(layout.limits, setting), per_gene=True)
+    """Fail a sample whose score, divided by its number of genes, is over a setting of `Checks`."""
+    limit = Limit(score, ">", getattr(layout.file.checks, setting), per_gene=True)
     return _on_ranges(layout, [_ENOUGH_GENES, limit])
 
 
 def _low_correlation(key: str, layout: Layout, *when: Limit) -> Ways:
-    if not (test := layout.correlation_checks.get(key)):
+    if not (check := layout.file.checks.correlation_checks.get(key)):
         return []
-    return [[*when, _missing(layout, key, "<="), Limit(key, "<", test.limits.tolist())]]
+    least = [check.min_correlation[name] for name in layout.file.classes]
+    return [[*when, _missing(layout, key, "<="), Limit(key, "<", least)]]
 
 
 def _low_tumour_content(layout: Layout) -> Ways:
-    least = layout.limits.min_tumour_content
+    least = layout.file.checks.min_tumour_content
     return [[Limit("tumour_content", "<", least)]] if least else []
 
 
+def _mixed(layout: Layout) -> Ways:
+    return [[Limit("other_markers", ">", MIXTURE_SHARE)]] if layout.mixture else []
+
+
 def _declined(layout: Layout) -> Ways:
-    classes = layout.file.classes
-    return [[Limit("nearest", "=", classes.index(name))] for name in layout.limits.declined or ()]
+    declined = map(layout.file.classes.index, layout.file.checks.declined or ())
+    return [[Limit("nearest", "=", c)] for c in declined]
 
 
 def _has_ranges(layout: Layout) -> bool:
@@ -124,6 +129,7 @@ def _failed_housekeepers(layout: Layout, raw: Floats, _values: Floats) -> Bools:
 
 
 def _lacks_genes(key: str, layout: Layout) -> Ways:
+    """A check cannot run without half of the genes that it relies on. Some need more besides."""
     ways = [[_missing(layout, f"for_{key}")]]
     if key == "ranges":
         ways.append([Limit("n", "<", MIN_GENES)])
@@ -166,7 +172,8 @@ TUMOUR_CONTENT = Need(
 )
 NEEDS = (RANGED_GENES, TISSUE_GENES, CONFIRMING_GENES, TUMOUR_CONTENT)
 
-# The first of these that rejects a sample is its only reason. The others only withhold a call.
+# The checks run in this order. The first that rejects a sample is its only reason. Those with the
+# status INDETERMINATE only withhold a call, and a sample gets the code of each that it fails.
 CHECKS = (
     Check(
         name="low_tumour_content",
@@ -223,7 +230,7 @@ CHECKS = (
         bit=3,
         ways=_wrong_scale,
         need=RANGED_GENES,
-        listed=lambda layout: _has_ranges(layout) or layout.limits.min_negative > 0,
+        listed=lambda layout: _has_ranges(layout) or layout.file.checks.min_negative > 0,
         title="scale",
         headline="the values are not on the model's scale",
         finding="The scale looks wrong, or the platform differs: the values are shifted to one "
@@ -302,7 +309,7 @@ CHECKS = (
         name="mixed_sample",
         bit=18,
         question=IDENTITY,
-        ways=lambda layout: [[Limit("other_markers", ">", 1 / ONE_IN)]] if layout.mixture else [],
+        ways=_mixed,
         status=INDETERMINATE,
         need=CONFIRMING_GENES,
         title="markers of other classes",
@@ -324,8 +331,8 @@ CHECKS = (
         step="Check the specimen's tumour content on its histology.",
     ),
 )
-# A sample's file or plate shows these, and its values do not. So they have no limits, and no export
-# can run them. A sample fails one if it comes with a warning of the same code.
+# These rest on a sample's file or plate, and not on its values. So they have no limits, and no
+# export can run them. A sample fails one if it comes with a warning of the same code.
 RUN_CHECKS = (
     Check(
         name="failed_control",
@@ -362,7 +369,7 @@ RUN_CHECKS = (
         step="Find the source, and repeat the run.",
     ),
 )
-# Every reason by name, in the order in which results list them.
+# This has every reason by its name, in the order in which results list them.
 CODES = {
     code.name: code
     for code in sorted((*CHECKS, *RUN_CHECKS, *NEEDS, *VERDICT_CODES), key=lambda code: code.bit)

@@ -19,11 +19,8 @@ QUESTIONS: Final = {
     IDENTITY: "Is the sample like one known class, and no other?",
     EVIDENCE: "Is the evidence strong enough?",
 }
-# In a reason's words, these stand for the sample's nearest class, and for one that is mixed in.
+# In a reason's words, these stand for the sample's nearest class, and for a class mixed into it.
 CLASS, OTHER_CLASS = "<class>", "<other>"
-
-# Marks the (genes, samples) that a message lists, from the raw and the transformed values.
-Blame = Callable[[Layout, Floats, Floats], Bools]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +36,13 @@ class Code:
     """What is wrong. Here and in `step`, the braces are filled from the model."""
     step: str
     """The one thing to do next."""
-    blames: Blame | None = None
+    blames: Callable[[Layout, Floats, Floats], Bools] | None = None
+    """Marks the (genes, samples) that the message lists, given the raw and transformed values."""
     question: str = MEASUREMENT
 
     @property
     def mask(self) -> int:
+        """A sample's codes are kept as one number, which is the sum of their masks."""
         return 1 << self.bit
 
 
@@ -54,7 +53,7 @@ def only(rows: np.ndarray, marked: Bools) -> Bools:
     return kept
 
 
-# The rules' own reasons against a call. Those of the checks are defined with the checks.
+# These are the rules' own reasons against a call. Those of the checks are in checks.py.
 WEAK_EVIDENCE = Code(
     name="weak_evidence",
     bit=7,

@@ -10,25 +10,28 @@ import numpy as np
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.format.private import DamcFile, SampleRows
 
-MIN_MEASURED = 0.75  # of each subset's genes; with fewer there is no opinion
+MIN_MEASURED = 0.75  # A sample with a smaller share of any subset's genes gets no opinion.
 
 
 @dataclass(frozen=True)
 class Support:
-    """How many of a sample's neighbours are of each class. NaN where there is no opinion."""
+    """How many of each sample's neighbours are of each class, as (samples, classes) arrays.
 
-    by_class: Floats  # (samples, classes), each class on its own genes
-    whole: Floats  # (samples, classes), on the genes of the whole set
+    They are NaN where too many genes are missing.
+    """
+
+    by_class: Floats  # Each class's neighbours are found on that class's own subset of genes.
+    whole: Floats  # These are found on the subset that was chosen for all classes at once.
     neighbours: int
 
     @property
     def majority(self) -> Bools:
-        """The (classes, samples) where a class has most of its neighbours."""
+        """Mark the (classes, samples) where more than half of the neighbours are of the class."""
         return (2 * self.by_class > self.neighbours + 1e-9).T
 
     @property
     def merged(self) -> Floats:
-        """The paper's merge: the class's own support, with ties settled on the whole set."""
+        """The paper's merge: the class's own support, with ties broken by `whole`."""
         return np.rint(self.by_class * 1e6) / 1e6 + self.whole * 1e-9
 
     @property
@@ -38,32 +41,30 @@ class Support:
 
 
 class Neighbours:
-    """A DAMC-MC model laid out for evaluation."""
+    """A DAMC-MC model as arrays, which finds a sample's neighbours among the training rows."""
 
     def __init__(self, file: DamcFile) -> None:
         self.file = file
         self._centres, self._spreads = np.array(file.centres), np.array(file.spreads)
         rows, self._classes = np.array(file.rows), np.eye(len(file.classes))[file.labels]
-        # Two classes share one subset, so each distinct subset is searched once.
+        # Classes may share a subset, so each distinct subset is searched only once.
         distinct = list(dict.fromkeys(map(tuple, file.subsets)))
         self._searches = [(np.array(s), np.ascontiguousarray(rows[:, s])) for s in distinct]
         self._fewest_genes = MIN_MEASURED * max(map(len, distinct))
         self._search_of = np.array([distinct.index(tuple(s)) for s in file.subsets])
 
     def support(self, values: Floats) -> Support:
-        """Find the support for (samples, genes) values in the declared unit."""
+        """Find the support for (samples, genes) values in the model's unit."""
         n_classes = len(self.file.classes)
         if (~np.isnan(values)).sum(axis=1).max() < self._fewest_genes:
             no_opinion = np.full((len(values), n_classes), np.nan)
             return Support(no_opinion, no_opinion, self.file.neighbours)
         standard = (values - self._centres) / self._spreads
         counts = np.empty((len(values), len(self._searches), n_classes))
-        step = max(1, 10_000 // len(self._classes))
-        for start in range(0, len(values), step):
+        step = max(1, 10_000 // len(self._classes))  # Working in parts keeps the arrays small.
+        for part in (slice(start, start + step) for start in range(0, len(values), step)):
             for s, (genes, rows) in enumerate(self._searches):
-                counts[start : start + step, s] = self._count(
-                    standard[start : start + step, genes], rows
-                )
+                counts[part, s] = self._count(standard[part, genes], rows)
         by_class = counts[:, self._search_of[:-1], np.arange(counts.shape[2])]
         return Support(by_class, counts[:, self._search_of[-1]], self.file.neighbours)
 
@@ -75,7 +76,7 @@ class Neighbours:
     def _count(self, samples: Floats, rows: Floats) -> Floats:
         k = self.file.neighbours
         squares = (samples[:, None] - rows) ** 2
-        distances = np.fmax(squares, 0.0, out=squares).sum(axis=2)  # skips missing genes
+        distances = np.fmax(squares, 0.0, out=squares).sum(axis=2)  # A missing gene adds 0.
         radius = np.partition(distances, k - 1, axis=1)[:, k - 1 : k]
         inside, edge = (distances < radius) @ self._classes, (distances == radius) @ self._classes
         # Neighbours that tie for the last places share them, so row order cannot matter.

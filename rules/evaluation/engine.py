@@ -6,7 +6,6 @@ on a sample's values, and keeps to the steps that `export/tracing.py` lists.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -24,19 +23,20 @@ from generules.rules.evaluation.codes import (
 from generules.rules.evaluation.fuzzy import FuzzyRules, Tally
 from generules.rules.evaluation.inspector import Inspector, Outcome
 from generules.rules.evaluation.limits import Scores
-from generules.rules.evaluation.measures import Layout, scores
+from generules.rules.evaluation.measures import Layout
 from generules.rules.evaluation.samples import WHOLE_LIBRARY, Profiles, total_count
 from generules.rules.evaluation.trunks import Descent, TrunkRules
 from generules.rules.format.schema import RuleFile
 from generules.rules.genes.matching import GeneMatcher
 
 _NO_FAILURES = np.zeros(1, np.int64)
-# Tumour contents for every sample. Validation takes each labelled sample as fit for testing.
+# Either stands for every sample's tumour content. Validation takes each labelled sample as pure.
 UNSTATED, PURE = np.full(1, np.nan), np.full(1, 100.0)
 
 MOST_CANDIDATES = 3  # A longer list hardly narrows a diagnosis.
-# With a gene missing, the probabilities are the leader's worst case and say little of the others.
-_UNFIT = sum(check.mask for check in (*CHECKS, *NEEDS)) + MISSING_GENES.mask
+# A sample with one of these codes gets no candidates. If a gene is missing, the probabilities are
+# the leader's worst case, and say little about the other classes.
+_UNFIT = sum(code.mask for code in (*CHECKS, *NEEDS, MISSING_GENES))
 
 
 @dataclass(frozen=True)
@@ -45,37 +45,56 @@ class Verdict:
 
     fuzzy: Tally
     trunk: Descent
-    leader: Ints  # the class that the primary rules favour
-    points: Floats  # theirs
+    leader: Ints  # The primary rules, which are those that make the call, favour this class.
+    points: Floats  # These are the primary rules' points.
     probabilities: Floats
-    min_probability: Floats  # that the classes which remain must reach together
-    called: Bools
-    codes: Ints  # a sum of the codes' masks
+    min_probability: Floats  # The candidates of a sample with no call must reach this together.
+    called: Bools  # It marks the samples that the rules call, unless a check objects.
+    codes: Ints
 
     def order(self, sample: int) -> list[int]:
-        """The classes, from the leader down."""
+        """List a sample's classes, from its leader down."""
         points, leader = self.points[:, sample].tolist(), self.leader[sample]
         return sorted(range(len(points)), key=lambda c: (c != leader, -points[c]))
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    raw: Floats
+    """The rules' verdict on a batch, and what the checks made of it."""
+
+    raw: Floats  # These are the (genes, samples) values as they were given.
     library_size: Floats | None
-    values: Floats  # in the declared unit
+    values: Floats  # These are the same in the model's unit.
     verdict: Verdict
     status: Ints
     codes: Ints
-    withheld: Ints  # the codes by which the checks withhold a call, even for a rejected sample
-    nearest: Ints  # the class that the checks compared each sample with
-    scores: Scores  # that the checks compared with their limits
-    match_warnings: Sequence[list[str]] = ()  # for each sample, on how its genes were matched
-    file_ids: Sequence[Mapping[str, str]] = ()  # and the ids that its file had, if any differed
+    withheld: Ints  # These codes withhold a call. They are kept even if the sample is rejected.
+    nearest: Ints  # The checks compared each sample with this class.
+    scores: Scores
+    match_warnings: Sequence[list[str]] = ()  # They say how each sample's genes were matched.
+    file_ids: Sequence[Mapping[str, str]] = ()  # They give each gene's id in the sample's file.
 
     @property
     def candidates(self) -> Bools:
-        """The (classes, samples) that remain for a sample with no call."""
-        return candidates(self.verdict.probabilities, self.codes, self.verdict.min_probability)
+        """For weak evidence, mark the fewest (classes, samples) that are probable together.
+
+        One alone would read as a call, so there are at least two. None is marked if a check was
+        not passed, or if it would take all of the classes.
+        """
+        shares, most = self.verdict.probabilities, len(self.verdict.probabilities) - 1
+        ordered = -np.sort(-shares, axis=0)
+        last = (np.cumsum(ordered, axis=0) < self.verdict.min_probability).sum(axis=0)
+        marked = shares >= pick(ordered, last.clip(1, most))  # Classes that tie stay together.
+        fit = (self.codes & WEAK_EVIDENCE.mask > 0) & (self.codes & _UNFIT == 0)
+        return marked & fit & (marked.sum(axis=0) <= min(MOST_CANDIDATES, most))
+
+
+@dataclass(frozen=True)
+class CrossCheck:
+    """What each method makes of a batch, as (classes, samples) marks. It never changes a call."""
+
+    backed: dict[str, Bools]  # Each method backs these classes. The one that calls comes first.
+    disputing: Bools  # Another method backs these classes in place of the leader.
 
 
 class Engine:
@@ -84,30 +103,26 @@ class Engine:
     def __init__(self, file: RuleFile) -> None:
         self._input, self._decision = file.input, file.decision
         self.layout = Layout(file)
-        self.transform = self.layout.transform
-        self.inspector = Inspector(self.layout)
+        self.transform, self.inspector = self.layout.transform, Inspector(self.layout)
         aliases = {gene.id: gene.other_names for gene in file.genes}
         self.matcher = GeneMatcher(aliases, file.input.duplicates)
         library = file.input.library_genes or ()
         self._library = GeneMatcher({g.id: [g.name] if g.name else [] for g in library}, "sum")
         self._per_mille = np.array([gene.per_mille for gene in library])
+        decision, terms = file.decision, {gene.id: gene.terms for gene in file.genes}
+        baseline = {name: decision.baseline[name] for name in file.classes}
         self.fuzzy = FuzzyRules(
-            file.fuzzy_rules,
-            {gene.id: gene.terms for gene in file.genes},
-            {name: file.decision.baseline[name] for name in file.classes},
-            file.decision.min_lead,
-            file.decision.head_starts,
+            file.fuzzy_rules, terms, baseline, decision.min_lead, decision.head_starts
         )
-        self.trunks = TrunkRules(file.trunk_rules, [gene.id for gene in file.genes], file.classes)
-        self.min_points = np.array([file.decision.min_points.get(c, -np.inf) for c in file.classes])
-        self.thresholds = np.array(list(map(file.decision.threshold, file.classes)))
-        leads = file.decision.call_lead
+        self.trunks = TrunkRules(file.trunk_rules, list(terms), file.classes)
+        self.min_points = np.array([decision.min_points.get(c, -np.inf) for c in file.classes])
+        self.thresholds = np.array(list(map(decision.threshold, file.classes)))
+        leads = decision.call_lead
         self.call_leads = np.array([leads[name] for name in file.classes]) if leads else None
 
     def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Evaluation:
         """Evaluate the samples of several tables. Each table's genes are matched on their own."""
-        raw, sizes = [], []
-        warnings, file_ids = list[list[str]](), list[Mapping[str, str]]()
+        raw, warnings, file_ids = [], list[list[str]](), list[Mapping[str, str]]()
         failures = np.zeros(sum(len(table.values) for table in tables), np.int64)
         for table in tables:
             first, n = len(warnings), len(table.values)
@@ -118,18 +133,15 @@ class Engine:
             ids = {g: table.genes[c] for g, c in match.column_of.items()} if match.warnings else {}
             file_ids += [ids] * n
             warnings += [match.warnings] * n
-            if (size := self.library_sizes(table)) is not None:
-                sizes.append(size)
+        counts = self.transform.needs_library_size
+        sizes = np.concatenate(list(map(self._library_sizes, tables))) if counts else None
         joined = raw[0] if len(raw) == 1 else np.concatenate(raw, axis=1)
-        evaluation = self.evaluate(
-            joined, np.concatenate(sizes) if sizes else None, failures, tumour_content
-        )
+        evaluation = self.evaluate(joined, sizes, failures, tumour_content)
         return replace(evaluation, match_warnings=warnings, file_ids=file_ids)
 
-    def library_sizes(self, table: Profiles) -> Floats | None:
-        """For counts: each sample's given size, else its sum if its profile is whole."""
-        if self._input.profile_genes is None:
-            return None
+    def _library_sizes(self, table: Profiles) -> Floats:
+        """Return each sample's given size, or the sum of its counts if its profile is whole."""
+        assert self._input.profile_genes is not None
         values, stated = table.values, table.library_size
         sizes = np.full(len(values), np.nan) if stated is None else stated.copy()
         whole = np.isnan(sizes)
@@ -152,13 +164,13 @@ class Engine:
         values = self.to_unit(raw, raw, library_size)
         verdict = self.decide(values)
         nearest = np.where(verdict.called, verdict.leader, verdict.fuzzy.leader)
-        scored = scores(self.layout, raw, values, nearest) | {
+        scores = self.layout.scores(raw, values, nearest) | {
             "called": verdict.called,
             "no_library": np.isnan(self._usable(library_size)),
             "tumour_content": tumour_content,
             "no_tumour_content": np.isnan(tumour_content),
         }
-        rejection, withheld = self.inspector.inspect(scored, run_failures)
+        rejection, withheld = self.inspector.inspect(scores, run_failures)
         status = np.where(verdict.called & (withheld == 0), CALLED, INDETERMINATE)
         return Evaluation(
             raw=raw,
@@ -169,7 +181,7 @@ class Engine:
             codes=np.where(rejection, rejection, verdict.codes + withheld),
             withheld=withheld,
             nearest=nearest,
-            scores=scored,
+            scores=scores,
         )
 
     def outcomes(self, evaluation: Evaluation, sample: int) -> list[Outcome]:
@@ -185,6 +197,7 @@ class Engine:
         return self.transform.apply(values, raw[self.layout.reference], self._usable(library_size))
 
     def _usable(self, library_size: Floats | None) -> Floats:
+        """Replace each library size that the model cannot work with by NaN."""
         if not self.transform.needs_library_size:
             return np.ones(1)
         assert library_size is not None
@@ -192,75 +205,41 @@ class Engine:
         return np.where(usable, library_size, np.nan)
 
     def decide(self, values: Floats) -> Verdict:
-        """Apply the rules to (genes, samples) values in the declared unit."""
+        """Apply the rules to (genes, samples) values in the model's unit.
+
+        The evidence is blamed only where the missing genes could not have made up for it.
+        """
         tally, descent = self.fuzzy.tally(values), self.trunks.descend(values)
-        decision = self._decision
-        if decision.primary == "fuzzy":
-            leader, points, best_case = tally.leader, tally.points, tally.best_case
+        if self._decision.primary == "fuzzy":
+            leader, points = tally.leader, tally.points
             missing = np.isnan(values[self.layout.deciding]).any(axis=0)
-            markers_off = pick(points, leader) < look_up(self.min_points, leader)
-            no_markers = pick(best_case, leader) < look_up(self.min_points, leader)
+            markers_on = pick(points, leader) >= look_up(self.min_points, leader)
+            no_markers = pick(tally.best_case, leader) < look_up(self.min_points, leader)
+            weak = ~self.suffices(tally.best_case, leader)
         else:
-            leader, points, best_case = (
-                descent.points.argmax(axis=0),
-                descent.points,
-                descent.points,
-            )
-            missing = descent.blocked
-            markers_off = descent.answer < 0
-            no_markers = markers_off & ~missing
-        shares = probabilities(points, decision.scale, decision.smoothing)
+            leader, points = descent.points.argmax(axis=0), descent.points
+            missing, markers_on = descent.blocked, descent.answer >= 0
+            no_markers, weak = ~markers_on & ~missing, ~self.suffices(points, leader) & ~missing
+        shares = probabilities(points, self._decision.scale, self._decision.smoothing)
         needed = look_up(self.thresholds, leader)
-        called = self.suffices(points, leader) & ~markers_off
-        # Blame the evidence only where the missing genes could not have made up for it.
-        weak = ~self.suffices(best_case, leader) & (decision.primary == "fuzzy" or ~missing)
-        reasons = (
-            weak * WEAK_EVIDENCE.mask + no_markers * NO_MARKERS.mask + missing * MISSING_GENES.mask
-        )
-        return Verdict(tally, descent, leader, points, shares, needed, called, reasons)
+        called = self.suffices(points, leader) & markers_on
+        codes = weak * WEAK_EVIDENCE.mask + no_markers * NO_MARKERS.mask
+        codes = codes + missing * MISSING_GENES.mask
+        return Verdict(tally, descent, leader, points, shares, needed, called, codes)
 
     def suffices(self, points: Floats, leader: Ints) -> Bools:
-        """Whether (classes, samples) points favour each sample's leader enough for a call."""
+        """Say whether (classes, samples) points favour each sample's leader enough for a call."""
         if self.call_leads is not None:
             return lead_of(points, leader) >= look_up(self.call_leads, leader)
         shares = probabilities(points, self._decision.scale, self._decision.smoothing)
         return pick(shares, leader) >= look_up(self.thresholds, leader)
 
-
-def candidates(shares: Floats, codes: Ints, min_probability: Floats | float) -> Bools:
-    """Mark the fewest of (classes, samples) that together reach `min_probability`.
-
-    One alone would read as a call, so there are at least two. None is marked unless the checks
-    are passed, or if that takes all of the classes.
-    """
-    ordered = -np.sort(-shares, axis=0)
-    last = (np.cumsum(ordered, axis=0) < min_probability).sum(axis=0).clip(1, len(shares) - 1)
-    marked = shares >= ordered[last, np.arange(len(last))]  # Classes that tie stay together.
-    fit = (codes & WEAK_EVIDENCE.mask > 0) & (codes & _UNFIT == 0)
-    return marked & fit & (marked.sum(axis=0) <= min(MOST_CANDIDATES, len(shares) - 1))
-
-
-@dataclass(frozen=True)
-class CrossCheck:
-    """Marks are (classes, samples)."""
-
-    backed: dict[str, Bools]  # by each method; the one that makes the call is first
-    leader: Ints
-
-    @classmethod
-    def of(cls, verdict: Verdict, primary: str, damc_majority: Bools | None = None) -> Self:
-        fuzzy, trunk = verdict.fuzzy.points, verdict.trunk.points
-        backed = {"fuzzy": fuzzy == fuzzy.max(axis=0), "trunk": trunk > 0}
+    def cross_check(self, verdict: Verdict, damc_majority: Bools | None = None) -> CrossCheck:
+        fuzzy = verdict.fuzzy.points
+        backed = {"fuzzy": fuzzy == fuzzy.max(axis=0), "trunk": verdict.trunk.points > 0}
         if damc_majority is not None:
             backed["damc"] = damc_majority
-        return cls({primary: backed[primary]} | backed, verdict.leader)
-
-    @property
-    def rivals(self) -> Bools:
-        """What another method backs in place of the leader.
-
-        One that backs the leader among others, or no class, says next to nothing against a call.
-        """
-        _, *others = self.backed.values()
-        each = np.arange(len(self.leader))
-        return np.logical_or.reduce([marks & ~marks[self.leader, each] for marks in others])
+        primary: dict[str, Bools] = {self._decision.primary: backed.pop(self._decision.primary)}
+        # A method that backs the leader among others, or no class, says little against a call.
+        against = [marks & ~pick(marks, verdict.leader) for marks in backed.values()]
+        return CrossCheck(primary | backed, np.logical_or.reduce(against))

@@ -20,24 +20,24 @@ class Outcome:
     check: Check
     state: State
     why: str = ""
-    """Why the check could not run, if it could not."""
+    """If the check could not run, this says why."""
 
 
 class Inspector:
     def __init__(self, layout: Layout) -> None:
         checks = [check for check in CHECKS if check.ways(layout)]
         tested: list[Check | Need] = [*checks, *(check.need for check in checks if check.need)]
-        # The ways to fail each check that this model can run, and to lack what those checks need.
+        # These are the ways to fail each check that the model can run, and to lack what it needs.
         self.ways: dict[Code, Ways] = {code: code.ways(layout) for code in tested}
         self.rejecting: list[Code] = [check for check in checks if check.status == REJECTED]
         self.withholding = [code for code in self.ways if code not in self.rejecting]
-        self.listed = [check for check in CHECKS if check.is_listed(layout)]
-        self.outcomes = cache(self._outcomes)  # A batch has few different ones.
+        self.listed = [check for check in CHECKS if (check.listed or check.ways)(layout)]
+        self.outcomes = cache(self._outcomes)  # Most samples of a batch have the same codes.
 
     def inspect(self, scores: Scores, run_failures: Ints) -> tuple[Ints, Ints]:
-        """Return each sample's first rejection, and all that withholds its call, as masks."""
+        """Return the code that rejects each sample, or 0, and the codes that withhold its call."""
         rejection = withheld = np.full_like(scores["n"], 0)
-        for code in reversed(self.rejecting):
+        for code in reversed(self.rejecting):  # Going backwards lets the earliest one win.
             rejection = np.where(fails(self.ways[code], scores), code.mask, rejection)
         for code in reversed(RUN_CHECKS):
             rejection = np.where(run_failures & code.mask > 0, code.mask, rejection)
@@ -46,7 +46,7 @@ class Inspector:
         return rejection, withheld
 
     def _outcomes(self, bits: int, called: bool) -> list[Outcome]:
-        """`bits` has all of a sample's codes, and `called` is whether the rules would call it."""
+        """Say how each check went, given a sample's codes and whether the rules would call it."""
         outcomes, stopped = [], False
         for check in [*(c for c in RUN_CHECKS if bits & c.mask), *self.listed]:
             why = "the sample was rejected first" if stopped else self._unrun(check, bits, called)

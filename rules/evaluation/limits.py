@@ -14,7 +14,7 @@ import numpy as np
 from generules.rules.arrays import Bools
 from generules.rules.evaluation.arithmetic import look_up
 
-# By its name, each score that `measures.scores` gives, with one number for each sample.
+# Each score has a name, and one number for each sample. `Layout.scores` works out most of them.
 Scores = Mapping[str, np.ndarray]
 
 _RELATIONS = {
@@ -33,7 +33,7 @@ class Limit:
     score: str
     relation: str
     value: float | list[float]
-    """One number, or one for each class. A sample then gets that of its nearest class."""
+    """One number, or one for each class, of which a sample gets that of its nearest class."""
     per_gene: bool = False
     """If true, the value is multiplied by the score `n`, the number of genes that were counted."""
 

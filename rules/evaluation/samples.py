@@ -1,27 +1,28 @@
-"""Samples as a user gave them, and made-up ones that hold no patient's values."""
+"""Samples as a user gave them, before their genes are matched with a model's."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from generules.rules.arrays import Floats
 from generules.rules.errors import InputError
-from generules.rules.evaluation.transforms import transform_of
-from generules.rules.format.schema import ResultWarning, RuleFile
+from generules.rules.evaluation.checks import RUN_CHECKS
+from generules.rules.format.schema import ResultWarning
 from generules.rules.vocabulary import is_library_size, names_entrez
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_READS = 1e20  # of one gene in a sum of counts, so that it cannot overflow
-# Per mille of the training reads. A sum of genes that had fewer would understate the library.
+MOST_READS = 1e20  # A count is capped at this before it is added up, so that no sum overflows.
+# A sample's counts may be added up if its genes had this many per mille of the training reads.
+# The sum of fewer genes would understate the library.
 WHOLE_LIBRARY = 900
-RUN_FAILURES = {"failed_run_controls", "no_template_signal", "wrong_units", "failed_control"}
+RUN_FAILURES = {check.name for check in RUN_CHECKS}
 
 
 @dataclass(frozen=True)
@@ -30,40 +31,35 @@ class Origin:
 
     file: str
     summary: str
-    nameless: bool = False  # True if its one sample had no name, and was given the file's
-    samples: Sequence[str] = field(default=(), compare=False)  # as the file names them
-    subjects: str = ""  # the name of the table that says whose they are
-    # The columns and no-template wells that held no profile, as a control of water does not.
+    nameless: bool = False  # If true, the file's one sample had no name, and got the file's.
+    samples: Sequence[str] = field(default=(), compare=False)  # These are the file's own names.
+    subjects: str = ""  # This is the name of the table that says whose samples they are.
+    # These columns and no-template wells held no profile, as is right for a control of water.
     blanks: Sequence[str] = field(default=(), compare=False)
 
     @property
     def short(self) -> str:
-        """Without its folders, unless only they tell whose the sample is."""
+        """The file's name. It keeps its folder where only that tells whose the sample is."""
         return "/".join(PurePath(self.file).parts[-2 if self.nameless else -1 :])
 
 
 @dataclass(frozen=True)
 class Profiles:
+    """One table of raw values, under the genes' names in the user's file."""
+
     samples: list[str]
     genes: list[str]
-    values: Floats  # (samples, genes); NaN is missing
-    library_size: Floats | None = None  # NaN where not given
-    entrez: bool = False  # True if bare numbers among the genes are Entrez ids
+    values: Floats  # They are (samples, genes), with NaN for a missing value.
+    library_size: Floats | None = None  # It is NaN for a sample that came with none.
+    entrez: bool = False  # If true, bare numbers among the genes are Entrez ids.
     origin: Origin | None = None
-    # By the sample's row. One with the code of a check on the run rejects the sample.
+    # These are listed by the sample's row. A warning whose code is in RUN_FAILURES rejects it.
     warnings: Mapping[int, Sequence[ResultWarning]] = field(default_factory=dict)
-    # For each row that is a control: the class that it must be called as, or "none".
+    # For each row that is a control sample, this has the class that it must get, or "none".
     controls: Mapping[int, str] = field(default_factory=dict)
 
     def failures(self, row: int) -> set[str]:
         return RUN_FAILURES.intersection(warning.code for warning in self.warnings.get(row, ()))
-
-    def part(self, rows: slice) -> Self:
-        assert not self.warnings
-        sizes = None if self.library_size is None else self.library_size[rows]
-        return replace(
-            self, samples=self.samples[rows], values=self.values[rows], library_size=sizes
-        )
 
 
 def frame_profiles(
@@ -86,8 +82,8 @@ def frame_profiles(
 
 
 def per_sample(frame: "pd.DataFrame", numbers: ArrayLike | None) -> Floats:
-    """From one number or one for each row, where a Series is matched by name. None gives NaN."""
-    import pandas as pd  # not at the top, because it would double the time of `predict`
+    """Give each row of a frame its number, or NaN for None. A Series is matched by name."""
+    import pandas as pd  # At the top of the file, this would double the time of `predict`.
 
     if isinstance(numbers, pd.Series) and not numbers.index.equals(frame.index):
         numbers = numbers.reindex(frame.index)
@@ -100,14 +96,3 @@ def per_sample(frame: "pd.DataFrame", numbers: ArrayLike | None) -> Floats:
 def total_count(counts: Floats) -> float:
     """Sum a profile exactly, so that the order of its genes cannot matter."""
     return max(math.fsum(np.minimum(counts[counts > 0], MOST_READS).tolist()), 1.0)
-
-
-def class_medians(file: RuleFile) -> Floats:
-    """One sample for each class, as (genes, classes) in the declared unit."""
-    return np.array([[gene.by_class[name].median for name in file.classes] for gene in file.genes])
-
-
-def as_given(values: Floats, file: RuleFile) -> Floats:
-    """Undo the transform of (genes, samples) values, as nearly as can be."""
-    reference = np.flatnonzero([bool(gene.reference) for gene in file.genes])
-    return transform_of(file.input).undo(values, reference)

@@ -1,4 +1,4 @@
-"""The ways from a sample's raw values to the unit that a model's thresholds are written in.
+"""Transforms, which turn a sample's raw values into the unit of a model's thresholds.
 
 docs/architecture.md lists the steps of adding one. Arrays have one column per sample.
 """
@@ -11,10 +11,10 @@ import numpy as np
 
 from generules.rules.arrays import Bools, Floats, Ints
 from generules.rules.evaluation.arithmetic import VALUE_LIMIT, ordered_sum, ranks_among
-from generules.rules.format.schema import Duplicates, Input, Range
+from generules.rules.format.schema import Duplicates, Input, RuleFile
 
 HIGHEST_LOG = 40.0  # No log-scale expression value comes near this.
-USUAL_LIBRARY_SIZE = 20_000_000.0  # for made-up samples; deep enough for any model
+USUAL_LIBRARY_SIZE = 20_000_000.0  # Made-up samples get this, which is enough for any model.
 # Laboratories write the number of cycles for a target that never amplified: 40, 45 or 50.
 UNDETECTED_CT, LAST_CT = 40.0, 45.0
 
@@ -22,15 +22,15 @@ UNDETECTED_CT, LAST_CT = 40.0, 45.0
 class Transform(ABC):
     """One transform, with the settings that a rule file's `input` gives it."""
 
-    duplicates: ClassVar[Duplicates] = "mean"  # how a new model combines repeated genes
+    duplicates: ClassVar[Duplicates] = "mean"  # A new model combines a repeated gene in this way.
     needs_library_size: ClassVar[bool] = False
-    needs_housekeepers: ClassVar[bool] = False  # They are its reference genes.
-    inexact: ClassVar[bool] = False  # Runtimes may differ in the last bit.
-    portable: ClassVar[bool] = False  # only the order of a sample's values counts
-    highest: ClassVar[float] = math.inf  # No transformed value is over this.
+    needs_housekeepers: ClassVar[bool] = False  # If so, they are the model's reference genes.
+    inexact: ClassVar[bool] = False  # If true, the runtimes may differ in a value's last bit.
+    portable: ClassVar[bool] = False  # If true, only the order of a sample's values counts.
+    lowest, highest = -math.inf, math.inf  # Every transformed value lies between these.
 
-    def __init__(self, settings: Input) -> None:
-        self.settings = settings
+    def __init__(self, settings: Input) -> None:  # noqa: B027 (most transforms have no settings)
+        """The schema ensures that the settings have what the transform needs."""
 
     @abstractmethod
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
@@ -44,11 +44,6 @@ class Transform(ABC):
     def expects(self, low: float, high: float) -> str:
         """Say what a sample must hold, if the model's genes typically lie from low to high."""
 
-    @property
-    def lowest(self) -> float:
-        """No transformed value is under this."""
-        return -math.inf
-
 
 class AsMeasured(Transform):
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
@@ -59,32 +54,30 @@ class AsMeasured(Transform):
 
     def expects(self, low: float, high: float) -> str:
         kind = "log-scale values" if high < HIGHEST_LOG else "values"
-        return f"{kind}, {_typically(low, high)}"
+        return f"{kind}, typically from {_span(low, high)}"
 
 
 class Log2(Transform):
     inexact = True
 
+    def __init__(self, settings: Input) -> None:
+        assert settings.floor is not None
+        self.floor, self.lowest = settings.floor, math.log2(settings.floor)
+
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
-        assert self.settings.floor is not None
-        return np.log2(np.clip(raw, self.settings.floor, VALUE_LIMIT))
+        return np.log2(np.clip(raw, self.floor, VALUE_LIMIT))
 
     def undo(self, values: Floats, reference_rows: Ints) -> Floats:
         return np.exp2(np.clip(values, -99, 99))
 
     def expects(self, low: float, high: float) -> str:
-        return f"unlogged values, {_typically(2 ** min(low, 99), 2 ** min(high, 99))}"
-
-    @property
-    def lowest(self) -> float:
-        assert self.settings.floor is not None
-        return math.log2(self.settings.floor)
+        return f"unlogged values, typically from {_span(2 ** min(low, 99), 2 ** min(high, 99))}"
 
 
 class Log2Cpm(Transform):
     duplicates = "sum"
-    needs_library_size = True
-    inexact = True
+    needs_library_size = inexact = True
+    lowest = 0.0
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
         assert library_size is not None
@@ -96,15 +89,11 @@ class Log2Cpm(Transform):
     def expects(self, low: float, high: float) -> str:
         return "raw read counts, neither logged nor normalised"
 
-    @property
-    def lowest(self) -> float:
-        return 0.0
-
 
 class Rank(Transform):
     duplicates = "max"  # Only a maximum keeps its rank through any change of units.
     portable = True
-    highest = 100.0
+    lowest, highest = 0.0, 100.0
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
         return ranks_among(raw, reference)
@@ -120,48 +109,36 @@ class Rank(Transform):
     def expects(self, low: float, high: float) -> str:
         return "values in any unit, since only their order within a sample counts"
 
-    @property
-    def lowest(self) -> float:
-        return 0.0
-
 
 class Housekeeping(Transform):
     """How far a gene's expression lies above the mean of the sample's housekeepers, in log2."""
 
-    needs_housekeepers = True
-    inexact = True
-    direction: ClassVar[float]  # in which the logged value moves as expression rises
-    raw_name: ClassVar[str]  # what a raw value is called
+    needs_housekeepers = inexact = True
+    direction: ClassVar[float]  # It is 1 if the logged value rises with expression, and else -1.
+    raw_name: ClassVar[str]  # Messages call a raw value by this name.
+
+    def __init__(self, settings: Input) -> None:
+        assert settings.housekeeping is not None and settings.lowest is not None
+        self.levels, self.lowest = settings.housekeeping, settings.lowest
 
     @staticmethod
     @abstractmethod
-    def detected(raw: Floats) -> Bools:
-        """False for NaN too."""
-
-    @classmethod
-    @abstractmethod
-    def logged(cls, raw: Floats) -> Floats:
-        """On a scale of doublings, with NaN unless detected."""
+    def logged(raw: Floats) -> Floats:
+        """Put raw values on a scale where 1 is a doubling. A gene that is undetected gets NaN."""
 
     @staticmethod
     @abstractmethod
     def unlogged(logged: Floats) -> Floats:
-        """The raw values."""
+        """Turn logged values back into raw ones."""
+
+    @classmethod
+    def detected(cls, raw: Floats) -> Bools:
+        return ~np.isnan(cls.logged(raw))
 
     @classmethod
     def level(cls, reference: Floats) -> Floats:
-        """The housekeepers' mean. NaN unless all of them are detected."""
+        """Return the housekeepers' logged mean, or NaN unless all of them are detected."""
         return ordered_sum(cls.logged(reference)) / len(reference)
-
-    @property
-    def levels(self) -> Range:
-        assert self.settings.housekeeping is not None
-        return self.settings.housekeeping
-
-    @property
-    def lowest(self) -> float:
-        assert self.settings.lowest is not None
-        return self.settings.lowest
 
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
         level = self.level(reference)
@@ -174,9 +151,8 @@ class Housekeeping(Transform):
         return self.unlogged((self.levels.low + self.levels.high) / 2 + self.direction * values)
 
     def expects(self, low: float, high: float) -> str:
-        ends = self.unlogged(np.array([self.levels.low, self.levels.high]))
-        start, end = map(_rounded, ends.tolist())
-        return f"raw {self.raw_name}s, not normalised, whose housekeepers average {start} to {end}"
+        usual = _span(*self.unlogged(np.array([self.levels.low, self.levels.high])))
+        return f"raw {self.raw_name}s, not normalised, whose housekeepers average {usual}"
 
 
 class DeltaCt(Housekeeping):
@@ -184,12 +160,8 @@ class DeltaCt(Housekeeping):
     raw_name = "Ct value"
 
     @staticmethod
-    def detected(raw: Floats) -> Bools:
-        return (raw > 0) & (raw < LAST_CT) & (raw != UNDETECTED_CT)
-
-    @classmethod
-    def logged(cls, raw: Floats) -> Floats:
-        return np.where(cls.detected(raw), raw, np.nan)
+    def logged(raw: Floats) -> Floats:
+        return np.where((raw > 0) & (raw < LAST_CT) & (raw != UNDETECTED_CT), raw, np.nan)
 
     @staticmethod
     def unlogged(logged: Floats) -> Floats:
@@ -201,12 +173,8 @@ class Log2Housekeeping(Housekeeping):
     raw_name = "count"
 
     @staticmethod
-    def detected(raw: Floats) -> Bools:
-        return raw > 0
-
-    @classmethod
-    def logged(cls, raw: Floats) -> Floats:
-        return np.log2(np.where(cls.detected(raw), np.minimum(raw, VALUE_LIMIT), np.nan))
+    def logged(raw: Floats) -> Floats:
+        return np.log2(np.where(raw > 0, np.minimum(raw, VALUE_LIMIT), np.nan))
 
     @staticmethod
     def unlogged(logged: Floats) -> Floats:
@@ -221,7 +189,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "delta-ct": DeltaCt,
     "log2-housekeeping": Log2Housekeeping,
 }
-# What a user may choose. A portable transform has a parameter of its own.
+# A user may choose among these. The rank transform is chosen by the parameter `portable` instead.
 TRANSFORM_CHOICES = ("auto", *(name for name, kind in TRANSFORMS.items() if not kind.portable))
 
 
@@ -229,8 +197,13 @@ def transform_of(settings: Input) -> Transform:
     return TRANSFORMS[settings.transform](settings)
 
 
+def to_raw(values: Floats, file: RuleFile) -> Floats:
+    """Make up raw values that a model's transform turns into these, as nearly as can be."""
+    return transform_of(file.input).undo(values, file.reference_rows)
+
+
 def could_be_cycles(raw: Floats) -> bool:
-    """Mostly from the teens to the thirties. Logged expression lies lower, and counts wider."""
+    """Ct values lie mostly from 15 to 35. Logged expression lies lower, and counts vary more."""
     values = raw[raw > 0]
     if len(values) <= 0.9 * np.count_nonzero(~np.isnan(raw)):
         return False
@@ -238,9 +211,6 @@ def could_be_cycles(raw: Floats) -> bool:
     return bool(low >= 5 and 18 <= middle <= UNDETECTED_CT and high <= 50)
 
 
-def _typically(low: float, high: float) -> str:
-    return f"typically from {_rounded(low)} to {_rounded(high)}"
-
-
-def _rounded(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,.10g}"
+def _span(*ends: float) -> str:
+    """Write a range such as "1.5 to 1,200", with two significant digits."""
+    return " to ".join(f"{float(f'{end:.2g}'):,.10g}" for end in ends)

@@ -1,4 +1,4 @@
-"""Evaluating trunk rules. Values are (genes, samples) arrays in the declared unit."""
+"""Evaluating trunk rules. Values are (genes, samples) arrays in the model's unit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from generules.rules.format.schema import TrunkRule, group_trunks
 
 @dataclass(frozen=True)
 class Descent:
-    """Where each sample left each trunk."""
+    """Where each sample stopped on its way down each trunk, and the points that it got there."""
 
-    stop: Ints  # (trunks, samples): the position in the trunk; its length if no rule held
-    blocked: Bools  # (samples,): a trunk stopped at a missing gene
-    points: Floats  # (classes, samples); all 0 unless a rule fired in every trunk
-    answer: Ints  # (samples,): the leading class if it has positive points, else -1
+    stop: Ints  # For (trunks, samples), the rule's position, or the trunk's length if none held.
+    blocked: Bools  # It marks the samples for which a trunk stopped at a missing gene.
+    points: Floats  # They are (classes, samples), and all 0 unless a rule fired in every trunk.
+    answer: Ints  # This is the leading class if it has positive points, and else -1.
 
 
 def signed_weight(rule: TrunkRule, name: str) -> float:
@@ -28,7 +28,7 @@ def signed_weight(rule: TrunkRule, name: str) -> float:
 
 
 class TrunkRules:
-    """The trunks of a model laid out for evaluation."""
+    """The trunks of a model as (positions, trunks) arrays."""
 
     def __init__(self, rules: Sequence[TrunkRule], genes: Sequence[str], classes: Sequence[str]):
         self.trunks = group_trunks(rules) or [[]]
@@ -41,6 +41,7 @@ class TrunkRules:
         for t, trunk in enumerate(self.trunks):
             for r, rule in enumerate(trunk):
                 test = rule.if_[0]
+                # With its sign reversed, an "at most" test reads as an "at least" test.
                 sign = 1.0 if test.is_ == "at_least" else -1.0
                 self.rows[r, t], self.signs[r, t] = row_of[test.gene], sign
                 self.bounds[r, t] = sign * test.value
@@ -49,7 +50,7 @@ class TrunkRules:
 
     def descend(self, values: Floats) -> Descent:
         x = values[self.rows]
-        stop = (~(x * self.signs < self.bounds)).argmax(axis=0)  # NaN stops too: it is not less
+        stop = (~(x * self.signs < self.bounds)).argmax(axis=0)  # A missing value stops there too.
         inside = stop < self.lengths
         blocked = (np.isnan(np.take_along_axis(x, stop[None], 0)[0]) & inside).any(axis=0)
         # Each class gets points from one trunk only, so the order of this sum does not matter.

@@ -12,13 +12,14 @@ from generules.rules.evaluation.arithmetic import lead_of
 from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN
 from generules.rules.evaluation.codes import REJECTED
 from generules.rules.evaluation.engine import PURE
-from generules.rules.evaluation.measures import FEWEST
-from generules.rules.evaluation.samples import Profiles, as_given, class_medians
+from generules.rules.evaluation.measures import MIN_MIXTURE_MARKERS, class_centres
+from generules.rules.evaluation.samples import Profiles
 from generules.rules.evaluation.transforms import (
     LAST_CT,
     UNDETECTED_CT,
     USUAL_LIBRARY_SIZE,
     Housekeeping,
+    to_raw,
 )
 from generules.rules.format.documents import readable_json
 from generules.rules.format.schema import TrunkRule
@@ -109,7 +110,7 @@ class Cases:
         self._spread = np.array([gene.spread for gene in self._genes])
         # Odd fractions of the spread keep every gene off its thresholds, except the one under test.
         self._margin = self._spread * 0.137
-        self._typical = class_medians(rules.file).T + self._spread * 0.00137
+        self._typical = class_centres(rules.file).T + self._spread * 0.00137
         named = [rules.genes.index(gene.id) for gene in rules.named_genes]
         self._essential = np.unique([*self._layout.ranged, *self._layout.reference, *named])
         self._edges = [
@@ -121,12 +122,15 @@ class Cases:
         for name, values in zip(self._rules.classes, self._typical, strict=True):
             yield self._case(f"typical of {name}", values)
         # To keep the file small, most cases have only as many genes as the checks need to run.
-        needed = dict(self._layout.controls)
+        needed = {k[4:]: v for k, v in self._layout.gene_lists.items() if k[:4] == "for_"}
         if tissue := self._layout.correlation_checks.get("tissue"):
             needed["the tissue's shortfall"] = tissue.tumour_rows
         mixtures = self._rules.file.checks.mixtures or ()
         pairs = [np.array(list(map(self._rules.genes.index, pair.limits))) for pair in mixtures]
-        halves = (rows[: max((len(rows) + 1) // 2, FEWEST)] for rows in (*needed.values(), *pairs))
+        halves = (
+            rows[: max((len(rows) + 1) // 2, MIN_MIXTURE_MARKERS)]
+            for rows in (*needed.values(), *pairs)
+        )
         spare = np.setdiff1d(range(len(self._genes)), np.concatenate([self._essential, *halves]))
         for case in chain(
             self._term_boundaries(),
@@ -154,7 +158,7 @@ class Cases:
 
     def _raw(self, values: Floats) -> Floats:
         """Turn one sample's values in the model's unit into what a user would give."""
-        return as_given(values[:, None], self._rules.file)[:, 0]
+        return to_raw(values[:, None], self._rules.file)[:, 0]
 
     def _case(self, note: str, values: Floats) -> Case:
         return Case(note, self._raw(values))
@@ -187,7 +191,7 @@ class Cases:
         shares, close = np.linspace(0, 1, 401), (187, 213)  # Those two blends are nearly even.
         for a, b in np.argwhere(np.triu(fuzzy.lines >= 0)):
             blends = np.outer(self._typical[a], 1 - shares) + np.outer(self._typical[b], shares)
-            parted = fuzzy.tally(blends).parted.any(axis=0)
+            parted = fuzzy.tally(blends).second_line_used.any(axis=0)
             changes = np.flatnonzero(np.diff(parted))[:2]
             for k in (*changes, *changes + 1, *close):
                 yield self._case(f"{shares[k]:.2%} of {classes[b]} in {classes[a]}", blends[:, k])
@@ -284,7 +288,7 @@ class Cases:
         """Move a class's typical sample in a direction, to each side of where it first fails."""
         amounts, note = np.linspace(0, 1, N_STEPS), f"{note} of {self._rules.classes[c]}"
         for _ in range(3):  # Each round looks closer at the step where it starts to fail.
-            raw = as_given(self._typical[c, :, None] + np.outer(move, amounts), self._rules.file)
+            raw = to_raw(self._typical[c, :, None] + np.outer(move, amounts), self._rules.file)
             values = self._rules.engine.to_unit(raw, raw, np.full(N_STEPS, USUAL_LIBRARY_SIZE))
             first = max(int(fails(values, np.full(N_STEPS, c)).argmax()), 1)
             amounts = np.linspace(amounts[first - 1], amounts[first], N_STEPS)
@@ -308,7 +312,17 @@ class Cases:
         for c, base in enumerate(self._typical):
             noise = _with(np.zeros(len(base)), free, rng.normal(size=len(free)))
             noise[np.setdiff1d(test.tumour_rows, self._essential)] = -1
-            yield from self._crossing(key, c, 50 * noise * self._spread, test.fails)
+            yield from self._crossing(
+                key,
+                c,
+                50 * noise * self._spread,
+                lambda v, k: (
+                    test.score(v, k)
+                    < self._rules.file.checks.correlation_checks[key].min_correlation[
+                        self._rules.classes[k[0]]
+                    ]
+                ),
+            )
         spare = np.concatenate([free, np.intersect1d(test.rows, self._essential)])
         for n in (len(spare) // 2, len(spare) // 2 + 1):
             yield self._without(f"{n} {key} genes are missing", base, spare[:n])
@@ -340,12 +354,12 @@ class Cases:
                 ends = [edges[0] - self._margin[g], edges[-1] + self._margin[g]]
                 values[g, mixed[g]] = rng.choice(ends, mixed[g].sum())
         values[rng.random((n_genes, N_DRAWN)) < rng.choice([0, 0, 0.05, 0.2], N_DRAWN)] = np.nan
-        raw = as_given(values, self._rules.file)
+        raw = to_raw(values, self._rules.file)
         sizes = np.full(N_DRAWN, USUAL_LIBRARY_SIZE)
         evaluation = self._rules.engine.evaluate(raw, sizes, tumour_content=PURE)
         fuzzy, answered = evaluation.verdict.fuzzy, evaluation.verdict.trunk.answer >= 0
         second, first = np.sort(fuzzy.points, axis=0)[-2:]
-        tied, parted = first == second, fuzzy.parted.sum(axis=0).clip(max=2)
+        tied, parted = first == second, fuzzy.second_line_used.sum(axis=0).clip(max=2)
         outcomes = np.column_stack([evaluation.status, evaluation.codes, answered, tied, parted])
         for outcome in np.unique(outcomes, axis=0):
             for s in np.flatnonzero((outcomes == outcome).all(axis=1))[:PER_OUTCOME]:

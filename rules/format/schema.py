@@ -1,10 +1,13 @@
 """The rule file as pydantic models. docs/specification.md gives the arithmetic."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Final, Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from generules.rules.arrays import Ints
 
 FORMAT: Final = "generules"
 FORMAT_VERSION: Final = 4
@@ -448,6 +451,15 @@ class RuleFile(Record):
     @property
     def reference_genes(self) -> list[str]:
         return [gene.id for gene in self.genes if gene.reference]
+
+    @property
+    def reference_rows(self) -> Ints:
+        return self.rows_of(self.reference_genes)
+
+    def rows_of(self, ids: Iterable[str]) -> Ints:
+        """Return the positions of some genes in `genes`, which are their rows in every array."""
+        row_of = {gene.id: row for row, gene in enumerate(self.genes)}
+        return np.array([row_of[gene] for gene in ids], np.int64)
 
     @property
     def fuzzy_genes(self) -> set[str]:

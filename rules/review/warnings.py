@@ -139,7 +139,7 @@ def _by_fuzzy_rules(rules: RuleSet) -> tuple[Floats, np.ndarray]:
     for row, gene in zip(corners, file.genes, strict=True):
         edges = [x for term in gene.terms.values() for x in term if x is not None]
         row[: len(edges) + 2] = [-np.inf, np.inf, *edges]
-    firing = fuzzy.firing(corners.clip(*rules.engine.layout.accepted.T[..., None]))
+    firing = fuzzy.firing(corners.clip(*_accepted(rules)))
     points, joint = np.zeros((len(corners), n + 1, corners.shape[1])), np.zeros(n)
     for rule, row, strength in zip(file.fuzzy_rules, fuzzy.rows[0], firing, strict=True):
         if rule.against:
@@ -168,8 +168,12 @@ def _by_trunk(rules: RuleSet) -> tuple[Floats, np.ndarray]:
 
 def never_firing(rules: RuleSet) -> Iterator[str]:
     """Narrow each gene's possible range by the conditions, and see whether anything is left."""
+    lowest, highest = _accepted(rules)[..., 0]
+    # The ranges are open at both ends, so they are first widened by the smallest possible step.
+    ends = zip(np.nextafter(lowest, -np.inf), np.nextafter(highest, np.inf), strict=True)
+    possible = dict(zip(rules.genes, ends, strict=True))
     for rule in rules.file.fuzzy_rules:
-        left = {test.gene: _possible(rules, test.gene) for test in rule.if_}
+        left = {test.gene: possible[test.gene] for test in rule.if_}
         for test in rule.if_:
             a, _, _, d = rules.gene_by_id[test.gene].terms[test.is_]
             low, high = left[test.gene]
@@ -180,7 +184,7 @@ def never_firing(rules: RuleSet) -> Iterator[str]:
         if any(low >= high for low, high in left.values()):
             yield rule.id
     for trunk in rules.engine.trunks.trunks:
-        left = {branch.if_[0].gene: _possible(rules, branch.if_[0].gene) for branch in trunk}
+        left = {branch.if_[0].gene: possible[branch.if_[0].gene] for branch in trunk}
         for branch in trunk:
             gene, value = branch.if_[0].gene, branch.if_[0].value
             at_most, (low, high) = branch.if_[0].is_ == "at_most", left[gene]
@@ -190,7 +194,7 @@ def never_firing(rules: RuleSet) -> Iterator[str]:
             left[gene] = (max(low, value), high) if at_most else (low, min(high, value))
 
 
-def _possible(rules: RuleSet, gene: str) -> tuple[float, float]:
-    """The values that a gene can take, as an open interval."""
-    low, high = rules.engine.layout.accepted[rules.genes.index(gene)]
-    return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)
+def _accepted(rules: RuleSet) -> Floats:
+    """Return columns of the lowest and highest value of each gene that reject no sample."""
+    layout, transform = rules.engine.layout, rules.engine.transform
+    return np.clip([layout.lowest, layout.highest], transform.lowest, transform.highest)

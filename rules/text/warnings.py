@@ -58,9 +58,9 @@ def of_matching(messages: Iterable[str]) -> list[ResultWarning]:
     return [ResultWarning(code="gene_matching", message=text) for text in messages]
 
 
-def disputed(file: RuleFile, rivals: Bools) -> ResultWarning:
-    """`rivals` is one sample's column of a cross-check's."""
-    names = list(compress(map(file.full_name, file.classes), rivals))
+def disputed(file: RuleFile, disputing: Bools) -> ResultWarning:
+    """Warn that another method backs the classes that `disputing` marks, in place of the call."""
+    names = list(compress(map(file.full_name, file.classes), disputing))
     return ResultWarning(
         code="disputed_call",
         message=f"A cross-check points to {' and to '.join(names[:3])} instead, so confirm this "
@@ -69,12 +69,12 @@ def disputed(file: RuleFile, rivals: Bools) -> ResultWarning:
 
 
 def in_order(warnings: Iterable[ResultWarning]) -> list[ResultWarning]:
-    """Each once, the gravest first."""
+    """List each warning once, the gravest first."""
     return sorted(dict.fromkeys(warnings), key=lambda warning: _ORDER.index(warning.code))
 
 
 def of_batch(samples: Iterable[tuple[str, Iterable[ResultWarning]]]) -> list[str]:
-    """Each warning once, after the names of its samples unless it is about all of them."""
+    """Word each warning once, after the names of its samples unless it is about all of them."""
     samples, about = list(samples), defaultdict(list)
     for name, warnings in samples:
         for warning in warnings:

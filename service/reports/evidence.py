@@ -50,7 +50,8 @@ class Evidence:
 
     @classmethod
     def of(cls, why: Explanation, workings: Workings, file: RuleFile) -> Self:
-        rules = counted_rules(file, why.class_, why.against, why.against in workings.parted)
+        second = why.against in workings.second_line_rivals
+        rules = counted_rules(file, why.class_, why.against, second)
         rules.sort(key=lambda rule: (rule.weight, rule.then == why.class_))
         naming = {test.gene: rule for rule in rules for test in rule.if_}
         genes = why.genes if file.decision.primary == "fuzzy" else []

@@ -7,8 +7,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from generules.rules.evaluation.samples import as_given, class_medians
-from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE
+from generules.rules.evaluation.measures import class_centres
+from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE, to_raw
 from generules.rules.export.javascript import as_module
 from generules.rules.format.edits import edited_settings
 from generules.rules.format.schema import group_trunks
@@ -62,7 +62,5 @@ def review_page(model: Model) -> str:
 def _typical(model: Model) -> str:
     """Each class's made-up sample, as a laboratory's file would have it."""
     file = model.rules.file
-    values = [
-        [float(f"{x:.5g}") for x in sample] for sample in as_given(class_medians(file), file).T
-    ]
+    values = [[float(f"{x:.5g}") for x in sample] for sample in to_raw(class_centres(file), file).T]
     return f"const typical = {json.dumps({'values': values, 'librarySize': USUAL_LIBRARY_SIZE})};"

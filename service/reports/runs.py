@@ -88,7 +88,7 @@ class Run(Record):
             called=sum(result.status == "called" for result in ordinary),
             controls=controls,
             withheld=any(r.result.checks.get("failed_control") == "failed" for r in reports),
-            shift=run_shift(np.hstack([report.workings.control_shifts for report in reports])),
+            shift=run_shift(np.hstack([report.workings.gene_shifts for report in reports])),
             shift_limit=shift_limit(first.model.rules.engine.layout, len(reports)),
             depth=median(depths) if len(depths) >= MIN_BATCH else None,
             training_depth=fmean(own.low for own in usual.values()) if usual else None,

@@ -11,8 +11,9 @@ from flask import current_app, g
 from werkzeug.exceptions import NotFound, ServiceUnavailable
 
 from generules.rules.errors import InputError, quoted
-from generules.rules.evaluation.samples import Profiles, as_given, class_medians
-from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE
+from generules.rules.evaluation.measures import class_centres
+from generules.rules.evaluation.samples import Profiles
+from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE, to_raw
 from generules.rules.model import Assessment, Model
 from generules.rules.ruleset import RuleSet
 from generules.service.audit import AuditLog, input_digests
@@ -85,7 +86,7 @@ def service() -> Service:
 def example_samples(rules: RuleSet) -> Profiles:
     """One made-up sample for each class, with every gene at that class's median."""
     file, counts = rules.file, rules.engine.transform.needs_library_size
-    values = as_given(class_medians(file), file).round(0 if counts else 4).T
+    values = to_raw(class_centres(file), file).round(0 if counts else 4).T
     sizes = np.full(len(values), USUAL_LIBRARY_SIZE) if counts else None
     return Profiles([f"Made-up {name}" for name in file.classes], rules.genes, values, sizes)
 

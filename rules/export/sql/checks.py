@@ -6,9 +6,8 @@ from generules.rules.evaluation.arithmetic import VALUE_LIMIT
 from generules.rules.evaluation.limits import Limit, Ways
 from generules.rules.evaluation.measures import (
     DISTANCE_CAP,
-    FEWEST,
     FLAT,
-    FROM_MIDDLE,
+    MIN_MIXTURE_MARKERS,
     Layout,
     MixtureTest,
 )
@@ -41,7 +40,7 @@ def scores(layout: Layout) -> dict[str, str]:
         "impossible": count_of(f"m.in_deciding = 1 AND ({extreme} OR m.positive = 1 AND a.x <= 0)"),
         "constant": _flag(f"MIN({raw}) = MAX({raw})"),
     }
-    if layout.limits.min_tumour_content:
+    if layout.file.checks.min_tumour_content:
         columns["tumour_content"] = "MAX(s.tumour_content)"
         columns["no_tumour_content"] = _flag("MAX(s.tumour_content) IS NULL")
     if levels := layout.file.input.housekeeping:
@@ -75,7 +74,7 @@ def add_scores(query: Query, layout: Layout) -> None:
 def _add_correlation(query: Query, layout: Layout, key: str) -> None:
     """Add the score `key`, which is a correlation with the class `nearest`."""
     samples, classes = query.last, range(len(layout.file.classes))
-    origin = "m.middle" if FROM_MIDDLE[key] else "0"
+    origin = "m.middle" if layout.correlation_checks[key].relative else "0"
     median = by_index("d.nearest", [f"m.median{c}" for c in classes])
     terms = {
         "sample": "d.sample",
@@ -118,8 +117,8 @@ def _add_mixture(query: Query, test: MixtureTest) -> None:
         "  JOIN gr_mixtures x ON x.g = a.g AND x.host = d.nearest GROUP BY d.sample, x.other"
     )
     query.step("gr_other_markers", select({"sample": "d.sample", "n": "MAX(x.n)"} | counts, source))
-    share = case([(f"n_over >= {FEWEST}", f"{double('n_over')} / n_measured")], "0")
-    seen = count_of(f"n_measured >= {FEWEST} AND 2 * n_measured >= n")
+    share = case([(f"n_over >= {MIN_MIXTURE_MARKERS}", f"{double('n_over')} / n_measured")], "0")
+    seen = count_of(f"n_measured >= {MIN_MIXTURE_MARKERS} AND 2 * n_measured >= n")
     columns = {"sample": "sample", "share": f"MAX({share})", "seen": seen}
     query.step("gr_others", select(columns, f"{query.last} GROUP BY sample"))
     joined = f"{samples} d JOIN {query.last} c ON c.sample = d.sample"
