@@ -29,8 +29,8 @@ class Transform(ABC):
     portable: ClassVar[bool] = False  # If true, only the order of a sample's values counts.
     lowest, highest = -math.inf, math.inf  # Every transformed value lies between these.
 
-    def __init__(self, settings: Input) -> None:  # noqa: B027 (most transforms have no settings)
-        """The schema ensures that the settings have what the transform needs."""
+    def __init__(self, settings: Input) -> None:
+        self.settings = settings
 
     @abstractmethod
     def apply(self, raw: Floats, reference: Floats, library_size: Floats | None) -> Floats:
@@ -61,6 +61,7 @@ class Log2(Transform):
     inexact = True
 
     def __init__(self, settings: Input) -> None:
+        super().__init__(settings)
         assert settings.floor is not None
         self.floor, self.lowest = settings.floor, math.log2(settings.floor)
 
@@ -118,6 +119,7 @@ class Housekeeping(Transform):
     raw_name: ClassVar[str]  # Messages call a raw value by this name.
 
     def __init__(self, settings: Input) -> None:
+        super().__init__(settings)
         assert settings.housekeeping is not None and settings.lowest is not None
         self.levels, self.lowest = settings.housekeeping, settings.lowest
 
