@@ -153,23 +153,23 @@ def _percent(text: str) -> str:
     return str(percent)
 
 
-def tumour_contents(subjects: Sequence[Subject | None]) -> Floats:
+def tumour_contents(subjects: Sequence[Subject]) -> Floats:
     """Return each sample's tumour content, with NaN where none is given.
 
     A control that has none counts as pure. Otherwise one that must get no call could not fail.
     """
-    each = [subject or Subject() for subject in subjects or [None]]
+    each = subjects or [Subject()]
     return np.array(
         [100 if s.control and s.tumour_content is None else s.tumour_content for s in each], float
     )
 
 
-def conflicting_ids(subjects: Iterable[Subject | None]) -> set[str]:
+def conflicting_ids(subjects: Iterable[Subject]) -> set[str]:
     """The patient ids that come with more than one name, birth date or sex."""
     entries = {
         (subject.patient_id, k, plain(text))
         for subject in subjects
-        if subject and subject.patient_id
+        if subject.patient_id
         for k, text in enumerate(subject.patient)
         if text and text != "unknown"
     }

@@ -52,31 +52,40 @@ function sortBy(column, order) {
   for (const heading of $(".samples thead tr").cells) heading.ariaSort = heading.cellIndex === column ? order : null;
 }
 
-// A list's search, order and place are noted, for Next and for a reader who comes back to it.
+// The tab's storage. What it has no room for, or is forbidden to keep, lasts until a reload.
 
-const notes = new Map(); // These serve where the browser forbids storage.
-const placeKey = () => `place ${location.pathname} ${$(".results").dataset.key}`;
+const inMemory = new Map();
 
-function note(key, value) {
-  notes.set(key, value);
-  stored(key, JSON.stringify(value));
+/** Returns whether the value will survive a reload. */
+function store(key, value) {
+  try {
+    sessionStorage.setItem(key, JSON.stringify(value));
+    inMemory.delete(key);
+  } catch {
+    inMemory.set(key, value);
+  }
+  return !inMemory.has(key);
 }
 
-function noted(key) {
+function stored(key) {
   try {
-    return notes.get(key) ?? JSON.parse(sessionStorage.getItem(key));
+    return inMemory.get(key) ?? JSON.parse(sessionStorage.getItem(key));
   } catch {
     return null;
   }
 }
 
+// A list's search, order and place are stored, for Next and for a reader who comes back to it.
+
+const placeKey = () => `place ${location.pathname} ${$(".results").dataset.key}`;
+
 function notePlace() {
   const { cellIndex: column, ariaSort: order } = $(".samples [aria-sort]") ?? {};
-  note(placeKey(), { text: $("[type=search]").value, run: $("#run")?.value, column, order, top: scrollY });
+  store(placeKey(), { text: $("[type=search]").value, run: $("#run")?.value, column, order, top: scrollY });
 }
 
 function returnToPlace() {
-  const place = $(".list") && noted(placeKey());
+  const place = $(".list") && stored(placeKey());
   if (!place) return;
   $("[type=search]").value = place.text;
   if ($("#run")) $("#run").value = place.run ?? "";
@@ -102,43 +111,27 @@ addEventListener("click", ({ target }) => {
 
 // Keeping batches. They are compressed, since a tab may store only a few megabytes.
 
-const [inMemory, fleeting] = [new Map(), new Set()];
 const otherTabs = upload && new BroadcastChannel("generules");
 const piped = (data, stream) => new Response(new Blob([data]).stream().pipeThrough(stream));
 
-/** Makes room by forgetting the oldest batches. Returns whether the batch will survive a reload. */
-async function keep(key, html) {
-  inMemory.set(key, html);
-  const bytes = new Uint8Array(await piped(html, new CompressionStream("gzip")).arrayBuffer());
-  const packed = Array.from(bytes, (byte) => String.fromCharCode(byte)).join("");
-  try {
-    const batches = JSON.parse(sessionStorage.getItem("batches") ?? "[]");
-    while (!stored(key, packed) || !stored("batches", JSON.stringify([...batches, key]))) {
-      if (!batches.length) return false;
-      sessionStorage.removeItem(batches.shift());
-    }
-    return true;
-  } catch {
-    return false; // Storage is forbidden.
-  }
-}
+const heldBatches = () => (stored("batches") ?? []).filter(stored);
 
-function stored(key, text) {
-  try {
-    sessionStorage.setItem(key, text);
-    return true;
-  } catch {
-    return false;
+/** Makes room by moving the oldest batches out of the storage. */
+async function keep(key, html) {
+  const bytes = new Uint8Array(await piped(html, new CompressionStream("gzip")).arrayBuffer());
+  const packed = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+  const earlier = heldBatches();
+  const fits = () => [store(key, packed), store("batches", [...earlier, key])].every(Boolean);
+  const movable = earlier.filter((old) => !inMemory.has(old));
+  while (!fits() && movable.length) {
+    inMemory.set(movable[0], stored(movable[0]));
+    sessionStorage.removeItem(movable.shift());
   }
 }
 
 async function kept(key) {
-  try {
-    const bytes = Uint8Array.from(sessionStorage.getItem(key), (character) => character.charCodeAt(0));
-    return await piped(bytes, new DecompressionStream("gzip")).text();
-  } catch {
-    return inMemory.get(key);
-  }
+  const bytes = Uint8Array.from(atob(stored(key) ?? ""), (character) => character.charCodeAt(0));
+  return bytes.length ? piped(bytes, new DecompressionStream("gzip")).text() : null;
 }
 
 function fromOtherTab(key) {
@@ -154,7 +147,8 @@ function tell(...errors) {
   if (errors.length) $("#errors").focus();
 }
 
-const warning = (textContent) => Object.assign(document.createElement("p"), { className: "warning", textContent });
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+const warning = (textContent) => element("p", { className: "warning", textContent });
 const keyInAddress = () => location.hash.match(/^#(r[0-9a-f]{12})\b/)?.[1];
 
 function batchName() {
@@ -164,11 +158,11 @@ function batchName() {
 
 /** Link to each batch that this tab still holds, the newest first. */
 function listBatches() {
-  const keys = [...new Set([...(noted("batches") ?? []), ...inMemory.keys()])].filter((key) => noted(`name ${key}`));
+  const keys = heldBatches().filter((key) => stored(`name ${key}`));
   $("#held").hidden = !keys.length;
   $("#held ul").replaceChildren(...keys.reverse().map((key) => {
-    const item = document.createElement("li");
-    item.append(Object.assign(document.createElement("a"), { href: `#${key}`, textContent: noted(`name ${key}`) }));
+    const item = element("li");
+    item.append(element("a", { href: `#${key}`, textContent: stored(`name ${key}`) }));
     return item;
   }));
 }
@@ -178,13 +172,13 @@ async function showAddress() {
   if (key !== $(".results")?.dataset.key) {
     $(".results")?.remove();
     upload.hidden = Boolean(key);
-    const stored = key && (await kept(key));
-    const html = stored ?? (key && (await fromOtherTab(key)));
+    const own = key && (await kept(key));
+    const html = own ?? (key && (await fromOtherTab(key)));
     if (key !== keyInAddress() || $(".results")) return; // The reader has moved on.
     if (html) {
-      if (!stored) keep(key, html);
+      if (!own) keep(key, html);
       upload.after($(".results", parsed(html)));
-      if (fleeting.has(key)) {
+      if (inMemory.has(key)) {
         $(".results").prepend(warning("This browser has no room to keep these results, so a reload would lose them. " +
           "Download the table, and save the reports that you need."));
       }
@@ -196,7 +190,7 @@ async function showAddress() {
     }
   }
   upload.hidden = Boolean($(".results"));
-  if (key && upload.hidden) note(`name ${key}`, noted(`name ${key}`) ?? batchName());
+  if (key && upload.hidden) store(`name ${key}`, stored(`name ${key}`) ?? batchName());
   listBatches();
   showView();
 }
@@ -241,7 +235,7 @@ async function askFor(form, kind) {
     return report.append(...whole.children);
   }
   const href = URL.createObjectURL(await answer.blob());
-  Object.assign(document.createElement("a"), { href, download: `${form.dataset.stem}.${kind}` }).click();
+  element("a", { href, download: `${form.dataset.stem}.${kind}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
@@ -304,7 +298,7 @@ async function submit(event) {
   if (key) {
     tell();
     forgetBatch(form);
-    if (!(await keep(key, responseText))) fleeting.add(key);
+    await keep(key, responseText);
     location.hash = key;
   } else if ($("#errors", answer)) {
     // An earlier question's answer must go with the next try too.

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
-import numpy as np
 from markupsafe import Markup
 
 from generules.rules.errors import InputError, listing
@@ -22,18 +21,11 @@ from generules.rules.text.warnings import in_order
 from generules.service.commands import corrections
 from generules.service.ehr.fhir import bundle, check_patients_are_known, patient_system_in
 from generules.service.ehr.hl7 import check_ids_fit, message
-from generules.service.ehr.identity import result_key
-from generules.service.reports.batch import (
-    Entry,
-    file_stem,
-    folded_stem,
-    list_page,
-    report_page,
-)
+from generules.service.reports.batch import Entry, file_stem, folded_stem, list_page, report_page
 from generules.service.reports.pages import as_pdf
 from generules.service.reports.runs import Run, Trends
-from generules.service.reports.sample import SampleReport, check_can_be_filed
-from generules.service.subjects import CONFLICT, conflicting_ids
+from generules.service.reports.sample import SampleReport, check_can_be_filed, model_title
+from generules.service.subjects import CONFLICT, Subject, conflicting_ids
 from generules.service.terminal import progress, warn
 
 INDEX, INDEX_DATA = "index.html", "index.json"
@@ -42,11 +34,6 @@ _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--
 _STEP = Markup(f' <a href="{INDEX}#{{0}}={{1}}">{{0}}</a>')  # The list knows the way.
 _REPLACED = Markup(' <a href="{0}">The report that this supersedes</a>')
 _MESSAGES = ".fhir.json", ".hl7"
-_TWINS = (
-    "The folder has reports of other values, patients or models under the same sample names. They "
-    "are kept, and the new ones are named {}. To withdraw one that names the wrong patient, give "
-    "its sample a 'correction'."
-)
 _KINDS = ".html", ".pdf", *_MESSAGES
 
 
@@ -78,27 +65,30 @@ def write_reports(
         earlier = {s: e for s, e in index.reports.items() if present & {s, e.superseded_by}}
         if not (batch := _by_stem(reports, earlier, present)):
             return out / INDEX
+        superseded = corrections.superseded_by({s: Entry.of(batch[s]) for s in batch}, earlier)
+        entries = earlier | {
+            s: earlier[s].updated(superseded_by=by) for s, by in superseded.items()
+        }
+        subjects = {s: e.details for s, e in entries.items() if not e.superseded_by}
+        subjects |= {stem: report.subject for stem, report in batch.items()}
+        conflicts = conflicting_ids(subjects.values())
+        replaced = corrections.stems_by(entries, "superseded_by")
         run_of, runs = _runs(batch, earlier, index.runs)
-        new = {stem: _entry(report, run_of[stem]) for stem, report in batch.items()}
-        superseded = corrections.superseded_by(new, earlier)
-        entries = earlier | new
-        entries |= {old: earlier[old].updated(superseded_by=by) for old, by in superseded.items()}
-        current = {stem: entry for stem, entry in entries.items() if not entry.superseded_by}
-        conflicts = conflicting_ids(entry.subject for entry in current.values())
-        for stem in (stem for stem in batch if new[stem].details.patient_id in conflicts):
-            batch[stem] = _held(batch[stem])
-            entries[stem] = _entry(batch[stem], run_of[stem])
-        notes = {key: _conflict(key, current, out) for key in sorted(conflicts)}
+        for stem, report in batch.items():
+            old = next((earlier[s] for s in (stem, *replaced[stem]) if s in earlier), None)
+            batch[stem] = report = _in_folder(report, old, conflicts)
+            entry = Entry.of(report)
+            # A report that is held back now may have had messages before.
+            key = entry.key or (earlier[stem].key if stem in earlier else "")
+            entries[stem] = entry.updated(run=run_of[stem], key=key)
+        notes = {key: _conflict(key, subjects, out) for key in sorted(conflicts)}
         reports, trends = list(batch.values()), Trends(runs)
         indexed = len(entries) > 1 or (out / INDEX).exists()
 
         files = _earlier_files(out, entries, earlier.keys() - batch.keys(), superseded)
-        replaced = defaultdict(list)
-        for old in entries.keys() - current.keys():
-            replaced[entries[old].superseded_by].append(out / f"{old}.html")
         with progress("Writing the reports", len(batch)) as advance:
             for stem, report in batch.items():
-                page, olds = out / f"{stem}.html", sorted(replaced[stem])
+                page, olds = out / f"{stem}.html", [out / f"{s}.html" for s in replaced[stem]]
                 files[page] = report_page(report, _links(page, olds) if indexed else _NO_LINK)
                 files |= _beside(report, page, olds, endings, patient_system)
                 advance()
@@ -108,15 +98,30 @@ def write_reports(
             files[out / INDEX] = list_page(linked, reports, [*flagged, *notes.values()], trends)
         write_files(files | {out / INDEX_DATA: Index(reports=entries, runs=runs).model_dump_json()})
     warn(trends.warnings(sorted(set(run_of.values()))))
-    warn(corrections.advice(superseded, entries, list(batch)))
-    warn(notes[key] for entry in new.values() if (key := entry.details.patient_id) in notes)
+    warn(corrections.advice({stem: entries[stem] for stem in batch}, earlier, entries))
+    warn(notes[key] for report in reports if (key := report.subject.patient_id) in notes)
     if others := sorted(present - {*entries, "index"}):
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
-    names = {e.sample for stem, e in current.items() if stem in earlier and not e.details.control}
-    if twins := [s for s in batch if s not in earlier and new[s].sample in names]:
-        warn([_TWINS.format(listing(twins))])
+    names = {entry.sample for entry in earlier.values() if not entry.details.control}
+    added = (stem for stem in batch if stem not in earlier and not replaced[stem])
+    if twins := listing(stem for stem in added if entries[stem].sample in names):
+        warn([f"Earlier reports have the same sample names, so the new ones are named {twins}."])
     _warn_of_unfiled(reports, endings, patient_system)
     return out / (f"{next(iter(batch))}.html" if len(batch) == 1 else INDEX)
+
+
+def _in_folder(
+    report: SampleReport, old: Entry | None, conflicts: Container[object]
+) -> SampleReport:
+    """Add what only the folder knows. `old` is the entry that the report renews or supersedes."""
+    # A block keeps its number at the receiver, even if it now comes without the specimen's others.
+    if old and old.specimen == Entry.of(report).specimen:
+        is_renewed = old.digest == report.digest
+        report = replace(report, block=old.block if is_renewed else report.block or old.block)
+    if report.subject.patient_id in conflicts:
+        warnings = in_order([CONFLICT, *report.result.warnings])
+        report = replace(report, result=report.result.updated(warnings=warnings))
+    return report
 
 
 def _warn_of_unfiled(
@@ -132,10 +137,6 @@ def _warn_of_unfiled(
             check(reports)
         except InputError as error:
             warn([str(error)])
-
-
-def _entry(report: SampleReport, run: int | None = None) -> Entry:
-    return Entry.of(report).updated(key=result_key(report), run=run)
 
 
 def _links(page: Path, replaced: Iterable[Path] = ()) -> Markup:
@@ -166,16 +167,19 @@ def _runs(
     """Return the number of each report's run, and all the folder's runs.
 
     A measurement that the folder has seen stays in its run, so that no chart counts it twice.
+    A control or a blank well goes with the newest samples of its file, or else of the batch.
     """
     seen = {(entry.model, entry.digest): entry.run for entry in earlier.values()}
-    run_of, members, runs = {}, defaultdict(list), list(runs)
+    run_of = {
+        s: seen.get((model_title(r.model), r.digest)) or len(runs) + 1 for s, r in batch.items()
+    }
+    samples = (s for s, report in batch.items() if not (report.subject.control or report.is_blank))
+    by_file = {batch[s].file_name: run_of[s] for s in sorted(samples, key=run_of.__getitem__)}
+    members, runs = defaultdict(list), list(runs)
     for stem, report in batch.items():
-        if len(np.unique(report.workings.raw)) > 1:  # A blank well is the same in every run.
-            entry = Entry.of(report)
-            run_of[stem] = seen.get((entry.model, entry.digest)) or len(runs) + 1
-    latest = max(run_of.values(), default=len(runs) + 1)
-    for stem, report in batch.items():
-        members[run_of.setdefault(stem, latest)].append(report)
+        if report.subject.control or report.is_blank:
+            run_of[stem] = by_file.get(report.file_name) or max(by_file.values() or run_of.values())
+        members[run_of[stem]].append(report)
     for number, reports in members.items():
         run = Run.of(reports)
         if number > len(runs):
@@ -185,14 +189,9 @@ def _runs(
     return run_of, runs
 
 
-def _held(report: SampleReport) -> SampleReport:
-    warnings = in_order([CONFLICT, *report.result.warnings])
-    return replace(report, result=report.result.updated(warnings=warnings))
-
-
-def _conflict(patient_id: str, entries: Mapping[str, Entry], out: Path) -> str:
+def _conflict(patient_id: str, subjects: Mapping[str, Subject], out: Path) -> str:
     """Name the reports of an id with two identities, and the messages that may have been sent."""
-    stems = [stem for stem, entry in entries.items() if entry.details.patient_id == patient_id]
+    stems = [stem for stem, subject in subjects.items() if subject.patient_id == patient_id]
     messages = (stem + kind for stem in stems for kind in _MESSAGES)
     sent = listing((name for name in messages if (out / name).exists()), 200)
     return (
@@ -218,7 +217,7 @@ def _beside(
     writers: dict[str, Callable[[], str | bytes]] = {".pdf": lambda: as_pdf([report_page(report)])}
     if report.can_be_filed:
         writers[".hl7"] = lambda: message(report)
-        if not patient_system or (report.subject and report.subject.patient_id):
+        if not patient_system or report.subject.patient_id:
             writers[".fhir.json"] = lambda: json.dumps(bundle([report], patient_system), indent=2)
     return {
         page.with_suffix(ending): write()
@@ -235,26 +234,25 @@ def _by_stem(
     One that has been superseded is left out, so that an old command cannot bring it back.
     """
     linked = (entry.superseded_by for entry in earlier.values() if entry.superseded_by)
-    taken, by_digest = set(map(folded_stem, [*present, *earlier, *linked])), defaultdict(list)
-    for stem, entry in earlier.items():
-        by_digest[entry.digest].append(stem)
+    taken = set(map(folded_stem, [*present, *earlier, *linked]))
+    by_digest = corrections.stems_by(earlier, "digest")
     batch, outdated = dict[str, SampleReport](), []
     for report in reports:
-        new = _entry(report)
-        same = [
-            s for s in by_digest[new.digest] if s not in batch and earlier[s].is_renewed_by(new)
-        ]
-        same.sort(key=lambda s: earlier[s].sample != new.sample)
-        reason = new.details.correction
-        renewed = next((s for s in same if not earlier[s].superseded_by), None)
-        retired = (earlier[s] for s in same if earlier[s].superseded_by)
-        repeats = any(reason in (None, old.details.correction) for old in retired)
-        if repeats and not (renewed and earlier[renewed].ids == new.ids):
+        new = Entry.of(report)
+        same = [stem for stem in by_digest[new.digest] if stem not in batch]
+        same.sort(
+            key=lambda s: (earlier[s].specimen != new.specimen, earlier[s].sample != new.sample)
+        )
+        renewed = next((s for s in same if corrections.renews(new, earlier[s])), None)
+        stands = renewed and earlier[renewed].specimen == new.specimen
+        if not stands and any(corrections.revives(new, earlier[s]) for s in same):
             outdated.append(new.sample)
         elif renewed:
-            reason = reason or earlier[renewed].details.correction  # It stays a correction.
-            subject = new.details.updated(correction=reason) if reason else report.subject
-            batch[renewed] = replace(report, subject=subject)
+            # A correction that is written again without its reason stays a correction.
+            reason = new.details.correction or (
+                earlier[renewed].details.correction if stands else None
+            )
+            batch[renewed] = replace(report, subject=new.details.updated(correction=reason))
         else:
             base = file_stem(new.sample)
             copies = (base if copy == 1 else f"{base}-{copy}" for copy in count(1))

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from generules.service.reports.sample import SampleReport
 from generules.service.subjects import one_line
 
 Resource = dict[str, Any]
@@ -11,13 +10,6 @@ Resource = dict[str, Any]
 HL7 = "http://terminology.hl7.org/CodeSystem/"
 OWN = "urn:generules:"
 GENETIC_REPORT = "51969-4", "Genetic analysis report"  # in LOINC
-
-
-def conclusion(report: SampleReport) -> str:
-    """A correction says so first."""
-    reason = report.subject and report.subject.correction
-    opening = f"Corrected result: {reason.rstrip('.')}. " if reason else ""
-    return opening + report.conclusion
 
 
 def concept(text: str, system: str = "", code: str = "", display: str = "") -> Resource:

@@ -16,13 +16,11 @@ from generules.service.ehr.concepts import (
     Resource,
     absent,
     concept,
-    conclusion,
     known,
     own_concept,
     quantity,
     string,
 )
-from generules.service.ehr.identity import result_key
 from generules.service.ehr.measurement import measurement, specimen_label
 from generules.service.reports.sample import RESEARCH_USE, SampleReport, check_can_be_filed
 from generules.service.subjects import Subject, name_parts
@@ -57,8 +55,8 @@ def check_patient_system(system: str | None) -> None:
 
 
 def check_patients_are_known(reports: Sequence[SampleReport]) -> None:
-    subjects = ((report.result.sample, report.subject or Subject()) for report in reports)
-    if unknown := [sample for sample, own in subjects if not (own.patient_id or own.control)]:
+    filed = (report for report in reports if not report.subject.control)
+    if unknown := [report.result.sample for report in filed if not report.subject.patient_id]:
         raise InputError(
             f"No FHIR transaction is written for {listing(unknown, 200)}, because it is filed by "
             "the patient_id. Add that to the table of subjects."
@@ -93,7 +91,7 @@ class _Bundle:
 
     def _add_report(self, report: SampleReport) -> None:
         result, about = report.result, report.model.rules.file.about
-        subject, key = report.subject or Subject(), result_key(report)
+        subject, key = report.subject, report.key
         patient, collected = self._patient(subject, key), _date_time(subject.collected)
         device = self._add(
             "Device",
@@ -139,7 +137,7 @@ class _Bundle:
                 self._add("Observation", f"{key}-{k}", **shared | observed | content)
                 for k, content in enumerate([answer, *numbers, measurement(report)], start=1)
             ],
-            conclusion=string(conclusion(report)),
+            conclusion=string(report.conclusion),
             conclusionCode=[concept(result.status.capitalize(), f"{OWN}status", result.status)],
         )
 

@@ -6,10 +6,9 @@ from datetime import datetime
 
 from generules.rules.errors import InputError, listing
 from generules.rules.software import VERSION
-from generules.service.ehr.concepts import GENETIC_REPORT, conclusion
-from generules.service.ehr.identity import result_key
+from generules.service.ehr.concepts import GENETIC_REPORT
 from generules.service.reports.sample import SampleReport, check_can_be_filed
-from generules.service.subjects import Subject, name_parts, one_line
+from generules.service.subjects import name_parts, one_line
 
 Field = str | None | Sequence[str]  # a text, or its components
 
@@ -27,12 +26,12 @@ def messages(reports: Sequence[SampleReport]) -> str:
 
 def message(report: SampleReport) -> str:
     """Each sample has its own, or one without a patient would fall to the patient before it."""
-    result, subject = report.result, report.subject or Subject()
+    result, subject = report.result, report.subject
     issued, collected = _moment(report.issued.isoformat()), _moment(subject.collected)
     # C corrects a value and D deletes one. P is preliminary, and X could not be obtained.
     valued, empty = ("C", "D") if subject.correction else ("P", "X")
     status = "X" if result.status == "rejected" and not subject.correction else valued
-    notes = [conclusion(report)]
+    notes = [report.conclusion]
 
     def short(text: str) -> str:
         if len(_escaped(text)) <= MAX_STRING:
@@ -65,7 +64,7 @@ def message(report: SampleReport) -> str:
         notes.append(f"The patient, who has no id in PID: {details_given}.")
     if not collected:
         notes.append("The time of collection is not known, so OBR-7 has that of this report.")
-    order: dict[int, Field] = {2: ids["order id"], 3: result_key(report)}
+    order: dict[int, Field] = {2: ids["order id"], 3: report.key}
     test: dict[int, Field] = {1: "1", 4: [*GENETIC_REPORT, "LN"], 7: collected or issued}
     segments += [
         _segment("ORC", {1: "RE", **order, 12: requester}),
@@ -87,7 +86,7 @@ def _ids(report: SampleReport) -> tuple[dict[str, str], dict[str, str]]:
 
     Those are left out, because a receiver may cut one short, and then match another's.
     """
-    subject = report.subject or Subject()
+    subject = report.subject
     beside = len(_escaped(subject.specimen_id or ""))
     limits = {
         "patient id": (subject.patient_id or "", MAX_STRING),

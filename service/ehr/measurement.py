@@ -34,14 +34,13 @@ MAX_COMPONENTS = 20_000  # far above the largest model's genes
 
 def measurement(report: SampleReport) -> Resource:
     """The content of an Observation from which the result can be computed again."""
-    rules = report.model.rules
+    rules, subject = report.model.rules, report.subject
     unit = getattr(rules.engine.transform, "raw_name", "as measured")
     components = []
     for gene, value in zip(report.model.measured_genes, report.workings.measured, strict=True):
         label = rules.gene_by_id[gene].label if gene in rules.gene_by_id else gene
         code = gene if string(gene) == gene and "%" not in gene else quote(gene)
         components.append(quantity(concept(label, f"{OWN}gene", code), value, unit))
-    subject = report.subject or Subject()
     if (size := report.workings.library_size) is not None:
         components.append(quantity(own_concept("Library size", "library-size"), size, "reads"))
     if (content := subject.tumour_content) is not None:
@@ -63,8 +62,8 @@ def measurement(report: SampleReport) -> Resource:
 
 def specimen_label(report: SampleReport) -> Resource:
     """What a reference says of the specimen, since a card's prefetch has no Specimen."""
-    sample, specimen = report.result.sample, report.subject and report.subject.specimen_id
-    display = f"{specimen} ({sample})" if report.siblings else specimen or sample
+    sample, specimen = report.result.sample, report.subject.specimen_id
+    display = f"{specimen} ({report.block})" if report.block else specimen or sample
     return known(display=string(display), identifier=known(value=specimen))
 
 

@@ -1,6 +1,5 @@
 """The page that lists a batch's results."""
 
-import hashlib
 import re
 import secrets
 from collections import defaultdict
@@ -8,17 +7,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 from unicodedata import normalize
 
-import numpy as np
-
-from generules.rules.evaluation.samples import RUN_FAILURES
 from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.text import warnings, wording
 from generules.rules.text.reasons import by_question
 from generules.rules.text.warnings import RunWarning
 from generules.service.reports.pages import render
 from generules.service.reports.runs import Trends
-from generules.service.reports.sample import SampleReport
-from generules.service.subjects import CONFLICT, Subject
+from generules.service.reports.sample import SampleReport, model_title
+from generules.service.subjects import Subject
 from generules.service.terminal import read_alike
 
 MOST_INLINE = 30  # More would make the page slow to write, and too large for a tab to keep.
@@ -55,7 +51,8 @@ class Entry(Record):
     """The name of the table of subjects."""
     warnings: Sequence[RunWarning | ResultWarning] = []
     key: str = ""
-    """In a folder, the id of its messages. It is empty if an earlier release wrote them."""
+    """The number of its messages. It is empty if it could have none, or is an earlier release's."""
+    block: str = ""
     run: int | None = None
     superseded_by: str | None = None
     """The stem of the report that replaces it."""
@@ -65,44 +62,27 @@ class Entry(Record):
         return self.subject or Subject()
 
     @property
-    def ids(self) -> tuple[str | None, ...]:
-        """Of its patient, its specimen and its order."""
-        details = self.details
-        return details.patient_id or self.patient, details.specimen_id, details.order_id
+    def patient_key(self) -> str:
+        return self.details.patient_id or self.patient
 
     @property
-    def own_name(self) -> str:
+    def name_in_file(self) -> str:
         """Without the file's name, which a batch of several plates puts before it."""
         return self.sample.rpartition("/")[2]
 
     @property
-    def is_a_patients(self) -> bool:
-        return bool(self.patient) and not self.details.control
+    def measurement(self) -> tuple[str, ...]:
+        """The same for two reports on one sample's values, whoever they name."""
+        return self.model, self.digest, self.name_in_file
 
-    def is_for_specimen_of(self, new: Self) -> bool:
-        """Whether both are of one patient, specimen, order and model.
-
-        The ids are compared too, because a key is lacking in old entries, and differs between a
-        specimen's blocks.
-        """
-        identified = self.is_a_patients and self.details.patient_id and self.details.specimen_id
-        same_ids = (self.model, self.ids) == (new.model, new.ids)
-        return self.key == new.key or bool(identified and same_ids)
-
-    def is_renewed_by(self, new: Self) -> bool:
-        """Whether `new` may overwrite it: the measurement is the same, and no result is lost."""
-        same_source = (self.sample, self.file) == (new.sample, new.file)
-        same_values = (self.model, self.digest) == (new.model, new.digest)
-        if not (same_values and (same_source or self.is_for_specimen_of(new))):
-            return False
-        if CONFLICT in self.warnings and new.patient and not new.details.correction:
-            return True  # No message was written, and the table has been put right.
-        if self.is_a_patients and (self.status != new.status or new.details.control):
-            return False
-        free = {"correction", "control"} if new.details.control else {"correction"}
-        known = self.details.model_dump(exclude=free, exclude_none=True)
-        kept = known.items() <= new.details.model_dump().items()
-        return kept and (self.subject is not None or self.patient in ("", new.patient))
+    @property
+    def specimen(self) -> tuple[object, ...] | None:
+        """The same for two reports that must not both stand. A control's result replaces none."""
+        details = self.details
+        if details.control or not (self.patient or details.specimen_id):
+            return None
+        which = details.specimen_id or self.measurement
+        return self.model, self.patient_key, details.order_id, which
 
     @classmethod
     def of(cls, report: SampleReport) -> Self:
@@ -124,23 +104,17 @@ class Entry(Record):
             result=file.title(result.call) if result.call else no_call,
             probability=result.probability if result.call else None,
             attention=list(dict.fromkeys(attention)),
-            model=f"{report.model.name} ({result.fingerprint[:8]})",
+            model=model_title(report.model),
             file=report.file_name,
             issued=report.issued.date().isoformat(),
-            digest=_digest(report),
-            patient=report.subject.who if report.subject else "",
+            digest=report.digest,
+            patient=report.subject.who,
             subject=report.subject,
             table=report.table_name,
             warnings=result.warnings,
+            key=report.key if report.can_be_filed else "",
+            block=report.block,
         )
-
-
-def _digest(report: SampleReport) -> str:
-    size = report.workings.library_size
-    values = np.r_[report.workings.raw, [] if size is None else [size]]
-    in_file = RUN_FAILURES - {"failed_control"}  # That one depends on the table of subjects.
-    failures = "".join(w.message for w in report.result.warnings if w.code in in_file)
-    return hashlib.sha256(values.tobytes() + failures.encode()).hexdigest()[:12]
 
 
 def report_page(report: SampleReport, links: str = "") -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from generules.rules.drift import MIN_BATCH, run_shift, shift_limit
 from generules.rules.format.schema import Record
 from generules.rules.software import VERSION
-from generules.service.reports.sample import SampleReport
+from generules.service.reports.sample import SampleReport, model_title
 
 # A chart's limits come from its first runs and then stay fixed, so that a slow drift cannot drag
 # them along. Fewer runs would give limits sooner, but such wide ones that they would flag little.
@@ -72,7 +72,7 @@ class Run(Record):
     def of(cls, reports: Sequence[SampleReport]) -> Self:
         first, ordinary, controls = reports[0], [], []
         for report in reports:
-            if (outcome := report.workings.control) and report.subject:
+            if outcome := report.workings.control:
                 name = f"{outcome.expected or 'none'} {report.subject.specimen_id or ''}".strip()
                 controls.append(Control(name=name, passed=outcome.passed, lead=outcome.lead))
             else:
@@ -82,7 +82,7 @@ class Run(Record):
         return cls(
             date=f"{first.issued:%Y-%m-%d %H:%M %Z}",
             files=list(dict.fromkeys(report.file_name for report in reports)),
-            model=f"{first.model.name} ({first.result.fingerprint[:8]})",
+            model=model_title(first.model),
             version=VERSION,
             samples=len(ordinary),
             called=sum(result.status == "called" for result in ordinary),

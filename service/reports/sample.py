@@ -1,19 +1,22 @@
 """What one sample's report says. Its page, and each form for the EHR, come from this."""
 
+import hashlib
 import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import zip_longest
 from typing import get_args
+
+import numpy as np
 
 from generules.rules.controls import IS_CONTROL
 from generules.rules.errors import InputError, listing
 from generules.rules.evaluation.checks import CODES, NEEDS, RUN_CHECKS, cause
 from generules.rules.evaluation.codes import Code
+from generules.rules.evaluation.samples import RUN_FAILURES
 from generules.rules.format.schema import WarningCode
 from generules.rules.margins import Margin
 from generules.rules.model import Assessment, Model
@@ -48,8 +51,36 @@ class SampleReport:
     result: Result
     workings: Workings
     issued: datetime
-    subject: Subject | None = None  # empty if other samples of the batch have one
-    siblings: Sequence[str] = ()  # the batch's other samples of its patient, specimen and order
+    subject: Subject
+    block: str = ""  # It tells the sample from others of the same specimen in its run.
+
+    @property
+    def is_blank(self) -> bool:
+        return len(np.unique(self.workings.raw)) == 1
+
+    @cached_property
+    def digest(self) -> str:
+        """A short hash of what was measured. Blank wells are all alike, so theirs has the file."""
+        size = self.workings.library_size
+        values = np.r_[self.workings.raw, [] if size is None else [size]]
+        in_file = RUN_FAILURES - {"failed_control"}  # That one depends on the table of subjects.
+        text = "".join(w.message for w in self.result.warnings if w.code in in_file)
+        text += self.file_name if self.is_blank else ""
+        return hashlib.sha256(values.tobytes() + text.encode(errors="replace")).hexdigest()[:12]
+
+    @property
+    def key(self) -> str:
+        """The number by which a receiver replaces a result for one patient, specimen and order.
+
+        A sample's name is no proof of its specimen, since wells repeat on each plate. So without
+        both ids, a result shares its number only with another report on the same measurement.
+        """
+        own = self.subject
+        facts = [self.result.fingerprint, own.patient_id, own.specimen_id, own.order_id, self.block]
+        if not (own.patient_id and own.specimen_id):
+            facts += [self.result.sample, own.collected, self.digest]
+            facts += [] if own.patient_id else [*own.patient, self.file_name]
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]  # HL7's OBR-3 holds 22.
 
     @property
     def ranked(self) -> list[str]:
@@ -73,14 +104,13 @@ class SampleReport:
     @property
     def title(self) -> str:
         """Without the patient, because a browser keeps titles in its history."""
-        model = f"{self.model.name} ({self.result.fingerprint[:8]})"
-        return f"Sample {self.result.sample} · model {model}"
+        return f"Sample {self.result.sample} · model {model_title(self.model)}"
 
     @property
     def whose(self) -> str:
         """What each printed page says of itself."""
-        entries = self.subject.entries if self.subject else {}
-        return " · ".join([self.title, *(f"{k.lower()} {text}" for k, text in entries.items())])
+        entries = (f"{label.lower()} {text}" for label, text in self.subject.entries.items())
+        return " · ".join([self.title, *entries])
 
     @property
     def can_be_filed(self) -> bool:
@@ -168,8 +198,7 @@ class SampleReport:
     @property
     def assumption(self) -> str:
         """Normal tissue can pass the checks, so somebody must have seen tumour in the specimen."""
-        subject = self.subject or Subject()
-        if not self.result.call or subject.control or subject.tumour_content is not None:
+        if not self.result.call or self.subject.control or self.subject.tumour_content is not None:
             return ""
         return "This call assumes a specimen that was confirmed to hold tumour."
 
@@ -214,9 +243,10 @@ class SampleReport:
 
     @property
     def conclusion(self) -> str:
-        """The first page in a paragraph."""
-        status = self.result.status
-        sentences = [] if status == "called" else [f"{status.capitalize()}."]
+        """The first page in a paragraph, for a message or a card."""
+        status, reason = self.result.status, self.subject.correction
+        sentences = [f"Corrected result: {reason.rstrip('.')}."] if reason else []
+        sentences += [] if status == "called" else [f"{status.capitalize()}."]
         sentences += [self.headline, self.remaining, self.assumption]
         sentences += [for_clinicians(warning.message) for warning in self.result.warnings]
         if self.cause:
@@ -231,29 +261,30 @@ class SampleReport:
 
 
 def sample_reports(
-    model: Model, assessment: Assessment, subjects: Sequence[Subject | None] = ()
+    model: Model, assessment: Assessment, subjects: Sequence[Subject] = ()
 ) -> list[SampleReport]:
     """`assessment` is of samples that were given these subjects' tumour contents and warnings."""
-    now = datetime.now(UTC).replace(microsecond=0)
-    batch = results(model, assessment, True)
-    whose = (subject or Subject() for subject in subjects)
-    ids = [(own.patient_id, own.specimen_id, own.order_id) for own in whose]
-    alike = defaultdict(list)
-    for s, key in enumerate(ids):
-        if key[0] and key[1]:
-            alike[key].append(s)
+    now, reports, by_key = datetime.now(UTC).replace(microsecond=0), [], defaultdict(list)
+    for s, result in enumerate(results(model, assessment, True)):
+        subject = subjects[s] if subjects else Subject()
+        reports.append(SampleReport(model, result, Workings(model, assessment, s), now, subject))
+        if subject.patient_id and subject.specimen_id:
+            by_key[reports[s].key].append(s)
+    # Two blocks of a specimen may disagree, so each gets a key of its own, and both results stand.
+    for blocks in (alike for alike in by_key.values() if len(alike) > 1):
+        names = [reports[s].result.sample for s in blocks]
+        for s, name in zip(blocks, names, strict=True):
+            block = name if names.count(name) == 1 else f"{name} {reports[s].digest}"
+            reports[s] = replace(reports[s], block=block)
+    return reports
 
-    def siblings(s: int) -> list[str]:
-        return [batch[other].sample for other in alike[ids[s]] if other != s] if ids else []
 
-    return [
-        SampleReport(model, result, Workings(model, assessment, s), now, subject, siblings(s))
-        for s, (result, subject) in enumerate(zip_longest(batch, subjects))
-    ]
+def model_title(model: Model) -> str:
+    return f"{model.name} ({model.rules.fingerprint[:8]})"
 
 
 def check_can_be_filed(reports: Sequence[SampleReport]) -> None:
-    results = (report.result for report in reports if IS_CONTROL not in report.result.warnings)
+    results = (report.result for report in reports if not report.subject.control)
     if held := [result.sample for result in results if CONFLICT in result.warnings]:
         raise InputError(
             f"No HL7 or FHIR is written for {listing(held, 200)}, because a patient id comes with "

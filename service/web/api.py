@@ -20,17 +20,9 @@ from generules.service.ehr.hl7 import messages
 from generules.service.readers.source import Options
 from generules.service.reports.batch import batch_page, report_page
 from generules.service.reports.pages import PdfUnavailable, as_pdf
-from generules.service.reports.sample import sample_reports
+from generules.service.web import inputs
 from generules.service.web.errors import ProblemBody
-from generules.service.web.inputs import (
-    MAX_REPORTS,
-    MAX_SAMPLES,
-    QUICK_REPORTS,
-    QUICK_RESULTS,
-    Batch,
-    request_samples,
-    switch,
-)
+from generules.service.web.inputs import MAX_REPORTS, QUICK_REPORTS, Batch, request_samples
 from generules.service.web.monitoring import CONTENT_TYPE
 from generules.service.web.queue import while_wanted
 from generules.service.web.state import service
@@ -167,11 +159,10 @@ def rules(name: str) -> Response:
 def classify(name: str) -> Response:
     """A result for each sample. The samples of a JSON request count as one plate."""
     model = service().model(name)
-    explain = switch("explain", request.args.get("explain", "false"))
-    quick = QUICK_REPORTS if explain else QUICK_RESULTS
-    upload = request_samples(request, model.rules, MAX_SAMPLES, quick)
-    assessment = service().assess(model, upload.batch, upload.subjects)
-    return json_response(classification(model, assessment, explain))
+    explain = inputs.switch("explain", request.args.get("explain", "false"))
+    quick = QUICK_REPORTS if explain else inputs.QUICK_RESULTS
+    upload = request_samples(request, model.rules, inputs.MAX_SAMPLES, quick)
+    return json_response(classification(model, service().assess(model, *upload), explain))
 
 
 @_route("post", f"{_MODEL}/report", _REPORTS, [*_OF_SAMPLES, 406])
@@ -180,8 +171,7 @@ def report(name: str) -> Response:
     model = service().model(name)
     kind = _accepted_format()
     upload = request_samples(request, model.rules, MAX_REPORTS, 0 if kind == PDF else QUICK_REPORTS)
-    assessment = service().assess(model, upload.batch, upload.subjects)
-    reports = sample_reports(model, assessment, upload.subjects)
+    reports = service().reports(model, *upload)
     if kind.startswith(FHIR):
         return Response(json.dumps(bundle(reports, service().patient_system)), content_type=FHIR)
     if kind == HL7:

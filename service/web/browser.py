@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -24,7 +24,7 @@ from generules.service.subjects import Subject
 from generules.service.summaries import result_rows
 from generules.service.terminal import tsv
 from generules.service.web.errors import MAX_BODY_BYTES, ServiceError
-from generules.service.web.inputs import MAX_REPORTS, QUICK_REPORTS, request_samples
+from generules.service.web.inputs import MAX_REPORTS, QUICK_REPORTS, request_samples, reworded
 from generules.service.web.state import example_table, service
 
 MAX_TICKET_BYTES = 2_000_000  # far above the largest model's genes
@@ -47,7 +47,7 @@ class Ticket(Record):
 
     fingerprint: str
     sample: str
-    subject: Subject | None = None
+    subject: Subject
     values: str  # of the model's measured genes, as float64 in base64, which is short and exact
     file_ids: dict[str, str]  # of the genes that the report shows
     library_size: float | None
@@ -100,50 +100,32 @@ class Ticket(Record):
         return sample_reports(model, assessment, [self.subject])[0]
 
 
-@dataclass(frozen=True)
-class Downloads:
-    """What a page of results offers."""
+def _results_page(reports: list[SampleReport]) -> str:
+    """The batch's page, with its downloads."""
+    first = reports[0]
+    file, *others = dict.fromkeys(report.file_name for report in reports)
+    files = file_stem(stem(file)) + (f"-and-{len(others)}-more" if others else "")
+    downloads = {
+        "table": _table_address(reports),
+        "table_name": f"results-{files}-{file_stem(first.model.name)}-{first.issued:%Y-%m-%d}.tsv",
+        "address": service().address(first.model),
+        "pdf": can_print(),
+        "stem": saved_name,
+        "ticket": lambda report: Ticket.of(report).model_dump_json(),
+    }
+    return batch_page(reports, downloads=downloads)
 
-    reports: list[SampleReport]
 
-    @property
-    def table(self) -> str:
-        """The address of the batch's table, as `predict` writes it, with any subjects."""
-        rows = result_rows([r.result for r in self.reports], self.reports[0].model.rules.classes)
-        if any(report.subject for report in self.reports):
-            whose = [
-                (report.subject or Subject()).model_dump()
-                | {"file": report.file_name, "subjects_table": report.table_name}
-                for report in self.reports
-            ]
-            cells = [
-                list(whose[0]),
-                *([str("" if x is None else x) for x in details.values()] for details in whose),
-            ]
-            rows = [row + details for row, details in zip(rows, cells, strict=True)]
-        encoded = base64.b64encode(tsv(rows).encode("utf-8-sig")).decode()  # as Excel needs it
-        return f"data:text/tab-separated-values;charset=utf-8;base64,{encoded}"
-
-    @property
-    def table_name(self) -> str:
-        first, *others = dict.fromkeys(report.file_name for report in self.reports)
-        files = file_stem(stem(first)) + (f"-and-{len(others)}-more" if others else "")
-        report = self.reports[0]
-        return f"results-{files}-{file_stem(report.model.name)}-{report.issued:%Y-%m-%d}.tsv"
-
-    @property
-    def address(self) -> str:
-        return service().address(self.reports[0].model)
-
-    @property
-    def pdf(self) -> bool:
-        return can_print()
-
-    def stem(self, report: SampleReport) -> str:
-        return saved_name(report)
-
-    def ticket(self, report: SampleReport) -> str:
-        return Ticket.of(report).model_dump_json()
+def _table_address(reports: list[SampleReport]) -> str:
+    """A data URL of the batch's table, as `predict` writes it, with any subjects."""
+    rows = result_rows([report.result for report in reports], reports[0].model.rules.classes)
+    if any(report.table_name or report.subject.entries for report in reports):
+        rows[0] += [*Subject.model_fields, "file", "subjects_table"]
+        for row, report in zip(rows[1:], reports, strict=True):
+            row += ["" if value is None else str(value) for _, value in report.subject]
+            row += [report.file_name, report.table_name]
+    encoded = base64.b64encode(tsv(rows).encode("utf-8-sig")).decode()  # as Excel needs it
+    return f"data:text/tab-separated-values;charset=utf-8;base64,{encoded}"
 
 
 def saved_name(report: SampleReport) -> str:
@@ -162,11 +144,8 @@ def upload_page() -> str:
 @browser.post("/")
 def upload() -> str:
     g.chosen = model = _chosen_model()
-    upload = request_samples(request, model.rules, MAX_REPORTS, QUICK_REPORTS).reworded(on_page)
-    reports = sample_reports(
-        model, service().assess(model, upload.batch, upload.subjects), upload.subjects
-    )
-    return batch_page(reports, downloads=Downloads(reports))
+    batch, subjects = request_samples(request, model.rules, MAX_REPORTS, QUICK_REPORTS)
+    return _results_page(service().reports(model, reworded(batch, on_page), subjects))
 
 
 @browser.post("/download")
@@ -178,11 +157,8 @@ def download() -> Response:
     page, name = report_page(report), saved_name(report)
     if request.form.get("as") == "page":
         return Response(page)
-    if printed:
-        return send_file(
-            io.BytesIO(as_pdf([page])), as_attachment=True, download_name=f"{name}.pdf"
-        )
-    return send_file(io.BytesIO(page.encode()), as_attachment=True, download_name=f"{name}.html")
+    data, ending = (as_pdf([page]), "pdf") if printed else (page.encode(), "html")
+    return send_file(io.BytesIO(data), as_attachment=True, download_name=f"{name}.{ending}")
 
 
 @browser.get("/review")
@@ -204,16 +180,13 @@ def example_reports() -> str:
     batch = read_samples([Source("example.tsv", _example(model))], model.rules)
     if len(batch[0].samples) > 2 * QUICK_REPORTS:
         service().queue.enter()
-    reports = sample_reports(model, model.assess(batch))
-    return batch_page(reports, downloads=Downloads(reports))
+    return _results_page(sample_reports(model, model.assess(batch)))
 
 
 @browser.get("/example.tsv")
 def example_file() -> Response:
-    headers = {"Content-Disposition": "attachment; filename=example.tsv"}
-    return Response(
-        _example(_chosen_model()), mimetype="text/tab-separated-values", headers=headers
-    )
+    data = io.BytesIO(_example(_chosen_model()))
+    return send_file(data, "text/tab-separated-values", True, download_name="example.tsv")
 
 
 def _chosen_model() -> Model:

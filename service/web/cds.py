@@ -12,9 +12,9 @@ from generules.rules.format.documents import validated
 from generules.rules.model import Model
 from generules.rules.software import VERSION
 from generules.rules.text import wording
-from generules.service.ehr.concepts import OWN, Resource, conclusion, string
+from generules.service.ehr.concepts import OWN, Resource, string
 from generules.service.ehr.measurement import CODE, Element, Measured
-from generules.service.reports.sample import RESEARCH_USE, SampleReport, sample_reports
+from generules.service.reports.sample import RESEARCH_USE, SampleReport, model_title
 from generules.service.web.inputs import SOURCE, parsed_body
 from generules.service.web.state import service
 
@@ -69,8 +69,7 @@ def call(key: str) -> Resource:
     if not shown:
         return {"cards": []}
     batch = [measured.profiles() for measured in shown]
-    details = [measured.subject_details for measured in shown]
-    reports = sample_reports(model, service().assess(model, batch, details), details)
+    reports = service().reports(model, batch, [measured.subject_details for measured in shown])
     return {"cards": [card(*pair, others) for pair in zip(reports, shown, strict=True)]}
 
 
@@ -113,7 +112,7 @@ def _description(model: Model, key: str) -> Resource:
     return {
         "hook": HOOK,
         "id": key if re.fullmatch(r"\w[\w.-]*", key, re.ASCII) else model.rules.fingerprint,
-        "title": string(f"Gene-expression classification by {_titled(model)}"),
+        "title": string(f"Gene-expression classification by {model_title(model)}"),
         "description": string(f"Classifies the patient's latest specimen. {RESEARCH_USE} {use}"),
         "prefetch": {PREFETCH: "Observation?patient={{context.patientId}}&" + query},
     }
@@ -155,15 +154,11 @@ def card(report: SampleReport, measured: Measured, others: int) -> Resource:
     if others:
         whose += f" Not shown: {wording.counted(others, 'other measurement')}."
     doubts = {warning.code for warning in result.warnings} - {"gene_matching", "controls"}
-    paragraphs = whose, conclusion(report)
+    paragraphs = whose, report.conclusion
     return {
         "uuid": str(uuid.uuid4()),
         "summary": outcome + ending,
         "indicator": "warning" if doubts or not result.call else "info",
         "detail": "\n\n".join(_MARKDOWN.sub(r"\\\g<0>", string(text)) for text in paragraphs),
-        "source": {"label": string(f"generules {VERSION}, model {_titled(report.model)}")},
+        "source": {"label": string(f"generules {VERSION}, model {model_title(report.model)}")},
     }
-
-
-def _titled(model: Model) -> str:
-    return f"{model.name} ({model.rules.fingerprint[:8]})"

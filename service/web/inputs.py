@@ -3,8 +3,8 @@
 import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import IO, Annotated, Any, Self
+from dataclasses import replace
+from typing import IO, Annotated, Any
 
 import numpy as np
 from flask import Request
@@ -26,6 +26,7 @@ from generules.service.web.errors import MAX_FILES
 from generules.service.web.state import service
 
 Warnings = Sequence[ResultWarning]
+Upload = tuple[list[Profiles], list[Subject]]  # The subjects are empty if no sample has one.
 
 MAX_SAMPLES = 10_000  # Higher limits save a client requests, and hold a thread for longer.
 MAX_GENES = Limits().genes  # in a sample, and different ones in a request
@@ -59,11 +60,8 @@ class _Entries(Record):
     samples: list[Any] = Field(min_length=1, max_length=MAX_SAMPLES)
 
 
-def read_json(body: bytes, entrez: bool) -> tuple[list[Profiles], list[Subject]]:
-    """Return each sample and, if any of them has one, each subject.
-
-    Samples are checked one at a time, so that other threads get their turn, and none is held twice.
-    """
+def read_json(body: bytes, entrez: bool) -> Upload:
+    """Check one sample at a time, so that other threads get their turn, and none is held twice."""
     entries = validated(_Entries, parsed_body(body, 4 * MAX_SAMPLES, MAX_DEPTH), SOURCE).samples
     batch, subjects, genes = [], [], set[str]()
     for k, entry in enumerate(entries):
@@ -93,19 +91,11 @@ def parsed_body(body: bytes, max_containers: int, max_depth: int) -> Document:
     return parse_document(body, SOURCE, max_depth)
 
 
-@dataclass(frozen=True)
-class Upload:
-    batch: list[Profiles]
-    subjects: list[Subject] = field(default_factory=list)
+def reworded(batch: list[Profiles], reword: Callable[[str], str]) -> list[Profiles]:
+    def in_new_words(warning: ResultWarning) -> ResultWarning:
+        return warning.updated(**{key: reword(text) for key, text in warning if key != "code"})
 
-    def reworded(self, reword: Callable[[str], str]) -> Self:
-        def in_new_words(warnings: Warnings) -> Warnings:
-            return [
-                each.updated(**{key: reword(text) for key, text in each if key != "code"})
-                for each in warnings
-            ]
-
-        return replace(self, batch=_rewarned(self.batch, in_new_words))
+    return _rewarned(batch, lambda warnings: list(map(in_new_words, warnings)))
 
 
 class InMemoryRequest(Request):
@@ -121,18 +111,18 @@ def request_samples(request: Request, rules: RuleSet, most: int, quick: int) -> 
         batch, subjects = read_json(request.get_data(cache=False), reading_options(request).entrez)
         _admit(batch, most, quick)
         batch = [_noting_unmatched(sample, rules) for sample in batch]
-        return Upload(with_warnings(batch, subjects), subjects)
+        return with_warnings(batch, subjects), subjects
     if request.mimetype != "multipart/form-data":
         raise UnsupportedMediaType("The body is neither JSON nor a file upload.")
     if not (sources := _uploads(request, "file", UPLOAD_LIMITS)):
         raise BadRequest("No file named 'file' was uploaded.")
-    _admit(batch := _read_or_redirect(sources, rules), most, quick)
+    _admit(batch := _read_with_hint(sources, rules), most, quick)
     if len(tables := _uploads(request, "subjects", SUBJECT_LIMITS)) > 1:
         raise InputError("Upload one table as 'subjects'.")
-    return Upload(*read_subjects(tables[0], batch)) if tables else Upload(batch)
+    return read_subjects(tables[0], batch) if tables else (batch, [])
 
 
-def _read_or_redirect(sources: list[Source], rules: RuleSet) -> list[Profiles]:
+def _read_with_hint(sources: list[Source], rules: RuleSet) -> list[Profiles]:
     """Where a file does not suit the chosen model, say if it suits another that is served."""
     try:
         batch = read_samples(sources, rules)

@@ -17,6 +17,7 @@ from generules.rules.evaluation.transforms import USUAL_LIBRARY_SIZE, to_raw
 from generules.rules.model import Assessment, Model
 from generules.rules.ruleset import RuleSet
 from generules.service.audit import AuditLog, input_digests
+from generules.service.reports.sample import SampleReport, sample_reports
 from generules.service.subjects import Subject, tumour_contents
 from generules.service.terminal import tsv
 from generules.service.web.access import Access
@@ -51,13 +52,13 @@ class Service:
             return model
         raise NotFound(f"There is no model {quoted(address)}.")
 
+    def reports(
+        self, model: Model, batch: list[Profiles], subjects: Sequence[Subject]
+    ) -> list[SampleReport]:
+        return sample_reports(model, self.assess(model, batch, subjects), subjects)
+
     def assess(
-        self,
-        model: Model,
-        batch: list[Profiles],
-        subjects: Sequence[Subject | None] = (),
-        *,
-        again: bool = False,
+        self, model: Model, batch: list[Profiles], subjects: Sequence[Subject], again: bool = False
     ) -> Assessment:
         """Evaluate samples, and log each result. One that is given `again` is counted once."""
         assessment = model.assess(batch, tumour_contents(subjects))

@@ -222,7 +222,7 @@ def test_no_earlier_command_undoes_a_correction_but_a_new_one_can(folder, sample
 @pytest.mark.parametrize("right", ["P-2,B-2", ","])
 def test_a_correction_withdraws_a_result_from_the_wrong_patient(folder, samples, right):
     folder.write(samples(S1=0), "S1,P-1,B-1,,", flags=["--hl7"])
-    assert "give its sample a 'correction'" in folder.write(samples(S1=0), f"S1,{right},,")
+    assert "give the sample a 'correction'" in folder.write(samples(S1=0), f"S1,{right},,")
     said = folder.write(samples(S1=0), f"S1,{right},Wrong patient,")
     assert "withdrawn from its patient's health record by hand" in said
     assert "filed under the wrong patient" in folder.text("S1.html")
@@ -277,3 +277,69 @@ def test_a_report_of_an_earlier_release_can_be_corrected(tmp_path):
     assert folder.superseded == {"patient-7-000": "patient-7-001"}
     assert "This report is superseded" in folder.text("patient-7-000.html")
     assert not (folder.out / "patient-7-000.hl7").exists()
+
+
+def number(folder, stem):
+    return re.search(r"ORC\|RE\|[^|]*\|(\w+)", folder.text(f"{stem}.hl7"))[1]
+
+
+def test_naming_an_unnamed_report_needs_a_correction_as_a_new_one_does(folder, samples):
+    folder.write(samples(S1=0), "S1,P-1,B-1,,")
+    folder.write(samples(R1=8))
+    folder.write(samples(R1=8), "R1,P-1,B-1,,", expect=2)
+    folder.write(samples(R1=8), "R1,P-1,B-1,Again,")
+    assert folder.superseded == {"S1": "R1"}
+
+
+def test_a_specimen_with_no_patient_needs_a_correction_too(folder, samples):
+    folder.write(samples(S1=0, POS=8), "S1,,B-1,,", "POS,,,,A")
+    folder.write(samples(S1=0, POS=8), "S1,,B-1,,", expect=2)
+    folder.write(samples(S1=1), "S1,,B-1,Again,")
+    assert folder.superseded == {"S1": "S1-2"}
+
+
+def test_a_block_keeps_its_number_when_it_is_written_or_corrected_alone(folder, samples):
+    folder.write(samples(S1=0, S2=1), "S1,P-1,B-1,,", "S2,P-1,B-1,,", flags=["--hl7"])
+    before = number(folder, "S1"), number(folder, "S2")
+    folder.write(samples(S2=1), "S2,P-1,B-1,,")
+    assert "by hand" not in folder.write(samples(S1=2), "S1,P-1,B-1,Again,")
+    assert (number(folder, "S1-2"), number(folder, "S2")) == before
+
+
+def test_a_report_that_gains_an_id_says_that_its_old_message_stays(folder, samples):
+    folder.write(samples(S1=0), "S1,P-1,,,", flags=["--hl7"])
+    assert "sent for S1.html before, no new" in folder.write(samples(S1=0), "S1,P-1,B-1,,")
+
+
+def test_a_filed_report_that_is_held_later_goes_to_no_other_patient_unnoticed(folder, samples):
+    values, heading = samples(S1=0, S2=1), "sample,patient_id,patient_name"
+    folder.write(values, "S1,P-1,Ann", heading=heading, flags=["--hl7"])
+    folder.write(values, "S1,P-1,Ann", "S2,P-1,Bob", heading=heading)
+    said = folder.write(values, "S1,P-2,Ann", heading=heading)
+    assert "the same values under other ids, in 'S1.html'" in said
+    assert folder.index["reports"]["S1"]["subject"]["patient_id"] == "P-1"
+
+
+def test_a_command_with_fewer_details_does_not_revive_a_withdrawn_result(folder, samples):
+    for row in ("S1,P-1,,,", "S1,P-1,B-1,,", "S1,P-2,B-2,Wrong patient,"):
+        folder.write(samples(S1=0), row)
+    assert "have been superseded" in folder.write(samples(S1=0), "S1,P-1,,,")
+    assert list(folder.index["reports"]) == ["S1", "S1-2"]
+
+
+def test_a_blank_wells_correction_withdraws_no_other_plates_blank(folder, samples):
+    folder.write(samples(A1=0) * 0, "A1,P-1,B-1,,", file="monday.tsv")
+    folder.write(samples(A1=0) * 0, "A1,P-2,B-2,Again,", file="friday.tsv")
+    assert folder.superseded == {}
+
+
+def test_a_run_has_the_controls_that_its_reports_name_even_if_seen_before(folder, samples):
+    folder.write(samples(S1=0, POS=8), "POS,,,,A")
+    assert "Run 2 is flagged: the control A failed" in folder.write(
+        samples(S2=1, POS=8), "POS,,,,A"
+    )
+
+
+def test_one_specimen_under_two_patients_is_pointed_out(folder, samples):
+    folder.write(samples(S1=0), "S1,P-1,B-1,,")
+    assert "'S1', 'R1' have one specimen id" in folder.write(samples(R1=1), "R1,P-11,B-1,,")
