@@ -2,14 +2,13 @@
 
 const { classes, genes, input, decision, checks } = model;
 const geneById = new Map(genes.map((gene) => [gene.id, gene]));
-const primaryRules = decision.primary === "trunk" ? model.trunk_rules : model.fuzzy_rules;
-const named = new Set(primaryRules.flatMap((rule) => rule.if.map((condition) => condition.gene)));
-const deciding = genes.filter((gene) => named.has(gene.id));
-const references = genes.filter((gene) => gene.reference);
+const geneList = (name) => geneLists[name]?.map((row) => genes[row]) ?? [];
+const [deciding, references] = [geneList("deciding"), geneList("reference")];
 
 const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 const sum = (numbers) => numbers.reduce((total, x) => total + x, 0);
 const count = (items, test) => items.filter(test).length;
+// A plain lookup would find an inherited property for a class with a name such as "constructor".
 const entry = (table, key) => (Object.hasOwn(table ?? {}, key) ? table[key] : undefined);
 const argmax = (numbers) => numbers.indexOf(Math.max(...numbers));
 
@@ -70,25 +69,27 @@ function tally(values) {
     model.fuzzy_rules.map((rule) =>
       Math.min(...rule.if.map(({ gene, is }) =>
         values.has(gene) ? membership(values.get(gene), geneById.get(gene).terms[is]) : ifMissing)));
-  const [sure, full] = [strengths(0), strengths(1)];
+  const [weakest, strongest] = [strengths(0), strengths(1)];
+  // With no rival, these are about the class's first line, and with one about their second line.
   const counts = (rule, name, rival) => rule.then === name && (rival ? rule.against?.includes(rival) : !rule.against);
   const total = (strength, start, name, rival) =>
     start + sum(model.fuzzy_rules.map((rule, r) => (counts(rule, name, rival) ? strength[r] * rule.weight : 0)));
-  const [least, most] = [sure, full].map((strength) => classes.map((name) => total(strength, decision.baseline[name], name)));
+  const [least, most] = [weakest, strongest].map((strength) => classes.map((name) => total(strength, decision.baseline[name], name)));
   const hasLine = (a, b) => model.fuzzy_rules.some((rule) => counts(rule, a, b) || counts(rule, b, a));
   const second = (strength, a, b) => (hasLine(a, b) ? total(strength, entry(entry(decision.head_starts, a), b) ?? 0, a, b) : 0);
+  const [low, high] = [weakest, strongest].map((strength) => (a, b) => second(strength, classes[a], classes[b]));
   const complete = model.fuzzy_rules.every((rule) => rule.if.every(({ gene }) => values.has(gene)));
-  const { leader, worst, best, parted } = decision.min_lead
-    ? secondLines(least, most, ...[sure, full].map((strength) => (a, b) => second(strength, classes[a], classes[b])), complete)
-    : { leader: argmax(least.map((points, c) => points + most[c])), worst: most, best: least, parted: [] };
-  const rivals = classes.filter((_, c) => parted[c]);
+  const { leader, worst, best, used } = decision.min_lead
+    ? secondLines(least, most, low, high, complete)
+    : { leader: argmax(least.map((points, c) => points + most[c])), worst: most, best: least, used: [] };
+  const rivals = classes.filter((_, c) => used[c]);
   const counted = (rule) => !rule.against || rivals.some((rival) => counts(rule, classes[leader], rival) || counts(rule, rival, classes[leader]));
   return {
     leader,
     points: worst.map((points) => Math.min(points, least[leader])),
     bestCase: best.map((points, c) => (c === leader ? most[c] : Math.min(points, most[leader]))),
     fired: model.fuzzy_rules
-      .map((rule, r) => ({ id: rule.id, then: rule.then, strength: sure[r], points: sure[r] * rule.weight }))
+      .map((rule, r) => ({ id: rule.id, then: rule.then, strength: weakest[r], points: weakest[r] * rule.weight }))
       .filter(({ strength }, r) => strength > 0 && counted(model.fuzzy_rules[r])),
   };
 }
@@ -97,21 +98,22 @@ function tally(values) {
 function secondLines(least, most, low, high, complete) {
   const middle = least.map((points, c) => points + most[c]);
   const mayRemain = most.map((points) => points > Math.max(...least) - decision.min_lead);
-  const remains = least.map((points, c) => most.every((other, b) => b === c || points > other - decision.min_lead));
+  const mustRemain = least.map((points, c) => most.every((other, b) => b === c || points > other - decision.min_lead));
   const both = (a, b) => middle[a] + (low(a, b) + high(a, b));
   const unbeaten = mayRemain.findIndex((may, a) => may && mayRemain.every((other, b) => !other || both(a, b) >= both(b, a)));
   const leader = unbeaten < 0 ? argmax(middle) : unbeaten;
   const rival = (c) => mayRemain[c] && c !== leader;
-  const surely = (c) => remains[c] && remains[leader];
-  const gain = classes.map((_, c) => (rival(c) ? high(c, leader) - low(leader, c) : 0));
+  const bothRemain = (c) => mustRemain[c] && mustRemain[leader];
+  const mostGain = classes.map((_, c) => (rival(c) ? high(c, leader) - low(leader, c) : 0));
   const leastGain = classes.map((_, c) => (rival(c) ? low(c, leader) - high(leader, c) : 0));
-  const parted = classes.map((_, c) => rival(c) && (surely(c) || gain[c] > 0));
-  const worst = most.map((points, c) => points + (parted[c] ? gain[c] : 0));
-  const best = least.map((points, c) => points + (surely(c) || leastGain[c] < 0 ? leastGain[c] : 0));
-  const nearest = (points) => Math.max(-1e30, ...points.filter((_, c) => rival(c)));
-  const drop = complete ? Math.max(nearest(most) - nearest(worst), 0) : 0;
-  const dropped = (points) => points.map((total, c) => total - (mayRemain[c] ? 0 : drop));
-  return { leader, worst: dropped(worst), best: dropped(best), parted };
+  const used = classes.map((_, c) => rival(c) && (bothRemain(c) || mostGain[c] > 0));
+  const worst = most.map((points, c) => points + (used[c] ? mostGain[c] : 0));
+  const best = least.map((points, c) => points + (bothRemain(c) || leastGain[c] < 0 ? leastGain[c] : 0));
+  // The classes that did not remain are set back as far as the closest rival was.
+  const closest = (points) => Math.max(-1e30, ...points.filter((_, c) => rival(c)));
+  const setback = complete ? Math.max(closest(most) - closest(worst), 0) : 0;
+  const setBack = (points) => points.map((total, c) => total - (mayRemain[c] ? 0 : setback));
+  return { leader, worst: setBack(worst), best: setBack(best), used };
 }
 
 /** Step 5. */
@@ -137,26 +139,25 @@ function probabilitiesOf(points) {
 }
 
 const lacking = (list, raw) => list.filter((gene) => !raw.has(gene.id));
-const geneList = (name) => geneLists[name]?.map((row) => genes[row]) ?? [];
 const extreme = (gene, values) => values.get(gene.id) < gene.possible.low || values.get(gene.id) > gene.possible.high;
 const impossible = (raw, values) => deciding.filter((gene) => extreme(gene, values) || (gene.positive && raw.get(gene.id) <= 0));
 
 /** Step 9: the score of a centroid correlation, `tissue` or `confirmation`. */
 function correlation(key, values, nearest) {
-  const [v, median] = [(gene) => values.get(gene.id), (gene, name) => gene.by_class[name].median];
+  const [v, centre] = [(gene) => values.get(gene.id), (gene, name) => gene.by_class[name].median];
   const measured = (name) => geneList(name).filter((gene) => values.has(gene.id));
-  const origin = (gene) => (key === "tissue" ? 0 : sum(classes.map((name) => median(gene, name))) / classes.length);
+  const origin = (gene) => (key === "tissue" ? 0 : sum(classes.map((name) => centre(gene, name))) / classes.length);
   const terms = measured(key).map((gene) => ({
     w: 1 / (gene.spread * gene.spread),
     a: v(gene) - origin(gene),
-    b: median(gene, nearest) - origin(gene),
+    b: centre(gene, nearest) - origin(gene),
     one: 1,
   }));
   const total = (p, q) => sum(terms.map((term) => term.w * term[p] * term[q]));
   const moment = (p, q) => total(p, q) - (total(p, "one") * total(q, "one")) / total("one", "one");
   const varies = ["a", "b"].every((p) => moment(p, p) > 1e-9 * total(p, p));
   const r = varies ? moment("a", "b") / (Math.sqrt(moment("a", "a")) * Math.sqrt(moment("b", "b"))) : 0;
-  const under = measured(`${key}_tumour`).map((gene) => (median(gene, nearest) - v(gene)) / gene.spread);
+  const under = measured(`${key}_tumour`).map((gene) => (centre(gene, nearest) - v(gene)) / gene.spread);
   const shortfall = Math.max(sum(under) / (under.length || 1), 0);
   return r - (checks[key]?.tumour_weight ?? 0) * shortfall * (1 - r * r);
 }
@@ -224,11 +225,11 @@ const BLAMED = {
     const absent = references.filter((gene) => Number.isNaN(LOGGED[input.transform](raw.get(gene.id))));
     return absent.length ? absent : references;
   },
-  "too_many_missing": (raw) => lacking(genes.filter((gene) => named.has(gene.id) || gene.reference), raw),
+  "too_many_missing": (raw) => lacking(genes.filter((gene) => deciding.includes(gene) || gene.reference), raw),
   "out_of_range": impossible,
 };
 
-/** Run the checks up to the first that rejects. Returns their reasons, and their outcomes. */
+/** Run the checks of `plan` up to the first that rejects. Returns their reasons and outcomes. */
 function inspect(scores, raw, values) {
   const [reasons, outcomes] = [[], {}];
   for (const { code, ways, rejects, need, callsOnly, listed } of plan) {
@@ -258,11 +259,11 @@ function decide(values, fuzzy, trunk) {
   const byTrunk = decision.primary === "trunk";
   const { leader, points } = byTrunk ? trunk : fuzzy;
   const shares = probabilitiesOf(points);
-  const leaders = (table, otherwise) => entry(table, classes[leader]) ?? otherwise;
+  const ofLeader = (table, otherwise) => entry(table, classes[leader]) ?? otherwise;
   const strong = (s) => decision.call_lead
-    ? s.every((other, c) => c === leader || s[leader] - other >= leaders(decision.call_lead))
-    : probabilitiesOf(s)[leader] >= leaders(decision.class_min_probability, decision.min_probability);
-  const needed = leaders(decision.min_points, -Infinity);
+    ? s.every((other, c) => c === leader || s[leader] - other >= ofLeader(decision.call_lead))
+    : probabilitiesOf(s)[leader] >= ofLeader(decision.class_min_probability, decision.min_probability);
+  const needed = ofLeader(decision.min_points, -Infinity);
   const applies = byTrunk
     ? [!trunk.blocked && !strong(points), !trunk.blocked && trunk.answer === null, trunk.blocked]
     : [!strong(fuzzy.bestCase), fuzzy.bestCase[leader] < needed, absent.length > 0];
@@ -271,7 +272,7 @@ function decide(values, fuzzy, trunk) {
   return { called, leader, shares, reasons: reasons.filter((_, k) => applies[k]) };
 }
 
-/** The rules' own result. */
+/** The rules' result, before any check has run. */
 function verdict(values) {
   const [fuzzy, trunk] = [tally(values), descend(values)];
   const { called, leader, shares, reasons } = decide(values, fuzzy, trunk);

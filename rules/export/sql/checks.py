@@ -21,12 +21,14 @@ from generules.rules.export.sql.text import (
     double,
     identifier,
     num,
-    select,
 )
 
 
 def scores(layout: Layout) -> dict[str, str]:
-    """Most scores are aggregates over a sample's `gr_values a`, `gr_genes m` and `gr_samples s`."""
+    """Give the scores that are totals over a sample's genes, as `Layout.scores` does.
+
+    In them, `a` is a row of `gr_values`, `m` its gene in `gr_genes`, and `s` its sample.
+    """
     usable = f"{num(layout.file.input.fewest_reads)} AND {num(VALUE_LIMIT)}"
     raw = "CASE WHEN m.ranged = 1 THEN a.x END"
     extreme = "(a.v < m.lowest OR a.v > m.highest)"
@@ -48,7 +50,7 @@ def scores(layout: Layout) -> dict[str, str]:
         sound = count_of(f"m.in_reference = 1 AND {usual} AND NOT {extreme}")
         columns["bad_housekeepers"] = f"{len(layout.reference)} - {sound}"
     for c in range(len(layout.file.classes)):
-        apart, cap = f"ABS(a.v - m.median{c}) / m.spread", f"{DISTANCE_CAP:g}"
+        apart, cap = f"ABS(a.v - m.centre{c}) / m.spread", f"{DISTANCE_CAP:g}"
         capped = case([("m.ranged = 0", "NULL"), (f"{apart} > {cap}", cap)], apart)
         columns[f"distance{c}"] = f"SUM({capped})"
     for name, rows in layout.gene_lists.items():
@@ -74,61 +76,56 @@ def add_scores(query: Query, layout: Layout) -> None:
 def _add_correlation(query: Query, layout: Layout, key: str) -> None:
     """Add the score `key`, which is a correlation with the class `nearest`."""
     samples, classes = query.last, range(len(layout.file.classes))
-    origin = "m.middle" if layout.correlation_checks[key].relative else "0"
-    median = by_index("d.nearest", [f"m.median{c}" for c in classes])
+    test = layout.correlation_checks[key]
+    origin, weight = "m.middle" if test.relative else "0", f"1 / ({double('m.spread')} * m.spread)"
+    centre = by_index("d.nearest", [f"m.centre{c}" for c in classes])
     terms = {
         "sample": "d.sample",
-        "w": case(
-            [(f"m.in_{key} = 1 AND a.v IS NOT NULL", f"1 / ({double('m.spread')} * m.spread)")]
-        ),
-        "a": _flushed(f"a.v - {origin}"),
-        "b": _flushed(f"{median} - {origin}"),
-        "gap": case([(f"m.in_{key}_tumour = 1", _flushed(f"({median} - a.v) / m.spread"))]),
+        "w": case([(f"m.in_{key} = 1 AND a.v IS NOT NULL", weight)]),
+        "a": _not_tiny(f"a.v - {origin}"),
+        "b": _not_tiny(f"{centre} - {origin}"),
+        "gap": case([(f"m.in_{key}_tumour = 1", _not_tiny(f"({centre} - a.v) / m.spread"))]),
     }
     source = f"{samples} d JOIN gr_values a ON a.sample = d.sample JOIN gr_genes m ON m.g = a.g"
-    query.step(f"gr_{key}_terms", select(terms, source))
+    query.step(f"gr_{key}_terms", terms, source)
 
     def moment(x: str, y: str) -> str:
         return f"(SUM(w * {x} * {y}) - SUM(w * {x}) * SUM(w * {y}) / SUM(w))"
 
     varies = " AND ".join(f"{moment(x, x)} > {num(FLAT)} * SUM(w * {x} * {x})" for x in "ab")
     pearson = f"{moment('a', 'b')} / (SQRT{moment('a', 'a')} * SQRT{moment('b', 'b')})"
-    columns = {"sample": "sample", "r": case([(varies, pearson)], "0"), "gap": "AVG(gap)"}
-    query.step(f"gr_{key}_sums", select(columns, f"{query.last} GROUP BY sample"))
-    joined = f"{samples} d JOIN {query.last} c ON c.sample = d.sample"
-    weight = num(layout.correlation_checks[key].tumour_weight)
-    score = f"c.r - {weight} * {case([('c.gap > 0', 'c.gap')], '0')} * (1 - c.r * c.r)"
-    query.step(f"gr_{key}", select({"d.*": "d.*", key: score}, joined))
+    columns = {"sample": "sample", "r": case([(varies, pearson)], "0"), "shortfall": "AVG(gap)"}
+    query.step(f"gr_{key}_sums", columns, f"{query.last} GROUP BY sample")
+    penalty = f"{num(test.tumour_weight)} * {case([('c.shortfall > 0', 'c.shortfall')], '0')}"
+    query.join(f"gr_{key}", samples, {key: f"c.r - {penalty} * (1 - c.r * c.r)"})
 
 
 def _add_mixture(query: Query, test: MixtureTest) -> None:
     """Add the scores `other_markers` and `hidden_classes`."""
     samples, sizes = query.last, test.listed.sum(axis=1)
-    rows = [
-        f"({host}, {other}, {sizes[other, host]}, {test.rows[other, k, host]}, "
-        f"{num(test.limits[other, k, host])})"
-        for other, k, host in np.argwhere(test.listed)
-    ]
-    rows += [f"({host}, -1, 0, {BLANK}, {num(0)})" for host in range(len(test.rows))]
-    query.step("gr_mixtures (host, other, n, g, highest)", "  VALUES\n    " + ",\n    ".join(rows))
+    other, _, host = listed = np.nonzero(test.listed)
+    limits = map(num, test.limits[listed])
+    rows = zip(host, other, sizes[other, host], test.rows[listed], limits, strict=True)
+    blanks = [(c, -1, 0, BLANK, num(0)) for c in range(len(test.rows))]
+    query.table("gr_mixtures (host, other, n, g, highest)", [*rows, *blanks])
     counts = {"n_over": count_of("a.v > x.highest"), "n_measured": count_of("a.v IS NOT NULL")}
     source = (
         f"{samples} d JOIN gr_values a ON a.sample = d.sample\n"
         "  JOIN gr_mixtures x ON x.g = a.g AND x.host = d.nearest GROUP BY d.sample, x.other"
     )
-    query.step("gr_other_markers", select({"sample": "d.sample", "n": "MAX(x.n)"} | counts, source))
-    share = case([(f"n_over >= {MIN_MIXTURE_MARKERS}", f"{double('n_over')} / n_measured")], "0")
-    seen = count_of(f"n_measured >= {MIN_MIXTURE_MARKERS} AND 2 * n_measured >= n")
-    columns = {"sample": "sample", "share": f"MAX({share})", "seen": seen}
-    query.step("gr_others", select(columns, f"{query.last} GROUP BY sample"))
-    joined = f"{samples} d JOIN {query.last} c ON c.sample = d.sample"
-    pairs = by_index("d.nearest", list(map(str, np.count_nonzero(sizes, axis=0))))
-    columns = {"d.*": "d.*", "other_markers": "c.share", "hidden_classes": f"{pairs} - c.seen"}
-    query.step("gr_mixed", select(columns, joined))
+    query.step("gr_other_markers", {"sample": "d.sample", "n": "MAX(x.n)"} | counts, source)
+    fewest = MIN_MIXTURE_MARKERS
+    share = case([(f"n_over >= {fewest}", f"{double('n_over')} / n_measured")], "0")
+    could_show = count_of(f"n_measured >= {fewest} AND 2 * n_measured >= n")
+    columns = {"sample": "sample", "share": f"MAX({share})", "could_show": could_show}
+    query.step("gr_others", columns, f"{query.last} GROUP BY sample")
+    others = by_index("d.nearest", list(map(str, np.count_nonzero(sizes, axis=0))))
+    columns = {"other_markers": "c.share", "hidden_classes": f"{others} - c.could_show"}
+    query.join("gr_mixed", samples, columns)
 
 
-def _flushed(x: str) -> str:
-    """PostgreSQL refuses to underflow, as the square of a tiny number would."""
+def _not_tiny(x: str) -> str:
+    """Turn a tiny number into 0. Its square would underflow, which PostgreSQL refuses."""
     return double(case([(f"ABS({x}) < 1e-60", "0")], x))
 
 

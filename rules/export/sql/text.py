@@ -11,7 +11,7 @@ BLANK = -1
 
 
 def num(value: float) -> str:
-    """With an exponent, because DuckDB reads a plain literal as DECIMAL."""
+    """Write a number with an exponent, because DuckDB reads a plain literal as DECIMAL."""
     digits = repr(float(value))
     digits = digits if "e" in digits else f"{digits}e0"
     return f"({digits})" if digits.startswith("-") else digits
@@ -35,7 +35,7 @@ def case(branches: Iterable[tuple[str, str]], otherwise: str = "NULL") -> str:
 
 
 def best(columns: Sequence[str], comparison: str, outcomes: Sequence[str] | None = None) -> str:
-    """The first highest (">=") or lowest ("<=") column, or the outcome that goes with it."""
+    """Choose the first highest (">=") or lowest ("<=") column, or the outcome that goes with it."""
     outcomes = outcomes or columns
     tests = (
         " AND ".join(f"{c} {comparison} {later}" for later in columns[k + 1 :])
@@ -72,13 +72,9 @@ def number_or_null(value: str, spelled: str) -> str:
     return case([number, (f"{spelled} IN ('inf', '-inf', 'infinity', '-infinity')", infinite)])
 
 
-def select(columns: Mapping[str, str], source: str) -> str:
-    """`columns` maps each name to its expression."""
-    lines = (
-        f"    {name}" if name == value else f"    {value} AS {name}"
-        for name, value in columns.items()
-    )
-    return "  SELECT\n" + ",\n".join(lines) + f"\n  FROM {source}"
+def _select(columns: Mapping[str, str], source: str) -> str:
+    named = (value if name == value else f"{value} AS {name}" for name, value in columns.items())
+    return "  SELECT\n    " + ",\n    ".join(named) + f"\n  FROM {source}"
 
 
 class Query:
@@ -86,18 +82,29 @@ class Query:
 
     def __init__(self) -> None:
         self._steps: list[str] = []
-        self._columns: list[str] = []  # of the last step, where they are known
+        self._columns: list[str] = []  # These are the names of the last step's columns.
         self.last = ""
 
-    def step(self, name: str, body: str, columns: Iterable[str] = ()) -> None:
-        self._steps.append(f"{name} AS MATERIALIZED (\n{body}\n)")
+    def table(self, heading: str, rows: Iterable[Iterable[object]]) -> None:
+        """Add a table of constants. Its heading has its name and its columns' names."""
+        lines = ",\n".join(f"    ({', '.join(map(str, row))})" for row in rows)
+        self._steps.append(f"{heading} AS MATERIALIZED (\n  VALUES\n{lines}\n)")
+
+    def step(self, name: str, columns: Mapping[str, str], source: str) -> None:
+        """`columns` maps each name to its expression, and `source` is what follows FROM."""
+        self._steps.append(f"{name} AS MATERIALIZED (\n{_select(columns, source)}\n)")
         self.last, self._columns = name, list(columns)
 
     def extend(self, name: str, columns: Mapping[str, str], dropped: Container[str] = ()) -> None:
         """Add columns to those of the last step. PostgreSQL allows 1,664, so drop spent ones."""
-        kept = [column for column in self._columns if column not in dropped]
-        listed = dict(zip(kept, kept, strict=True)) if dropped else {"*": "*"}
-        self.step(name, select(listed | dict(columns), self.last), [*kept, *columns])
+        kept = {column: column for column in self._columns if column not in dropped}
+        self.step(name, (kept if dropped else {"*": "*"}) | dict(columns), self.last)
+        self._columns = [*kept, *columns]
+
+    def join(self, name: str, samples: str, columns: Mapping[str, str]) -> None:
+        """Go back to the step `samples`, and add columns that use the last step's, as `c`."""
+        source = f"{samples} d JOIN {self.last} c ON c.sample = d.sample"
+        self.step(name, {"d.*": "d.*", **columns}, source)
 
     def finish(self, columns: Mapping[str, str]) -> str:
-        return "WITH " + ",\n".join(self._steps) + "\n" + select(columns, self.last) + "\n"
+        return "WITH " + ",\n".join(self._steps) + "\n" + _select(columns, self.last) + "\n"
