@@ -1,18 +1,17 @@
 """Conformance vectors: made-up samples with the results that every evaluator must give."""
 
 import math
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from generules.rules.arrays import Bools, Floats, Ints
+from generules.rules.arrays import Floats, Ints
 from generules.rules.evaluation.arithmetic import lead_of
-from generules.rules.evaluation.checks import MIN_GENES, MIN_GENES_FOR_SIGN
 from generules.rules.evaluation.codes import REJECTED
-from generules.rules.evaluation.engine import PURE
-from generules.rules.evaluation.measures import MIN_MIXTURE_MARKERS, class_centres
+from generules.rules.evaluation.engine import PURE, Evaluation
+from generules.rules.evaluation.measures import MIN_MIXTURE_MARKERS
 from generules.rules.evaluation.samples import Profiles
 from generules.rules.evaluation.transforms import (
     LAST_CT,
@@ -32,14 +31,16 @@ BOUNDARY_TOLERANCE = 1e-12  # An inexact transform may move a raw value by this 
 
 N_DRAWN = 3000  # This many random samples are enough to meet the rare outcomes.
 PER_OUTCOME = 3  # Keeping more of them would add little but size.
-N_STEPS = 40  # Each round of the search for a limit tries this many samples.
+# The search for a limit has this many rounds, and tries this many samples in each.
+N_ROUNDS, N_STEPS = 3, 40
+PER_LINE = 8  # A line between two samples gives at most this many cases, two for each limit.
 
 Expected = dict[str, Any]
 
 
 class Case(NamedTuple):
     note: str
-    raw: Floats  # one value per gene, in the user's unit
+    raw: Floats  # It has one value for each gene, as a user would give it.
     library_size: float = USUAL_LIBRARY_SIZE
     tumour_content: float = 100.0
 
@@ -50,10 +51,8 @@ def as_vectors(rules: RuleSet) -> str:
     tolerance = BOUNDARY_TOLERANCE if transform.inexact else 0.0
     # A case may also have the result that it gets when its values move within the tolerance.
     steps = np.full(raw.shape, tolerance)
-    if isinstance(
-        transform, Housekeeping
-    ):  # Moving the housekeepers the same way would cancel out.
-        steps[rules.engine.layout.reference] *= -1
+    if isinstance(transform, Housekeeping):
+        steps[rules.engine.layout.reference] *= -1  # Moving them the same way would cancel out.
         steps[~transform.detected(raw)] = 0.0
     exact, lower, higher = (_expected(rules, cases, raw * (1 + k * steps)) for k in (0, -1, 1))
     listed, ranged = [], {rules.genes[g] for g in rules.engine.layout.ranged}
@@ -103,57 +102,39 @@ def _or_null(value: float) -> float | None:
 
 
 class Cases:
-    """Samples on and beside each limit of a model, built from its classes' typical values."""
+    """Samples on and beside each limit of a model, built from its classes' typical values.
+
+    A gene's own thresholds are known, so samples are put right on them. The limits on a lead or on
+    a check's score are found by changing a sample in steps, and keeping each step that changes its
+    result.
+    """
 
     def __init__(self, rules: RuleSet) -> None:
-        self._rules, self._genes, self._layout = rules, rules.file.genes, rules.engine.layout
-        self._spread = np.array([gene.spread for gene in self._genes])
+        self._rules, self._genes, layout = rules, rules.file.genes, rules.engine.layout
+        self._layout, self._spread = layout, layout.spread[:, 0]
         # Odd fractions of the spread keep every gene off its thresholds, except the one under test.
         self._margin = self._spread * 0.137
-        self._typical = class_centres(rules.file).T + self._spread * 0.00137
-        named = [rules.genes.index(gene.id) for gene in rules.named_genes]
-        self._essential = np.unique([*self._layout.ranged, *self._layout.reference, *named])
+        self._typical = layout.centres.T + self._spread * 0.00137
+        named = rules.file.rows_of(gene.id for gene in rules.named_genes)
+        self._essential = np.unique([*layout.ranged, *layout.reference, *named])
         self._edges = [
             sorted({x for corners in gene.terms.values() for x in corners if x is not None})
             for gene in self._genes
         ]
+        # To keep the file small, most cases lack the spare genes, which no check needs to run.
+        correlations = layout.correlation_checks  # Each of these has its list `for_<key>` too.
+        lists = [rules.file.rows_of(pair.limits) for pair in rules.file.checks.mixtures or ()]
+        lists += (rows for key, rows in layout.gene_lists.items() if key not in correlations)
+        halves = (rows[: max((len(rows) + 1) // 2, MIN_MIXTURE_MARKERS)] for rows in lists)
+        self._spare = np.setdiff1d(range(len(self._genes)), np.r_[self._essential, *halves])
 
     def __iter__(self) -> Iterator[Case]:
         for name, values in zip(self._rules.classes, self._typical, strict=True):
             yield self._case(f"typical of {name}", values)
-        # To keep the file small, most cases have only as many genes as the checks need to run.
-        needed = {k[4:]: v for k, v in self._layout.gene_lists.items() if k[:4] == "for_"}
-        if tissue := self._layout.correlation_checks.get("tissue"):
-            needed["the tissue's shortfall"] = tissue.tumour_rows
-        mixtures = self._rules.file.checks.mixtures or ()
-        pairs = [np.array(list(map(self._rules.genes.index, pair.limits))) for pair in mixtures]
-        halves = (
-            rows[: max((len(rows) + 1) // 2, MIN_MIXTURE_MARKERS)]
-            for rows in (*needed.values(), *pairs)
-        )
-        spare = np.setdiff1d(range(len(self._genes)), np.concatenate([self._essential, *halves]))
-        for case in chain(
-            self._term_boundaries(),
-            self._second_lines(),
-            self._trunk_boundaries(),
-            self._check_boundaries(),
-            self._housekeepers(),
-            self._few_genes(),
-            self._missing(),
-        ):
-            yield case._replace(raw=_with(case.raw, spare, np.nan))
-        for key, rows in needed.items():
-            for n in (len(rows) // 2, len(rows) // 2 + 1) if len(rows) else ():
-                note = f"{n} of the genes that {key} relies on are missing"
-                yield self._without(note, self._typical[0], rows[:n])
-        for key in self._layout.correlation_checks:
-            yield from self._correlation_boundaries(key)
-        yield from self._call_leads()
-        yield from self._mixtures()
-        if least := self._rules.file.checks.min_tumour_content:
-            typical = self._case("another tumour content, or none", self._typical[0])
-            for content in (np.nan, 0.0, least * 0.99, least):
-                yield typical._replace(tumour_content=content)
+        of_rules = chain(self._term_boundaries(), self._trunk_boundaries())
+        for case in chain(of_rules, self._ranges(), self._housekeepers(), self._odd_samples()):
+            yield case._replace(raw=_with(case.raw, self._spare, np.nan))
+        yield from chain(self._missing(), self._blends(), self._noisy(), self._mixtures())
         yield from self._drawn()
 
     def _raw(self, values: Floats) -> Floats:
@@ -163,8 +144,36 @@ class Cases:
     def _case(self, note: str, values: Floats) -> Case:
         return Case(note, self._raw(values))
 
-    def _without(self, note: str, values: Floats, genes: int | Ints) -> Case:
-        return self._case(note, _with(values, genes, np.nan))
+    def _without(self, note: str, values: Floats, gene: int) -> Case:
+        return self._case(note, _with(values, gene, np.nan))
+
+    def _evaluate(self, raw: Floats) -> Evaluation:
+        sizes = np.full(raw.shape[1], USUAL_LIBRARY_SIZE)
+        return self._rules.engine.evaluate(raw, sizes, tumour_content=PURE)
+
+    def _changes(self, raw: Floats) -> Ints:
+        """Find each of a series of samples whose reasons or lines differ from the next one's."""
+        found = self._evaluate(raw)
+        outcomes = np.vstack([found.codes, found.verdict.fuzzy.second_line_used.any(axis=0)])
+        return np.flatnonzero(np.diff(outcomes).any(axis=0))
+
+    def _line(self, note: str, start: Floats, end: Floats, depth: int = 1) -> Iterator[Case]:
+        """Go from one sample to another, and look ever closer at each change of result."""
+        values = np.linspace(start, end, N_STEPS)
+        raw = to_raw(values.T, self._rules.file)
+        for k in self._changes(raw):
+            if depth < N_ROUNDS:
+                yield from self._line(note, values[k], values[k + 1], depth + 1)
+            else:
+                yield Case(f"{note}, just before a limit", raw[:, k])
+                yield Case(f"{note}, just past a limit", raw[:, k + 1])
+
+    def _losing(self, note: str, raw: Floats, rows: Ints) -> Iterator[Case]:
+        """Take genes away one by one. Keep the first sample, and those beside each change."""
+        series = np.column_stack([_with(raw, rows[:n], np.nan) for n in range(len(rows) + 1)])
+        changes = self._changes(series)
+        for n in np.unique([0, *changes, *changes + 1]):
+            yield Case(f"{note}, with {n} missing", series[:, n])
 
     def _around(self, note: str, base: Floats, g: int, limit: float) -> Iterator[Case]:
         """Put a gene on a limit, on the two neighbouring floats, and clearly to each side."""
@@ -184,20 +193,6 @@ class Cases:
             raw, g = self._raw(undecided), self._layout.deciding[0]
             for value in (np.nextafter(floor, 0), floor, np.nextafter(floor, np.inf), 0.0, -floor):
                 yield Case("a value at or under the floor", _with(raw, g, value))
-
-    def _second_lines(self) -> Iterator[Case]:
-        """Blend each two classes that have a second line, near where it starts to be used."""
-        fuzzy, classes = self._rules.engine.fuzzy, self._rules.classes
-        shares, close = np.linspace(0, 1, 401), (187, 213)  # Those two blends are nearly even.
-        for a, b in np.argwhere(np.triu(fuzzy.lines >= 0)):
-            blends = np.outer(self._typical[a], 1 - shares) + np.outer(self._typical[b], shares)
-            parted = fuzzy.tally(blends).second_line_used.any(axis=0)
-            changes = np.flatnonzero(np.diff(parted))[:2]
-            for k in (*changes, *changes + 1, *close):
-                yield self._case(f"{shares[k]:.2%} of {classes[b]} in {classes[a]}", blends[:, k])
-            for r in fuzzy.members[0, [fuzzy.lines[a, b], a]]:
-                note = f"between {classes[a]} and {classes[b]}, with a gene missing"
-                yield self._without(note, blends[:, close[0]], fuzzy.rows[0, r])
 
     def _trunk_boundaries(self) -> Iterator[Case]:
         rules, typical = self._rules, self._typical
@@ -219,7 +214,7 @@ class Cases:
                 base = _with(base, g, test.value + way * max(self._spread[g] * 0.0137, one_rank))
         return base
 
-    def _check_boundaries(self) -> Iterator[Case]:
+    def _ranges(self) -> Iterator[Case]:
         base, layout, ranged = self._typical[0], self._layout, self._layout.ranged
         tolerated = int(self._rules.file.checks.max_unusual * len(ranged))
         for way, bounds, far in ((-1, layout.low, layout.lowest), (1, layout.high, layout.highest)):
@@ -232,14 +227,20 @@ class Cases:
             for g in layout.deciding.tolist():
                 yield from self._around("possible limit", base, g, far[g, 0].item())
             yield self._case("every gene shifted", beyond)
-        yield Case("every value the same", np.full(len(base), 7.0))
-        yield Case("every value zero", np.zeros(len(base)))
-        yield Case("one value zero", _with(self._raw(base), layout.deciding[0], 0.0))
-        yield Case("a huge value", _with(self._raw(base), layout.deciding[0], 1e300))
+
+    def _odd_samples(self) -> Iterator[Case]:
+        raw, g, file = self._raw(self._typical[0]), self._layout.deciding[0], self._rules.file
+        for value in (7.0, 0.0, np.nan):
+            yield Case(f"every value is {value}", np.full(len(raw), value))
+        for value in (0.0, 1e300):
+            yield Case(f"one value is {value}", _with(raw, g, value))
         if self._layout.transform.needs_library_size:
-            least = self._rules.file.input.fewest_reads
+            least = file.input.fewest_reads
             for size in (np.nan, 0.0, least * 0.99, least, USUAL_LIBRARY_SIZE * 1.3, 1e30, 1.01e30):
-                yield Case("another library size, or none", self._raw(base), size)
+                yield Case("another library size, or none", raw, size)
+        if percent := file.checks.min_tumour_content:
+            for content in (np.nan, 0.0, percent * 0.99, percent):
+                yield Case("another tumour content, or none", raw, tumour_content=content)
 
     def _housekeepers(self) -> Iterator[Case]:
         transform, layout = self._layout.transform, self._layout
@@ -256,91 +257,60 @@ class Cases:
             for g in (layout.deciding[0], first):
                 yield Case(f"{self._genes[g].id} may be undetected", _with(raw, g, value))
 
-    def _few_genes(self) -> Iterator[Case]:
-        """Give samples just enough genes, and one too few, for the checks that count them."""
-        typical, deciding, ranged = self._typical[0], self._layout.deciding, self._layout.ranged
-        order = np.concatenate([deciding, np.setdiff1d(ranged, deciding)])
-        raised = _with(typical, ranged, self._layout.high[:, 0] + self._margin[ranged])
+    def _missing(self) -> Iterator[Case]:
+        """Take away each gene alone, and then more and more of each list that a check counts."""
+        layout, typical = self._layout, self._typical[0]
+        for base in _with(self._typical[:2].T, self._spare, np.nan).T:
+            for g in self._essential:
+                yield self._without(f"{self._genes[g].id} is missing", base, g)
+            yield from self._losing("the deciding genes", self._raw(base), layout.deciding)
+        for name, rows in layout.gene_lists.items():
+            yield from self._losing(f"the list of genes {name}", self._raw(typical), rows[::-1])
+        # The checks on scale apply only if enough genes have a value, so let those fail too.
+        order = np.r_[layout.deciding, np.setdiff1d(layout.ranged, layout.deciding)]
+        raised = _with(typical, layout.ranged, layout.high[:, 0] + self._margin[layout.ranged])
         spoiled = {
             "no negative value": np.abs(self._raw(typical)),
             "negative values": _with(self._raw(typical), order[::5], -0.137),
             "high values": self._raw(raised),
         }
-        sizes = len(order), MIN_GENES_FOR_SIGN, MIN_GENES_FOR_SIGN - 1, MIN_GENES, MIN_GENES - 1
         for note, raw in spoiled.items():
-            for n in sizes:
-                yield Case(f"{note}, at most {n} genes", _with(raw, order[n:], np.nan))
+            yield from self._losing(note, _with(raw, self._spare, np.nan), order[::-1])
 
-    def _missing(self) -> Iterator[Case]:
-        deciding, reference = self._layout.deciding, self._layout.reference
-        for base in self._typical[:2]:
-            for g in self._essential.tolist():
-                yield self._without(f"{self._genes[g].id} is missing", base, g)
-            for n in range(2, len(deciding) + 1):
-                yield self._without(f"{n} deciding genes are missing", base, deciding[:n])
-        for n in {len(reference) // 2, len(reference) // 2 + 1} if len(reference) else ():
-            yield self._without(f"{n} reference genes are missing", base, reference[-n:])
-        yield Case("every gene is missing", np.full(len(base), np.nan))
+    def _blends(self) -> Iterator[Case]:
+        """Blend each class into the one before it, and into each rival of its second lines."""
+        fuzzy, classes = self._rules.engine.fuzzy, self._rules.classes
+        typical = _with(self._typical.T, self._spare, np.nan).T
+        pairs = np.triu(fuzzy.lines >= 0) | np.roll(np.eye(len(classes), dtype=bool), -1, axis=1)
+        for a, b in np.argwhere(pairs):
+            note = f"between {classes[a]} and {classes[b]}"
+            yield from islice(self._line(note, typical[a], typical[b]), PER_LINE)
+            close = 0.5325 * typical[a] + 0.4675 * typical[b]  # An even blend could be a tie.
+            yield self._case(note, close)
+            for r in fuzzy.members[0, [fuzzy.lines[a, b], a]]:
+                yield self._without(f"{note}, with a gene missing", close, fuzzy.rows[0, r])
 
-    def _crossing(
-        self, note: str, c: int, move: Floats, fails: Callable[[Floats, Ints], Bools]
-    ) -> Iterator[Case]:
-        """Move a class's typical sample in a direction, to each side of where it first fails."""
-        amounts, note = np.linspace(0, 1, N_STEPS), f"{note} of {self._rules.classes[c]}"
-        for _ in range(3):  # Each round looks closer at the step where it starts to fail.
-            raw = to_raw(self._typical[c, :, None] + np.outer(move, amounts), self._rules.file)
-            values = self._rules.engine.to_unit(raw, raw, np.full(N_STEPS, USUAL_LIBRARY_SIZE))
-            first = max(int(fails(values, np.full(N_STEPS, c)).argmax()), 1)
-            amounts = np.linspace(amounts[first - 1], amounts[first], N_STEPS)
-        yield Case(f"{note}, near the limit", raw[:, first - 1])
-        yield Case(f"{note}, past the limit", raw[:, first])
-
-    def _call_leads(self) -> Iterator[Case]:
-        """Blend each class with the one before it, until its lead is too small for a call."""
-        engine, typical = self._rules.engine, self._typical
-
-        def too_small(values: Floats, classes: Ints) -> Bools:
-            return ~engine.suffices(engine.decide(values).points, classes)
-
-        for c in range(len(typical)) if engine.call_leads is not None else ():
-            yield from self._crossing("call lead", c, typical[c - 1] - typical[c], too_small)
-
-    def _correlation_boundaries(self, key: str) -> Iterator[Case]:
-        """Add noise to each class until it fails a correlation check. Then take genes away."""
-        test, rng = self._layout.correlation_checks[key], np.random.default_rng(0)
-        free = np.setdiff1d(test.rows, self._essential)
-        for c, base in enumerate(self._typical):
-            noise = _with(np.zeros(len(base)), free, rng.normal(size=len(free)))
-            noise[np.setdiff1d(test.tumour_rows, self._essential)] = -1
-            yield from self._crossing(
-                key,
-                c,
-                50 * noise * self._spread,
-                lambda v, k: (
-                    test.score(v, k)
-                    < self._rules.file.checks.correlation_checks[key].min_correlation[
-                        self._rules.classes[k[0]]
-                    ]
-                ),
-            )
-        spare = np.concatenate([free, np.intersect1d(test.rows, self._essential)])
-        for n in (len(spare) // 2, len(spare) // 2 + 1):
-            yield self._without(f"{n} {key} genes are missing", base, spare[:n])
+    def _noisy(self) -> Iterator[Case]:
+        """Add noise to a correlation check's genes in each class, and lower its tumour genes."""
+        rng = np.random.default_rng(0)
+        for key, test in self._layout.correlation_checks.items():
+            free = np.setdiff1d(test.rows, self._essential)
+            for name, base in zip(self._rules.classes, self._typical, strict=True):
+                noise = _with(np.zeros(len(base)), free, rng.normal(size=len(free)))
+                noise[np.setdiff1d(test.tumour_rows, self._essential)] = -1
+                line = self._line(f"{key} of {name}", base, base + 50 * noise * self._spread)
+                yield from islice(line, PER_LINE)
 
     def _mixtures(self) -> Iterator[Case]:
         """In each host, raise more and more of another class's markers just over their limits."""
-        rules, mixtures = self._rules, self._rules.file.checks.mixtures or ()
-        for example in {mixture.host: mixture for mixture in mixtures}.values():
-            rows = np.array(list(map(rules.genes.index, example.limits)))
-            base = self._typical[rules.classes.index(example.host)]
-            limits = np.array([*example.limits.values()])
-            step = self._spread[rows] / 500
+        file = self._rules.file
+        for pair in {pair.host: pair for pair in file.checks.mixtures or ()}.values():
+            rows, base = file.rows_of(pair.limits), self._typical[file.classes.index(pair.host)]
+            limits, step = np.array([*pair.limits.values()]), self._spread[rows] / 500
             for n in range(1, len(rows) // 3 + 3):
                 values = _with(base, rows, limits + np.where(np.arange(len(rows)) < n, step, -step))
-                note = f"{n} markers of {example.other} in {example.host}"
-                yield self._case(note, values)
-                for kept in ((len(rows) + 1) // 2, (len(rows) - 1) // 2):
-                    yield self._without(f"{note}, {kept} measured", values, rows[kept:])
+                note = f"{n} markers of {pair.other} in {pair.host}"
+                yield from self._losing(note, self._raw(values), rows[::-1])
 
     def _drawn(self) -> Iterator[Case]:
         """Draw many samples, and keep a few of each outcome. An exact tie is an outcome too."""
@@ -355,12 +325,11 @@ class Cases:
                 values[g, mixed[g]] = rng.choice(ends, mixed[g].sum())
         values[rng.random((n_genes, N_DRAWN)) < rng.choice([0, 0, 0.05, 0.2], N_DRAWN)] = np.nan
         raw = to_raw(values, self._rules.file)
-        sizes = np.full(N_DRAWN, USUAL_LIBRARY_SIZE)
-        evaluation = self._rules.engine.evaluate(raw, sizes, tumour_content=PURE)
+        evaluation = self._evaluate(raw)
         fuzzy, answered = evaluation.verdict.fuzzy, evaluation.verdict.trunk.answer >= 0
         second, first = np.sort(fuzzy.points, axis=0)[-2:]
-        tied, parted = first == second, fuzzy.second_line_used.sum(axis=0).clip(max=2)
-        outcomes = np.column_stack([evaluation.status, evaluation.codes, answered, tied, parted])
+        tied, n_lines = first == second, fuzzy.second_line_used.sum(axis=0).clip(max=2)
+        outcomes = np.column_stack([evaluation.status, evaluation.codes, answered, tied, n_lines])
         for outcome in np.unique(outcomes, axis=0):
             for s in np.flatnonzero((outcomes == outcome).all(axis=1))[:PER_OUTCOME]:
                 yield Case("a tie in points" if tied[s] else "drawn at random", raw[:, s])
@@ -373,6 +342,7 @@ class Cases:
 
 
 def _with(values: Floats, where: int | np.ndarray, new: float | Floats) -> Floats:
+    """Return a copy in which some genes have new values."""
     changed = values.copy()
     changed[where] = new
     return changed
