@@ -27,7 +27,7 @@ class ControlOutcome:
     expected: str | None
     call: str | None
     lead: float | None
-    """The points by which the expected class leads, or else the best one. None if rejected."""
+    """The expected class's lead, or the leader's if no class is expected. None if rejected."""
 
     @property
     def passed(self) -> bool:
@@ -55,7 +55,7 @@ def judge_controls(
         dict(_outcomes(rules.file, table, start, evaluation))
         for table, start in zip(tables, starts, strict=True)
     ]
-    # A file of nothing but controls, as where each sample has its own file, speaks for the batch.
+    # A file that holds only controls applies to the whole batch, as when each sample has a file.
     shared: dict[int, ControlOutcome] = {}
     for table, own in zip(tables, by_table, strict=True):
         shared |= own if len(own) == len(table.samples) else {}
@@ -72,9 +72,8 @@ def _outcomes(
     for row, typed in table.controls.items():
         s, expected = start + row, _expected(file, table.samples[row], typed)
         status, leader = evaluation.status[s], evaluation.verdict.leader[s]
-        points, own = evaluation.verdict.points[:, s], leader
-        if expected:
-            own = file.classes.index(expected)
+        points = evaluation.verdict.points[:, s]
+        own = file.classes.index(expected) if expected else leader
         lead = None if status == REJECTED else float(points[own] - np.delete(points, own).max())
         call = file.classes[leader] if status == CALLED else None
         yield s, ControlOutcome(table.samples[row], expected, call, lead)

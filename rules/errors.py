@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from os.path import commonprefix
 
-LONGEST = 60  # characters of a name in a message
+LONGEST = 60  # A message shows at most this many characters of a name.
 
 
 class InputError(ValueError):

@@ -39,10 +39,10 @@ class Explanation(Record):
 
 @dataclass(frozen=True)
 class TrunkStep:
-    """One level that the sample reached."""
+    """One level of a trunk that the sample reached: a gene, with the rules that test it."""
 
     gene: Gene
-    value: float  # NaN if missing
+    value: float  # It is NaN if the gene is missing.
     rules: list[TrunkRule]
     fired: TrunkRule | None
 
@@ -56,10 +56,10 @@ class Explainer:
 
     def __init__(self, rules: RuleSet) -> None:
         self._rules, fuzzy = rules, rules.engine.fuzzy
+        # These are the (totals, rules) points that each rule adds to each total if it fires fully.
         self._weights = np.zeros((len(fuzzy.totals), len(rules.file.fuzzy_rules)))
-        np.add.at(
-            self._weights, (np.arange(len(fuzzy.totals)), fuzzy.members), fuzzy.weights[..., 0]
-        )
+        places = np.arange(len(fuzzy.totals)), fuzzy.members
+        np.add.at(self._weights, places, fuzzy.weights[..., 0])
         self._row = {gene: row for row, gene in enumerate(rules.genes)}
         self._typical = rules.typical_strengths.T
 
@@ -72,11 +72,9 @@ class Explainer:
         if rules.file.decision.primary == "trunk":
             line, start, points = 1, 0.0, self._by_trunk(evaluation, sample, leader, rival)
         else:
-            second_line = evaluation.verdict.fuzzy.second_line_used[:, sample]
-            line = 2 if second_line.any() else 1
-            start, points, lead = self._by_fuzzy_rules(
-                values, leader, rival, lead, second_line[rival]
-            )
+            used = evaluation.verdict.fuzzy.second_line_used[:, sample]
+            line = 2 if used.any() else 1
+            start, points, lead = self._by_fuzzy_rules(values, leader, rival, lead, used[rival])
         genes = [
             GenePoints(gene=gene, value=None if math.isnan(value) else value, points=gain + 0.0)
             for gene, gain in points.items()
@@ -89,15 +87,18 @@ class Explainer:
     def _by_fuzzy_rules(
         self, values: Floats, leader: int, rival: int, lead: float, second_line: bool
     ) -> tuple[float, dict[str, float], float]:
-        """Count each rule from halfway between its strengths at the two classes' medians."""
+        """Count each rule from halfway between its strengths in the two typical samples."""
         fuzzy = self._rules.engine.fuzzy
-        ours = [leader, fuzzy.lines[leader, rival]] if second_line else [leader]
-        theirs = [rival, fuzzy.lines[rival, leader]] if second_line else [rival]
-        weights = self._weights[ours].sum(axis=0) - self._weights[theirs].sum(axis=0)
+        # These are the positions of the totals that make up each class's score.
+        leaders = [leader, fuzzy.lines[leader, rival]] if second_line else [leader]
+        rivals = [rival, fuzzy.lines[rival, leader]] if second_line else [rival]
+        weights = self._weights[leaders].sum(axis=0) - self._weights[rivals].sum(axis=0)
         memberships = fuzzy.memberships(values[:, None])[..., 0]
+        # A missing gene is taken to fire the rival's rules fully, and the leader's not at all.
         strengths = np.where(np.isnan(memberships), weights < 0, memberships).min(axis=0)
         neutral = (self._typical[leader] + self._typical[rival]) / 2
-        start = fuzzy.starts[ours].sum() - fuzzy.starts[theirs].sum() + math.fsum(weights * neutral)
+        start = fuzzy.starts[leaders].sum() - fuzzy.starts[rivals].sum()
+        start += math.fsum(weights * neutral)
         gains, points = (weights * (strengths - neutral)).tolist(), defaultdict[str, float](float)
         for r in np.flatnonzero(weights).tolist():
             tests = self._rules.file.fuzzy_rules[r].if_
@@ -107,14 +108,14 @@ class Explainer:
         missing = [gene for gene in points if math.isnan(values[self._row[gene]])]
         excess = lead - start - math.fsum(points.values())
         points |= {gene: points[gene] + excess / len(missing) for gene in missing}
-        # Where second lines go round in a circle, the leader truly trails a class shown level.
+        # If A beats B, B beats C and C beats A, the leader trails a class that is shown level.
         lead = lead if missing or abs(excess) < 1e-9 else lead - excess
         return start, dict(sorted(points.items(), key=lambda item: -item[1])), lead
 
     def _by_trunk(
         self, evaluation: Evaluation, sample: int, leader: int, rival: int
     ) -> dict[str, float]:
-        """The genes on the way down, with the points at the one where each trunk stopped."""
+        """List the genes on the way down each trunk. The one where it stopped gets the points."""
         name, against = self._rules.classes[leader], self._rules.classes[rival]
         answered = evaluation.verdict.points[:, sample].any()
         points = defaultdict[str, float](float)
@@ -127,7 +128,7 @@ class Explainer:
 
 
 def lead_needed(rules: RuleSet, evaluation: Evaluation, sample: int) -> float | None:
-    """The lead at which the rules would call the leader, with every other class's points fixed."""
+    """Find the lead at which the rules would call the leader, if the others' points stay fixed."""
     decision, (leader, *others) = rules.file.decision, evaluation.verdict.order(sample)
     points = evaluation.verdict.points[others, sample]
     floor = rules.engine.min_points[leader] if decision.primary == "fuzzy" else 0.0

@@ -30,8 +30,9 @@ TITLES = {
     "confirmation": "Likeness of the confirming markers",
     "other_markers": "Markers of the second class that are present",
 }
+# The limits on these scores are for one gene, so the scores are divided by the number of genes.
 _PER_GENE = "under", "over", "unusual", "negative", "distance"
-_SHARES = "under", "over", "unusual", "negative", "other_markers"
+_SHARES = "under", "over", "unusual", "negative", "other_markers"  # They are shown in percent.
 FEWEST_SAMPLES = 10  # A smaller class gets the whole cohort's range, which hides its members.
 
 
@@ -65,6 +66,8 @@ def usual_scores(rules: RuleSet, training: Evaluation) -> dict[str, dict[str, Ra
 
 @dataclass(frozen=True)
 class Margin:
+    """One score of a sample beside the limit that it failed, for its report to plot."""
+
     title: str
     value: float
     limit: float

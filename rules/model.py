@@ -23,6 +23,7 @@ from generules.rules.evaluation.engine import UNSTATED, CrossCheck, Evaluation
 from generules.rules.evaluation.samples import Origin, Profiles
 from generules.rules.explanation import Explainer
 from generules.rules.format import documents
+from generules.rules.format.documents import as_document, readable_json
 from generules.rules.format.migration import migrated_validation
 from generules.rules.format.private import (
     BridgingFile,
@@ -39,13 +40,13 @@ from generules.rules.ruleset import MAX_BYTES, RuleSet
 from generules.rules.text import warnings
 
 MAX_PRIVATE_BYTES = 500_000_000  # Such a file holds training rows, so it grows with the cohort.
-EVIDENCE = "evidence"  # the folder of the metrics from other cohorts
+EVIDENCE = "evidence"  # This folder holds the metrics from other cohorts.
 PRIVATE = "damc.json", "bridging.json", "patients.json"  # They hold patients' values or digests.
 SIGNATURE = "rules.json.sig"
 
 
 def evidence_file(cohort: str) -> str:
-    """Within a model's folder. Any name gives a plain one of its own."""
+    """Name a cohort's file in a model's folder. A digest keeps apart names that simplify alike."""
     plain = re.sub(r"[^a-z0-9_-]+", "-", cohort.lower()).strip("-")[:40]
     digest = hashlib.sha256(cohort.encode()).hexdigest()[:8]
     return f"{EVIDENCE}/{plain if plain == cohort else f'{plain}.{digest}'.lstrip('.')}.json"
@@ -53,7 +54,7 @@ def evidence_file(cohort: str) -> str:
 
 @dataclass(frozen=True)
 class Assessment:
-    """The three opinions on a batch of samples."""
+    """What a model makes of a batch: the rules' evaluation, DAMC-MC's opinion, and the controls."""
 
     samples: list[str]
     rules: Evaluation
@@ -85,16 +86,17 @@ class Model:
         self.name = rules.file.about.name
         is_current = validation is not None and validation.fingerprint == rules.fingerprint
         self.validation = validation if is_current else None
-        self.warnings = list(rules.warnings)  # which go with every result
+        self.warnings = list(rules.warnings)  # These go with every result.
         if validation and not is_current and not rules.edited:
             self.warnings.append(warnings.STALE_VALIDATION)
         if self.validation and rules.file.about.signal and not self.validation.signal:
-            self.warnings.insert(0, warnings.NO_SIGNAL_IN_VALIDATION)  # from before version 3
+            # Before version 3, a model that failed its validation still made calls.
+            self.warnings.insert(0, warnings.NO_SIGNAL_IN_VALIDATION)
         current = (metrics for metrics in cohorts if metrics.fingerprint == rules.fingerprint)
         self.other_cohorts = sorted(current, key=lambda metrics: (-metrics.samples, metrics.cohort))
         self.stale_cohorts = [f.cohort for f in cohorts if f.fingerprint != rules.fingerprint]
         self.damc, self.bridging = Neighbours(damc) if damc else None, bridging
-        self.patients = list(patients) or [PatientDigests()]  # of each cohort that it has seen
+        self.patients = list(patients) or [PatientDigests()]  # Each cohort that it saw has one.
         self._damc_matcher = damc and self.matcher_of(damc)
 
     @classmethod
@@ -104,7 +106,7 @@ class Model:
 
     @classmethod
     def of(cls, rules: RuleSet, path: Path, beside: Mapping[str, documents.Document]) -> Self:
-        """From the rules, and some of their `other_files` in the folder `path`."""
+        """Put a model together from its rules, and some of the `other_files` of its folder."""
 
         def read(name: str, schema: type[documents.Schema]) -> documents.Schema | None:
             if name not in beside:
@@ -132,7 +134,7 @@ class Model:
 
     @property
     def seen_samples(self) -> list[SampleRows]:
-        """Those that it was trained or bridged on, as far as its private files are present."""
+        """The samples that it was trained or bridged on, if it has the files that hold them."""
         if self.bridging:
             return self.bridging.samples
         return [self.damc.training_rows] if self.damc else []
@@ -143,24 +145,22 @@ class Model:
 
     @cached_property
     def damc_only(self) -> Bools:
-        """Marks those of DAMC-MC's genes that the rule file lacks."""
+        """A mark for each of DAMC-MC's genes, which is true if the rule file lacks it."""
         genes = self.damc.file.genes if self.damc else []
         return np.array([gene not in self.rules.gene_by_id for gene in genes], bool)
 
     @cached_property
     def measured_genes(self) -> list[str]:
         """Every gene that any of the three methods reads."""
-        return [
-            *self.rules.genes,
-            *compress(self.damc.file.genes if self.damc else [], self.damc_only),
-        ]
+        further = compress(self.damc.file.genes, self.damc_only) if self.damc else ()
+        return [*self.rules.genes, *further]
 
     def matcher_of(self, file: DamcFile | SampleRows) -> GeneMatcher:
         aliases = {gene: file.aliases.get(gene, []) for gene in file.genes}
         return GeneMatcher(aliases, self.rules.file.input.duplicates)
 
     def evidence(self, rule: Rule) -> Evidence | None:
-        """A rule's counts, unless an edit has made them stale."""
+        """Return a rule's counts, unless an edit has made them stale."""
         return rule.evidence if self.rules.standings[rule.id] == "trained" else None
 
     @cached_property
@@ -175,7 +175,7 @@ class Model:
         save_models({Path(folder): self}, replace)
 
     def files_in(self, out: Path) -> dict[Path, str | None]:
-        """What its folder is to hold. None stands for a file that it must not have."""
+        """Give the text of each file of the model's folder, or None for one to be removed."""
         patients = PatientsFile(
             training_run=str(self.rules.file.about.training_run), cohorts=self.patients
         )
@@ -187,33 +187,28 @@ class Model:
         } | {evidence_file(str(scored.cohort)): scored for scored in self.other_cohorts}
         files: dict[Path, str | None] = dict.fromkeys([out / SIGNATURE, *evidence_files(out)])
         for name, part in parts.items():
-            files[out / name] = (
-                documents.readable_json(documents.as_document(part)) if part else None
-            )
-        return files | {out / "rules.json": documents.readable_json(self.rules.document)}
+            files[out / name] = readable_json(as_document(part)) if part else None
+        return files | {out / "rules.json": readable_json(self.rules.document)}
 
     def assess(self, tables: Sequence[Profiles], tumour_content: Floats = UNSTATED) -> Assessment:
         """Evaluate the samples of several tables, with DAMC-MC's opinion if there is one."""
-        engine, support = self.rules.engine, None
         tables, controls = judge_controls(self.rules, tables, tumour_content)
-        evaluation, raw = engine.assess(tables, tumour_content), None
+        engine, damc, raw = self.rules.engine, None, None
+        found = engine.assess(tables, tumour_content)
         if self.damc and self._damc_matcher:
             raw = gathered(self._damc_matcher, tables)
-            support = self.damc.support(
-                engine.to_unit(raw, evaluation.raw, evaluation.library_size).T
-            )
+            damc = self.damc.support(engine.to_unit(raw, found.raw, found.library_size).T)
+        cross_check = engine.cross_check(found.verdict, damc.majority if damc else None)
         samples = [sample for table in tables for sample in table.samples]
         origins = [table.origin for table in tables for _ in table.samples]
-        calls, layout = evaluation.verdict.leader[evaluation.status == CALLED], engine.layout
-        shifts = drift.gene_shifts(layout, evaluation, drift.enough_of(len(samples)))
-        of_run = drift.of_run(layout, calls, shifts)
+        shifts = drift.gene_shifts(engine.layout, found, drift.enough_of(len(samples)))
+        of_run = drift.of_run(engine.layout, found.verdict.leader[found.status == CALLED], shifts)
         carried = [[*t.warnings.get(s, ()), *of_run] for t in tables for s in range(len(t.samples))]
-        checked = engine.cross_check(evaluation.verdict, support.majority if support else None)
-        return Assessment(samples, evaluation, support, checked, origins, raw, carried, controls)
+        return Assessment(samples, found, damc, cross_check, origins, raw, carried, controls)
 
 
 def gathered(matcher: GeneMatcher, tables: Sequence[Profiles]) -> Floats:
-    """The raw (genes, samples) values of a matcher's genes."""
+    """Collect the raw (genes, samples) values of a matcher's genes from several tables."""
     return np.hstack([matcher.gather(t.values, matcher.match(t.genes, t.entrez)) for t in tables])
 
 
@@ -242,7 +237,7 @@ def check_replaceable(folder: Path, replace: bool) -> None:
 
 
 def worth_keeping(folder: Path) -> str:
-    """What people have added to the model in a folder, and no training would bring back."""
+    """Say what people have added to a folder's model that training would not bring back."""
     if not (folder / "rules.json").exists():
         return ""
     if (folder / SIGNATURE).exists():
@@ -261,13 +256,13 @@ def evidence_files(folder: Path) -> list[Path]:
 
 
 def model_files(path: Path) -> list[Path]:
-    """The files that a MODEL argument stands for, so that no output replaces one."""
+    """List the files that a model's path stands for, so that no output replaces one."""
     names = "rules.json", SIGNATURE, *PRIVATE, "validation.json"
     return [path, Path(f"{path}.sig"), *(path / name for name in names), *evidence_files(path)]
 
 
 def other_files(folder: Path) -> dict[str, documents.Document]:
-    """Every file but the rules that a report draws on, by its name within the model's folder."""
+    """Read the JSON files beside the rules, each under its name within the model's folder."""
     limits = dict.fromkeys(PRIVATE, MAX_PRIVATE_BYTES) | {"validation.json": MAX_BYTES}
     for file in evidence_files(folder):
         limits[f"{EVIDENCE}/{file.name}"] = MAX_BYTES

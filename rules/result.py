@@ -38,7 +38,7 @@ class Result(Record):
     call: str | None
     """Null unless the status is called."""
     probability: float | None
-    """The leading class's. Null if rejected."""
+    """The probability of the leading class. Null if the sample is rejected."""
     probabilities: dict[str, float] | None
     reasons: Sequence[Reason]
     trunk: str | None
@@ -49,7 +49,7 @@ class Result(Record):
     checks: dict[str, State]
     """Each check that bears on this model, by the code that its failure gives."""
     warnings: list[ResultWarning]
-    """Of the model, the sample's file, its run, its patient and the cross-check."""
+    """Warnings about the model, the sample's file, its run, its patient and the cross-check."""
     candidates: list[str] | None = Field(None, exclude_if=lambda value: value is None)
     """With no call: two or three classes that together are probable, the likeliest first."""
     explanation: Explanation | None = Field(None, exclude_if=lambda value: value is None)
@@ -80,7 +80,7 @@ def summary(model: Model) -> ModelSummary:
 def results(model: Model, assessment: Assessment, explain: bool = False) -> list[Result]:
     rules, evaluation, verdict = model.rules, assessment.rules, assessment.rules.verdict
     disputing, n_candidates = assessment.cross_check.disputing, evaluation.candidates.sum(axis=0)
-    answers = [*rules.classes, None]  # so that -1 is no answer
+    answers = [*rules.classes, None]  # The index -1 stands for no answer.
     damc = assessment.damc.answer if assessment.damc else np.full(len(assessment.samples), -1)
 
     def result(s: int) -> Result:
@@ -117,12 +117,8 @@ def classification(model: Model, assessment: Assessment, explain: bool = False) 
     batch = results(model, assessment, explain)
     read = [f"{origin.file}: {origin.summary}" for origin in assessment.files]
     read += {f"{o.subjects}: the table of subjects." for o in assessment.files if o.subjects}
-    return Classification(
-        model=summary(model),
-        results=batch,
-        warnings=batch_warnings(batch),
-        read=read,
-    )
+    warned = batch_warnings(batch)
+    return Classification(model=summary(model), results=batch, warnings=warned, read=read)
 
 
 @dataclass(frozen=True)
@@ -132,7 +128,7 @@ class Reading:
     gene: Gene
     file_id: str
     raw: float
-    value: float  # in the declared unit
+    value: float  # This is in the model's unit.
 
     @property
     def title(self) -> str:
@@ -145,12 +141,15 @@ class Reading:
 
     @property
     def absent(self) -> bool:
-        """A value that was given is still missing if it could not be transformed."""
+        """True if no value was given. One that could not be transformed is only `missing`."""
         return math.isnan(self.raw)
 
 
 class Workings:
-    """Each part is worked out when it is first asked for, since a list of results needs few."""
+    """The numbers behind one sample's result, which its report shows.
+
+    Each is worked out only when it is asked for, since a list of results needs few of them.
+    """
 
     def __init__(self, model: Model, assessment: Assessment, sample: int) -> None:
         self._model, self._assessment, self._s = model, assessment, sample
@@ -159,7 +158,7 @@ class Workings:
         self.control = assessment.controls.get(sample)
         sizes = self._evaluation.library_size
         self.library_size = None if sizes is None else _known(sizes[sample])
-        self.raw: Floats = self._evaluation.raw[:, sample]  # of the rule file's genes
+        self.raw: Floats = self._evaluation.raw[:, sample]  # Only the rule file's genes are here.
 
     @cached_property
     def measured(self) -> Floats:
@@ -187,7 +186,7 @@ class Workings:
 
     @property
     def gene_shifts(self) -> Floats:
-        """How far each control gene lies from training, in spreads, as one column."""
+        """The sample's column of `drift.gene_shifts`."""
         own = slice(self._s, self._s + 1)
         return gene_shifts(self._rules.engine.layout, self._evaluation, own)
 
@@ -198,7 +197,7 @@ class Workings:
 
     @cached_property
     def strengths(self) -> dict[str, float | None]:
-        """Of each fuzzy rule; None if one of its genes is missing."""
+        """Each fuzzy rule's strength, or None if one of its genes is missing."""
         firing = self._rules.engine.fuzzy.firing(self._values)[:, 0].tolist()
         rules = self._rules.file.fuzzy_rules
         return {rule.id: _known(strength) for rule, strength in zip(rules, firing, strict=True)}
@@ -209,7 +208,8 @@ class Workings:
         bounds = self._rules.engine.fuzzy.bounds(self._values)
         least, most = (totals[: len(self.ranked), 0] for totals in bounds)
         leads = np.arange(len(least)) == self._evaluation.verdict.fuzzy.leader[self._s]
-        raised = max(0.0, *self._rules.file.decision.baseline.values())  # as in `Decision.need`
+        # The sheet raises all needs alike until none is negative, so the scores fall as far.
+        raised = max(0.0, *self._rules.file.decision.baseline.values())
         return self._by_class(np.where(leads, least, most) - raised)
 
     @property
@@ -254,7 +254,7 @@ class Workings:
         return float(depths(self._rules.engine.layout, self._evaluation)[self._s])
 
     def blamed(self, code: Code) -> list[Reading]:
-        """The genes that one of the sample's reasons is about."""
+        """List the genes that one of the sample's reasons is about."""
         genes = self._rules.reasons.genes(code, self._evaluation, self._s)
         return [self.reading(gene.id) for gene in genes]
 

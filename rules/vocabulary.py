@@ -75,16 +75,14 @@ def is_missing(cell: str) -> bool:
 
 
 def is_undetected(cell: str) -> bool:
-    """A qPCR instrument's word for a target that never amplified."""
+    """Recognise a qPCR instrument's word for a target that never amplified."""
     return cell.strip().lower() in UNDETECTED
 
 
 def names_cycles(heading: str) -> bool:
-    """Ct, or another maker's name for it. One writes its t in Cyrillic."""
-    return (
-        re.fullmatch(r"(mean|avg|average|raw)?c(t|т|q|p|rt)(mean|values?)?", plain(heading))
-        is not None
-    )
+    """Recognise "Ct", or another maker's name for it. One maker writes its t in Cyrillic."""
+    pattern = r"(mean|avg|average|raw)?c(t|т|q|p|rt)(mean|values?)?"
+    return re.fullmatch(pattern, plain(heading)) is not None
 
 
 def is_date(name: str) -> bool:

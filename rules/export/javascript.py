@@ -42,7 +42,7 @@ def as_declarations(rules: RuleSet) -> str:
 
 
 def _plan(inspector: Inspector) -> str:
-    """Write the table of checks as it bears on one model, a line to each."""
+    """Write the table of checks with one model's limits, one check to a line."""
 
     def entry(code: Check | Need) -> dict[str, object]:
         ways = [list(map(asdict, way)) for way in inspector.ways.get(code, ())]

@@ -11,11 +11,11 @@ from generules.rules.format.schema import RuleFile, group_trunks
 # "affected": the rule is the same, but other samples now reach it. "unsure": the file was edited,
 # and does not record its rules one by one, as none of version 1 does.
 Standing = Literal["trained", "edited", "affected", "unsure"]
-Place = tuple[str, ...]  # the keys that lead to a value in the rule file
+Place = tuple[str, ...]  # These keys lead to a value in the rule file.
 
 
 def rule_digests(file: RuleFile) -> dict[str, str]:
-    """For each rule, a digest of itself and one of what comes before it, joined by a dot."""
+    """Join a digest of each rule to one of what its counts depend on, such as the unit."""
     terms = {gene.id: gene.terms for gene in file.genes}
     unit = [file.input.transform, file.input.floor]
     if file.input.housekeeping:
@@ -53,7 +53,7 @@ def standings(file: RuleFile, edited: bool) -> dict[str, Standing]:
 
 
 def settings(file: RuleFile) -> dict[Place, Any]:
-    """All that results depend on, besides the rules and genes. Needs are as the sheet has them."""
+    """List what results depend on besides rules and genes, with points as the sheet shows them."""
     decision = file.decision
     sections = {key: as_document(getattr(file, key)) for key in ("input", "decision", "checks")}
     found = dict(_flattened(sections))
@@ -76,12 +76,12 @@ def _flattened(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
 
 
 def setting_digests(file: RuleFile) -> list[list[str]]:
-    """Each setting's place, followed by a digest of its value."""
+    """List each setting's place, followed by a digest of its value."""
     return [[*place, _digest(value)] for place, value in settings(file).items()]
 
 
 def edited_settings(file: RuleFile) -> list[Place]:
-    """Those changed, added or removed since training. A file before version 4 cannot tell."""
+    """List the settings that differ from training's. A file before version 4 cannot tell."""
     records = file.about.trained_settings, setting_digests(file)
     was, now = ({tuple(entry[:-1]): entry[-1] for entry in record or ()} for record in records)
     return [place for place in was | now if was.get(place) != now.get(place)] if was else []

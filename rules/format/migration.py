@@ -17,7 +17,7 @@ _ENTRY_IN_PAGE = re.compile(r'<meta name="generules-entry" content="([^"]*)">')
 
 
 def migrated(document: Document) -> Document:
-    """A rule file. Anything malformed is left as it is, for the schema to name."""
+    """Update a rule file. Anything malformed is left as it is, for the schema to name."""
     version, about, checks = (document.get(key) for key in ("format_version", "about", "checks"))
     if version == 1 and isinstance(checks, dict):  # A lead never excuses a failed check.
         kept = {key: limit for key, limit in checks.items() if key != "excusing_lead"}
@@ -34,7 +34,7 @@ def _coded(message: object) -> Document:
 
 
 def json_schema() -> str:
-    """The published rules.schema.json. It also passes the files that `migrated` changes."""
+    """Write the published rules.schema.json. It also accepts the files that `migrated` changes."""
     schema = RuleFile.model_json_schema()
     schema["$defs"]["Checks"]["properties"]["excusing_lead"] = {
         "type": ["number", "null"],

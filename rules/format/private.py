@@ -65,7 +65,7 @@ class BridgingFile(Record):
 
 
 class PatientDigests(Record):
-    """One cohort's ids, each alone, with its class and with its study."""
+    """Digests of one cohort's patient ids: of each alone, with its class and with its study."""
 
     salt: Text = ""
     complete: bool = False
@@ -78,4 +78,4 @@ class PatientsFile(Record):
     format_version: Literal[4] = 4
     training_run: Text
     cohorts: list[PatientDigests] = Field(min_length=1)
-    """The model's own, and then its parent's."""
+    """The model's own cohort, and then those of its parent."""

@@ -1,6 +1,6 @@
 """The checks on a rule file that its schema cannot express, such as that a named gene exists.
 
-The tables here list places in the file, parted by spaces. A * stands for every item.
+The tables here list places in the file, separated by spaces. A * stands for every item.
 """
 
 from collections.abc import Iterable, Iterator

@@ -12,13 +12,13 @@ from generules.rules.arrays import Ints
 FORMAT: Final = "generules"
 FORMAT_VERSION: Final = 4
 
-# Bounds under which no step of the arithmetic overflows in any runtime.
+# Within these bounds, no step of the arithmetic overflows in any runtime.
 LARGEST = 1e15
 SMALLEST = 1e-12
-MAX_RULE_GENES = 200  # that training may be asked for; their rules must fit the limits below
+MAX_RULE_GENES = 200  # Training allows no more, so that their rules fit the limits below.
 HIGHEST_SCALE = 1e3
 
-MAX_NAME = 500  # characters
+MAX_NAME = 500  # A name may have this many characters.
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
 Text = Annotated[str, Field(max_length=5000)]
 Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
@@ -34,7 +34,7 @@ Measurement = Literal[
 ]
 
 
-# In the order in which a result lists them.
+# A result lists its warnings in this order.
 WarningCode = Literal[
     "patient_conflict",
     "control_sample",
@@ -63,9 +63,9 @@ class Unit(NamedTuple):
     """What a transform gives, and what it needs of a rule file."""
 
     name: str
-    settings: tuple[str, ...] = ()  # keys of `input`
+    settings: tuple[str, ...] = ()  # The rule file's `input` must have these keys.
     needs_reference: bool = False
-    measurement: Measurement | None = None  # that it is made for
+    measurement: Measurement | None = None  # The transform is made for this measurement.
 
 
 UNITS = {
@@ -100,7 +100,7 @@ class Record(BaseModel):
     )
 
     def updated(self, **changes: object) -> Self:
-        """A copy with some fields changed. The changes are not checked."""
+        """Make a copy with some fields changed. The changes are not checked."""
         return self.model_copy(update=changes)
 
 
@@ -163,7 +163,7 @@ class About(Record):
     training_samples: dict[Name, Count] = {}
     """The number of training samples in each class."""
     studies: list[Name] | None = None
-    """Those that it was trained on, if several. Unless portable, it is for the first's platform."""
+    """The training studies, if several. Unless portable, the model is for the first's platform."""
     signal: bool = True
     """False if the rules failed on held-out training samples, so that they make no calls."""
     warnings: list[ResultWarning] | None = None
@@ -243,6 +243,7 @@ class ClassSummary(Range):
     """One gene's usual range in one class, which holds about 90% of it, and its centre."""
 
     median: Number
+    """The class's centre. From version 3 it is the mean, so that it is no patient's value."""
 
 
 class Gene(Record):
@@ -259,13 +260,13 @@ class Gene(Record):
     positive: bool | None = None
     """True if a raw value of 0 or less is no measurement, and so is out of range."""
     terms: dict[Term, Trapezoid] = {}
-    """Trapezoids [a, b, c, d] in the declared unit. Null corners leave a side open."""
+    """Trapezoids [a, b, c, d] in the model's unit. Null corners leave a side open."""
     expected: Range
     """The training range with a margin. A value beyond it is unusual."""
     possible: Range
     """A much wider range. A value beyond it rejects the sample, if a rule names the gene."""
     spread: Positive
-    """The typical distance of a training value from its class's median."""
+    """The typical distance of a training value from its class's centre."""
     by_class: dict[Name, ClassSummary]
 
     @property
@@ -336,9 +337,9 @@ class Decision(Record):
     baseline: dict[Name, Number]
     """Each class's score before any rule fires: minus the points that it needs."""
     min_lead: Positive | None = None
-    """A class that trails the first line's leader by less remains, and second lines part them."""
+    """A class remains for the second lines if it trails the first line's best score by less."""
     head_starts: dict[Name, dict[Name, Number]] | None = None
-    """The same for a class in its second line against a rival."""
+    """For a class and a rival: minus the points that the class needs in their second line."""
     call_lead: dict[Name, Positive] | None = None
     """The lead over every other class at which each is called. Without it, probabilities decide."""
     min_points: dict[Name, Number] = {}
@@ -348,18 +349,18 @@ class Decision(Record):
     smoothing: Annotated[float, Field(ge=1e-6, le=0.5, alias="doubt")]
     """The share of probability that is spread evenly over the classes."""
     min_probability: Threshold
-    """What a call needs without `call_lead`, and what the classes that remain reach together."""
+    """What a call needs without `call_lead`, and what a result's candidates reach together."""
     class_min_probability: dict[Name, Threshold] | None = None
-    """For a call of these classes, it stands in for `min_probability`."""
+    """For some classes, the probability that a call needs in place of `min_probability`."""
 
     def threshold(self, name: str) -> float:
-        """The probability that a call of a class needs, if there is no `call_lead`."""
+        """Return the probability that a call of a class needs, if there is no `call_lead`."""
         return (self.class_min_probability or {}).get(name, self.min_probability)
 
     def need(self, name: str, rival: str | None = None) -> float:
-        """The points that a class needs in the first line, or in its second against a rival.
+        """Return the points that a class needs in the first line, or in its second with a rival.
 
-        Where one would be negative, all of that line's are raised alike, which changes no lead.
+        If a need would be negative, all needs of that line are raised alike, which changes no lead.
         """
         starts, second = self.baseline, self.head_starts or {}
         if rival is not None:
@@ -368,7 +369,7 @@ class Decision(Record):
 
 
 class CentroidCorrelation(Record):
-    """How closely a sample must follow a class's medians, over a list of genes."""
+    """How closely a sample must follow a class's centres, over a list of genes."""
 
     genes: list[Name] = Field(min_length=3, max_length=2000)
     min_correlation: dict[Name, Annotated[float, Field(ge=-1, le=1)]]
@@ -400,7 +401,7 @@ class Checks(Record):
     max_negative: Share = 1.0
     """The share that may be negative before the transform: unlogged ratios have none."""
     max_distance: Positive
-    """The mean distance, in spreads, to the nearest class's medians."""
+    """The mean distance, in spreads, to the nearest class's centres."""
     tissue: CentroidCorrelation | None = None
     """The profile that a sample must share with its nearest class."""
     confirmation: CentroidCorrelation | None = None
@@ -413,7 +414,7 @@ class Checks(Record):
 
     @property
     def correlation_checks(self) -> dict[str, CentroidCorrelation]:
-        """Those that the model has, by their keys."""
+        """The centroid correlations that the model has, by their keys."""
         both = {"tissue": self.tissue, "confirmation": self.confirmation}
         return {key: correlation for key, correlation in both.items() if correlation}
 
@@ -470,11 +471,11 @@ class RuleFile(Record):
         return {rule.if_[0].gene for rule in self.trunk_rules}
 
     def full_name(self, name: str) -> str:
-        """A class as a clinician knows it."""
+        """Name a class as a clinician knows it."""
         return (self.about.class_names or {}).get(name, name)
 
     def title(self, name: str) -> str:
-        """A class's full name with the short one beside it, where they differ."""
+        """Give a class's full name with the short one beside it, where they differ."""
         return name if self.full_name(name) == name else f"{self.full_name(name)} ({name})"
 
 

@@ -9,8 +9,8 @@ from generules.rules.arrays import Ints
 from generules.rules.format.schema import Count, Name, Positive, Record, Share, Text
 
 HIGH_PROBABILITY = 0.95  # Calls are counted separately below this probability, and from it up.
-SIGNAL_Z = 2.5  # not 2, because cross-validated accuracy varies more than independent trials do
-FROZEN = "a frozen model scored on the given cohort"  # the one scheme in which nothing is learned
+SIGNAL_Z = 2.5  # It is over 2, because folds vary more than independent trials do.
+FROZEN = "a frozen model scored on the given cohort"  # In this design, nothing is learned.
 BY_STUDY = "leaving one study out at a time"
 # A portable model must call this share of the studies that it did not see, and this share rightly.
 LEAST_CALLED, LEAST_RIGHT = 0.25, 0.8
@@ -37,7 +37,7 @@ class Proportion(Estimate):
     count: Count
     of: Count
     patients: Positive | None = None
-    """The independent samples that these are worth, if a patient has several."""
+    """If some patients have several samples: the number of independent ones that they equal."""
 
     @property
     def size(self) -> float:
@@ -45,7 +45,7 @@ class Proportion(Estimate):
 
 
 def balanced_estimate(sensitivities: Sequence[Proportion]) -> Estimate:
-    """Their mean, with Agresti and Coull's interval, whose four added samples the classes share."""
+    """Average them, with Agresti and Coull's interval. The classes share its 4 added samples."""
     added = 4 / len(sensitivities)
     shares, n = np.array([[p.value, p.size] for p in sensitivities]).T
     value, shares = shares.mean(), (shares * n + added / 2) / (n + added)
@@ -55,7 +55,7 @@ def balanced_estimate(sensitivities: Sequence[Proportion]) -> Estimate:
 
 
 class InPopulation(Record):
-    """A class's predictive values at the model's prevalence, where the others are the cohort's."""
+    """A class's predictive values at the model's prevalence, in place of the cohort's."""
 
     positive_predictive_value: Estimate | None = None
     negative_predictive_value: Estimate | None = None
@@ -85,7 +85,7 @@ class ClassMetrics(Record):
 
     @property
     def auc_estimate(self) -> Estimate | None:
-        """Newcombe's (2006) score interval, which has a width even if the classes part fully."""
+        """Newcombe's (2006) score interval, which has a width even if the AUC is 1."""
         if self.auc is None or not (self.sensitivity and self.specificity):
             return None
         m, n = self.sensitivity.size, self.specificity.size
@@ -140,13 +140,13 @@ class Validation(Record):
     leave_one_study_out: "Validation | None" = None
     """The same metrics with each study held out in turn, if the cohort has several."""
     studies: "list[Validation] | None" = None
-    """Those for each study alone."""
+    """The metrics of each study alone, when it was held out."""
     first_study: "Validation | None" = None
     """Cross-validation on the model's own platform alone, if other studies were aligned with it."""
     study: Name | None = None
     """The study that these metrics are of."""
     bridging_samples: Count | None = None
-    """Those of that study's samples that the model was bridged on, which are not tested."""
+    """How many of that study's samples the model was bridged on. They are not tested."""
     rules_from: Literal["author", "parent"] | None = None
     """Present if the rules were not learned in the folds."""
     truth: Literal["parent"] | None = None
@@ -183,7 +183,7 @@ class Validation(Record):
 
     @property
     def calibration_estimate(self) -> Estimate | None:
-        """From the bins' intervals. Chance alone adds error, so each bin's least is taken."""
+        """The error with an interval. Chance adds error, so its low end takes each bin's least."""
         if (value := self.calibration_error) is None:
             return None
         bins = [[b.right.of, b.probability, b.right.low, b.right.high] for b in self.calibration]

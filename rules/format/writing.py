@@ -63,7 +63,7 @@ def locked(folder: Path) -> Iterator[None]:
 
     An unfinished file there must be a killed run's. It may hold patients' data, so it is removed.
     """
-    from filelock import FileLock  # not at the top, because most commands write nothing
+    from filelock import FileLock  # It is imported here, since most commands write nothing.
 
     lock = FileLock(_real(folder) / LOCK, is_singleton=True)
     try:

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 # A version is as in ".12", or GENCODE's ".15_6" for a gene mapped back to an older genome.
 ENSEMBL_VERSION = re.compile(r"(?<=\d{11})\.\d+(_\d+)?$")
-# This parts ids such as "ESR1|2099", "ESR1 (2099)" and "ENSG00000091831.12_ESR1".
+# This splits ids such as "ESR1|2099", "ESR1 (2099)" and "ENSG00000091831.12_ESR1".
 _SEPARATOR = re.compile(r"\s*\|\s*|\s+\((?=[\w.-]+\)$)|\)$|(?<=\d)[_:](?=[A-Za-z])(?!PAR_Y)")
 _INSPECTED = 500  # This many ids are enough to tell whether most of a file's are genes.
 
@@ -50,7 +50,7 @@ def _key(name: str) -> str:
 def _symbols() -> dict[str, str | None]:
     """Reading the table takes a tenth of a second, so it waits until a name needs it."""
     text = gzip.decompress((files(__package__) / "hgnc.tsv.gz").read_bytes()).decode()
-    former, current = dict[str, str | None](), dict[str, str | None]()  # None if genes share a key
+    former, current = dict[str, str | None](), dict[str, str | None]()  # A shared key gives None.
     for line in text.splitlines():
         symbol, ensembl, entrez, previous = line.split("\t")
         for key in (symbol.upper(), ensembl, entrez):

@@ -42,10 +42,10 @@ class GeneNote:
 class Match:
     """Where each wanted gene is in a file."""
 
-    column_of: dict[str, int]  # For each wanted gene that the file has, its first column.
-    columns: Ints  # the same columns, as an array
-    positions: Ints  # of those genes, among the wanted ones
-    repeated: list[tuple[int, Ints]]  # the positions of genes with several columns, and those
+    column_of: dict[str, int]  # This is the first column of each wanted gene that the file has.
+    columns: Ints  # These are the same columns, as an array.
+    positions: Ints  # These are those genes' positions among the wanted ones.
+    repeated: list[tuple[int, Ints]]  # A repeated gene has its position and all its columns here.
     warnings: list[str]
 
 

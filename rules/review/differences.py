@@ -13,7 +13,7 @@ from generules.rules.ruleset import RuleSet
 from generules.rules.text import wording
 
 NOTICEABLE = 0.0005  # A probability that moves by less looks the same at one decimal of a percent.
-LONGEST_SHOWN = 200  # characters; nobody compares longer lists of genes by eye
+LONGEST_SHOWN = 200  # Nobody compares lists of genes by eye if they take more characters.
 
 _OF_A_GENE = {
     "The ranges or summaries that check a sample": ("expected", "possible", "spread", "by_class"),
@@ -22,6 +22,7 @@ _OF_A_GENE = {
     "The role as a reference or profile gene": ("reference", "profile_only"),
     "The name, description or aliases": ("name", "description", "aliases"),
 }
+# These keys of `about` record what training found, so their changes are mentioned only together.
 _RECORDS = "trained_logic", "trained_rules", "trained_settings", "usual_scores"
 # The blanks are for the other keys of a setting's place, such as its class.
 _SETTINGS = {
@@ -85,7 +86,7 @@ def _settings(old: RuleSet, new: RuleSet) -> Iterator[str]:
 
 
 def setting_name(place: Place) -> str:
-    """To follow "the"."""
+    """Name a setting, in words that can follow "the"."""
     _, key, *others = place
     if key in ("tissue", "confirmation"):
         key, others[0] = others[0], key
@@ -107,7 +108,7 @@ def _fuzzy_rules(old: RuleSet, new: RuleSet) -> Iterator[str]:
         by_key: dict[object, FuzzyRule] = {}
         for rule in rules.file.fuzzy_rules:
             key: object = frozenset(rule.if_), rule.then, bool(rule.against)
-            while key in by_key:  # a repeated rule
+            while key in by_key:  # A repeated rule gets a key of its own.
                 key = (key,)
             by_key[key] = rule
         return by_key
@@ -115,20 +116,20 @@ def _fuzzy_rules(old: RuleSet, new: RuleSet) -> Iterator[str]:
     before, after = by_meaning(old), by_meaning(new)
     for key, rule in before.items():
         if key not in after:
-            yield f"Removed {rule.id}: {_said(rule, old)}"
+            yield f"Removed {rule.id}: {_with_counts(rule, old)}"
         elif (_words(rule, old), rule.evidence) != (_words(after[key], new), after[key].evidence):
-            was, now = _said(rule, old), _said(after[key], new)
+            was, now = _with_counts(rule, old), _with_counts(after[key], new)
             renamed = "" if after[key].id == rule.id else f" (now {after[key].id})"
             yield f"Changed {rule.id}{renamed}.\n  was: {was}\n  now: {now}"
         elif after[key].id != rule.id:
             yield f"{rule.id} is now called {after[key].id}."
     for key, rule in after.items():
         if key not in before:
-            yield f"Added {rule.id}: {_said(rule, new)}"
+            yield f"Added {rule.id}: {_with_counts(rule, new)}"
 
 
 def _words(rule: Rule, rules: RuleSet) -> str:
-    """In the sheet's terms."""
+    """Say a rule in the words of the score sheet."""
     gain = wording.counted(rule.weight, "point")
     if isinstance(rule, TrunkRule):
         test = f"{rules.gene_by_id[rule.if_[0].gene].title} is {wording.comparison(rule.if_[0])}"
@@ -143,7 +144,7 @@ def _words(rule: Rule, rules: RuleSet) -> str:
     return f"If {tests}, then {rule.then} gains {gain}{against}."
 
 
-def _said(rule: Rule, rules: RuleSet) -> str:
+def _with_counts(rule: Rule, rules: RuleSet) -> str:
     current = rule.evidence and rules.standings[rule.id] == "trained"
     return _words(rule, rules) + (f" Right in {wording.evidence(rule)}." if current else "")
 
@@ -155,8 +156,8 @@ def _trunks(old: RuleSet, new: RuleSet) -> Iterator[str]:
     )
     for name in {**before, **after}:
         was, now = before.get(name, []), after.get(name, [])
-        lines = [f"  was: {_said(rule, old)}" for rule in was if rule not in now]
-        lines += [f"  now: {_said(rule, new)}" for rule in now if rule not in was]
+        lines = [f"  was: {_with_counts(rule, old)}" for rule in was if rule not in now]
+        lines += [f"  now: {_with_counts(rule, new)}" for rule in now if rule not in was]
         # The first rule that holds decides, so a rule's place is part of what it says.
         ids = [", ".join(rule.id for rule in trunk) for trunk in (was, now)]
         tests = ([rule.if_[0] for rule in trunk] for trunk in (was, now))
@@ -167,7 +168,7 @@ def _trunks(old: RuleSet, new: RuleSet) -> Iterator[str]:
 
 
 def _reordered(was: Sequence[object], now: Sequence[object]) -> bool:
-    """Whether the items that two lists share stand in another order."""
+    """Say whether the items that two lists share stand in another order."""
     shared = set(was) & set(now)
     return [x for x in was if x in shared] != [x for x in now if x in shared]
 

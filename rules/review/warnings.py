@@ -14,7 +14,7 @@ from generules.rules.review.differences import setting_name
 from generules.rules.ruleset import RuleSet
 from generules.rules.text import wording
 
-MOST_NAMED = 20  # The others are still marked where they stand.
+MOST_NAMED = 20  # A warning names this many rules. The others are still marked on the sheet.
 FEW_SAMPLES = 5  # With fewer, even a perfect record may be right under half the time.
 MIN_LIKELIHOOD_RATIO = 1.25  # A rule that raises the odds by less hardly singles out its class.
 _AFTER_AN_EDIT = " Compare them with the original by diff, and validate them on a labelled cohort."
@@ -22,7 +22,7 @@ _OF_PROBES = "It may reflect how arrays were run, not biology."
 
 
 def review_warnings(model: Model) -> list[str]:
-    """The gravest first. Only the rules that decide are warned of for being weak."""
+    """List them, the gravest first. Weak rules are mentioned only if they make the call."""
     rules, file = model.rules, model.rules.file
     by_trunk = file.decision.primary == "trunk"
     deciding: Sequence[Rule] = file.trunk_rules if by_trunk else file.fuzzy_rules
@@ -47,7 +47,7 @@ def _heaviest(ids: list[str]) -> str:
 
 
 def base_rate(file: RuleFile, rule: Rule) -> float | None:
-    """How often the rule's conclusion is true of any training sample that it is counted on."""
+    """Say how often the rule's conclusion is true of the training samples that it is counted on."""
     sizes = file.about.training_samples
     name = rule.then or (rule.trunk if isinstance(rule, TrunkRule) else None)
     if isinstance(rule, FuzzyRule) and rule.against:
@@ -59,7 +59,7 @@ def base_rate(file: RuleFile, rule: Rule) -> float | None:
 
 
 def weakness(model: Model, rule: Rule) -> str:
-    """Completes "rules that", if a rule's counts give little reason to believe it."""
+    """Complete "rules that", if a rule's counts give little reason to believe it."""
     counts, rate = model.evidence(rule), base_rate(model.rules.file, rule)
     if counts is None:
         return ""
@@ -82,7 +82,7 @@ def _edits(rules: RuleSet) -> Iterator[str]:
 
 
 def _backwards(rules: RuleSet) -> Iterator[str]:
-    """This needs no counts, so it holds for an edited rule too."""
+    """Find the rules that fire least for their own class. This works for edited rules too."""
     for rule, row in zip(rules.file.fuzzy_rules, rules.typical_strengths, strict=True):
         compared = row[list(map(rules.classes.index, rule.against or rules.classes))]
         strength = row[rules.classes.index(rule.then)]
@@ -122,7 +122,7 @@ def _overlapping(model: Model) -> Iterator[str]:
 
 
 def never_called(rules: RuleSet) -> list[str]:
-    """Give each class its greatest lead over every rival at once, so a warning is never false."""
+    """Find the classes that get no call even with their greatest lead over every rival at once."""
     decision = rules.file.decision
     if not rules.file.about.signal:  # Its own warning says that it calls nothing.
         return []
@@ -132,7 +132,7 @@ def never_called(rules: RuleSet) -> list[str]:
 
 
 def _by_fuzzy_rules(rules: RuleSet) -> tuple[Floats, np.ndarray]:
-    """The greatest [a, b] lead of a over b, and whether each class can reach its `min_points`."""
+    """Return each class's greatest lead over each other, and whether it can reach `min_points`."""
     file, fuzzy, n = rules.file, rules.engine.fuzzy, len(rules.classes)
     # A gene's points are greatest at a corner of one of its terms, or at an end of its range.
     corners = np.zeros((len(file.genes), 14))
@@ -146,12 +146,13 @@ def _by_fuzzy_rules(rules: RuleSet) -> tuple[Floats, np.ndarray]:
             continue
         if len(rule.if_) == 1:
             points[row, rules.classes.index(rule.then)] += rule.weight * strength
-        else:  # taken to fire for its own class only
+        else:  # A rule of several genes is assumed to fire only when that helps its class.
             joint[rules.classes.index(rule.then)] += rule.weight
     start = np.append(fuzzy.starts[:n], 0)  # The last "class" has no points, so a lead is a total.
     leads = np.array([(points[:, [a]] - points).max(axis=2).sum(axis=0) for a in range(n)])
     leads += (start[:n] + joint)[:, None] - start
     np.fill_diagonal(leads, 0)
+    # At best, a class earns all the points of a second line, and its rival earns none.
     rules_on = np.ones((len(file.fuzzy_rules), 1)) * [1, 0]
     full, empty = np.moveaxis(fuzzy.by_line(fuzzy.sums(rules_on))[1], 2, 0)
     leads[:, :n] += (full - empty.T).max(axis=1, keepdims=True) * (1 - np.eye(n))
@@ -160,7 +161,7 @@ def _by_fuzzy_rules(rules: RuleSet) -> tuple[Floats, np.ndarray]:
 
 def _by_trunk(rules: RuleSet) -> tuple[Floats, np.ndarray]:
     points, idle = rules.engine.trunks.points.copy(), {*never_firing(rules)}
-    for t, trunk in enumerate(rules.engine.trunks.trunks):  # (positions, trunks, classes)
+    for t, trunk in enumerate(rules.engine.trunks.trunks):
         points[[r for r, rule in enumerate(trunk) if rule.id in idle], t] = 0
     leads = (points[..., None] - points[:, :, None]).max(axis=0).sum(axis=0)
     return leads, points.max(axis=(0, 1)) > 0

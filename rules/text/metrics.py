@@ -15,7 +15,7 @@ UNTRIED = (
 
 
 def fitting_its_use(metrics: Validation | None, file: RuleFile) -> Validation | None:
-    """Other laboratories' samples test a portable model, and its own platform's any other."""
+    """Choose the metrics from other studies for a portable model, and else its own platform's."""
     if metrics and file.input.transform == "rank":
         return metrics.leave_one_study_out
     return metrics and (metrics.first_study or metrics)
@@ -26,8 +26,8 @@ def samples(metrics: Validation) -> str:
     return f"{metrics.samples} samples" + (f" of {metrics.patients} patients" if several else "")
 
 
-def doubt(metrics: Validation) -> str:
-    """What a frozen model could not rule out. Before version 4 it knew no patient's id."""
+def possibly_seen(metrics: Validation) -> str:
+    """Warn that a model may have seen the test's patients. Before version 4 it could not tell."""
     unsure = metrics.samples if metrics.unverified is None else metrics.unverified
     if not (metrics.frozen and unsure):
         return ""
@@ -48,7 +48,7 @@ def scheme(metrics: Validation) -> str:
         scored = f"The finished model was scored on {samples(metrics)}, with no learning."
         if metrics.seen is not None:
             scored += f" Left out, because it was trained or bridged on them: {metrics.seen}."
-        return f"{scored} {doubt(metrics)}".strip()
+        return f"{scored} {possibly_seen(metrics)}".strip()
     repeated = {
         None: "Every learned step was repeated without the held-out samples.",
         "author": "Only the calibration and the checks were repeated without the held-out samples: "
@@ -65,7 +65,7 @@ def scheme(metrics: Validation) -> str:
 
 
 def source(metrics: Validation) -> str:
-    """Begins a sentence that quotes the metrics."""
+    """Begin a sentence that quotes the metrics."""
     if metrics.cohort:
         return f"On the cohort “{metrics.cohort}”"
     if metrics.frozen:
@@ -90,9 +90,9 @@ def balanced_share(estimate: Estimate | None) -> str:
 
 
 def decimal(estimate: Estimate | None) -> str:
-    return (
-        f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})" if estimate else "n/a"
-    )
+    if not estimate:
+        return "n/a"
+    return f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
 
 
 def overall(metrics: Validation, share: Share = wording.share) -> list[Row]:
@@ -110,7 +110,7 @@ def overall(metrics: Validation, share: Share = wording.share) -> list[Row]:
 
 
 def by_class(metrics: Validation, share: Share = wording.share) -> list[Row]:
-    """With a header. The counts behind these shares stand once, in the confusion table."""
+    """Give a header and a row for each class. The confusion table has the counts behind them."""
     weighted = any(of_class.in_population for of_class in metrics.classes.values())
     where = " at its prevalence" if weighted else ""
     rows: list[Row] = [
@@ -135,7 +135,7 @@ BY_STUDY_MEANS = (
 
 
 def by_study(metrics: Validation, share: Share = wording.share) -> list[Row]:
-    """With a header, and the studies together. Before version 4, only that last row was saved."""
+    """Give a header, each study's row, and one for all. Before version 4, only that was saved."""
     counted = "Study", "Bridged on", "Tested", "Rejected"
     rows: list[Row] = [(*counted, "Balanced accuracy", "Called", "Right when called")]
     for each in filter(None, [*(metrics.studies or ()), metrics.leave_one_study_out]):
@@ -150,11 +150,11 @@ def by_study(metrics: Validation, share: Share = wording.share) -> list[Row]:
 def _misses(missed: Proportion | None) -> str:
     if not missed:
         return "n/a"
-    return f"{wording.tally(missed) or f'{missed.value:.1%}'} (up to {missed.high:.0%})"
+    return f"{wording.none_or_all(missed) or f'{missed.value:.1%}'} (up to {missed.high:.0%})"
 
 
 def confusion(metrics: Validation) -> list[Row]:
-    """With a header. A list of the errors stays readable with thirty classes, unlike a matrix."""
+    """Give a header and list each class's errors, since a matrix of thirty would be unreadable."""
     rows: list[Row] = [("True class", "Samples", "Led by it", "Led by another")]
     for name, led in metrics.confusion.items():
         others = sorted((c for c in led if c != name and led[c]), key=lambda c: -led[c])

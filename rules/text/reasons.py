@@ -14,13 +14,14 @@ from generules.rules.evaluation.measures import Layout
 from generules.rules.evaluation.transforms import HIGHEST_LOG, transform_of
 from generules.rules.format.schema import UNITS, Gene, Record, RuleFile
 
-MAX_LISTED = 30  # genes in a message; enough to act on, and short enough to read
+MAX_LISTED = 30  # This many genes in a message are enough to act on, and few enough to read.
 
+# Some messages list a sample's genes, and some name its classes. The rest are the same for all.
 _BLAMING = [code for code in CODES.values() if code.blames]
-_BLAMING_MASK = sum(code.mask for code in _BLAMING)
 _NAMING_MASK = sum(code.mask for code in CODES.values() if CLASS in code.headline)
-
 _LIBRARY = CODES["library_size_needed"]
+_DETAILED_MASK = sum(code.mask for code in _BLAMING) | _NAMING_MASK | _LIBRARY.mask
+
 _WEAK = "The evidence does not favour one class strongly enough."
 _NO_SIGNAL = "This model failed on held-out samples of its training cohort, so it makes no calls."
 _OTHER_LABORATORY = (
@@ -41,7 +42,7 @@ class Words(NamedTuple):
         return f"{self.finding} {self.step}"
 
 
-# The three causes that can lie behind a library size that will not do.
+# A library size can be unusable for these causes, among which `_library_causes` chooses.
 _LIBRARY_CAUSES = (
     Words(
         "the values look logged, and the model needs raw counts",
@@ -68,7 +69,7 @@ class Reason(Record):
 
 
 def by_question(reasons: Iterable[Reason]) -> dict[str, list[Reason]]:
-    """Under the short names of the questions that they answer, in the questions' order."""
+    """Group reasons under the short names of the questions that they answer, in order."""
     grouped: dict[str, list[Reason]] = {question: [] for question in QUESTIONS}
     for reason in reasons:
         grouped[CODES[reason.code].question].append(reason)
@@ -76,11 +77,12 @@ def by_question(reasons: Iterable[Reason]) -> dict[str, list[Reason]]:
 
 
 def expected_scale(file: RuleFile) -> str:
+    """Complete the sentence "The model expects"."""
     if transform_of(file.input).portable and file.checks.min_negative:
         return "log ratios, as in training, since its genes have no usual order to check others by"
     ranged = (gene for gene in file.genes if not gene.profile_only)
-    medians = [summary.median for gene in ranged for summary in gene.by_class.values()]
-    scale = transform_of(file.input).expects(min(medians), max(medians))
+    centres = [summary.median for gene in ranged for summary in gene.by_class.values()]
+    scale = transform_of(file.input).expects(min(centres), max(centres))
     named = file.input.measurement not in (None, UNITS[file.input.transform].measurement)
     return f"{file.input.measurement} as {scale}" if named else scale
 
@@ -106,43 +108,38 @@ class Reasons:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._words = cache(partial(general_words, file=layout.file))
-        self._plain: dict[int, tuple[Reason, ...]] = {}
+        self._plain: dict[int, tuple[Reason, ...]] = {}  # It keeps those that have no details.
 
     def of_sample(self, evaluation: Evaluation, sample: int) -> tuple[Reason, ...]:
         bits = int(evaluation.codes[sample])
         if bits in self._plain:
             return self._plain[bits]
-        reasons = []
+        reasons, file_ids = [], evaluation.file_ids[sample]
         for name, code in CODES.items():
             if bits & code.mask:
-                file_ids = evaluation.file_ids[sample] if evaluation.file_ids else {}
                 ids = (gene.id for gene in self.genes(code, evaluation, sample))
                 genes = genes_in_words([with_file_id(g, file_ids.get(g, g)) for g in ids])
                 message = self.in_words(code, evaluation, sample).message
                 reasons.append(Reason(code=name, message=message + genes))
-        if not bits & (_BLAMING_MASK | _NAMING_MASK | _LIBRARY.mask):
+        if not bits & _DETAILED_MASK:
             self._plain[bits] = tuple(reasons)
         return tuple(reasons)
 
     def of_batch(self, evaluation: Evaluation) -> np.ndarray:
-        """Return each sample's reasons, spelling out each distinct set of them once."""
+        """Return each sample's reasons. They are spelled out once for samples that are alike."""
         keys = evaluation.codes.copy()
-        blaming = np.flatnonzero(keys & _BLAMING_MASK)
-        if len(blaming):
-            blamed = np.zeros((len(evaluation.raw), len(blaming)), bool)
-            for code in _BLAMING:
-                if (has_code := keys[blaming] & code.mask > 0).any():
-                    blamed |= self._blamed(code, evaluation, blaming) & has_code
-            patterns = np.packbits(blamed, axis=0).T.copy()
-            _, pattern = np.unique(patterns.view(f"V{patterns.shape[1]}"), return_inverse=True)
-            keys[blaming] += pattern.ravel() << len(CODES)
-        n = len(self._layout.file.classes) + 1
-        named = (evaluation.nearest * n + evaluation.scores["other_class"] + 1) * (
-            evaluation.codes & _NAMING_MASK > 0
-        )
-        if len(unsized := np.flatnonzero(evaluation.codes & _LIBRARY.mask)):
-            named[unsized] = _library_causes(evaluation, unsized)
-        keys = keys * n * n + named
+        if len(some := np.flatnonzero(keys & _DETAILED_MASK)):
+            # Samples are alike if they have the same codes, and their messages the same details.
+            codes, details = keys[some], np.zeros((len(evaluation.raw), len(some)), bool)
+            for code in (code for code in _BLAMING if (codes & code.mask).any()):
+                details |= self._blamed(code, evaluation, some) & (codes & code.mask > 0)
+            classes = np.array([evaluation.nearest[some], evaluation.scores["other_class"][some]])
+            parts = [np.packbits(details, axis=0), classes * (codes & _NAMING_MASK > 0)]
+            if (codes & _LIBRARY.mask).any():
+                parts.append(_library_causes(evaluation, some))
+            rows = np.ascontiguousarray(np.vstack(parts).T, np.uint8)
+            _, alike = np.unique(rows.view(f"V{rows.shape[1]}"), return_inverse=True)
+            keys[some] += alike.ravel() << len(CODES)
         _, first, key_of = np.unique(keys, return_index=True, return_inverse=True)
         return np.fromiter((self.of_sample(evaluation, s) for s in first), object)[key_of]
 
@@ -156,7 +153,7 @@ class Reasons:
         return Words(*(t.replace(CLASS, nearest).replace(OTHER_CLASS, other) for t in texts))
 
     def genes(self, code: Code, evaluation: Evaluation, sample: int) -> list[Gene]:
-        """Those that one of a sample's reasons is about."""
+        """List the genes that one of a sample's reasons is about."""
         if not code.blames:
             return []
         rows = np.flatnonzero(self._blamed(code, evaluation, np.array([sample])))

@@ -32,22 +32,22 @@ _WITHDRAWN = {
 
 
 def number(value: float) -> str:
-    """The shortest text that reads back as the same number."""
+    """Write the shortest text that reads back as the same number."""
     return np.format_float_positional(value, trim="-")
 
 
 def percent(share: float) -> str:
-    """A whole percentage that never claims certainty either way."""
+    """Write a whole percentage that never claims certainty either way."""
     return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{round(100 * share)}%"
 
 
 def leading_percent(share: float) -> str:
-    """Like `percent`, but rounded down, so that it never seems to reach a threshold it missed."""
+    """Round the leader's probability down, so that it never seems to reach a missed threshold."""
     return percent(share if share > 0.99 else math.floor(100 * share + 1e-9) / 100)
 
 
 def chance(share: float, leading: float) -> str:
-    """One class's probability. What the leader loses by rounding down goes to the others."""
+    """Write a class's probability. What the leader loses by rounding down goes to the others."""
     if not 0.5 < leading <= 0.99:
         return percent(share)
     shown = math.floor(100 * leading + 1e-9) / 100
@@ -71,8 +71,8 @@ def interval(estimate: Estimate) -> str:
     return f"{low}% to {'over 99' if high == 100 else high}%"
 
 
-def tally(estimate: Estimate) -> str:
-    """The counts of a share that is none or all, which no rounded percentage would show."""
+def none_or_all(estimate: Estimate) -> str:
+    """Give the counts of a share of 0 or 1, which `percent` would not show. Skip any other."""
     if isinstance(estimate, Proportion) and estimate.value in (0, 1):
         return f"{estimate.count} of {estimate.of}"
     return "0" if estimate.value == 0 else ""
@@ -81,11 +81,11 @@ def tally(estimate: Estimate) -> str:
 def share(estimate: Estimate | None) -> str:
     if estimate is None:
         return "n/a"
-    return f"{tally(estimate) or percent(estimate.value)} ({interval(estimate)})"
+    return f"{none_or_all(estimate) or percent(estimate.value)} ({interval(estimate)})"
 
 
 def counted_share(estimate: Estimate | None) -> str:
-    """The same with its counts, if it has any."""
+    """Write a share with its interval, and with its counts if it has any."""
     if not isinstance(estimate, Proportion):
         return share(estimate)
     rounded = f", {percent(estimate.value)}" if 0 < estimate.value < 1 else ""
@@ -97,7 +97,7 @@ def proportion(estimate: Proportion) -> str:
 
 
 def midpoint(gene: Gene, term: Term) -> str:
-    """Where a term holds by half or more."""
+    """Say for which values a term's membership is over a half, such as "over 11.5"."""
     return " and ".join(
         f"{side} {number(float((Decimal(start) + Decimal(end)) / 2))}"
         for side, start, end in _slopes(gene, term)
@@ -105,7 +105,7 @@ def midpoint(gene: Gene, term: Term) -> str:
 
 
 def grey_zone(gene: Gene, term: Term) -> str:
-    """Where a term holds in part."""
+    """Say for which values a term's membership lies between 0 and 1."""
     return " and ".join(f"{start} to {end}" for _, start, end in _slopes(gene, term))
 
 
@@ -115,7 +115,7 @@ def _slopes(gene: Gene, term: Term) -> list[tuple[str, str, str]]:
 
 
 def counts(rule: FuzzyRule, file: RuleFile) -> tuple[str, str]:
-    """How many of its class a rule matched in training, and how many of the others."""
+    """Say how many training samples of its own class a rule matched, and how many others."""
     sizes = file.about.training_samples
     if rule.evidence is None or rule.then not in sizes:
         return "", ""
@@ -140,7 +140,7 @@ def comparison(test: Comparison) -> str:
 
 
 def undecided(level: Sequence[TrunkRule]) -> str:
-    """Where a value lies if none of a trunk level's rules holds."""
+    """Say where a value lies if none of a trunk level's rules holds."""
     sides = {"at_most": "over", "at_least": "under"}
     return " and ".join(f"{sides[r.if_[0].is_]} {number(r.if_[0].value)}" for r in level)
 
@@ -164,7 +164,7 @@ def is_control_probe(gene: str) -> bool:
 
 
 def measured(value: float, gene: Gene, thresholds: Sequence[float] = ()) -> str:
-    """A sample's value, a digit finer than the gene's thresholds are written."""
+    """Write a sample's value, a digit finer than the gene's thresholds are written."""
     if not math.isfinite(value) or abs(value) >= 1e15:
         return f"{value:.3g}"
     rounded = round(value, max(0, 2 - math.floor(math.log10(gene.spread))))
@@ -173,7 +173,7 @@ def measured(value: float, gene: Gene, thresholds: Sequence[float] = ()) -> str:
 
 
 def as_given(raw: float, settings: Input) -> str:
-    """A raw value, to stand beside the transformed one."""
+    """Write a raw value, to stand beside the transformed one."""
     transform = transform_of(settings)
     if not isinstance(transform, Housekeeping):
         return f"given: {raw:.7g}"
@@ -183,7 +183,7 @@ def as_given(raw: float, settings: Input) -> str:
 
 
 def origin_and_operating_point(file: RuleFile) -> list[str]:
-    """What any reader of its results should know. A plainly trained model has none of it."""
+    """Say how a model was bridged, pooled or tuned. An ordinary model has nothing to say."""
     about, lines = file.about, []
     if parent := about.parent:
         lines.append(
@@ -199,7 +199,9 @@ def origin_and_operating_point(file: RuleFile) -> list[str]:
     if least := file.checks.min_tumour_content:
         lines.append(f"It needs a tumour content of at least {least:g}%.")
     if shares := about.prevalence:
-        lines.append(f"The probabilities assume that, of those tested, {_mix(file, shares)}.")
+        lines.append(
+            f"The probabilities assume that, of those tested, {_prevalences(file, shares)}."
+        )
     for name, share in (about.sensitivity or {}).items():
         lines.append(
             f"It is set to call at most {exactly(1 - share)} of {file.full_name(name)} as another "
@@ -208,7 +210,7 @@ def origin_and_operating_point(file: RuleFile) -> list[str]:
     return lines
 
 
-def _mix(file: RuleFile, shares: dict[str, float]) -> str:
+def _prevalences(file: RuleFile, shares: dict[str, float]) -> str:
     alike = grouped((share, file.full_name(c)) for c, share in shares.items())
     parts = []
     for share, names in sorted(alike.items(), key=lambda item: (len(item[1]), item[0])):
@@ -220,7 +222,7 @@ def _mix(file: RuleFile, shares: dict[str, float]) -> str:
 
 
 def needs(file: RuleFile, name: str, rival: str | None = None) -> str:
-    """Such as "4 of 8": the points that a class needs in a line, and those that it can earn."""
+    """Give the points that a class needs in a line and those that it can earn, as in "4 of 8"."""
     own = (rule for rule in file.fuzzy_rules if rule.then == name)
     most = round(sum(rule.weight for rule in own if rival in (rule.against or (None,))), 9)
     need = file.decision.need(name, rival)
@@ -228,7 +230,7 @@ def needs(file: RuleFile, name: str, rival: str | None = None) -> str:
 
 
 def call_needs(file: RuleFile) -> str:
-    """The lead or the probability that a call needs. It is empty if the model makes no calls."""
+    """Say what lead or probability a call needs, or nothing if the model makes no calls."""
     decision = file.decision
     if decision.call_lead:
         alike = grouped((counted(decision.call_lead[c], "point"), c) for c in file.classes)
@@ -243,7 +245,7 @@ def call_needs(file: RuleFile) -> str:
 
 
 def lost_genes(file: RuleFile) -> list[str]:
-    """For a bridged model."""
+    """Say which of its parent's genes a bridged model lacks, and why."""
     if not file.about.parent:
         return []
     causes = grouped((cause, gene) for gene, cause in file.about.parent.lost_genes.items())
@@ -258,7 +260,7 @@ def exactly(share: float, digits: int = 3) -> str:
 
 
 def odds_allowed(file: RuleFile, name: str) -> str:
-    """The odds against a class at which it has just the probability that a call needs."""
+    """Give the odds against a class at which it has just the probability that a call needs."""
     doubt = file.decision.smoothing
     share = (file.decision.threshold(name) - doubt / len(file.classes)) / (1 - doubt)
     return f"{1 / share - 1:.6g}"

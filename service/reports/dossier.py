@@ -68,7 +68,11 @@ def _flow(dossier: Dossier) -> list[tables.Row]:
     ]
     if kept > metrics.samples:
         rows.append(("Trained on, and not tested", str(kept - metrics.samples)))
-    unseen = "" if tables.doubt(metrics) else ", each without its own patient’s samples in training"
+    unseen = (
+        ""
+        if tables.possibly_seen(metrics)
+        else ", each without its own patient’s samples in training"
+    )
     rows += [
         (f"Validated{unseen}", tables.samples(metrics)),
         ("Of those, rejected by the checks", str(metrics.rejected)),
