@@ -121,7 +121,9 @@ def _text(key: str, cell: str | float | None) -> str:
     text = one_line("" if cell is None else str(cell))
     is_name = key == "patient_name" and text.isalpha() and text.istitle()  # such as Na, or Null
     is_control = key == "control" and text.casefold() == NO_CALL
-    return "" if is_missing(text) and not (is_name or is_control) else text
+    # A column that is filled down with "no" gives no reason, and must not replace a result.
+    is_denial = key == "correction" and text.casefold() in ("no", "false", "0", "n")
+    return "" if (is_missing(text) or is_denial) and not (is_name or is_control) else text
 
 
 def _read(key: str, text: str, dates: Mapping[str, Dates]) -> str:

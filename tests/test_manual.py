@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, cli, program, require
+from tests.support import ROOT, cli, program, require, rule_file
 
 EXAMPLE = re.compile(r"```(sh|python|js|r)\n(.*?)```", re.DOTALL)
 PAGES = sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md") if EXAMPLE.search(p.read_text()))
@@ -29,6 +29,18 @@ def test_the_demo_trains_and_reports_on_the_other_samples(demo):
     assert len(list(folder.glob("reports/TEST-*.html"))) == 25
 
 
+@pytest.fixture(scope="module")
+def small_demo(demo, tmp_path_factory):
+    """The demo's files with only its model's genes and a few more, on which training is quicker."""
+    folder = tmp_path_factory.mktemp("small") / "demo-output"
+    shutil.copytree(demo[0], folder, ignore=shutil.ignore_patterns("reports"))
+    used = {gene["id"] for gene in rule_file(folder / "srbct")["genes"]}
+    for path in (folder / "train.tsv", folder / "test.tsv"):
+        lines = enumerate(path.read_text().splitlines(keepends=True))
+        path.write_text("".join(s for k, s in lines if k < 100 or s.partition("\t")[0] in used))
+    return folder
+
+
 def run_shell(code):
     """The product's commands run in this process, which saves each some seconds of imports."""
     lines = code.replace("\\\n", " ").splitlines()
@@ -42,8 +54,8 @@ def run_shell(code):
 
 @pytest.mark.parametrize("page", PAGES)
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::ResourceWarning")
-def test_the_examples_run(page, demo, tmp_path, monkeypatch):
-    shutil.copytree(demo[0], tmp_path / "demo-output")
+def test_the_examples_run(page, small_demo, tmp_path, monkeypatch):
+    shutil.copytree(small_demo, tmp_path / "demo-output")
     monkeypatch.chdir(tmp_path)
     for language, code in EXAMPLE.findall((ROOT / page).read_text()):
         if language == "python":

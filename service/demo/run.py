@@ -8,9 +8,9 @@ from typer import Option
 
 from generules.rules.format.writing import check_writable, write_files
 from generules.rules.model import Model, worth_keeping
-from generules.service.commands.options import Port
-from generules.service.readers.expression import read_samples
-from generules.service.readers.source import Source
+from generules.service.commands.classifying import assess_files
+from generules.service.commands.options import OutFolder, Port
+from generules.service.readers.source import Options
 from generules.service.terminal import say, tell
 
 ABOUT: dict[str, Any] = {
@@ -29,9 +29,7 @@ ABOUT: dict[str, Any] = {
 
 
 def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write into.")] = Path(
-        "demo-output"
-    ),
+    out: OutFolder = Path("demo-output"),
     no_serve: Annotated[bool, Option("--no-serve", help="Stop after writing the reports.")] = False,
     port: Port = 8000,
 ) -> None:
@@ -80,6 +78,6 @@ def run_demo(out: Path) -> tuple[Path, Path, Path]:
     else:
         train_from_files(cohort, out / "srbct")
     model = Model.load(out / "srbct")
-    batch = read_samples([Source.at(out / "test.tsv")], model.rules)
-    index = write_reports(sample_reports(model, model.assess(batch)), out / "reports")
+    reports = sample_reports(model, *assess_files(model, [out / "test.tsv"], Options()))
+    index = write_reports(reports, out / "reports")
     return out / "srbct", out / "test.tsv", index

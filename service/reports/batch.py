@@ -122,9 +122,11 @@ def report_page(report: SampleReport, links: str = "") -> str:
     return render("report.html", report=report, links=links)
 
 
-def _urgency(entry: Entry) -> tuple[bool, bool, int, bool]:
-    passed = bool(entry.details.control) and not entry.attention
-    return bool(entry.superseded_by), passed, _URGENCY[entry.status], not entry.attention
+def _urgency(entry: Entry) -> tuple[bool, int, bool]:
+    """A failed control comes first, and one that passed after the samples."""
+    of_control = -1 if entry.attention else len(_URGENCY)
+    rank = of_control if entry.details.control else _URGENCY[entry.status]
+    return bool(entry.superseded_by), rank, not entry.attention
 
 
 def named_by_files(files: Iterable[str]) -> str:
@@ -134,9 +136,10 @@ def named_by_files(files: Iterable[str]) -> str:
     )
 
 
-def _notes(entries: Iterable[Entry], *, routine: bool) -> list[str]:
-    """Each warning once, even where several files have it, each under its own name."""
+def _notes(entries: Sequence[Entry], *, routine: bool) -> list[str]:
+    """Give each warning once, after the names of the samples or files that it is about."""
     samples, files_by_text = [], defaultdict[str, dict[str, None]](dict)
+    has_runs = len({entry.run for entry in entries}) > 1  # Each run may have a well A01.
     for entry in entries:
         own = []
         for warning in (w for w in entry.warnings if (w.code in _ROUTINE) == routine):
@@ -145,7 +148,8 @@ def _notes(entries: Iterable[Entry], *, routine: bool) -> list[str]:
                 files_by_text[text][entry.file] = None
             else:
                 own.append(warning)
-        samples.append((entry.sample, own))
+        name = f"{entry.sample} of run {entry.run}" if has_runs and entry.run else entry.sample
+        samples.append((name, own))
     of_files = [f"{named_by_files(files)}: {text}" for text, files in files_by_text.items()]
     return warnings.of_batch(samples) + of_files
 

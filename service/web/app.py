@@ -65,7 +65,8 @@ def create_app(
     if not models:
         raise InputError("Give at least one model.")
     check_patient_system(patient_system)
-    loaded = [signed_model(Path(m), Path(key)) if key else Model.load(Path(m)) for m in models]
+    paths = list(map(Path, models))
+    loaded = [signed_model(path, Path(key)) if key else Model.load(path) for path in paths]
     hosts, origins = (
         [allowed] if isinstance(allowed, str) else allowed for allowed in (allow_host, allow_origin)
     )
@@ -76,7 +77,9 @@ def create_app(
             "Without a token, anyone who can reach the app could use it. Set GENERULES_TOKEN, or "
             "pass allow_open=True."
         )
-    inputs = (file for path in models for file in model_files(Path(path)))
+    inputs = (file for path in paths for file in model_files(path))
+    times = (datetime.fromtimestamp(rule_file(path).stat().st_mtime, UTC) for path in paths)
+    saved = {model.rules.fingerprint: when for model, when in zip(loaded, times, strict=True)}
     app = Flask(__name__, static_folder=None)
     app.request_class = InMemoryRequest
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
@@ -88,12 +91,7 @@ def create_app(
         audit=AuditLog(Path(audit_log), inputs) if audit_log else None,
         example=example,
         patient_system=patient_system,
-        saved={
-            model.rules.fingerprint: datetime.fromtimestamp(
-                rule_file(Path(path)).stat().st_mtime, UTC
-            )
-            for model, path in zip(loaded, models, strict=True)
-        },
+        saved=saved,
     )
     app.before_request(_begin)
     app.after_request(_finish)

@@ -21,13 +21,8 @@ class Metrics:
         counter = partial(Counter, registry=registry)
         self._results = counter("generules_results", "Results", [*whose, "status"])
         self._reasons = counter("generules_reasons", "Reasons given", [*whose, "reason"])
-        self._seconds = Histogram(
-            "generules_request_seconds",
-            "Time to answer",
-            ["route", "code"],
-            registry=registry,
-            buckets=SECONDS,
-        )
+        histogram = partial(Histogram, registry=registry, buckets=SECONDS)
+        self._seconds = histogram("generules_request_seconds", "Time to answer", ["route", "code"])
         for model in models:  # Every series starts at 0, so that a rate shows its first rise.
             for status in STATUSES:
                 self._results.labels(model.name, model.rules.fingerprint, status)

@@ -23,7 +23,7 @@ def read_until(stream, text):
 
 def test_ctrl_c_leaves_the_old_model_whole(model, tmp_path):
     out = shutil.copytree(model, tmp_path / "model")
-    cohort = write_cohort(tmp_path, *synthetic("ABCD", per_class=60, n_genes=1500))
+    cohort = write_cohort(tmp_path, *synthetic("ABCD", per_class=20, n_genes=300))
     restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
     with subprocess.Popen(
         [GENERULES, "train", *cohort, "--out", out],
@@ -126,7 +126,7 @@ def test_a_cluster_gives_the_local_result_even_if_the_cohorts_only_holder_is_kil
     cluster, tmp_path
 ):
     address, workers = cluster
-    cohort = write_cohort(tmp_path, *synthetic("AB", shift=0.8))
+    cohort = write_cohort(tmp_path, *synthetic("AB", per_class=12, n_genes=40, shift=0.8))
     command = [GENERULES, "train", *cohort, "--out", tmp_path / "remote/m", "--scheduler", address]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         try:

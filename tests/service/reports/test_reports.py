@@ -1,3 +1,4 @@
+import functools
 import json
 import re
 import shutil
@@ -8,11 +9,12 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 from playwright.sync_api import expect
 
-from tests.pages import assert_readable, opened, pdf_pages
+from tests.pages import assert_readable, pdf_pages
 from tests.support import (
     ROOT,
     cli,
     local_app,
+    scratch,
     small_document,
     small_sample,
     synthetic,
@@ -24,11 +26,38 @@ LONG = "Undifferentiated oestrogen-receptor-negative adenocarcinoma"
 NAMES = {"called": "called", "indeterminate": "mixed", "rejected": "unlogged"}
 
 
-@pytest.fixture(scope="module", params=["AB", "ABCDE"])
-def reports(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def opened(browser):
+    """Open a file, which must ask for nothing else and raise no error. One tab serves all."""
+    page, problems = browser.new_page(), []
+    page.on("request", lambda request: problems.append(request.url))
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error))
+
+    def show(path):
+        problems.clear()
+        page.set_viewport_size({"width": 1000, "height": 900})
+        page.goto(path.as_uri())
+        assert problems == [path.as_uri()]
+        return page
+
+    return show
+
+
+@pytest.fixture
+def reports(request):
+    return written(getattr(request, "param", "ABCDE"))
+
+
+# Only the evidence is laid out differently for two classes.
+with_two_classes_too = pytest.mark.parametrize("reports", ["AB", "ABCDE"], indirect=True)
+
+
+@functools.cache
+def written(classes):
     """Reports on one sample of each status, from a log2 model with long annotation."""
-    folder = tmp_path_factory.mktemp("reports")
-    values, labels = synthetic(request.param, shift=1.8)
+    folder = scratch()
+    values, labels = synthetic(classes, shift=1.8)
     pd.DataFrame(
         {"description": "a protein with a rather long description " * 3}, values.columns
     ).to_csv(folder / "genes.csv")
@@ -59,13 +88,16 @@ def reports(request, tmp_path_factory):
             HOSTILE: 2 ** means.iloc[1],
         }
     )
-    samples.to_csv(folder / "samples.tsv", sep="\t")
-    cli("report", folder / "m", folder / "samples.tsv", "--out", folder / "out", "--pdf", "--fhir")
+    printed = ["called", HOSTILE] if len(classes) > 2 else ["called"]
+    for names, kind in ((samples.columns, "--fhir"), (printed, "--pdf")):
+        samples[names].to_csv(folder / "samples.tsv", sep="\t")
+        cli("report", folder / "m", folder / "samples.tsv", "--out", folder / "out", kind)
     return folder / "out"
 
 
-def test_a_called_report_says_everything_that_it_must(browser, reports):
-    page = opened(browser, reports / "called.html")
+@with_two_classes_too
+def test_a_called_report_says_everything_that_it_must(opened, reports):
+    page = opened(reports / "called.html")
     first, _, further = page.inner_text("main").partition("For the laboratory")
     fingerprint = json.loads((reports.parent / "m/validation.json").read_text())["fingerprint"]
     for wanted in [
@@ -82,16 +114,18 @@ def test_a_called_report_says_everything_that_it_must(browser, reports):
 
 
 @pytest.mark.parametrize(("name", "called"), [("called", True), ("mixed", False)])
-def test_the_chart_adds_up_to_the_lead_and_marks_what_a_call_needs(browser, reports, name, called):
-    page = opened(browser, reports / f"{name}.html")
+@with_two_classes_too
+def test_the_chart_adds_up_to_the_lead_and_marks_what_a_call_needs(opened, reports, name, called):
+    page = opened(reports / f"{name}.html")
     *rows, lead, needed = map(float, page.locator(".evidence td.number").all_inner_texts())
     assert len(rows) > 2
     assert sum(rows) == pytest.approx(lead, abs=1e-9)
     assert (lead >= needed) == called
 
 
-def test_the_points_can_be_checked_with_a_pencil(browser, reports):
-    page = opened(browser, reports / "mixed.html")
+@with_two_classes_too
+def test_the_points_can_be_checked_with_a_pencil(opened, reports):
+    page = opened(reports / "mixed.html")
     totals = re.search(r"First line: .*", page.inner_text(".workings"))[0]
     sums = []
     for text in page.locator(".sum").all_inner_texts():
@@ -108,30 +142,30 @@ def test_the_points_can_be_checked_with_a_pencil(browser, reports):
     assert sums[0] - sums[1] == pytest.approx(lead, abs=0.15)
 
 
-def test_the_reason_is_a_sentence_in_the_genes_names(browser, tmp_path):
+def test_the_reason_is_a_sentence_in_the_genes_names(opened, tmp_path):
     document = small_document()
     document["checks"]["max_missing"] = 0.5
     samples = small_sample(GATA3=6.2, FOXC1=6.5).rename(columns={"ESR1": "esr1"})
-    page = opened(browser, small_report(tmp_path, document, samples))
+    page = opened(small_report(tmp_path, document, samples))
     assert page.inner_text(".reason") == (
         "ESR1 is high, as in pos; GATA3 is borderline, leaning to pos. "
-        "Against that, FOXC1 is high, as in neg."
+        "Against that, FOXC1 is high, unlike pos."
     )
     rows = [row.split() for row in page.locator(".evidence tbody tr").all_inner_texts()]
     assert rows[0] == ["ESR1", "esr1", "high", "10", "pos", "neg", "+2.00"]
     assert rows[1][:2] == ["GATA3", "borderline"]
-    page = opened(browser, small_report(tmp_path, document, small_sample(ESR1=np.nan)))
+    page = opened(small_report(tmp_path, document, small_sample(ESR1=np.nan)))
     row = page.locator(".evidence tr", has_text="missing").inner_text().split()
     assert float(row[-1]) <= 0
     assert "ESR1" not in page.inner_text(".reason")
 
 
 @pytest.mark.parametrize("kind", ["format2-portable", "format2-counts", "format1-log2"])
-def test_a_released_models_report_has_two_pages(browser, kind, tmp_path):
+def test_a_released_models_report_has_two_pages(opened, kind, tmp_path):
     folder = ROOT / "tests/released" / kind
     (tmp_path / "example.tsv").write_bytes(local_app(folder).test_client().get("/example.tsv").data)
     cli("report", folder, tmp_path / "example.tsv", "--out", tmp_path / "out")
-    opened(browser, next(tmp_path.glob("out/Made*.html"))).pdf(path=tmp_path / "one.pdf")
+    opened(next(tmp_path.glob("out/Made*.html"))).pdf(path=tmp_path / "one.pdf")
     assert len(pdf_pages(tmp_path / "one.pdf")) == 2
 
 
@@ -151,27 +185,33 @@ def test_a_library_that_will_not_do_gets_its_true_cause(tmp_path, change, cause)
     assert ("sequence" in text) == ("sequence" in cause)
 
 
-def test_no_call_says_why_and_a_rejection_shows_no_class(browser, reports):
-    mixed, unlogged = (opened(browser, reports / f"{n}.html") for n in ("mixed", "unlogged"))
+def test_no_call_says_why_and_a_rejection_shows_no_class(opened, reports):
+    mixed = opened(reports / "mixed.html")
     assert mixed.inner_text(".headline").startswith("No call, because no class")
     assert "Needed for a call" in mixed.inner_text("main")
     assert not re.search(
         r"\d%", re.sub(r"90% of known|\(95% interval.*?\)", "", mixed.inner_text("main"))
     )
     assert "Probability of" not in (reports / "mixed.fhir.json").read_text()
+    unlogged = opened(reports / "unlogged.html")
     assert "not on the model's scale" in unlogged.inner_text(".headline")
     assert re.search(r"Checks failed: scale\.", unlogged.inner_text("main"))
     for suffix in ("html", "fhir.json"):
         assert "carcinoma" not in (reports / f"unlogged.{suffix}").read_text()
 
 
-@pytest.mark.parametrize("name", ["called", "unlogged", "index"])
-def test_pages_are_accessible_and_fit_a_phone(browser, reports, name):
-    assert_readable(opened(browser, reports / f"{name}.html"))
+@pytest.mark.parametrize(
+    ("reports", "name"),
+    [("AB", "called"), ("ABCDE", "called"), ("ABCDE", "unlogged"), ("ABCDE", "index")],
+    indirect=["reports"],
+)
+def test_pages_are_accessible_and_fit_a_phone(opened, reports, name):
+    assert_readable(opened(reports / f"{name}.html"))
 
 
-def test_the_answer_fits_the_first_page_and_every_page_says_whose_it_is(browser, reports, tmp_path):
-    page, printed = opened(browser, reports / "called.html"), [reports / "called.pdf"]
+@with_two_classes_too
+def test_the_answer_fits_the_first_page_and_every_page_says_whose_it_is(opened, reports, tmp_path):
+    page, printed = opened(reports / "called.html"), [reports / "called.pdf"]
     for paper in ("A4", "Letter"):
         printed.append(tmp_path / f"{paper}.pdf")
         page.pdf(path=printed[-1], format=paper)
@@ -186,8 +226,8 @@ def test_the_answer_fits_the_first_page_and_every_page_says_whose_it_is(browser,
             assert f"page {n} of {len(pages)}" in text
 
 
-def test_the_index_puts_no_calls_first_and_keeps_names_as_text(browser, reports):
-    page = opened(browser, reports / "index.html")
+def test_the_index_puts_no_calls_first_and_keeps_names_as_text(opened, reports):
+    page = opened(reports / "index.html")
     first, second, *calls = page.locator(".samples tbody th").all_inner_texts()
     assert (first, second, {*calls}) == ("unlogged", "mixed", {"called", HOSTILE})
     page.get_by_role("link", name="unlogged").click()
@@ -258,10 +298,10 @@ def small_report(folder, document, samples):
     return folder / f"out/{samples.index[0]}.html"
 
 
-def test_with_a_deciding_trunk_the_evidence_is_its_path(browser, tmp_path):
+def test_with_a_deciding_trunk_the_evidence_is_its_path(opened, tmp_path):
     document = small_document()
     document["decision"]["primary"], document["checks"]["max_missing"] = "trunk", 0.6
-    page = opened(browser, small_report(tmp_path, document, small_sample(ESR1=8.5)))
+    page = opened(small_report(tmp_path, document, small_sample(ESR1=8.5)))
     assert page.locator("article > .path li").all_inner_texts() == [
         "ESR1 is 8.5, over 7 and under 9: go on.",
         "GATA3 is 8, at least 6: pos (not counted), for 2 points.",

@@ -343,3 +343,16 @@ def test_a_run_has_the_controls_that_its_reports_name_even_if_seen_before(folder
 def test_one_specimen_under_two_patients_is_pointed_out(folder, samples):
     folder.write(samples(S1=0), "S1,P-1,B-1,,")
     assert "'S1', 'R1' have one specimen id" in folder.write(samples(R1=1), "R1,P-11,B-1,,")
+
+
+def test_a_correction_of_no_is_no_reason(folder, samples):
+    folder.write(samples(S1=0), "S1,P-1,B-1,No,")
+    folder.write(samples(S1=1), "S1,P-1,B-1,No,", expect=2)
+
+
+def test_the_index_puts_a_failed_control_first_and_says_of_which_run_a_well_is(folder, samples):
+    folder.write(samples(S1=0, POS=1), "POS,,,,A")
+    folder.write(samples(S1=2, POS=8), "POS,,,,A")
+    page = folder.text("index.html")
+    assert re.findall(r'"row"><a href="(.*?).html', page) == ["POS-2", "S1-2", "S1", "POS"]
+    assert "S1 of run 2&#39;: These controls of the plate failed" in page

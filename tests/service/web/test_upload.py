@@ -259,8 +259,9 @@ def test_a_large_batch_is_a_small_page_that_keeps_the_readers_place(page, tmp_pa
 
 
 def test_a_full_tab_forgets_old_batches_first_or_says_that_it_cannot_keep_one(page, unseen_file):
-    fill = """(key) => { for (let n = 2 ** 23, size = 0; n >= 1; n /= 2) {
-      try { sessionStorage[key] = `"${"x".repeat(size + n)}"`; size += n; } catch {} } }"""
+    fill = """(key) => { sessionStorage[key] = JSON.stringify("x".repeat(200_000));
+      for (let n = 2 ** 22, k = 0; n >= 1; k++) {
+        try { sessionStorage[k] = "x".repeat(n); } catch { n /= 2; } } }"""
     page.evaluate("sessionStorage.batches = JSON.stringify(['old'])")
     page.evaluate(fill, "old")
     upload(page, unseen_file)
