@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from generules.learn import train
-from tests.support import HOUSEKEEPERS, as_measured, codes, synthetic
+from tests.support import HOUSEKEEPERS, as_measured, codes, rule_genes, synthetic
 
 
 @pytest.fixture(scope="module", params=["delta-ct", "log2-housekeeping"])
@@ -47,10 +47,14 @@ def test_housekeepers_that_are_missing_or_far_off_reject_the_sample(assay):
 
 def test_an_undetected_marker_counts_as_low(assay):
     rules, samples, _ = assay
-    off = samples.iloc[-1:].assign(
-        GENE0=40 if rules.document["input"]["transform"] == "delta-ct" else 0
+    assert "GENE0" in rule_genes(rules.document)
+    of_a, is_ct = samples[:1], rules.document["input"]["transform"] == "delta-ct"
+    measured, low, undetected = (
+        rules.classify(of_a.assign(GENE0=value)).iloc[0]
+        for value in (of_a["GENE0"], *((34, 40) if is_ct else (1, 0)))
     )
-    assert rules.classify(off)["p_B"].item() >= rules.classify(samples)["p_B"].iloc[-1] > 0.9
+    assert undetected["p_A"] == low["p_A"] < measured["p_A"]
+    assert "missing_genes" not in codes(undetected["reasons"])
 
 
 def test_ct_values_get_a_question():

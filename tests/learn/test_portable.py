@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from generules.learn import FuzzyRuleClassifier
 from generules.rules import RuleSet
-from tests.support import cli, codes, predicted, small_document, synthetic, write_cohort
+from tests.support import cli, codes, predicted, rule_genes, small_document, synthetic, write_cohort
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ SAMPLES, LABELS = synthetic(n_genes=400, seed=1)
 
 def test_the_ranking_has_every_gene_of_the_rules(rules):
     selection = rules.document["selection"]
-    assert set(selection["subset"]) <= set(selection["importance"])
+    assert set(rule_genes(rules.document)) <= set(selection["importance"])
 
 
 @pytest.mark.parametrize("copies", [1, 30], ids=["searched", "compared"])
@@ -102,7 +102,7 @@ def test_the_estimator_is_portable_too():
     fitted = FuzzyRuleClassifier(portable=True, random_state=0).fit(
         *synthetic(per_class=30, n_genes=400)
     )
-    assert len(fitted.genes_) <= 36
+    assert len(fitted.reference_genes_) == 100
     assert fitted.score(2**SAMPLES, LABELS) >= 0.9
     assert np.array_equal(fitted.predict_proba(2**SAMPLES), fitted.predict_proba(SAMPLES))
 

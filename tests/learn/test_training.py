@@ -97,6 +97,7 @@ def test_annotation_and_panel_are_plain_python_values():
         (VALUES.T, LABELS, {}, "X needs its samples in rows"),
         (VALUES.to_numpy(), LABELS, {}, "must be a DataFrame"),
         (VALUES, None, {}, "one class for each sample"),
+        (VALUES, [None] * 40, {}, "holds no labels"),
         (VALUES, list(LABELS[1:]), {}, "39 labels, but X has 40"),
         (VALUES.assign(label=LABELS == "A"), LABELS, {}, "X has the column 'label'"),
         (VALUES.assign(site="left"), LABELS, {}, "must be numbers"),
@@ -111,6 +112,11 @@ def test_a_fault_is_named(values, labels, options, message):
         train(values, labels, **options)
 
 
+def test_a_cohort_whose_labels_all_say_unknown_is_refused_in_plain_words():
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="No sample has a label"):
+        train(VALUES, ["unknown"] * 40)
+
+
 def test_all_that_changes_a_model_changes_its_training_run():
     def run(values=COUNTS, labels=LABELS, **options):
         model = train(values, labels, transform="log2-cpm", no_validate=True, **options)
@@ -122,6 +128,14 @@ def test_all_that_changes_a_model_changes_its_training_run():
         run(labels=LABELS.to_frame().assign(patient=np.arange(40) // 2)),
         run(panel=COUNTS.columns),
         run(seed=1),
+        run(max_genes=3),
+        run(primary="trunk"),
+        run(include="GENE0"),
+        run(exclude="GENE0"),
+        run(prevalence={"A": 0.3}),
+        run(sensitivity={"A": 0.9}),
+        run(decline="A"),
+        run(min_tumour_content=30),
     ]
     assert len(set(runs)) == len(runs)
     assert run(name="another") == runs[0]

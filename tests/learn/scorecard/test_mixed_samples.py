@@ -2,25 +2,36 @@
 
 import json
 import re
-from itertools import permutations
+from functools import cache, reduce
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.cohorts import load, trained
+from benchmarks.cohorts import load, on_log_scale, trained
 from benchmarks.unknown import (
     ER_STUDIES,
     mixed,
     mixtures,
-    panel_elsewhere,
+    panel_of,
     panel_shifted,
     with_silent_genes,
+    wrong,
 )
 from generules.learn import train
 from generules.rules import RuleSet
 from tests import engines
-from tests.support import cli, codes, local_app, shared, synthetic, write_cohort
+from tests.support import (
+    cli,
+    codes,
+    local_app,
+    predicted,
+    rule_file,
+    rule_genes,
+    shared,
+    synthetic,
+    write_cohort,
+)
 
 
 def tissues(seed):
@@ -41,6 +52,13 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mixed") / "m"
     options = {"decline": "c", "min_tumour_content": 30, "class_name": NAMES}
     train(VALUES, LABELS, no_validate=True, **options).save(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plain") / "m"
+    train(VALUES, LABELS, no_validate=True).save(folder)
     return folder
 
 
@@ -72,9 +90,22 @@ def test_a_mixture_gets_no_call_and_its_report_names_both_classes(folder, tmp_pa
     assert result["reasons"] == [reason.model_dump() for reason in found["reasons"].iloc[0]]
 
 
-def test_each_sample_of_a_batch_has_its_own_other_class():
+def test_the_check_for_mixtures_does_not_pass_without_its_markers(plain):
+    document = rule_file(plain)
+    (markers,) = (
+        m for m in document["checks"]["mixtures"] if (m["host"], m["other"]) == ("A", "B")
+    )
+    lacking = NEW[:1].assign(
+        **dict.fromkeys(set(markers["limits"]) - {*rule_genes(document)}, np.nan)
+    )
+    whole, partial = predicted(document, pd.concat([NEW[:1].rename("whole-{}".format), lacking]))
+    assert (whole["call"], whole["checks"]["mixed_sample"]) == ("A", "passed")
+    assert (partial["call"], partial["checks"]["mixed_sample"]) == (None, "not checked")
+
+
+def test_each_sample_of_a_batch_has_its_own_other_class(plain):
     blends = pd.concat(mixed(NEW[TRUTH.eq(other)], NEW[TRUTH == "A"], 1) for other in "BC")
-    first, second = trained(VALUES, LABELS).classify(blends)["reasons"]
+    first, second = RuleSet.load(plain).classify(blends)["reasons"]
     assert "markers of B " in first[-1].message
     assert "markers of C " in second[-1].message
 
@@ -153,12 +184,11 @@ def test_the_route_takes_the_tumour_content_from_the_subject(folder):
         (NEW[:20], "calls are A"),
     ],
 )
-def test_a_run_that_has_gone_astray_gets_one_warning_and_no_other_result(tmp_path, batch, sign):
-    train(VALUES, LABELS, no_validate=True).save(tmp_path / "m")
+def test_a_run_that_has_gone_astray_gets_one_warning_and_no_other_result(
+    plain, tmp_path, batch, sign
+):
     whole, alone = (
-        json.loads(
-            cli("predict", tmp_path / "m", write_cohort(tmp_path, own, TRUTH)[0], "--json").out
-        )
+        json.loads(cli("predict", plain, write_cohort(tmp_path, own, TRUTH)[0], "--json").out)
         for own in (batch, batch[:1])
     )
     about_run = [text for text in whole["warnings"] if text.startswith("About this run")]
@@ -187,10 +217,22 @@ def test_silent_genes_change_nothing_in_the_tissue_check():
     assert np.isclose(plain, padded, atol=0.02)
 
 
-@pytest.mark.parametrize("pair", [*permutations(ER_STUDIES, 2)], ids="-".join)
-def test_a_small_panel_makes_few_wrong_calls_in_another_study(pair):
-    shared(f"cohorts/{pair[1]}")
-    assert max(panel_elsewhere(*pair).values()) <= 3
+@cache
+def er_studies():
+    """Each study's logged values of the genes that they all have, and its labels."""
+    cohorts = {name: load(name) for name in ER_STUDIES if shared(f"cohorts/{name}")}
+    genes = reduce(pd.Index.intersection, (values.columns for values, _ in cohorts.values()))
+    return {name: (on_log_scale(x)[genes], y["label"]) for name, (x, y) in cohorts.items()}
+
+
+@pytest.mark.parametrize("study", ER_STUDIES)
+@pytest.mark.parametrize("logged", [True, False], ids=["logged", "unlogged"])
+def test_a_small_panel_makes_few_wrong_calls_in_other_studies(study, logged):
+    cohorts = er_studies()
+    scaled = {name: values if logged else 2**values for name, (values, _) in cohorts.items()}
+    rules = panel_of(scaled[study], cohorts[study][1], scaled[study].columns)
+    for other in scaled.keys() - {study}:
+        assert wrong(rules, scaled[other], cohorts[other][1]) <= 3
 
 
 @pytest.mark.parametrize("study", ER_STUDIES)

@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import cache
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -17,15 +18,20 @@ def genes_of(rules):
     return {rule["if"][0]["gene"] for rule in rules}
 
 
-@pytest.fixture(scope="module", params=["AB", "ABCDE", "breast_er_tcga", "glioma", "tcga_sites"])
-def learned(request):
-    if request.param.isupper():
-        values, labels = synthetic(request.param, shift=1.2)
+@cache
+def learned_from(name):
+    if name.isupper():
+        values, labels = synthetic(name, shift=1.2)
     else:
-        shared(f"cohorts/{request.param}")
-        values, labels = load(request.param)
+        shared(f"cohorts/{name}")
+        values, labels = load(name)
         labels = labels["label"]
     return trained(values, labels).document, values, labels.to_numpy()
+
+
+@pytest.fixture(params=["AB", "ABCDE", "breast_er_tcga", "glioma", "tcga_sites"])
+def learned(request):
+    return learned_from(request.param)
 
 
 def test_the_lines_keep_to_their_sizes(learned):
@@ -46,9 +52,10 @@ def test_no_sample_is_refused_before_the_second_line(learned):
 
 def test_the_terms_and_the_genes_are_those_of_frf_fs(learned):
     document, values, labels = learned
-    logged = in_unit(document, values)
-    document = trained(logged, labels, transform="none", seed=3).document
-    selector = FuzzyGeneSelector(random_state=3).fit(logged, labels)
+    logged, seed = in_unit(document, values), 0
+    if document["input"]["transform"] != "none":  # The selector takes only logged values.
+        document = trained(logged, labels, transform="none", seed=(seed := 3)).document
+    selector = FuzzyGeneSelector(random_state=seed).fit(logged, labels)
     for gene in rule_genes(document):
         assert gene_of(document, gene)["terms"] == {
             term: [None if np.isinf(x) else x for x in corners]
@@ -93,9 +100,7 @@ def test_each_trunk_rule_is_mostly_right_and_alone_at_its_value(learned):
     [("breast_er_tcga", {"ESR1"}), ("tcga_sites", {"NKX3-1", "CDX1", "GATA3"})],
 )
 def test_known_markers_are_found_with_no_hint(cohort, markers):
-    shared(f"cohorts/{cohort}")
-    values, labels = load(cohort)
-    rules = trained(values, labels["label"]).document["fuzzy_rules"]
+    rules = learned_from(cohort)[0]["fuzzy_rules"]
     assert markers <= genes_of(rule for rule in rules if "against" not in rule)
 
 
@@ -115,7 +120,9 @@ def test_only_classes_that_are_ever_close_have_a_second_line():
 
 def test_max_genes_bounds_both_lines():
     values, labels = synthetic("ABC", shift=1)
-    assert len(FuzzyRuleClassifier(max_genes=4, random_state=0).fit(values, labels).genes_) <= 4
+    free, bound = (trained(values, labels, max_genes=n).document["fuzzy_rules"] for n in (None, 18))
+    assert any("against" in rule for rule in bound)
+    assert len(genes_of(bound)) <= 18 < len(genes_of(free))
 
 
 def test_a_copy_of_a_gene_loses_to_a_weaker_independent_one():

@@ -98,12 +98,12 @@ def test_the_rules_genes_alone_give_no_call_and_the_genes_to_add_are_named(tmp_p
 
 def test_a_model_of_few_genes_never_passes_a_check_that_it_cannot_run(tmp_path):
     with pytest.warns(UserWarning, match="need 5 genes"):
-        train(VALUES.iloc[:, :4], LABELS, no_validate=True).save(tmp_path / "m")
+        train(VALUES.iloc[:, 2:6], LABELS, no_validate=True).save(tmp_path / "m")
     matrix = write_cohort(tmp_path, NEW[:1], TRUTH)[0]
     (result,) = json.loads(cli("predict", tmp_path / "m", matrix, "--json").out)["results"]
     assert (result["call"], result["reasons"][0]["code"]) == (None, "ranges_not_checked")
     passed = {name for name, state in result["checks"].items() if state == "passed"}
-    assert passed <= {"too_many_missing", "constant_profile", "out_of_range", "mixed_sample"}
+    assert passed == {"too_many_missing", "constant_profile", "out_of_range"}
 
 
 @pytest.mark.parametrize("centred", [False, True])

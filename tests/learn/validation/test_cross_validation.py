@@ -48,6 +48,10 @@ def test_leave_one_out_holds_out_whole_patients():
         [4, 5],
         [6, 7],
     ]
+
+
+def test_a_split_may_not_part_a_patients_samples():
+    cohort = cohort_of(np.zeros((8, 1)), list("AAAABBBB"), np.repeat(np.arange(4), 2))
     with pytest.raises(ValueError, match="both sides"):
         given_split(replace(cohort, marked_train=np.arange(8) % 2 == 0))
 

@@ -47,6 +47,7 @@ def test_a_panel_finds_nothing_in_noise(tmp_path):
         tmp_path,
     )
     assert pd.read_csv(tmp_path / "curve.tsv", sep="\t")["balanced_accuracy"].item() < 0.7
+    assert RuleSet.load(tmp_path / "10").classify(synthetic(n_genes=400)[0])["call"].isna().all()
 
 
 def elsewhere(values):

@@ -204,6 +204,7 @@ def test_meaningless_labels_on_replicates_score_at_chance():
     metrics = json.loads(cli("validate", *files, "--json").out)
     assert "by patient" in metrics["design"]
     assert not metrics["signal"]
+    assert metrics["balanced_accuracy"] < 0.65
 
 
 def test_a_tcga_barcode_shows_the_patient(tmp_path):
