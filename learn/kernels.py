@@ -40,9 +40,9 @@ def map_threads(
     threads, listed = effective_n_jobs(n_jobs), list(items)
     if threads == 1:
         return list(map(work, listed))
-    pool, tasks = ThreadPoolExecutor(threads), blocks(len(listed), per_task)
+    pool, tasks = ThreadPoolExecutor(threads), [listed[b] for b in blocks(len(listed), per_task)]
     try:
-        return list(chain(*pool.map(lambda task: list(map(work, listed[task])), tasks)))
+        return list(chain(*pool.map(lambda task: [work(item) for item in task], tasks)))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C should not have to wait.
 

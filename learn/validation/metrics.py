@@ -170,7 +170,7 @@ def summarise(
         auc=float(np.mean(areas)) if areas else None,
         called=proportion(everyone.status == CALLED, sampling.patients),
         right_when_called=share(predictions.right, predictions.status == CALLED),
-        candidates_right=share(named[np.arange(len(named)), predictions.truth], named.any(axis=1)),
+        candidates_right=share(named[np.arange(len(named)), predictions.truth], named.sum(1) > 0),
         rejected=int(np.sum(~kept)),
         calibration_error=even.calibration_error if kept.any() else None,
         calibration=[
