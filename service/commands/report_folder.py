@@ -31,7 +31,7 @@ from generules.service.terminal import progress, warn
 INDEX, INDEX_DATA = "index.html", "index.json"
 MAX_INDEX_BYTES = 500_000_000  # about a million reports
 _LINK, _NO_LINK = Markup(f'<a href="{INDEX}">← All samples</a>'), Markup("<!--no batch-->")
-_STEP = Markup(f' <a href="{INDEX}#{{0}}={{1}}">{{0}}</a>')  # The list knows the way.
+_STEP = Markup(f' <a href="{INDEX}#{{0}}={{1}}">{{0}}</a>')  # The index's script redirects.
 _REPLACED = Markup(' <a href="{0}">The report that this supersedes</a>')
 _MESSAGES = ".fhir.json", ".hl7"
 _KINDS = ".html", ".pdf", *_MESSAGES
@@ -66,9 +66,8 @@ def write_reports(
         if not (batch := _by_stem(reports, earlier, present)):
             return out / INDEX
         superseded = corrections.superseded_by({s: Entry.of(batch[s]) for s in batch}, earlier)
-        entries = earlier | {
-            s: earlier[s].updated(superseded_by=by) for s, by in superseded.items()
-        }
+        marked = {s: earlier[s].updated(superseded_by=by) for s, by in superseded.items()}
+        entries = earlier | marked
         subjects = {s: e.details for s, e in entries.items() if not e.superseded_by}
         subjects |= {stem: report.subject for stem, report in batch.items()}
         conflicts = conflicting_ids(subjects.values())
@@ -99,7 +98,8 @@ def write_reports(
         write_files(files | {out / INDEX_DATA: Index(reports=entries, runs=runs).model_dump_json()})
     warn(trends.warnings(sorted(set(run_of.values()))))
     warn(corrections.advice({stem: entries[stem] for stem in batch}, earlier, entries))
-    warn(notes[key] for report in reports if (key := report.subject.patient_id) in notes)
+    patients = {report.subject.patient_id for report in reports}
+    warn(note for patient, note in notes.items() if patient in patients)
     if others := sorted(present - {*entries, "index"}):
         warn([f"{out} also holds files that its index does not list, named {listing(others)}."])
     names = {entry.sample for entry in earlier.values() if not entry.details.control}
@@ -147,7 +147,7 @@ def _links(page: Path, replaced: Iterable[Path] = ()) -> Markup:
 def _earlier_files(
     out: Path, entries: Mapping[str, Entry], kept: Iterable[str], superseded: Mapping[str, str]
 ) -> dict[Path, str | bytes | None]:
-    """The changes to reports that are not written again. One that was alone now has a list."""
+    """Mark and archive the superseded reports, and link a report that was alone to the index."""
     files: dict[Path, str | bytes | None] = {}
     for stem in superseded if (out / INDEX).exists() else kept:
         with suppress(FileNotFoundError):
@@ -170,9 +170,8 @@ def _runs(
     A control or a blank well goes with the newest samples of its file, or else of the batch.
     """
     seen = {(entry.model, entry.digest): entry.run for entry in earlier.values()}
-    run_of = {
-        s: seen.get((model_title(r.model), r.digest)) or len(runs) + 1 for s, r in batch.items()
-    }
+    new = len(runs) + 1
+    run_of = {s: seen.get((model_title(r.model), r.digest)) or new for s, r in batch.items()}
     samples = (s for s, report in batch.items() if not (report.subject.control or report.is_blank))
     by_file = {batch[s].file_name: run_of[s] for s in sorted(samples, key=run_of.__getitem__)}
     members, runs = defaultdict(list), list(runs)
@@ -182,7 +181,7 @@ def _runs(
         members[run_of[stem]].append(report)
     for number, reports in members.items():
         run = Run.of(reports)
-        if number > len(runs):
+        if number == new:
             runs.append(run)
         elif run.size >= (old := runs[number - 1]).size and len(run.controls) >= len(old.controls):
             runs[number - 1] = run.updated(date=old.date)  # Its table may name the controls now.
@@ -209,7 +208,7 @@ def _beside(
     endings: Container[str],
     patient_system: str | None,
 ) -> dict[Path, str | bytes]:
-    """Whatever lay beside its page, or a page that it replaces, is written anew too."""
+    """Write its PDF and messages: those wanted, and those that it or a superseded report had."""
     pages = [page, *replaced]
     for saved in (own.with_suffix(".fhir.json") for own in pages):
         if not patient_system and saved.is_file():
@@ -240,18 +239,16 @@ def _by_stem(
     for report in reports:
         new = Entry.of(report)
         same = [stem for stem in by_digest[new.digest] if stem not in batch]
-        same.sort(
-            key=lambda s: (earlier[s].specimen != new.specimen, earlier[s].sample != new.sample)
-        )
+        same.sort(key=lambda stem: earlier[stem].sample != new.sample)
+        same.sort(key=lambda stem: earlier[stem].specimen != new.specimen)
         renewed = next((s for s in same if corrections.renews(new, earlier[s])), None)
         stands = renewed and earlier[renewed].specimen == new.specimen
         if not stands and any(corrections.revives(new, earlier[s]) for s in same):
             outdated.append(new.sample)
         elif renewed:
             # A correction that is written again without its reason stays a correction.
-            reason = new.details.correction or (
-                earlier[renewed].details.correction if stands else None
-            )
+            kept = earlier[renewed].details.correction if stands else None
+            reason = new.details.correction or kept
             batch[renewed] = replace(report, subject=new.details.updated(correction=reason))
         else:
             base = file_stem(new.sample)

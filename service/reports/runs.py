@@ -164,28 +164,25 @@ class Chart:
         return point
 
     def _limits(self, run: Run) -> tuple[float | None, float | None, float | None]:
-        """Return the mean, and the limits 3 SD under and over it.
+        """Return the mean, and the limits 3 SD under and over it."""
+        first, baseline = run.first_limit(self.measure), self.baseline[:BASELINE_RUNS]
+        if (n := len(baseline)) < FEWEST_RUNS:
+            return (None, None, first) if self.measure.has_high else (None, first, None)
+        from scipy.special import stdtrit  # slow to import
 
-        Student's t widens them as far as the SD is uncertain, but not past the limit from training.
-        """
-        first, mean, reach = run.first_limit(self.measure), None, math.inf
-        low, high = (None, first) if self.measure.has_high else (first, None)
-        if (n := len(baseline := self.baseline[:BASELINE_RUNS])) >= FEWEST_RUNS:
-            from scipy.special import stdtrit  # slow to import
-
-            values, sizes = zip(*baseline, strict=True)
-            # The SD comes from the steps between runs, which a slow drift hardly inflates.
-            sd = math.sqrt(np.mean(np.diff(values) ** 2) / 2)
-            mean, sd = fmean(values), max(sd, self.measure.least_sd)
-            if first is not None:
-                reach = max(first - mean if self.measure.has_high else mean - first, 3 * sd)
-            reach = min(reach, float(stdtrit(n - 1, 1 - BEYOND_3_SD)) * sd * math.sqrt(1 + 1 / n))
-            low = mean - reach if self.measure.has_low else None
-            high = mean + reach if self.measure.has_high else None
-            if high and self.measure == SHIFT:  # Chance alone shifts a smaller run further.
-                high *= math.sqrt(max(median(sizes) / run.size, 1))
-                high = min(high, run.shift_limit or math.inf)
-        return mean, low, high
+        values, sizes = zip(*baseline, strict=True)
+        # The SD comes from the steps between runs, which a slow drift hardly inflates.
+        sd = max(math.sqrt(np.mean(np.diff(values) ** 2) / 2), self.measure.least_sd)
+        # Student's t widens the limits as far as the SD is uncertain, but not past training's.
+        mean, reach = fmean(values), float(stdtrit(n - 1, 1 - BEYOND_3_SD)) * sd
+        reach *= math.sqrt(1 + 1 / n)
+        if first is not None:
+            reach = min(reach, max(first - mean if self.measure.has_high else mean - first, 3 * sd))
+        high = mean + reach if self.measure.has_high else None
+        if high and self.measure == SHIFT:  # Chance alone shifts a smaller run further.
+            high *= math.sqrt(max(median(sizes) / run.size, 1))
+            high = min(high, run.shift_limit or math.inf)
+        return mean, mean - reach if self.measure.has_low else None, high
 
 
 class Trends:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from flask import Blueprint, Response, request
+from prometheus_client import generate_latest
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from werkzeug.datastructures import MIMEAccept
@@ -139,7 +140,7 @@ def health() -> dict[str, str]:
 @_route("get", "/metrics", {"text/plain": {}})
 def metrics() -> Response:
     """Counts and latencies."""
-    return Response(service().metrics.exposition(), content_type=CONTENT_TYPE)
+    return Response(generate_latest(service().metrics.registry), content_type=CONTENT_TYPE)
 
 
 @_route("get", "/api/v1/models", _json(ModelList))

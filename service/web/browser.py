@@ -154,11 +154,12 @@ def download() -> Response:
     if printed := request.form.get("as") == "pdf":
         service().queue.enter()
     report = Ticket.read(request.form.get("ticket", "")).report(model)
-    page, name = report_page(report), saved_name(report)
+    page = report_page(report)
     if request.form.get("as") == "page":
         return Response(page)
     data, ending = (as_pdf([page]), "pdf") if printed else (page.encode(), "html")
-    return send_file(io.BytesIO(data), as_attachment=True, download_name=f"{name}.{ending}")
+    name = f"{saved_name(report)}.{ending}"
+    return send_file(io.BytesIO(data), as_attachment=True, download_name=name)
 
 
 @browser.get("/review")
@@ -168,9 +169,8 @@ def review() -> Response:
     model = _chosen_model()
     service().queue.enter()
     # The page states its own policy, which allows its own script.
-    return Response(
-        review_page(model), headers={"Content-Security-Policy": "frame-ancestors 'none'"}
-    )
+    headers = {"Content-Security-Policy": "frame-ancestors 'none'"}
+    return Response(review_page(model), headers=headers)
 
 
 @browser.get("/example")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from generules.rules.evaluation.checks import CODES
 from generules.rules.evaluation.codes import STATUSES
@@ -16,7 +16,7 @@ SECONDS = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120
 
 class Metrics:
     def __init__(self, models: Iterable[Model]) -> None:
-        self._registry = registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry()
         whose = "model", "fingerprint"
         counter = partial(Counter, registry=registry)
         self._results = counter("generules_results", "Results", [*whose, "status"])
@@ -39,6 +39,3 @@ class Metrics:
 
     def time(self, route: str, status: int, seconds: float) -> None:
         self._seconds.labels(route, status).observe(seconds)
-
-    def exposition(self) -> bytes:
-        return generate_latest(self._registry)
