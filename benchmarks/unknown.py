@@ -89,6 +89,13 @@ def mixtures(cohort: str, seed: int = 0) -> Shares:
     return shares
 
 
+def default_model(cohort: str) -> Shares:
+    """The model that `train` gives on the whole cohort, which holds no sample out."""
+    values, labels = load(cohort)
+    share = called(trained(values, labels["label"]), load(f"{cohort}_normal")[0])
+    return {"normal tissue, into the default model": share}
+
+
 def declined_normals(cohort: str, half: int) -> Shares:
     """Half of the normal tissues, of all organs, are one class."""
     (values, labels), (normals, _) = load(cohort), load(f"{cohort}_normal")
@@ -166,6 +173,7 @@ def trials() -> Iterator[partial[Shares]]:
             yield from (partial(other_classes, cohort, kind, list(pair)) for kind in VARIANTS)
         yield partial(mixtures, cohort)
     yield from left_out_trials()
+    yield partial(default_model, "tcga_sites")
     yield from (partial(declined_normals, "tcga_sites", half) for half in (0, 1))
     yield from (partial(panel_elsewhere, *pair) for pair in permutations(ER_STUDIES, 2))
     yield from (partial(panel_shifted, cohort) for cohort in ER_STUDIES)
