@@ -86,7 +86,6 @@ def cohort_for(written: WrittenRules, cohort: Cohort) -> Cohort:
         classes=[spelled[class_key(name)] for name in cohort.classes],
         reference=sorted(columns[gene] for gene in reference) or cohort.reference,
         settings=written.unit,
-        platform=replace(cohort.platform, measurement=written_for or measured),
         has_panel=True,
         warnings=[*cohort.warnings, caution],
     )

@@ -200,3 +200,11 @@ def test_an_older_models_pooled_figure_is_still_shown(tmp_path):
     (model / "validation.json").write_text(json.dumps(metrics))
     cli("review", model, "--out", tmp_path / "review.html")
     assert '<th scope="row">All together</th>' in (tmp_path / "review.html").read_text()
+
+
+def test_written_rules_keep_their_measurement_over_several_studies():
+    cohort = joined(study(1), study(2))
+    document = train(*cohort, no_validate=True).rules.document
+    document["input"]["measurement"] = "TPM"
+    refitted = train(*cohort, rules=RuleSet(document), no_validate=True).rules
+    assert refitted.file.input.measurement == "TPM"
