@@ -14,12 +14,8 @@ _ANY = {"low": 0, "high": 0}
 _SETTINGS = {"floor": 1, "profile_genes": 1, "lowest": 0, "housekeeping": _ANY}
 _CHECKS = dict.fromkeys(("max_missing", "max_one_sided", "max_unusual", "max_distance"), 1)
 _KEPT = "declined", "min_tumour_content"  # These checks are chosen, and not fitted.
-_UNIT = (
-    "measurement",
-    "floor",
-    "lowest",
-    "duplicates",
-)  # A threshold's meaning depends on these settings.
+# A threshold's meaning depends on these settings.
+_UNIT = "measurement", "floor", "lowest", "duplicates"
 
 
 class WrittenRules:
