@@ -78,7 +78,7 @@ def _flow(dossier: Dossier) -> list[tables.Row]:
         ("Of those, rejected by the checks", str(metrics.rejected)),
     ]
     for code, n in Counter(dossier.rejected.values()).most_common():
-        rows.append((f"Rejected as {code.name}: {code.headline.partition(':')[0]}", str(n)))
+        rows.append((f"Rejected as {code.name}: {code.headline}", str(n)))
     return [
         *rows,
         ("Called", wording.counted_share(metrics.called)),
