@@ -36,9 +36,9 @@ def enough_of(batch_size: int) -> slice:
 
 
 def gene_shifts(layout: Layout, evaluation: Evaluation, some: slice) -> Floats:
-    """Say how many spreads the genes that check ranges lie from their nearest class's centres.
+    """Say how many spreads the control genes lie from the centres of each sample's nearest class.
 
-    Those genes decide no call. The result is (genes, some samples).
+    Those are the ranged genes that decide no call. The result is (genes, some samples).
     """
     rows = layout.gene_lists["for_ranges"]
     typical = layout.centres[rows][:, evaluation.nearest[some]]

@@ -1,6 +1,8 @@
 """Running every export on the same cases, and reducing the answers to one form."""
 
+import atexit
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -20,12 +22,15 @@ from generules.rules.evaluation.checks import CODES
 from tests.support import exported, local_app, program, require, saved
 
 STATUSES = ["called", "indeterminate", "rejected"]
+# It answers each line of its input, which names a module and its function, and lists some cases.
 NODE_SCRIPT = """
-import { readFileSync } from "node:fs";
-import { classify } from "./model.mjs";
-const cases = JSON.parse(readFileSync(0, "utf8"));
+import { createInterface } from "node:readline";
 const options = (c) => ({ librarySize: c.library_size, tumourContent: c.tumour_content });
-console.log(JSON.stringify(cases.map((c) => classify(c.values, options(c)))));
+for await (const line of createInterface({ input: process.stdin })) {
+  const [url, name, cases] = JSON.parse(line);
+  const run = (await import(url))[name];
+  console.log(JSON.stringify(cases.map((c) => run(c.values, options(c)))));
+}
 """
 
 
@@ -106,13 +111,23 @@ def in_onnx(rules, cases):
     ]
 
 
-def node_results(rules, cases):
-    folder = exported(rules.document, "javascript").parent
-    (folder / "run.mjs").write_text(NODE_SCRIPT)
-    command = [program("node"), "run.mjs"]
-    return json.loads(
-        subprocess.check_output(command, input=json.dumps(cases).encode(), cwd=folder)
-    )
+@functools.cache
+def node():
+    """One process serves every test, since Node takes longer to start than to run most cases."""
+    command = [program("node"), "--input-type=module", "--eval", NODE_SCRIPT]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    atexit.register(process.communicate)  # This closes its input, which ends it.
+    return process
+
+
+def node_results(rules, cases, function="classify"):
+    request = [exported(rules.document, "javascript").as_uri(), function, cases]
+    node().stdin.write(json.dumps(request).encode() + b"\n")
+    node().stdin.flush()
+    if not (line := node().stdout.readline()):
+        node.cache_clear()  # The next test gets a new one.
+        raise AssertionError("Node stopped with an error.")
+    return json.loads(line)
 
 
 def in_node(rules, cases):
@@ -181,7 +196,7 @@ def postgres():
 
 DATABASES = {
     "sqlite": lambda: contextlib.closing(sqlite3.connect(":memory:")),
-    "duckdb": duckdb.connect,
+    "duckdb": lambda: duckdb.connect(config={"threads": 1}),
     "postgres": postgres,
 }
 OTHERS = {"python": in_python, "onnx": in_onnx, "node": in_node}
@@ -204,6 +219,7 @@ def failures(cases, found_answers):
     ]
 
 
+@functools.cache
 def released_cases(folder):
     """A release's vectors. A sample that lacks genes may now get no call, for that reason alone."""
     cases = json.loads((folder / "vectors.json").read_text())["cases"]

@@ -49,7 +49,7 @@ def result_with(shares, reasons):
         ([0.5, 0.45, 0.05], ["wrong_scale"], []),
     ],
 )
-def test_the_fewest_classes_that_pass_the_threshold(shares, codes, wanted):
+def test_the_candidates_are_the_fewest_classes_that_are_probable_together(shares, codes, wanted):
     result = result_with(shares, codes)
     assert [reason["code"] for reason in result["reasons"]] == codes
     assert sorted(result.get("candidates", [])) == ["abcd"[c] for c in wanted]

@@ -55,7 +55,8 @@ def test_a_conjunction_fires_as_its_weakest_condition():
 def test_markers_that_are_off_block_a_call():
     document = small_document()
     document["decision"]["min_points"] = {"neg": 3.5, "pos": 3.5}
-    assert codes(result(RuleSet(document), ESR1=9, GATA3=7)["reasons"]) == ["no_markers"]
+    found = result(RuleSet(document), ESR1=9, GATA3=7)
+    assert (found["call"], codes(found["reasons"])) == (None, ["no_markers"])
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_markers_that_are_off_block_a_call():
         (8, np.nan, -1),
     ],
 )
-def test_the_trunk_at_its_boundaries(esr1, gata3, answer):
+def test_the_trunk_answers_on_a_threshold_and_stops_at_a_missing_gene(esr1, gata3, answer):
     (found,) = predicted(small_document(), small_sample(ESR1=esr1, GATA3=gata3))
     assert found["trunk"] == ["neg", "pos", None][answer]
 
@@ -157,6 +158,7 @@ def test_a_failed_library_is_rejected():
     )  # a twentieth of about 2.4 million
     assert "rejected" not in set(rules.classify((counts / 10).round())["status"])
     shallow = rules.classify((counts / 100).round())
+    assert set(shallow["status"]) == {"rejected"}
     assert {reasons[0].code for reasons in shallow["reasons"]} == {"library_size_needed"}
     assert "100,000 reads" in shallow["reasons"].iloc[0][0].message
 
@@ -179,7 +181,7 @@ def test_the_floor_comes_before_the_logarithm():
     assert found["p_pos"].item() == pytest.approx(probability(3.5))
 
 
-def test_alone_or_in_a_batch_and_in_any_order(model, unseen):
+def test_a_result_is_the_same_alone_in_a_batch_and_with_its_genes_reversed(model, unseen):
     rules, values = RuleSet.load(model), unseen[0].copy()
     values.iloc[1, :2], values.iloc[2] = np.nan, 0
     batch = rules.classify(pd.concat([values] * 300))

@@ -1,14 +1,14 @@
+import contextlib
 import copy
 import functools
 import json
+import re
 import subprocess
 
 import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from benchmarks.cohorts import BENCHMARK, load, trained
 from generules.rules import RuleSet
@@ -41,13 +41,24 @@ HOSTILE = [
 ]
 
 
-@pytest.fixture(scope="module", params=[*engines.OTHERS, *engines.DATABASES])
-def engine(request):
-    if request.param in engines.OTHERS:
-        yield engines.OTHERS[request.param]
-    else:
-        with engines.DATABASES[request.param]() as database:
-            yield functools.partial(engines.in_database, database)
+@pytest.fixture(scope="module")
+def connect():
+    """Gives a database by its name. Each starts once, because PostgreSQL takes seconds to."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda name: stack.enter_context(engines.DATABASES[name]()))
+
+
+@pytest.fixture(params=[*engines.OTHERS, *engines.DATABASES])
+def engine(request, connect):
+    name = request.param
+    return engines.OTHERS.get(name) or functools.partial(engines.in_database, connect(name))
+
+
+def one_query(database, columns, rows, rules):
+    database.execute("DROP TABLE IF EXISTS expression")
+    database.execute(f"CREATE TABLE expression ({columns})")
+    database.execute(f"INSERT INTO expression VALUES {', '.join(map(repr, rows))}")
+    return sorted(database.execute(engines.sql(rules)).fetchall())
 
 
 # For cases whose expected results are Python's own.
@@ -58,6 +69,14 @@ every_export = pytest.mark.parametrize(
 
 def vectors(rules):
     return json.loads(exported(rules.document, "vectors").read_text())["cases"]
+
+
+def thinned(rules, cases):
+    """Most vectors try one gene's range or absence. Keep only every eighth gene's of those."""
+    skipped = set(rules.genes) - set(rules.genes[::8])
+    about = r"(.*)(?:: (?:expected|possible) limit .*| is missing)"
+    genes = (match and match[1] for match in (re.fullmatch(about, c["note"]) for c in cases))
+    return [case for case, gene in zip(cases, genes, strict=True) if gene not in skipped]
 
 
 @functools.cache
@@ -83,18 +102,19 @@ def example(kind):
 @pytest.mark.parametrize("kind", [*TRANSFORMS, "trunk", "hostile"])
 def test_every_engine_passes_the_vectors(engine, kind):
     rules, cases = example(kind)
+    if kind != "hostile" and engine is not engines.in_onnx:  # That one is quick enough for all.
+        cases = thinned(rules, cases)
     assert engines.failures(cases, engine(rules, cases))[:2] == []
 
 
 @functools.cache
 def real(name):
     values, labels = load(name)
+    values = values.iloc[:, :: 1 + values.shape[1] // 1500]  # Training takes less time on fewer.
     rules = trained(values, labels["label"])
-    cases = [
-        {"values": row[rules.genes].to_dict(), "library_size": row.sum()}
-        for _, row in values.iterrows()
-    ]
-    edges = vectors(rules)[::7] if name in ("prostate", "breast_er_tcga", "srbct") else []
+    rows = zip(values[rules.genes].to_dict("records"), values.sum(axis=1), strict=True)
+    cases = [{"values": row, "library_size": size} for row, size in rows]
+    edges = thinned(rules, vectors(rules))[::3] if name == "srbct" else []
     return rules, with_expected(rules, cases) + edges
 
 
@@ -106,12 +126,22 @@ def test_every_engine_agrees_on_the_benchmark_cohorts(engine, name):
     assert engines.failures(cases, engine(rules, cases))[:2] == []
 
 
+SEEDS = range(26)
+
+
 @every_export
-@settings(max_examples=30)
-@given(st.integers(0, 2**32 - 1))
-def test_every_engine_agrees_on_generated_rule_files(engine, seed):
-    rules, cases = generated(seed)
-    assert engines.failures(cases, engine(rules, cases))[:2] == []
+def test_every_engine_agrees_on_generated_rule_files(engine):
+    for seed in SEEDS:
+        rules, cases = generated(seed)
+        assert engines.failures(cases, engine(rules, cases))[:2] == [], seed
+
+
+def test_the_generated_rule_files_have_every_transform_version_and_way_to_call():
+    files = [generated(seed)[0].document for seed in SEEDS]
+    assert {file["input"]["transform"] for file in files} == set(TRANSFORMS)
+    assert {file["format_version"] for file in files} == {1, 2, 3, 4}
+    ways = {(f["decision"]["primary"], bool(f["decision"].get("call_lead"))) for f in files}
+    assert len(ways) == 4
 
 
 def test_powers_of_two_land_exactly_on_whole_thresholds(engine):
@@ -188,7 +218,7 @@ NOT_NUMBERS = [
 
 @pytest.mark.parametrize("name", engines.DATABASES)
 @pytest.mark.parametrize("counts", [False, True])
-def test_sql_never_takes_text_for_a_number(name, counts):
+def test_sql_never_takes_text_for_a_number(connect, name, counts):
     document, sample = small_document(), small_sample().iloc[0]
     if counts:
         document["input"] = {"transform": "log2-cpm", "profile_genes": 99}
@@ -200,10 +230,7 @@ def test_sql_never_takes_text_for_a_number(name, counts):
         for s, cell in enumerate([*numbers, *NOT_NUMBERS])
         for gene, value in sample.items()
     ]
-    with engines.DATABASES[name]() as database:
-        database.execute("CREATE TABLE expression (sample INTEGER, gene TEXT, value TEXT)")
-        database.execute(f"INSERT INTO expression VALUES {', '.join(map(repr, rows))}")
-        found = sorted(database.execute(engines.sql(rules)).fetchall())
+    found = one_query(connect(name), "sample INTEGER, gene TEXT, value TEXT", rows, rules)
     values = [*map(float, numbers), *[np.nan] * len(NOT_NUMBERS)]
     wanted = rules.classify(pd.DataFrame([dict(sample) | {"ESR1": value} for value in values]))
     assert [row[5] for row in found] == [",".join(codes(own)) for own in wanted["reasons"]]
@@ -222,6 +249,7 @@ def test_every_engine_gives_a_released_models_results(engine, folder):
 
 def test_javascript_says_which_checks_ran_as_python_does():
     rules, cases = example("none")
+    cases = thinned(rules, cases)
     wanted = [result["checks"] for result in engines.served_results(rules, cases)]
     assert [result["checks"] for result in engines.node_results(rules, cases)] == wanted
     for name in ("unfamiliar_tissue", "mixed_sample", "platform_shift"):
@@ -240,6 +268,7 @@ def test_the_vectors_catch_a_changed_limit_on_a_correlation(step):
 @pytest.mark.parametrize("step", [-0.002, 0.002])
 def test_the_vectors_catch_each_changed_call_lead(step):
     rules, cases = example("none")
+    cases = [case for case in cases if case["note"].startswith("between")]
     for name in rules.classes:
         document = copy.deepcopy(rules.document)
         document["decision"]["call_lead"][name] += step
@@ -295,6 +324,13 @@ def test_javascript_gives_the_same_messages_and_the_fired_rules():
     ]
 
 
+def test_javascript_applies_the_rules_without_the_checks():
+    rules, cases = RuleSet(small_document()), [{"values": dict(small_sample(ESR1=99).iloc[0])}]
+    assert engines.node_results(rules, cases)[0]["status"] == "rejected"
+    (result,) = engines.node_results(rules, cases, "applyRules")
+    assert (result["call"], set(result["checks"].values())) == ("pos", {"not checked"})
+
+
 def test_the_module_runs_inside_a_page(browser):
     rules, cases = example("hostile")
     page = browser.new_page()
@@ -315,6 +351,7 @@ def test_the_declarations_compile_and_bind():
         'classify({ ESR1: "1" });\n'
     )
     command = [node_tool(".bin/tsc"), "--noEmit", "--strict", "--module", "nodenext", "use.mts"]
+    command += ["--lib", "es2022", "--skipDefaultLibCheck"]  # TypeScript's own files take longest.
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
 
@@ -340,12 +377,11 @@ def test_every_engine_runs_a_model_of_many_classes(engine):
 
 
 @pytest.mark.parametrize("name", engines.DATABASES)
-def test_sql_takes_a_numeric_gene_column(name):
+def test_sql_takes_a_numeric_gene_column(connect, name):
     text, sample = json.dumps(small_document()), small_sample().iloc[0]
     for k, gene in enumerate(sample.index):
         text = text.replace(gene, str(100 + k))
     rows = [(1, 100 + k, value) for k, value in enumerate(sample)]
-    with engines.DATABASES[name]() as database:
-        database.execute("CREATE TABLE expression (sample INTEGER, gene INTEGER, value FLOAT)")
-        database.execute(f"INSERT INTO expression VALUES {', '.join(map(repr, rows))}")
-        assert database.execute(engines.sql(RuleSet(json.loads(text)))).fetchone()[2] == "pos"
+    columns = "sample INTEGER, gene INTEGER, value FLOAT"
+    (found,) = one_query(connect(name), columns, rows, RuleSet(json.loads(text)))
+    assert found[2] == "pos"

@@ -45,19 +45,12 @@ def test_the_manual_has_every_transform_and_reason():
 
 
 def test_bits_never_move():
-    released = [
-        "too_many_missing",
-        "library_size_needed",
-        "constant_profile",
-        "wrong_scale",
-        "platform_shift",
-        "out_of_range",
-        "unlike_every_class",
-        "weak_evidence",
-        "no_markers",
-        "missing_genes",
-    ]
-    assert list(CODES)[: len(released)] == released
+    released = """too_many_missing library_size_needed constant_profile wrong_scale platform_shift
+        out_of_range unlike_every_class weak_evidence no_markers missing_genes unfamiliar_tissue
+        class_not_confirmed ranges_not_checked tissue_not_checked class_not_checked bad_housekeepers
+        failed_run_controls no_template_signal mixed_sample declined_class low_tumour_content
+        tumour_content_needed wrong_units failed_control"""
+    assert " ".join(CODES).startswith(" ".join(released.split()))
     # ONNX's metadata lists the codes, and its users take a code's place in that list for its bit.
     assert [code.bit for code in CODES.values()] == list(range(len(CODES)))
 
