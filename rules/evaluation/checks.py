@@ -52,8 +52,9 @@ class Check(Code):
     status: int = REJECTED
     """A sample that fails gets this status."""
     need: Need | None = None
-    calls_only: bool = False
-    """If true, the check runs only on a sample that the rules would call."""
+    skipped: Callable[[Layout], Ways] = lambda _: []
+    """Gives the values of `called` and `nearest` for which the check has nothing to test."""
+    why_skipped: str = ""
     listed: Callable[[Layout], bool] | None = None
     """Says whether a model's results list the check. By default they do if the model can run it."""
 
@@ -114,6 +115,12 @@ def _mixed(layout: Layout) -> Ways:
 def _declined(layout: Layout) -> Ways:
     declined = map(layout.file.classes.index, layout.file.checks.declined or ())
     return [[Limit("nearest", "=", c)] for c in declined]
+
+
+def _hosts_without_markers(layout: Layout) -> Ways:
+    hosts = {mixture.host for mixture in layout.file.checks.mixtures or ()}
+    classes = enumerate(layout.file.classes)
+    return [[Limit("nearest", "=", c)] for c, name in classes if name not in hosts]
 
 
 def _has_ranges(layout: Layout) -> bool:
@@ -298,7 +305,8 @@ CHECKS = (
         ways=lambda layout: _low_correlation("confirmation", layout, Limit("called", ">", 0)),
         status=INDETERMINATE,
         need=CONFIRMING_GENES,
-        calls_only=True,
+        skipped=lambda _: [[Limit("called", "=", 0)]],
+        why_skipped="there was no call to confirm",
         title="confirming markers",
         headline="further markers do not confirm the leading class",
         finding="One class leads, but its wider set of markers does not bear it out. The tumour "
@@ -312,6 +320,8 @@ CHECKS = (
         ways=_mixed,
         status=INDETERMINATE,
         need=CONFIRMING_GENES,
+        skipped=_hosts_without_markers,
+        why_skipped="the model has no markers that would show another class in this one",
         title="markers of other classes",
         headline=f"markers of both {CLASS} and {OTHER_CLASS} are present",
         finding=f"The sample is most like {CLASS}, but markers of {OTHER_CLASS} are present too. "

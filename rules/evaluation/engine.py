@@ -187,7 +187,8 @@ class Engine:
     def outcomes(self, evaluation: Evaluation, sample: int) -> list[Outcome]:
         """Say of each check whether a sample passed it, failed it, or was not checked."""
         bits = int(evaluation.codes[sample]) | int(evaluation.withheld[sample])
-        return self.inspector.outcomes(bits, bool(evaluation.verdict.called[sample]))
+        called, nearest = evaluation.verdict.called[sample], evaluation.nearest[sample]
+        return self.inspector.outcomes(bits, bool(called), int(nearest))
 
     def to_unit(self, values: Floats, raw: Floats, library_size: Floats | None) -> Floats:
         """Transform any genes' values, given the same samples' `raw` values of the model's genes.

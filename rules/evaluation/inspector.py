@@ -32,6 +32,7 @@ class Inspector:
         self.rejecting: list[Code] = [check for check in checks if check.status == REJECTED]
         self.withholding = [code for code in self.ways if code not in self.rejecting]
         self.listed = [check for check in CHECKS if (check.listed or check.ways)(layout)]
+        self.skipped = {check: ways for check in checks if (ways := check.skipped(layout))}
         self.outcomes = cache(self._outcomes)  # Most samples of a batch have the same codes.
 
     def inspect(self, scores: Scores, run_failures: Ints) -> tuple[Ints, Ints]:
@@ -45,21 +46,23 @@ class Inspector:
             withheld = withheld + fails(self.ways[code], scores) * code.mask
         return rejection, withheld
 
-    def _outcomes(self, bits: int, called: bool) -> list[Outcome]:
-        """Say how each check went, given a sample's codes and whether the rules would call it."""
+    def _outcomes(self, bits: int, called: bool, nearest: int) -> list[Outcome]:
+        """Say how each check went, from a sample's codes and two of its scores."""
         outcomes, stopped = [], False
+        scores = {"called": np.array(called), "nearest": np.array(nearest)}
         for check in [*(c for c in RUN_CHECKS if bits & c.mask), *self.listed]:
-            why = "the sample was rejected first" if stopped else self._unrun(check, bits, called)
+            why = "the sample was rejected first" if stopped else self._unrun(check, bits, scores)
             failed = bits & check.mask and not stopped
             state: State = "failed" if failed else "not checked" if why else "passed"
             outcomes.append(Outcome(check, state, why))
             stopped |= state == "failed" and check.status == REJECTED
         return outcomes
 
-    def _unrun(self, check: Check, bits: int, called: bool) -> str:
+    def _unrun(self, check: Check, bits: int, scores: Scores) -> str:
         """Say why a check could not run on a sample, or nothing if it could."""
         if check not in self.ways and check not in RUN_CHECKS:
             return "the model has no genes for it"
         if check.need and bits & check.need.mask:
             return check.need.lack
-        return "there was no call to confirm" if check.calls_only and not called else ""
+        is_skipped = check in self.skipped and fails(self.skipped[check], scores)
+        return check.why_skipped if is_skipped else ""

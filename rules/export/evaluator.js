@@ -232,11 +232,11 @@ const BLAMED = {
 /** Run the checks of `plan` up to the first that rejects. Returns their reasons and outcomes. */
 function inspect(scores, raw, values) {
   const [reasons, outcomes] = [[], {}];
-  for (const { code, ways, rejects, need, callsOnly, listed } of plan) {
+  for (const { code, ways, rejects, need, skipped, listed } of plan) {
     if (!ways.length) continue;
     const lacks = need !== null && fails(need.ways, scores);
     if (lacks && !reasons.some((other) => other.code === need.code)) reasons.push(reason(need.code, lacking(geneList(need.genes), raw)));
-    if (callsOnly && !scores.called) continue;
+    if (fails(skipped, scores)) continue;
     const failed = fails(ways, scores);
     if (listed && (failed || !lacks)) outcomes[code] = failed ? "failed" : "passed";
     if (failed && rejects) return { refusal: reason(code, BLAMED[code]?.(raw, values)), outcomes };

@@ -53,7 +53,7 @@ def _plan(inspector: Inspector) -> str:
         | {
             "rejects": check in inspector.rejecting,
             "need": check.need and entry(check.need) | {"genes": check.need.genes},
-            "callsOnly": check.calls_only,
+            "skipped": [list(map(asdict, way)) for way in inspector.skipped.get(check, ())],
             "listed": check in inspector.listed,
         }
         for check in CHECKS

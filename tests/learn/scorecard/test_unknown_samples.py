@@ -9,6 +9,8 @@ import pytest
 from benchmarks.cohorts import load, trained
 from generules.learn import DecisionTrunk, train
 from generules.learn.rounding import between_values
+from generules.rules import RuleSet
+from tests import engines
 from tests.support import cli, codes, in_unit, rule_genes, shared, synthetic, write_cohort
 
 VALUES, LABELS = synthetic(n_genes=600)
@@ -96,14 +98,19 @@ def test_the_rules_genes_alone_give_no_call_and_the_genes_to_add_are_named(tmp_p
     assert re.search(r"Not checked: scale[^<]*too few of the genes", page)
 
 
-def test_a_model_of_few_genes_never_passes_a_check_that_it_cannot_run(tmp_path):
+@pytest.mark.parametrize("first", [0, 2])  # From gene 0, only B has markers for a mixture.
+def test_a_model_of_few_genes_never_passes_a_check_that_it_cannot_run(tmp_path, first):
     with pytest.warns(UserWarning, match="need 5 genes"):
-        train(VALUES.iloc[:, 2:6], LABELS, no_validate=True).save(tmp_path / "m")
+        train(VALUES.iloc[:, first : first + 4], LABELS, no_validate=True).save(tmp_path / "m")
     matrix = write_cohort(tmp_path, NEW[:1], TRUTH)[0]
     (result,) = json.loads(cli("predict", tmp_path / "m", matrix, "--json").out)["results"]
     assert (result["call"], result["reasons"][0]["code"]) == (None, "ranges_not_checked")
     passed = {name for name, state in result["checks"].items() if state == "passed"}
     assert passed == {"too_many_missing", "constant_profile", "out_of_range"}
+    (exported,) = engines.node_results(
+        RuleSet.load(tmp_path / "m"), [{"values": dict(NEW.iloc[0])}]
+    )
+    assert exported["checks"] == result["checks"]
 
 
 @pytest.mark.parametrize("centred", [False, True])
