@@ -8,8 +8,9 @@ demo: .venv/installed
 	exec $(BIN)/generules demo
 
 # Each worker keeps to one thread, and to whole files, whose tests share their trained models.
+# The tests start many processes, which would each compile the source again without bytecode.
 test: .venv/installed-dev tests/node_modules
-	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # mypy and import-linter cannot follow setup.cfg's mapping of folders, so they get links.
 lint: .venv/installed-dev

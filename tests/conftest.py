@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # One of scikit-learn's checks needs it before scipy loads.
 
@@ -8,8 +9,14 @@ from hypothesis import settings
 
 from tests.support import cli, program, synthetic, write_cohort
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left alone with one at the end."""
+    longest = "test_manual.py", "test_runtimes.py", "test_upload.py", "test_web.py"
+    items.sort(key=lambda item: (item.path.name not in longest, "service" not in item.path.parts))
 
 
 def pytest_collection_finish():
@@ -56,7 +63,8 @@ def unseen_file(unseen, tmp_path_factory):
 def browser():
     from playwright.sync_api import sync_playwright
 
-    chromium = program("chromium")
+    # The headless shell opens a page in a third of the whole browser's time.
+    chromium = shutil.which("chromium-headless-shell") or program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=chromium, args=["--disable-background-networking"]

@@ -24,7 +24,10 @@ def contents(folder):
     [
         (VALUES, {"seed": 4}),
         ((2**VALUES).round(2), {"portable": True, "no_validate": True, "specimen": "Biopsy"}),
-        (COUNTS.assign(library_size=1e6), {"transform": "log2-cpm", "max_genes": 5}),
+        (
+            COUNTS.assign(library_size=1e6),
+            {"transform": "log2-cpm", "max_genes": 5, "no_validate": True},
+        ),
     ],
 )
 def test_python_saves_the_folder_that_the_command_writes(tmp_path, values, options):

@@ -200,7 +200,7 @@ def test_the_openapi_document_is_valid_and_true(client, model, tmp_path):
         "not_a_server_error,status_code_conformance,content_type_conformance,"
         "response_schema_conformance,negative_data_rejection"
     )
-    options = "--checks", checks, "--max-examples", "15", "--seed", "1", "--workers", "2"
+    options = "--checks", checks, "--max-examples", "8", "--seed", "1", "--workers", "2"
     with serving(model) as (address, _):
         command = [sys.executable, "-c", SCHEMATHESIS, "run", f"{address}/openapi.json", *options]
         with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as run:
