@@ -17,6 +17,7 @@ ENOUGH_SAMPLES = 2000  # These show any drift. A larger batch is thinned, since 
 DRIFT, CHANCE_DRIFT = 0.5, 1.0
 # A run is one-sided if one class has this share of its calls, and the chance of that is this small.
 ONE_SIDED, UNLIKELY = 0.9, 0.001
+ADVICE = "Check the run, its controls and its processing before you release these results."
 
 
 def of_run(layout: Layout, calls: Ints, shifts: Floats) -> list[ResultWarning]:
@@ -24,8 +25,7 @@ def of_run(layout: Layout, calls: Ints, shifts: Floats) -> list[ResultWarning]:
     shift, limit = run_shift(shifts), shift_limit(layout, shifts.shape[1])
     moved = "the control genes have moved together, away from their levels in training"
     signs = [moved if shift and limit and shift > limit else "", _one_sided(layout, calls)]
-    advice = "Check the run, its controls and its processing before you release these results."
-    message = f"About this run: {' and '.join(filter(None, signs))}. {advice}"
+    message = f"About this run: {' and '.join(filter(None, signs))}. {ADVICE}"
     return [ResultWarning(code="unusual_run", message=message)] if any(signs) else []
 
 

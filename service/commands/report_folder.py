@@ -15,7 +15,7 @@ from markupsafe import Markup
 from generules.rules.errors import InputError, listing
 from generules.rules.format import documents
 from generules.rules.format.migration import migrated_index_entry
-from generules.rules.format.schema import Record
+from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.format.writing import locked, write_files
 from generules.rules.text.warnings import in_order
 from generules.service.commands import corrections
@@ -86,7 +86,8 @@ def write_reports(
 
         files = _earlier_files(out, entries, earlier.keys() - batch.keys(), superseded)
         with progress("Writing the reports", len(batch)) as advance:
-            for stem, report in batch.items():
+            for stem, run in run_of.items():
+                report = _warned(batch[stem], trends.of_results(run))
                 page, olds = out / f"{stem}.html", [out / f"{s}.html" for s in replaced[stem]]
                 files[page] = report_page(report, _links(page, olds) if indexed else _NO_LINK)
                 files |= _beside(report, page, olds, endings, patient_system)
@@ -118,10 +119,12 @@ def _in_folder(
     if old and old.specimen == Entry.of(report).specimen:
         is_renewed = old.digest == report.digest
         report = replace(report, block=old.block if is_renewed else report.block or old.block)
-    if report.subject.patient_id in conflicts:
-        warnings = in_order([CONFLICT, *report.result.warnings])
-        report = replace(report, result=report.result.updated(warnings=warnings))
-    return report
+    return _warned(report, [CONFLICT] if report.subject.patient_id in conflicts else [])
+
+
+def _warned(report: SampleReport, more: Sequence[ResultWarning]) -> SampleReport:
+    warnings = in_order([*more, *report.result.warnings])
+    return replace(report, result=report.result.updated(warnings=warnings))
 
 
 def _warn_of_unfiled(

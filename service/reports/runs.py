@@ -9,9 +9,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from generules.rules.drift import MIN_BATCH, run_shift, shift_limit
-from generules.rules.format.schema import Record
+from generules.rules.drift import ADVICE, MIN_BATCH, run_shift, shift_limit
+from generules.rules.format.schema import Record, ResultWarning
 from generules.rules.software import VERSION
+from generules.rules.text.wording import listed
 from generules.service.reports.sample import SampleReport, model_title
 
 # A chart's limits come from its first runs and then stay fixed, so that a slow drift cannot drag
@@ -190,6 +191,7 @@ class Trends:
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs, self.flags = dict(enumerate(runs, start=1)), dict[int, list[str]]()
+        self._crossed = defaultdict[int, list[str]](list)  # the measures that each run is out of
         charts: dict[tuple[str, Measure], Chart] = {}
         for number, run in self.runs.items():
             self.flags[number] = run.faults
@@ -197,12 +199,19 @@ class Trends:
                 chart = charts.setdefault((run.model, measure), Chart(run.model, measure))
                 if fault := chart.add(number, run, value).fault:
                     self.flags[number].append(f"{measure.name} is {fault} ({measure.unit})")
+                    self._crossed[number].append(measure.name)
         self.charts = sorted(charts.values(), key=lambda chart: -chart.points[-1].run)
+
+    def of_results(self, number: int) -> list[ResultWarning]:
+        """Give the warning that each of a run's results carries, if the run is out of a limit."""
+        if not (crossed := self._crossed[number]):
+            return []
+        text = f"About this run: it is out of the laboratory's limits for {listed(crossed)}."
+        return [ResultWarning(code="unusual_run", message=f"{text} {ADVICE}")]
 
     def warnings(self, numbers: Sequence[int]) -> list[str]:
         return [
-            f"Run {number} is flagged: {'; '.join(self.flags[number])}. Check the run, its "
-            "reagents and its processing before you release its results."
+            f"Run {number} is flagged: {'; '.join(self.flags[number])}. {ADVICE}"
             for number in numbers
             if self.flags[number]
         ]

@@ -118,10 +118,12 @@ def test_a_shallow_first_run_is_flagged_against_training(tmp_path):
 def test_a_shift_too_small_for_the_models_limit_is_flagged_against_earlier_runs(folder):
     with_history(folder, week(1))
     offsets = np.random.default_rng(0).normal(0, 0.6, 150)
-    said = folder.write(week(2) + offsets)
+    said = folder.write(week(2) + offsets, flags=["--hl7"])
     assert "About this run" not in said
     assert "Run 9 is flagged: the shift of the control genes is" in said
     assert "Runs out of limits: 9." in folder.text("index.html")
+    for name in (f"{week(2).index[1]}.html", f"{week(2).index[1]}.hl7"):
+        assert "limits for the shift of the control genes" in folder.text(name)
     assert "is flagged" not in folder.write(week(3))
 
 
