@@ -26,6 +26,7 @@ from generules.learn.validation.cross_validation import summary_of
 from generules.learn.validation.metrics import Predictions
 from generules.rules.arrays import Floats, Ints
 from generules.rules.errors import InputError, listing, quoted
+from generules.rules.evaluation.arithmetic import VALUE_LIMIT
 from generules.rules.evaluation.engine import PURE, Engine
 from generules.rules.evaluation.measures import CorrelationTest, class_centres
 from generules.rules.format.private import BridgingFile, SampleRows
@@ -209,7 +210,9 @@ def recalibrated(
         least = np.tanh(z - CAUTION * z.std() / np.sqrt(len(z)))
         by_class = tissue_limits(least, labels, file.classes, len(test.rows))
         limits[key] = file.checks.correlation_checks[key].updated(min_correlation=by_class)
-    decision = at_operating_point(decision, about, file.classes, (points, labels))
+    both_lines = Engine(file.updated(decision=decision.updated(min_lead=VALUE_LIMIT)))
+    each = [points, both_lines.decide(held_out).points]
+    decision = at_operating_point(decision, about, file.classes, (each, labels))
     return file.updated(decision=decision, checks=file.checks.updated(**limits))
 
 

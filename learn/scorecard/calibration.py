@@ -26,14 +26,17 @@ CALL_ODDS = 3.0
 # them less often, and misses the true class less often.
 MIN_PROBABILITY = 0.8
 
+# The (classes, samples) points of held-out samples as they decide, then any that count the second
+# line for every sample, and the samples' labels.
+HeldOutPoints = tuple[list[Floats], Ints]
+
 
 @dataclass(frozen=True)
 class Calibration:
     """A point is worth `scale` in log-odds, which is next to nothing until it has been fitted."""
 
     scale: float = 0.01
-    # These (classes, samples) points and their labels are kept only if they show a signal.
-    held_out: tuple[Floats, Ints] | None = None
+    held_out: HeldOutPoints | None = None  # They are kept only if they show a signal.
 
     @property
     def min_probability(self) -> float:
@@ -42,12 +45,17 @@ class Calibration:
 
 
 def calibrate(
-    points: Floats, labels: Ints, sampling: Sampling, worth: float, handicap: float = FOLD_HANDICAP
+    each: list[Floats],
+    labels: Ints,
+    sampling: Sampling,
+    worth: float,
+    handicap: float = FOLD_HANDICAP,
 ) -> Calibration:
-    """Fit to held-out (classes, samples) points, of which `worth` make one of the final rules'."""
+    """Fit to the first of `each` held-out points. `worth` of them make one of the final rules'."""
+    points = each[0]
     scale = float(f"{min(handicap * worth * fit_scale(points, labels), HIGHEST_SCALE):.2g}")
     signal = sampling.shows_signal(labels, points.argmax(axis=0))
-    return Calibration(scale, (points / worth, labels) if signal else None)
+    return Calibration(scale, ([own / worth for own in each], labels) if signal else None)
 
 
 def call_leads(scale: float, sizes: Ints) -> Floats:
@@ -79,7 +87,7 @@ def fit_scale(points: Floats, labels: Ints) -> float:
 
 
 def at_operating_point(
-    decision: Decision, about: About, classes: Sequence[str], held_out: tuple[Floats, Ints] | None
+    decision: Decision, about: About, classes: Sequence[str], held_out: HeldOutPoints | None
 ) -> Decision:
     """Fit a decision to the prevalence and the sensitivity that the user asked for.
 
@@ -92,12 +100,12 @@ def at_operating_point(
     if about.prevalence:  # The cohort's own mix of classes no longer matters.
         leads = call_leads(decision.scale, np.ones(len(classes), np.int64))
     if about.sensitivity and held_out:
-        points = held_out[0] + np.array([[shift.get(name, 0.0)] for name in classes])
-        leaders = points.argmax(axis=0)
+        each = np.array(held_out[0]) + np.array([[shift.get(name, 0.0)] for name in classes])
         for name, sensitivity in about.sensitivity.items():
             c = classes.index(name)
-            wrong_leads = (lead_of(points, leaders) * (leaders != c))[held_out[1] == c]
-            safe = _conformal_lead(wrong_leads.round(9), sensitivity)
+            # A longer lead sends more samples to the second line, which can lengthen a wrong one.
+            wrong_leads = np.max([_wrong_leads(points, c) for points in each], axis=0)
+            safe = _conformal_lead(wrong_leads[held_out[1] == c].round(9), sensitivity)
             leads = np.where(np.arange(len(classes)) == c, leads, np.maximum(leads, safe))
     if decision.primary == "trunk":  # Its leads are tenths, and in floats 2.3 - 1.3 is under 1.
         leads = (leads - 0.05).round(2)
@@ -117,6 +125,11 @@ def without_prevalence(file: RuleFile) -> Decision:
 def samples_needed(sensitivity: float) -> int:
     """With fewer samples, a new one would too often be more misleading than all of them."""
     return math.ceil(round(1 / (1 - sensitivity), 6)) - 1
+
+
+def _wrong_leads(points: Floats, c: int) -> Floats:
+    leaders = points.argmax(axis=0)
+    return lead_of(points, leaders) * (leaders != c)
 
 
 def _conformal_lead(wrong_leads: Floats, sensitivity: float) -> float:

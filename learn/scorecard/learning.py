@@ -80,15 +80,16 @@ def learn_scorecard(
         first, second = (np.concatenate(line, axis=-1) for line in zip(*totals, strict=True))
         held_out = splits.labels, splits.sampling, card.worth
         # The scale depends on which line decides, so it is first fitted with both lines counted.
-        scale = calibrate(_points(first, second, np.inf), *held_out).scale
+        scale = calibrate([_points(first, second, np.inf)], *held_out).scale
         # The first line decides alone where it already has the lead that any call needs.
         min_lead = float(call_leads(scale, examples.class_sizes).max())
         # Two classes keep their second line only if some sample has both within that lead.
         everyone = np.hstack([first / card.worth, card.totals(examples)[0]])
         remaining = everyone > everyone.max(axis=0) - min_lead
         card = card.with_lines(close := remaining @ remaining.T, included)
-        points = _points(first, second * close[..., None], min_lead * card.worth)
-        calibration = calibrate(points, *held_out)
+        second = second * close[..., None]
+        each = [_points(first, second, lead) for lead in (min_lead * card.worth, np.inf)]
+        calibration = calibrate(each, *held_out)
 
     columns, rules = _spell_out(card, examples, training.names)
     # A gene keeps its whole partition, so that a reviewer can turn a rule round.
@@ -162,4 +163,4 @@ def calibrate_trunks(names: Names, splits: Splits, n_jobs: int | None) -> Calibr
     if not splits.folds:
         return Calibration()
     points = np.hstack(map_sharing_threads(held_out_points, splits.folds, n_jobs))
-    return calibrate(points, splits.labels, splits.sampling, 1.0)
+    return calibrate([points], splits.labels, splits.sampling, 1.0)

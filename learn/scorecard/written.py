@@ -111,14 +111,15 @@ def fit_written(
     if written.has_baseline:
         baseline = np.array([without_prevalence(file).baseline[name] for name in classes])
     points += baseline[:, None]
-    deciding = engine.trunks.descend(values).points[order]
+    each = [engine.trunks.descend(values).points[order]]
     if primary == "fuzzy":
         lines = Bounds(second, second) if engine.fuzzy.min_lead else None
-        deciding = combine_lines(Bounds(points, points), lines, engine.fuzzy.min_lead).points
+        leads = engine.fuzzy.min_lead, np.inf
+        each = [combine_lines(Bounds(points, points), lines, lead).points for lead in leads]
     # The bounds on the scale suit learned rules, so the points are first made about as large.
-    worth = TYPICAL_POINTS / max(float(deciding.std(axis=0).mean()), 1e-6)
+    worth = TYPICAL_POINTS / max(float(each[0].std(axis=0).mean()), 1e-6)
     sampling = training.cohort.sampling(training.rows[examples.rows])
-    calibration = calibrate(deciding * worth, labels, sampling, worth, handicap=1.0)
+    calibration = calibrate([own * worth for own in each], labels, sampling, worth, handicap=1.0)
     by_class = dict(zip(classes, baseline.tolist(), strict=True))
     kept = file.decision.min_lead, file.decision.head_starts
     learned = Learned(columns, terms, file.fuzzy_rules, calibration, by_class, *kept)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from generules.learn import train
+from generules.learn.scorecard.calibration import at_operating_point
 from tests.support import cli, synthetic
 
 
@@ -55,3 +56,11 @@ def test_predictive_values_are_for_the_population(cohort):
 def test_a_wrong_prevalence_is_refused(given):
     with pytest.raises(ValueError, match="prevalence"):
         train(*synthetic(), prevalence=given)
+
+
+def test_a_sensitivity_allows_for_a_wrong_lead_that_the_second_line_would_lengthen(cohort):
+    file = fitted(cohort).file
+    about, labels = file.about.updated(sensitivity={"A": 0.95}), np.zeros(19, int)
+    first_line, both_lines = (np.array([[5.0] * 18 + [-lead], [0] * 19]) for lead in (6, 11))
+    held_out = [first_line, both_lines], labels
+    assert at_operating_point(file.decision, about, ["A", "B"], held_out).call_lead["B"] == 11.5
